@@ -1,0 +1,32 @@
+from . import catalog as catalog
+from .data.dataset import Data as Data
+from .data.reading import read as read
+from .errors import CogfitError as CogfitError
+from .errors import CogfitWarning as CogfitWarning
+from .errors import DataError as DataError
+from .errors import ModelError as ModelError
+from .errors import SimulationError as SimulationError
+from .errors import StorageError as StorageError
+from .inference.bolfi.method import Bolfi as Bolfi
+from .inference.each import fit_each as fit_each
+from .inference.exact import Exact as Exact
+from .inference.fitting import fit as fit
+from .inference.problem import Problem as Problem
+from .inference.protocol import FittingMethod as FittingMethod
+from .inference.protocol import Posterior as Posterior
+from .inference.protocol import Run as Run
+from .inference.result import Fit as Fit
+from .inference.smc_abc import SmcAbc as SmcAbc
+from .learning.ppo import Ppo as Ppo
+from .model.blackbox import BlackBox as BlackBox
+from .model.compiled import Model as Model
+from .model.compiled import State as State
+from .model.spaces import Binary as Binary
+from .model.spaces import Choice as Choice
+from .model.spaces import Integer as Integer
+from .model.spaces import Real as Real
+from .rational.mdp import Mdp as Mdp
+from .rational.policy import UserPolicy as UserPolicy
+from .rational.pomdp import Pomdp as Pomdp
+
+__version__: str

@@ -1,0 +1,74 @@
+"""The errors that a user can mend, and the checks on plain arguments that raise them."""
+
+import difflib
+import numbers
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class CogfitError(Exception):
+    """A mistake that the user can mend. The message names the cause."""
+
+
+class ModelError(CogfitError):
+    """A mistake in a model's definition, simulator or likelihood."""
+
+
+class DataError(CogfitError):
+    """A table that cannot be read, or that does not match the model."""
+
+
+class SimulationError(CogfitError):
+    """Too many simulations failed for a fit to be trusted."""
+
+
+class StorageError(CogfitError):
+    """A saved file that cannot be written, or is damaged, too new, or for something else."""
+
+
+class CogfitWarning(UserWarning):
+    """A reason to distrust a result."""
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = [str(item) for item in items]
+    if len(texts) > most:
+        return f"{', '.join(texts[:most])} and {len(texts) - most} more"
+    return ", ".join(texts) or "none"
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    """`1 trial`, `2,344 trials`."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, or nothing."""
+    close = difflib.get_close_matches(str(name), [str(item) for item in known], n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    """Return `value` if it is an integer from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        raise CogfitError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+    return int(value)
+
+
+def checked_seed(seed: object) -> int:
+    """Return `seed` if every generator that cogfit uses can take it whole."""
+    return whole_number("seed", seed, 0, 2**32 - 1)
+
+
+def cause(error: BaseException) -> str:
+    """One line for an exception from a user's code, with the last place in that code."""
+    lines = str(error).strip().splitlines()
+    text = f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__
+    package = str(Path(__file__).parent)
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        library = "site-packages" in frame.filename or frame.filename.startswith((package, "<frozen"))
+        if not library and not frame.filename.endswith((".pyx", ".pxi", "contextlib.py")):
+            return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
+    return text

@@ -1,0 +1,1 @@
+"""The contract between a scientist's simulator and every method."""

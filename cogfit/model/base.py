@@ -1,0 +1,267 @@
+"""What `Model` and `BlackBox` share: their declarations, variants, and `simulate`."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from numpyro.distributions import Distribution
+
+from cogfit.errors import ModelError, checked_seed, listed, suggestion, whole_number
+from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.spaces import (
+    Choice,
+    Spaces,
+    checked_spaces,
+    decoded,
+    sample_design,
+    typed,
+    without_range,
+)
+from cogfit.model.trained import TrainedRange
+
+MOST_ROWS = 5_000_000
+STATISTICS = ("mean", "sd", "median", "q10", "q90")
+RESERVED = ("participant", "chain", "draw")
+
+
+class BaseModel(ABC):
+    """A simulator with its priors, designs and outcomes. Build a `Model` or a `BlackBox`."""
+
+    reset_on: str | None = None
+    independent_trials: bool
+
+    def __init__(
+        self,
+        simulator: Callable[..., Any],
+        *,
+        priors: Mapping[str, Distribution],
+        outcomes: Spaces,
+        designs: Spaces | None = None,
+        log_likelihood: Callable[..., Any] | None = None,
+        summaries: Callable[..., Mapping[str, Any]] | Sequence[str] | None = None,
+        discrepancy: Callable[..., Any] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        units: Mapping[str, str] | None = None,
+        name: str | None = None,
+        trained_range: TrainedRange | None = None,
+    ) -> None:
+        functions = {"simulator": simulator, "log_likelihood": log_likelihood, "discrepancy": discrepancy}
+        for role, function in functions.items():
+            if not callable(function) and (function is not None or role == "simulator"):
+                raise ModelError(f"The {role} must be a function, not {function!r}.")
+        if not callable(summaries) and summaries is not None:
+            named = isinstance(summaries, list | tuple) and summaries and set(summaries) <= set(STATISTICS)
+            if not named:
+                raise ModelError(f"summaries must be a function, or a list from: {listed(STATISTICS)}.")
+        self.simulator = simulator
+        self.priors = Priors(priors)
+        self.designs = checked_spaces("design", {} if designs is None else designs)
+        self.outcomes = checked_spaces("outcome", outcomes)
+        self.log_likelihood = log_likelihood
+        self.summaries = summaries
+        self.discrepancy = discrepancy
+        self.fixed = {key: self._value(key, value) for key, value in (fixed or {}).items()}
+        self.units = dict(units or {})
+        self.name = name or getattr(simulator, "__name__", "model")
+        self.trained_range = trained_range
+        self._check_names()
+        self._check_trained_range()
+
+    @abstractmethod
+    def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
+        """Simulate a batch of parameter sets, giving outcome codes shaped (batch, trials).
+
+        A data set's randomness depends on `seed` and its entry in `indices` alone.
+        """
+
+    @abstractmethod
+    def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
+        """The log likelihood of each trial under a batch of parameter sets, shaped (batch, trials)."""
+
+    def with_priors(self, priors: Mapping[str, Distribution] | None = None, /, **named: Distribution) -> Self:
+        """A copy with these priors. Giving a fixed parameter a prior frees it."""
+        changes = self._known({**(priors or {}), **named})
+        variant = self._variant(
+            {**self.priors, **changes}, {n: v for n, v in self.fixed.items() if n not in changes}
+        )
+        for name in changes:
+            if variant.priors.shapes[name] != self._shape(name):
+                raise ModelError(
+                    f"{name} has shape {self._shape(name)}, but its new prior has shape "
+                    f"{variant.priors.shapes[name]}. Repeat a prior with .expand({list(self._shape(name))})."
+                )
+        return variant
+
+    def fix(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
+        """A copy with these parameters held at these values."""
+        changes = self._given({**(values or {}), **named})
+        return self._variant({n: p for n, p in self.priors.items() if n not in changes}, self.fixed | changes)
+
+    def simulate(
+        self,
+        params: Mapping[str, Any] | None = None,
+        *,
+        trials: int | None = None,
+        designs: pd.DataFrame | Mapping[str, Any] | None = None,
+        participants: int | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Simulate a table with one row a trial.
+
+        Give `trials` for random designs, or `designs`, a table of the trials to run. Parameters left out
+        of `params` are drawn from the prior for each simulated participant, and written as `true_<name>`.
+        """
+        given = self._given(params or {})
+        people = 1 if participants is None else whole_number("participants", participants, 1, MOST_ROWS)
+        rng = np.random.default_rng(checked_seed(seed))
+        table = None if designs is None else pd.DataFrame(designs)
+        if table is None and trials is None:
+            raise ModelError("Say how many trials to simulate with trials=, or give them as designs=.")
+        if table is not None and trials not in (None, len(table)):
+            raise ModelError(f"designs has {len(table)} rows, but trials is {trials}. Give only one of them.")
+        count = whole_number("trials", trials if table is None else len(table), 1, MOST_ROWS // people)
+        unset = [name for name in self.priors if name not in given]
+        drawn = (
+            {name: values for name, values in self.priors.sample(rng, people).items() if name in unset}
+            if unset
+            else {}
+        )
+        frames = []
+        for person in range(people):
+            plan = self.random_designs(count, int(rng.integers(2**32))) if table is None else table
+            values = {name: value[None] for name, value in given.items()}
+            values |= {name: draws[person : person + 1] for name, draws in drawn.items()}
+            frame = self._simulate_table(values, plan, seed, person)
+            truth = scalars({name: values[name] for name in drawn})
+            frames.append(frame.assign(**{f"true_{name}": column[0] for name, column in truth.items()}))
+            if participants is not None:
+                frames[-1].insert(0, "participant", person + 1)
+        return pd.concat(frames, ignore_index=True)
+
+    def random_designs(self, trials: int, seed: int = 0) -> pd.DataFrame:
+        """A table of random trials. If the block is a design, each block's trials are together."""
+        with jax.enable_x64(True):
+            keys = jax.random.split(jax.random.key(seed), trials)
+            codes = jax.vmap(lambda key: sample_design(self.designs, key))(keys)
+        columns = {name: decoded(space, np.asarray(codes[name])) for name, space in self.designs.items()}
+        if self.reset_on:
+            columns[self.reset_on] = np.sort(columns.get(self.reset_on, np.ones(trials, int)))
+        return pd.DataFrame(columns, index=range(trials))
+
+    def schedule(self, table: pd.DataFrame) -> Schedule:
+        """The schedule for a clean table of designs."""
+        for name in [*self.designs, *([self.reset_on] if self.reset_on else [])]:
+            if name not in table:
+                raise ModelError(f"designs has no column {name!r}. It has: {listed(table.columns)}.")
+        designs = {}
+        for name, space in self.designs.items():
+            column = table[name]
+            if isinstance(space, Choice) and space.labelled:
+                column = column.astype(str).map({label: code for code, label in enumerate(space.options)})
+            codes = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+            valid = without_range(space).contains(codes)
+            if not valid.all():
+                row = int(np.argmin(valid))
+                raise ModelError(
+                    f"Row {row + 1} of designs has {name} = {table[name].iloc[row]}, "
+                    f"but it must be {without_range(space)}."
+                )
+            designs[name] = typed(space, codes)
+        if self.trained_range:
+            self.trained_range.check_values(designs)
+        return Schedule.of(
+            designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None
+        )
+
+    def faults(self, outcomes: Columns) -> dict[int, str]:
+        """What is wrong with each simulated data set that holds a value outside its space."""
+        found: dict[int, str] = {}
+        for name, space in self.outcomes.items():
+            valid = space.contains(outcomes[name])
+            for index in np.flatnonzero(~valid.all(axis=1)):
+                value = float(outcomes[name][index, np.argmin(valid[index])])
+                text = "NaN" if np.isnan(value) else f"{value:g}"
+                found.setdefault(int(index), f"it returned {name} = {text}, which must be {space}")
+        return found
+
+    def describe(self) -> str:
+        """The model's parameters, designs and outcomes, as text."""
+        units = {name: f" {unit}" for name, unit in self.units.items()}
+        lines = ["Parameters"]
+        lines += [f"  {n} ~ {describe_prior(prior)}{units.get(n, '')}" for n, prior in self.priors.items()]
+        lines += [f"  {n} = {value}{units.get(n, '')} (fixed)" for n, value in self.fixed.items()]
+        for title, spaces in (("Designs", self.designs), ("Outcomes", self.outcomes)):
+            lines += [title, *(f"  {name}: {space}" for name, space in spaces.items())] if spaces else []
+        return "\n".join([*lines, f"Likelihood: {'yes' if self.log_likelihood else 'no'}"])
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}: {listed(self.priors)}>"
+
+    def _simulate_table(self, params: Params, plan: pd.DataFrame, seed: int, index: int) -> pd.DataFrame:
+        schedule = self.schedule(plan)
+        outcomes = self.run(params, schedule, seed, np.array([index]))
+        if faults := self.faults(outcomes):
+            at = describe_values({name: value[0] for name, value in params.items()})
+            raise ModelError(f"The simulator failed at {at}: {faults[0]}.")
+        columns = {self.reset_on: plan[self.reset_on].to_numpy()} if self.reset_on else {}
+        columns |= {name: decoded(space, schedule.designs[name]) for name, space in self.designs.items()}
+        return pd.DataFrame(
+            columns | {n: decoded(space, outcomes[n][0]) for n, space in self.outcomes.items()}
+        )
+
+    def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
+        variant = copy.copy(self)
+        variant.priors, variant.fixed = Priors(priors), fixed
+        variant._check_trained_range()
+        return variant
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        return self.priors.shapes[name] if name in self.priors else self.fixed[name].shape
+
+    def _known(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        known = [*self.priors, *self.fixed]
+        for name in changes:
+            if name not in known:
+                raise ModelError(
+                    f"{self.name} has no parameter {name!r}. It has: {listed(known)}.{suggestion(name, known)}"
+                )
+        return dict(changes)
+
+    def _given(self, values: Mapping[str, Any]) -> Params:
+        given = {name: self._value(name, value) for name, value in self._known(values).items()}
+        for name, value in given.items():
+            if value.shape != self._shape(name):
+                raise ModelError(f"{name} needs shape {self._shape(name)}, not {value.shape}.")
+        if self.trained_range:
+            self.trained_range.check_values(given)
+        return given
+
+    @staticmethod
+    def _value(name: str, value: Any) -> np.ndarray:
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise ModelError(f"The value of {name} must be a finite number, not {value!r}.")
+        return array.astype(float)
+
+    def _check_names(self) -> None:
+        if not self.outcomes:
+            raise ModelError("A model needs at least one outcome.")
+        for names in ([*self.priors, *self.fixed], [*self.designs, *self.outcomes]):
+            for name in names:
+                if not isinstance(name, str) or not name.strip() or "/" in name or name in RESERVED:
+                    raise ModelError(
+                        f"{name!r} cannot be a name: use text without '/', and not {listed(RESERVED)}."
+                    )
+                if names.count(name) > 1:
+                    raise ModelError(f"The name {name!r} is declared twice.")
+        self._known(self.units)
+
+    def _check_trained_range(self) -> None:
+        if self.trained_range:
+            self.trained_range.check_values(self.fixed)
+            self.trained_range.check_priors(self.priors)

@@ -1,0 +1,93 @@
+"""`BlackBox`: the simulator that a lab already has."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cogfit.errors import ModelError, cause
+from cogfit.model.base import BaseModel
+from cogfit.model.calling import Call, private
+from cogfit.model.priors import Params, describe_values
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.spaces import Choice, decoded
+
+
+class BlackBox(BaseModel):
+    """A whole session in plain Python: `simulator(rng, params, designs) -> outcomes`.
+
+    `rng` is a NumPy `Generator`. `designs` and `outcomes` are dicts of arrays with one entry a trial.
+    Unless the model declares a design of that name, `designs["trial"]` counts the trials from 0, so a
+    model with no designs still knows how many to run. The simulator may be slow, fail, or call a program.
+
+    It takes `Model`'s arguments, but for these:
+        log_likelihood: `f(outcomes, params, designs)`, one value a trial.
+        independent_trials: True if no trial depends on an earlier one.
+    """
+
+    def __init__(
+        self, simulator: Callable[..., Any], *, independent_trials: bool = False, **declared: Any
+    ) -> None:
+        super().__init__(simulator, **declared)
+        self.independent_trials = independent_trials
+
+    def call(self, schedule: Schedule, seed: int) -> Call:
+        """The simulator bound to a schedule, in a form that can be sent to another process."""
+        labels = {
+            name: space.options if isinstance(space, Choice) and space.labelled else ()
+            for name, space in self.outcomes.items()
+        }
+        runs = [(self._designs(schedule, rows), len(rows)) for rows in self._runs(schedule)]
+        return Call(self.simulator, runs, labels, seed)
+
+    def values(self, params: Params, row: int) -> Params:
+        """One parameter set of a batch, with the fixed parameters."""
+        free = {name: values[row] for name, values in params.items()}
+        return free | {name: value for name, value in self.fixed.items() if name not in free}
+
+    def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
+        """See `BaseModel.run`. Any failure is an error here; a fit tolerates a few."""
+        call, results = self.call(schedule, seed), []
+        for row, index in enumerate(indices):
+            result = call(self.values(params, row), int(index))
+            if isinstance(result, str):
+                raise ModelError(
+                    f"The simulator failed at {describe_values(self.values(params, row))}: {result}."
+                )
+            results.append(result)
+        return {name: np.stack([result[name] for result in results]) for name in self.outcomes}
+
+    def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
+        """See `BaseModel.score`."""
+        if self.log_likelihood is None:
+            raise ModelError(f"{self.name} has no log_likelihood.")
+        scores = np.zeros((len(next(iter(params.values()))), schedule.trials))
+        for run in self._runs(schedule):
+            rows = run[~schedule.lost[run]]
+            designs = self._designs(schedule, rows)
+            recorded = {name: decoded(space, outcomes[name][rows]) for name, space in self.outcomes.items()}
+            for row in range(len(scores) if len(rows) else 0):
+                values = self.values(params, row)
+                try:
+                    score = np.asarray(self.log_likelihood(*map(private, (recorded, values, designs))), float)
+                except Exception as error:
+                    raise ModelError(
+                        f"Your log_likelihood(outcomes, params, designs) failed at {describe_values(values)}: "
+                        f"{cause(error)}."
+                    ) from error
+                if np.atleast_1d(score).shape != rows.shape:
+                    raise ModelError(
+                        f"log_likelihood must return one value for each of the {len(rows)} trials, "
+                        f"but it returned shape {score.shape}."
+                    )
+                scores[row, rows] = score
+        return scores
+
+    def _runs(self, schedule: Schedule) -> list[np.ndarray]:
+        """The rows of each call. Pooled people must not learn from each other's trials."""
+        starts = [] if self.independent_trials else np.flatnonzero(np.diff(schedule.person)) + 1
+        return np.split(np.arange(schedule.trials), starts)
+
+    def _designs(self, schedule: Schedule, rows: np.ndarray) -> Columns:
+        designs = {name: decoded(space, schedule.designs[name][rows]) for name, space in self.designs.items()}
+        return designs | {"trial": designs.get("trial", np.arange(len(rows)))}

@@ -1,0 +1,187 @@
+"""`Model`: a simulator of one trial, written in JAX, that cogfit batches and compiles."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.errors import CogfitError, ModelError, cause
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import in_chunks, padded, padded_length
+from cogfit.model.calling import check_outcome_names
+from cogfit.model.priors import Params
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.spaces import Choice, Real, Space
+
+TRIALS_A_CALL = 2**16
+
+
+@dataclass(frozen=True)
+class State:
+    """What a person carries from trial to trial.
+
+    `start(params)` gives the first state, as any nest of arrays, and `update(state, params, design,
+    outcome)` the next. It starts again whenever the column `reset_on` changes. With no `update` the state
+    is set-up, done once for each parameter set, and trials stay independent.
+    """
+
+    start: Callable[..., Any]
+    update: Callable[..., Any] | None = None
+    reset_on: str | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.start) or not (self.update is None or callable(self.update)):
+            raise ModelError(
+                "State takes functions: start(params) and update(state, params, design, outcome)."
+            )
+        if self.reset_on and self.update is None:
+            raise ModelError("A State with no update never changes, so it cannot take reset_on.")
+
+
+class Model(BaseModel):
+    """A person doing one trial: `simulator(key, params, design) -> outcomes`, all dicts but the key.
+
+    Args:
+        priors: a NumPyro distribution for each free parameter.
+        outcomes, designs: a space for each name.
+        log_likelihood: `f(outcome, params, design)`, one number for one trial.
+        summaries: `f(outcomes, designs) -> dict of numbers` for one data set, or the names of the
+            statistics to take in each condition, such as `["mean", "sd"]`.
+        discrepancy: `f(simulated_summaries, observed_summaries)`, one number.
+        state: a `State`. The simulator and likelihood then take the state as a last argument.
+        fixed: values for parameters that have no prior.
+        units: a unit for any parameter, shown in results.
+        name: shown in messages and reports.
+    """
+
+    def __init__(self, simulator: Callable[..., Any], *, state: State | None = None, **declared: Any) -> None:
+        super().__init__(simulator, **declared)
+        if state is not None and not isinstance(state, State):
+            raise ModelError(f"state must be a cogfit.State(start, update), not {state!r}.")
+        self.state = state
+        self.reset_on = state.reset_on if state else None
+        self.independent_trials = state is None or state.update is None
+        # Variants share these: fixed values arrive as arguments, so nothing compiled depends on them.
+        self._run = jax.jit(jax.vmap(self._run_indexed, in_axes=(0, None, None)))
+        self._score = jax.jit(jax.vmap(self.score_one, in_axes=(0, None, None)))
+
+    def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
+        """See `BaseModel.run`."""
+        length = padded_length(schedule.trials)
+        rows = self._with_fixed(params, len(indices)), np.asarray(indices, np.uint32)
+        size = chunk_size(len(indices), length)
+        outcomes = in_chunks(self._run, rows, size, np.uint32(seed), padded(schedule, length))
+        return {name: outcomes[name][:, : schedule.trials] for name in self.outcomes}
+
+    def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
+        """See `BaseModel.score`."""
+        length, count = padded_length(schedule.trials), len(next(iter(params.values())))
+        shared = padded((schedule, outcomes), length)
+        scores = in_chunks(self._score, self._with_fixed(params, count), chunk_size(count, length), *shared)
+        return scores[:, : schedule.trials]
+
+    def run_one(self, key: jax.Array, params: Params, schedule: Schedule) -> dict[str, jax.Array]:
+        """One data set, as a pure function. `params` includes the fixed ones."""
+
+        def trial(index: jax.Array, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
+            with explained("simulator(key, params, design" + (", state)" if state else ")")):
+                outcome = self.simulator(jax.random.fold_in(key, index), params, design, *state)
+            check_outcome_names(outcome, list(self.outcomes))
+            codes = {name: _scalar(f"The outcome {name!r}", outcome[name]) for name in self.outcomes}
+            return {name: _as_recorded(self.outcomes[name], code) for name, code in codes.items()}, codes
+
+        return self._over_trials(trial, jnp.arange(len(schedule.fresh)), params, schedule)
+
+    def score_one(self, params: Params, schedule: Schedule, outcomes: Columns) -> jax.Array:
+        """Each trial's log likelihood, as a pure function. `params` includes the fixed ones."""
+
+        def trial(outcome: Params, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
+            if self.log_likelihood is None:
+                raise ModelError(f"{self.name} has no log_likelihood.")
+            with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")")):
+                value = self.log_likelihood(outcome, params, design, *state)
+            return outcome, _scalar("The log likelihood", value)
+
+        return self._over_trials(trial, outcomes, params, schedule)
+
+    def _run_indexed(self, row: tuple[Params, jax.Array], seed: jax.Array, schedule: Schedule) -> Any:
+        return self.run_one(jax.random.fold_in(jax.random.key(seed), row[1]), row[0], schedule)
+
+    def _over_trials(self, trial: Callable[..., Any], inputs: Any, params: Params, schedule: Schedule) -> Any:
+        """Map `trial(input, design, state) -> (outcome, result)` over the schedule, carrying any state."""
+        if self.state is None:
+            return jax.vmap(lambda item, design: trial(item, design, ())[1])(inputs, schedule.designs)
+        with explained("State's start(params)"):
+            first = jax.tree.map(jnp.asarray, self.state.start(params))
+        update = self.state.update
+        if update is None:
+            return jax.vmap(lambda item, design: trial(item, design, (first,))[1])(inputs, schedule.designs)
+
+        def step(state: Any, row: tuple[Any, Schedule]) -> tuple[Any, Any]:
+            item, now = row
+            state = jax.tree.map(lambda new, old: jnp.where(now.fresh, new, old), first, state)
+            outcome, result = trial(item, now.designs, (state,))
+            with explained("State's update(state, params, design, outcome)"):
+                following = jax.tree.map(jnp.asarray, update(state, params, now.designs, outcome))
+            if jax.tree.map(jnp.shape, following) != jax.tree.map(jnp.shape, state):
+                raise ModelError(
+                    f"State's update must return what start does, with shapes {jax.tree.map(jnp.shape, state)}, "
+                    f"but it returned {jax.tree.map(jnp.shape, following)}."
+                )
+            return jax.tree.map(lambda old, new: jnp.where(now.lost, old, new), state, following), result
+
+        # A state that starts as 0 and becomes a fraction must be carried in the wider type.
+        later, _ = jax.eval_shape(step, first, jax.tree.map(lambda column: column[0], (inputs, schedule)))
+        first = jax.tree.map(lambda value, like: value.astype(like.dtype), first, later)
+        return jax.lax.scan(step, first, (inputs, schedule))[1]
+
+    def _with_fixed(self, params: Params, count: int) -> Params:
+        return {n: np.broadcast_to(v, (count, *v.shape)) for n, v in self.fixed.items()} | params
+
+
+def chunk_size(count: int, trials: int) -> int:
+    """How many data sets to compile for: one, a few, or many, within a bound on memory."""
+    return min(1 if count == 1 else 8 if count < 256 else 128, max(1, TRIALS_A_CALL // trials))
+
+
+@contextmanager
+def explained(call: str) -> Iterator[None]:
+    """Turn an exception from tracing a user's JAX function into advice."""
+    try:
+        yield
+    except CogfitError:
+        raise
+    except Exception as error:
+        raise ModelError(f"Your {call} failed: {cause(error)}.{_advice(error)}") from error
+
+
+def _advice(error: Exception) -> str:
+    black_box = " Or wrap plain Python or NumPy code in cogfit.BlackBox."
+    if isinstance(error, jax.errors.TracerBoolConversionError):
+        return " JAX cannot compile an `if` or `while` on a parameter or design: use jnp.where." + black_box
+    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+        return " Compiled code must use jax.numpy and jax.random, not numpy, math or float()." + black_box
+    if isinstance(error, KeyError):
+        return f" Is {error} declared among the priors, designs or outcomes, with that spelling?"
+    return ""
+
+
+def _scalar(what: str, value: Any) -> jax.Array:
+    if value is None or isinstance(value, str | Mapping):
+        raise ModelError(
+            f"{what} must be a number, not {value!r}. For a Choice of labels, give the position."
+        )
+    array = jnp.asarray(value)
+    if array.size != 1:
+        raise ModelError(f"{what} must be one number for one trial, but it has shape {array.shape}.")
+    return array.reshape(())
+
+
+def _as_recorded(space: Space, code: jax.Array) -> jax.Array:
+    """A simulated outcome in the type that a recorded one has, so that `update` sees no difference."""
+    fractions = isinstance(space, Real) or (isinstance(space, Choice) and space.codes.dtype.kind == "f")
+    return code.astype(float if fractions else int)

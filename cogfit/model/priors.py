@@ -1,0 +1,194 @@
+"""Priors, and the one map between named parameters and flat vectors."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import Distribution, biject_to
+
+from cogfit.errors import ModelError, cause
+from cogfit.model.batching import in_chunks
+
+Params = dict[str, Any]
+"""Parameter values by name, in natural units. A batch has one more leading axis on each."""
+
+DRAWS_A_CALL = 4096
+POINTS_A_CALL = 512
+
+
+class Priors(Mapping[str, Distribution]):
+    """Independent priors by name, in the order declared.
+
+    Methods work on *points*: flat vectors in an unbounded space, scaled so that each coordinate's prior
+    has median 0 and an SD near 1. No point lies outside the prior, and no point depends on a parameter's
+    unit. `from_points` turns them back into named parameters.
+    """
+
+    def __init__(self, priors: Mapping[str, Distribution]) -> None:
+        if not isinstance(priors, Mapping):
+            raise ModelError("priors must be a dict from names to NumPyro distributions.")
+        self._priors = {name: _checked(name, prior) for name, prior in priors.items()}
+        self.shapes: dict[str, tuple[int, ...]] = {name: prior.shape() for name, prior in priors.items()}
+        self._free_shapes = {
+            name: tuple(biject_to(prior.support).inverse_shape(prior.shape()))
+            for name, prior in priors.items()
+        }
+        self.size = sum(math.prod(shape) for shape in self._free_shapes.values())
+        self._draw = jax.jit(self._draw_unbounded)
+        self._evaluate = jax.jit(jax.vmap(self._natural_and_density))
+
+    def __getitem__(self, name: str) -> Distribution:
+        return self._priors[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._priors)
+
+    def __len__(self) -> int:
+        return len(self._priors)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Params:
+        """Draws from the prior, with a leading axis of `count`."""
+        return self.from_points(self.sample_points(rng, count)) if self else {}
+
+    def sample_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draws from the prior as points, shaped (count, size)."""
+        centre, scale = self.standardisation
+        return (self._unbounded(rng, count) - centre) / scale
+
+    def from_points(self, points: np.ndarray) -> Params:
+        """Named parameters for points shaped (count, size)."""
+        params, _ = in_chunks(self._evaluate, self._unscaled(points), POINTS_A_CALL)
+        return {name: params[name] for name in self}
+
+    def to_points(self, params: Params) -> np.ndarray:
+        """The inverse of `from_points`."""
+        centre, scale = self.standardisation
+        with jax.enable_x64(True):
+            free = self._flatten({name: jnp.asarray(params[name], float) for name in self})
+            return (np.asarray(free) - centre) / scale
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """The log prior density of each point."""
+        _, density = in_chunks(self._evaluate, self._unscaled(points), POINTS_A_CALL)
+        return np.where(np.isfinite(density), density + np.log(self.standardisation[1]).sum(), -np.inf)
+
+    def traceable(self) -> Callable[[jax.Array], tuple[Params, jax.Array]]:
+        """A function for compiled code, from one point to its parameters and unnormalised log density."""
+        centre, scale = self.standardisation
+        return lambda point: self._natural_and_density(point * scale + centre)
+
+    def bounds(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest value of each element of a parameter; infinite where there is none."""
+        support = self[name].support
+        while hasattr(support, "base_constraint"):
+            support = support.base_constraint
+        simplex = type(support).__name__ == "_Simplex"
+        low = getattr(support, "lower_bound", 0.0 if simplex else -np.inf)
+        high = getattr(support, "upper_bound", 1.0 if simplex else np.inf)
+        shape = self.shapes[name]
+        return np.broadcast_to(np.asarray(low, float), shape), np.broadcast_to(np.asarray(high, float), shape)
+
+    @cached_property
+    def bounded(self) -> np.ndarray:
+        """For each coordinate of a point, whether its parameter has both bounds."""
+        flags = [
+            np.full(math.prod(shape), np.isfinite(self.bounds(name)).all())
+            for name, shape in self._free_shapes.items()
+        ]
+        return np.concatenate(flags)
+
+    @cached_property
+    def standardisation(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and scale that turn NumPyro's unconstrained values into points."""
+        draws = self._unbounded(np.random.default_rng(0), DRAWS_A_CALL)
+        low, centre, high = np.quantile(draws, [0.1587, 0.5, 0.8413], axis=0)
+        return centre, (high - low) / 2
+
+    def _unscaled(self, points: np.ndarray) -> np.ndarray:
+        centre, scale = self.standardisation
+        return points * scale + centre
+
+    def _unbounded(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        with jax.enable_x64(True):
+            seeds = rng.integers(2**32, size=-(-count // DRAWS_A_CALL), dtype=np.uint32)
+            draws = np.concatenate([np.asarray(self._draw(seed), float) for seed in seeds])[:count]
+        # A draw that rounds to a bound has no finite image; 36 is the logit of the last float before 1.
+        return np.nan_to_num(draws, nan=0.0, posinf=36.0, neginf=-36.0)
+
+    def _draw_unbounded(self, seed: jax.Array) -> jax.Array:
+        keys = jax.random.split(jax.random.key(seed), len(self))
+        draws = {name: self[name].sample(key, (DRAWS_A_CALL,)) for name, key in zip(self, keys, strict=True)}
+        return self._flatten(draws)
+
+    def _flatten(self, params: Params) -> jax.Array:
+        free = [biject_to(prior.support).inv(params[name]) for name, prior in self.items()]
+        return jnp.concatenate([values.reshape(len(values), -1) for values in free], axis=1)
+
+    def _natural_and_density(self, vector: jax.Array) -> tuple[Params, jax.Array]:
+        params, density, start = {}, jnp.zeros(()), 0
+        for name, shape in self._free_shapes.items():
+            free = vector[start : start + math.prod(shape)].reshape(shape)
+            start += math.prod(shape)
+            transform = biject_to(self[name].support)
+            params[name] = transform(free)
+            density += self[name].log_prob(params[name]).sum()
+            density += transform.log_abs_det_jacobian(free, params[name]).sum()
+        return params, density
+
+
+def scalars(params: Params) -> dict[str, np.ndarray]:
+    """Split a batch of parameters into one column for each element: `a`, `w[0]`, `w[1]`."""
+    return {
+        f"{name}[{', '.join(map(str, index))}]" if index else name: np.asarray(values)[(slice(None), *index)]
+        for name, values in params.items()
+        for index in np.ndindex(np.shape(values)[1:])
+    }
+
+
+def describe_values(params: Params) -> str:
+    """One parameter set, for a message."""
+    columns = scalars({name: np.asarray(value)[None] for name, value in params.items()})
+    return ", ".join(f"{name}={float(column[0]):.4g}" for name, column in columns.items())
+
+
+def describe_prior(prior: Distribution) -> str:
+    """A prior as one would write it."""
+    inner = getattr(prior, "base_dist", None)
+    if type(prior).__name__ in ("ExpandedDistribution", "Independent") and inner is not None:
+        return describe_prior(inner) + (" each" if inner.shape() != prior.shape() else "")
+    if "Truncated" in type(prior).__name__ and inner is not None:
+        low, high = (_number(getattr(prior, end, edge)) for end, edge in (("low", -np.inf), ("high", np.inf)))
+        return f"{describe_prior(inner)} cut to [{low}, {high}]"
+    names = ["concentration1", "concentration0"] if type(prior).__name__ == "Beta" else prior.arg_constraints
+    return f"{type(prior).__name__}({', '.join(_number(getattr(prior, name)) for name in names)})"
+
+
+def _number(value: Any) -> str:
+    values = np.asarray(value, float)
+    if (values == values.flat[0]).all():
+        return f"{values.flat[0]:g}"
+    return f"[{', '.join(f'{item:g}' for item in values.flat)}]"
+
+
+def _checked(name: str, prior: object) -> Distribution:
+    if not isinstance(prior, Distribution):
+        raise ModelError(
+            f"The prior of {name!r} must be a NumPyro distribution, such as dist.Uniform(0, 1), not "
+            f"{prior!r}. To hold a parameter at one value, use fixed= or model.fix."
+        )
+    try:
+        discrete = prior.support.is_discrete
+        if not discrete:
+            biject_to(prior.support)
+            jax.eval_shape(lambda: prior.log_prob(prior.sample(jax.random.key(0))))
+    except Exception as error:
+        raise ModelError(
+            f"The prior of {name!r} must be one that can be drawn from and has a density: {cause(error)}."
+        ) from error
+    if discrete:
+        raise ModelError(f"The prior of {name!r} is discrete, and cogfit fits continuous parameters only.")
+    return prior

@@ -1,0 +1,53 @@
+"""The trials that one simulated person is put through."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Columns = dict[str, np.ndarray]
+"""Codes by design or outcome name, with trials along the last axis."""
+
+
+class Schedule(NamedTuple):
+    """Designs in the order run.
+
+    `fresh` marks the trials before which a learner's state starts again. `lost` marks those whose outcome
+    was not recorded, which leave the state as it was. `person` counts up where several people are pooled.
+    """
+
+    designs: Columns
+    fresh: np.ndarray
+    lost: np.ndarray
+    person: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        designs: Columns,
+        trials: int,
+        *,
+        blocks: np.ndarray | None = None,
+        people: np.ndarray | None = None,
+        lost: np.ndarray | None = None,
+    ) -> "Schedule":
+        """Build a schedule from each trial's block and person. Either starts anew when its label changes."""
+        new_person = _changes(people, trials)
+        lost = np.zeros(trials, bool) if lost is None else lost
+        return cls(designs, new_person | _changes(blocks, trials), lost, np.cumsum(new_person) - 1)
+
+    @property
+    def trials(self) -> int:
+        """How many trials there are."""
+        return len(self.fresh)
+
+    def take(self, rows: np.ndarray) -> "Schedule":
+        """The schedule of these trials alone."""
+        designs = {name: codes[rows] for name, codes in self.designs.items()}
+        return Schedule(designs, self.fresh[rows], self.lost[rows], self.person[rows])
+
+
+def _changes(labels: np.ndarray | None, trials: int) -> np.ndarray:
+    changed = np.arange(trials) == 0
+    if labels is not None:
+        changed[1:] = labels[1:] != labels[:-1]
+    return changed

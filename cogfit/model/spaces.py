@@ -1,0 +1,232 @@
+"""Spaces: the values that a design or an outcome can take.
+
+Inside cogfit every value is a number, its *code*. A code is the value itself, except that a `Choice` of
+labels is coded by position.
+"""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import Distribution
+
+from cogfit.errors import ModelError, listed
+
+
+@dataclass(frozen=True)
+class Real:
+    """A number from `low` to `high`. An outcome may leave out either bound.
+
+    Random designs are uniform, or uniform in the logarithm with `log=True`, or drawn from
+    `distribution` and clipped to the bounds.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    unit: str = ""
+    log: bool = field(default=False, kw_only=True)
+    distribution: Distribution | None = field(default=None, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, open_end in (("low", -math.inf), ("high", math.inf)):
+            value = getattr(self, name)
+            if value is not None and not isinstance(value, numbers.Real):
+                raise ModelError(f"Real's {name} must be a number, not {value!r}. Give a unit as unit=.")
+            object.__setattr__(self, name, open_end if value is None else float(value))
+        object.__setattr__(self, "unit", self.unit or "")
+        if not self.low < self.high:
+            raise ModelError(f"Real needs low below high, not {self.low:g} and {self.high:g}.")
+        if self.log and self.low <= 0:
+            raise ModelError(f"A Real on a log scale needs low above 0, not {self.low:g}.")
+
+    def contains(self, codes: np.ndarray) -> np.ndarray:
+        """Which codes belong to the space."""
+        return np.isfinite(codes) & (codes >= self.low) & (codes <= self.high)
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """One random design."""
+        if self.distribution is not None:
+            return jnp.clip(self.distribution.sample(key), self.low, self.high)
+        if self.log:
+            exponent = jax.random.uniform(key, minval=math.log(self.low), maxval=math.log(self.high))
+            return jnp.clip(jnp.exp(exponent), self.low, self.high)
+        return jax.random.uniform(key, minval=self.low, maxval=self.high)
+
+    def __str__(self) -> str:
+        return "a number" + _bounds(self.low, self.high, self.unit)
+
+
+@dataclass(frozen=True)
+class Integer:
+    """A whole number from `low` to `high`, both included. An outcome may leave out either bound."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    unit: str = ""
+    distribution: Distribution | None = field(default=None, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        whole = all(isinstance(b, numbers.Real) and float(b) == np.floor(b) for b in (self.low, self.high))
+        if not whole or self.low > self.high:
+            raise ModelError(f"Integer needs whole numbers, low first, not {self.low!r} and {self.high!r}.")
+
+    def contains(self, codes: np.ndarray) -> np.ndarray:
+        """Which codes belong to the space."""
+        return np.isfinite(codes) & (codes >= self.low) & (codes <= self.high) & (codes == np.floor(codes))
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """One random design."""
+        if self.distribution is not None:
+            return jnp.clip(jnp.round(self.distribution.sample(key)), self.low, self.high).astype(int)
+        return jax.random.randint(key, (), int(self.low), int(self.high) + 1)
+
+    def __str__(self) -> str:
+        return "a whole number" + _bounds(self.low, self.high, self.unit)
+
+
+@dataclass(frozen=True)
+class Binary:
+    """0 or 1. A random design is 1 with this `probability`."""
+
+    probability: float = 0.5
+    low = 0
+    high = 1
+    unit = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.probability, numbers.Real) or not 0 <= float(self.probability) <= 1:
+            raise ModelError(f"Binary's probability must be from 0 to 1, not {self.probability!r}.")
+
+    def contains(self, codes: np.ndarray) -> np.ndarray:
+        """Which codes belong to the space."""
+        return (codes == 0) | (codes == 1)
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """One random design."""
+        return jax.random.bernoulli(key, self.probability).astype(int)
+
+    def __str__(self) -> str:
+        return "0 or 1"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of a list of numbers, or of labels. Random designs follow `probabilities`, or are uniform.
+
+    A JAX simulator sees a number as itself and a label as its position in the list. A `BlackBox` sees
+    the label.
+    """
+
+    options: Sequence[Any]
+    unit: str = ""
+    probabilities: Sequence[float] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.options, str) or not np.iterable(self.options):
+            raise ModelError(f"Choice takes a list, such as Choice(['left', 'right']), not {self.options!r}.")
+        options = tuple(o.item() if isinstance(o, np.generic | jax.Array) else o for o in self.options)
+        if not all(isinstance(option, numbers.Real) for option in options):
+            options = tuple(str(option) for option in options)
+        if not options or len(set(options)) < len(options):
+            raise ModelError(f"A Choice needs options that all differ, not [{listed(options)}].")
+        object.__setattr__(self, "options", options)
+        if self.probabilities is not None:
+            shares = np.asarray(self.probabilities, float)
+            if shares.shape != (len(options),) or (shares < 0).any() or not np.isclose(shares.sum(), 1):
+                raise ModelError("A Choice needs one probability for each option, and they must sum to 1.")
+            object.__setattr__(self, "probabilities", tuple(shares.tolist()))
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the options are text."""
+        return isinstance(self.options[0], str)
+
+    @property
+    def codes(self) -> np.ndarray:
+        """The code of each option."""
+        return np.arange(len(self.options)) if self.labelled else np.asarray(self.options) + 0
+
+    @property
+    def low(self) -> float:
+        """The smallest code."""
+        return float(self.codes.min())
+
+    @property
+    def high(self) -> float:
+        """The largest code."""
+        return float(self.codes.max())
+
+    def contains(self, codes: np.ndarray) -> np.ndarray:
+        """Which codes belong to the space, allowing for a number's passage through 32 bits."""
+        return np.isclose(codes, self.nearest(codes), rtol=1e-6, atol=0)
+
+    def nearest(self, codes: np.ndarray) -> np.ndarray:
+        """The closest option's code."""
+        ordered = np.sort(self.codes)
+        return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, codes)]
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """One random design."""
+        shares = None if self.probabilities is None else jnp.asarray(self.probabilities)
+        return jax.random.choice(key, jnp.asarray(self.codes), p=shares)
+
+    def __str__(self) -> str:
+        return f"one of {listed(self.options)}" + (f" {self.unit}" if self.unit else "")
+
+
+Space = Real | Integer | Binary | Choice
+Spaces = Mapping[str, Space]
+
+
+def typed(space: Space, codes: np.ndarray) -> np.ndarray:
+    """Valid codes in the type that a simulator expects: integers, unless the space holds fractions."""
+    if isinstance(space, Choice):
+        return space.nearest(codes)
+    return np.asarray(codes).astype(float if isinstance(space, Real) else np.int64)
+
+
+def decoded(space: Space, codes: np.ndarray) -> np.ndarray:
+    """Valid codes as a person reads them."""
+    values = typed(space, codes)
+    return np.asarray(space.options)[values] if isinstance(space, Choice) and space.labelled else values
+
+
+def without_range(space: Space) -> Space:
+    """The values that a recorded design may take. A range only limits what is proposed."""
+    return type(space)(unit=space.unit) if isinstance(space, Real | Integer) else space
+
+
+def sample_design(spaces: Spaces, key: jax.Array) -> dict[str, jax.Array]:
+    """One trial's random design."""
+    return {name: space.sample(jax.random.fold_in(key, i)) for i, (name, space) in enumerate(spaces.items())}
+
+
+def checked_spaces(role: str, spaces: object) -> dict[str, Space]:
+    """Check a model's `designs` or `outcomes` argument."""
+    if not isinstance(spaces, Mapping):
+        raise ModelError(f"{role}s must be a dict from names to spaces, such as {{'rt': cogfit.Real()}}.")
+    for name, space in spaces.items():
+        if not isinstance(space, Space):
+            raise ModelError(
+                f"The {role} {name!r} must be cogfit.Real(...), Integer(...), Binary() or Choice([...]), "
+                f"with the brackets, not {space!r}."
+            )
+        if role == "design" and not math.isfinite(space.high - space.low):
+            raise ModelError(f"The design {name!r} needs a low and a high bound, to draw random trials from.")
+    return dict(spaces)
+
+
+def _bounds(low: float, high: float, unit: str) -> str:
+    suffix = f" {unit}" if unit else ""
+    if math.isfinite(low) and math.isfinite(high):
+        return f" from {low:g} to {high:g}{suffix}"
+    if math.isfinite(low):
+        return f" of at least {low:g}{suffix}"
+    if math.isfinite(high):
+        return f" of at most {high:g}{suffix}"
+    return f" in {unit}" if unit else ""

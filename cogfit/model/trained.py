@@ -1,0 +1,45 @@
+"""The range over which a model's policy was trained, outside which its answers cannot be trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cogfit.errors import ModelError
+from cogfit.model.priors import Priors
+
+TOLERATED_PRIOR_MASS = 0.002
+
+
+@dataclass(frozen=True)
+class TrainedRange:
+    """The lowest and highest value seen in training, by parameter or design name."""
+
+    limits: Mapping[str, tuple[Any, Any]]
+
+    def check_values(self, values: Mapping[str, Any]) -> None:
+        """Refuse a parameter value or design that training did not cover."""
+        for name, value in values.items():
+            outside = self._outside(name, value)
+            if outside.any():
+                self._refuse(name, f"{name} = {np.asarray(value)[outside].flat[0]:g} is")
+
+    def check_priors(self, priors: Priors) -> None:
+        """Refuse a prior with real mass where training did not reach."""
+        for name, draws in priors.sample(np.random.default_rng(0), 4096).items():
+            share = self._outside(name, draws).mean()
+            if share > TOLERATED_PRIOR_MASS:
+                self._refuse(name, f"{share:.1%} of the prior of {name} is")
+
+    def _outside(self, name: str, value: Any) -> np.ndarray:
+        low, high = (np.asarray(end, float) for end in self.limits.get(name, (-np.inf, np.inf)))
+        margin = 1e-6 * np.maximum(abs(low), abs(high))
+        return np.asarray((value < low - margin) | (value > high + margin))
+
+    def _refuse(self, name: str, what: str) -> None:
+        low, high = self.limits[name]
+        raise ModelError(
+            f"{what} outside {np.min(low):g} to {np.max(high):g}, the range that this model's policy was "
+            "trained on. Stay inside it, or train a policy over a wider range."
+        )

@@ -1,0 +1,44 @@
+"""Messages and progress on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+SECONDS_BETWEEN_LINES = 10.0
+
+Report = Callable[[float], None]
+"""Takes the share of the work that is done, from 0 to 1."""
+
+
+def say(message: str) -> None:
+    """Print a line that is not part of a command's result."""
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(label: str, shown: bool = True) -> Iterator[Report]:
+    """Show a bar on a terminal, and an occasional line in a log."""
+    console = Console(stderr=True)
+    if not shown:
+        yield lambda share: None
+    elif console.is_terminal:
+        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(escape(label), total=1.0)
+            yield lambda share: bar.update(task, completed=share)
+    else:
+        started = last = time.monotonic()
+
+        def line(share: float) -> None:
+            nonlocal last
+            if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
+                last = time.monotonic()
+                say(f"{label}: {share:.0%} after {last - started:.0f} s")
+
+        say(f"{label}...")
+        yield line

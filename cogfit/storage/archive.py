@@ -1,0 +1,58 @@
+"""cogfit's own file format: a zip of NumPy arrays with a JSON header, and no pickle."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cogfit.errors import StorageError
+from cogfit.storage.atomic import PathLike, replacing
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Format:
+    """One kind of saved thing, and the newest version of it that this release reads and writes."""
+
+    name: str
+    version: int
+
+    def check(self, path: PathLike, name: object, version: object) -> None:
+        """Refuse a file of another kind, or from a later release."""
+        if name != self.name or not isinstance(version, int | np.integer):
+            found = f"a cogfit {name}" if name else "something that cogfit did not write"
+            raise StorageError(f"{path} holds {found}, not a cogfit {self.name}.")
+        if version > self.version:
+            raise StorageError(
+                f"{path} is in version {version} of the {self.name} format, and this cogfit reads up to "
+                f"version {self.version}. Upgrade cogfit to open it."
+            )
+
+    def unreadable(self, path: PathLike, error: Exception) -> StorageError:
+        """The error for a file that cannot be opened."""
+        if isinstance(error, FileNotFoundError):
+            return StorageError(f"There is no file {path}.")
+        return StorageError(f"{path} is cut short, damaged, or not a cogfit {self.name} ({error}).")
+
+
+def write_archive(path: PathLike, kind: Format, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write `header` (anything JSON can hold) and named arrays atomically."""
+    text = json.dumps({"format": kind.name, "version": kind.version, "header": header, "names": list(arrays)})
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        values = [np.asarray(array) for array in arrays.values()]
+        np.savez(file, *values, allow_pickle=False, cogfit=np.frombuffer(text.encode(), np.uint8))
+
+
+def read_archive(path: PathLike, kind: Format) -> tuple[dict[str, Any], Arrays]:
+    """Read what `write_archive` wrote. The zip's checksums catch damage."""
+    try:
+        with open(path, "rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
+            top = json.loads(file["cogfit"].tobytes())
+            kind.check(path, top["format"], top["version"])
+            return top["header"], {name: file[f"arr_{index}"] for index, name in enumerate(top["names"])}
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise kind.unreadable(path, error) from error
