@@ -1,0 +1,154 @@
+"""Rational menu search (Chen et al., 2015; Kangasrääsiö et al., 2017). Every constant is published."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from scipy import stats
+
+import cogfit
+
+ITEMS, GROUP = 8, 4
+QUIT = ITEMS
+MAX_ACTIONS = 15
+PRIZE = 10_000.0
+P_LENGTH_FIXATED, P_LENGTH_NEIGHBOUR = 0.95, 0.89
+SACCADE_MS, SACCADE_MS_A_SLOT = 37.0, 2.7 * 0.75
+TARGET = 3  # the level of relevance above low, medium and high
+
+# The chance that relevance is below 1/3 and below 2/3: in the target's group, the other, and an absent menu.
+RELEVANCE = np.array(
+    [
+        stats.beta.cdf([1 / 3, 2 / 3], *shape)
+        for shape in [(3.1625, 1.2766), (5.3665, 18.8826), (2.1422, 13.4426)]
+    ]
+)
+
+POLICY = Path(__file__).with_name("menu_search.policy")
+TRAINING = cogfit.Ppo(steps=60_000_000, environments=1024, minibatches=8)
+
+Values = Mapping[str, Any]
+
+
+class Search(NamedTuple):
+    """The menu, what has been seen of it, and the search so far."""
+
+    relevance: jax.Array
+    same_length: jax.Array
+    relevance_seen: jax.Array
+    length_seen: jax.Array
+    gaze: jax.Array
+    time: jax.Array
+    fixations: jax.Array
+    correct: jax.Array
+
+
+def reset(key: jax.Array, params: Values, design: Values) -> Search:
+    """Draw a menu. The eyes start one slot above its first item."""
+    draws = jax.random.uniform(key, (2 * ITEMS + 1,), jnp.float32)
+    slots, target, present = jnp.arange(ITEMS), jnp.floor(draws[-1] * ITEMS), design["present"] == 1
+    kind = jnp.where(present, jnp.where(slots // GROUP == target // GROUP, 0, 1), 2)
+    level = (draws[:ITEMS, None] > jnp.asarray(RELEVANCE)[kind]).sum(axis=1)
+    is_target = present & (slots == target)
+    unseen = jnp.zeros(ITEMS, bool)
+    same_length = is_target | (draws[ITEMS:-1] < 1 / 3)
+    start = jnp.asarray(-1), jnp.asarray(0.0), jnp.asarray(0), jnp.asarray(False)
+    return Search(jnp.where(is_target, TARGET, level), same_length, unseen, unseen, *start)
+
+
+def step(
+    key: jax.Array, search: Search, action: jax.Array, params: Values, design: Values
+) -> tuple[Search, jax.Array, jax.Array]:
+    """Fixate an item, which selects it if it is the target, or quit."""
+    draws = jax.random.uniform(key, (6,), jnp.float32)
+    looks, offset = action != QUIT, jnp.arange(ITEMS) - action
+    fixated, neighbour, below = offset == 0, abs(offset) == 1, offset > 0
+    recalled = (search.fixations == 0) & (draws[0] < params["p_rec"])
+    relevance = fixated | (neighbour & (jnp.where(below, draws[1], draws[2]) < params["p_sem"]))
+    length = fixated & (draws[3] < P_LENGTH_FIXATED)
+    length |= neighbour & (jnp.where(below, draws[4], draws[5]) < P_LENGTH_NEIGHBOUR)
+
+    found = jnp.any(fixated & (search.relevance == TARGET))
+    correct = found | (~looks & (design["present"] == 0))
+    looking = looks * (SACCADE_MS + SACCADE_MS_A_SLOT * abs(action - search.gaze) + params["f_dur"])
+    search = search._replace(
+        relevance_seen=search.relevance_seen | (looks & (recalled | relevance)),
+        length_seen=search.length_seen | (looks & (recalled | length)),
+        gaze=jnp.where(looks, action, search.gaze),
+        time=search.time + looking + found * params["d_sel"],
+        fixations=search.fixations + looks,
+        correct=correct,
+    )
+    # The published policy does not depend on the time that selecting takes, so the reward leaves it out.
+    reward = jnp.where(correct, PRIZE, jnp.where(looks, 0.0, -PRIZE)) - looking
+    return search, reward, found | ~looks
+
+
+def observe(search: Search, params: Values, design: Values) -> list[jax.Array]:
+    """What has been seen of each item, and where the eyes are. An unseen feature is all zeros."""
+    return [
+        jax.nn.one_hot(jnp.where(search.relevance_seen, search.relevance, -1), TARGET + 1),
+        jax.nn.one_hot(jnp.where(search.length_seen, search.same_length.astype(int), -1), 2),
+        jax.nn.one_hot(search.gaze + 1, ITEMS + 1),
+    ]
+
+
+def outcome(search: Search, params: Values, design: Values) -> dict[str, jax.Array]:
+    """What an experimenter can record."""
+    return {"time": search.time, "fixations": search.fixations, "correct": search.correct}
+
+
+def discrepancy(simulated: Values, observed: Values) -> float:
+    """Over present and absent targets: the squared difference in mean time, plus the difference in SD."""
+    powers = {"time_mean": 2, "time_sd": 1}
+    return sum(
+        abs(simulated[name] - value) ** power
+        for name, value in observed.items()
+        for statistic, power in powers.items()
+        if name.startswith(statistic)
+    )
+
+
+TASK = cogfit.Pomdp(
+    reset=reset,
+    step=step,
+    observe=observe,
+    outcome=outcome,
+    actions=cogfit.Integer(0, QUIT),
+    max_steps=MAX_ACTIONS,
+    deadline=True,
+    discount=1.0,
+    priors={
+        "f_dur": dist.TruncatedNormal(300.0, 100.0, low=0.0, high=600.0),
+        "d_sel": dist.TruncatedNormal(300.0, 300.0, low=0.0, high=1000.0),
+        "p_rec": dist.Uniform(0.0, 1.0),
+        "p_sem": dist.Uniform(0.0, 1.0),
+    },
+    policy_inputs=["f_dur", "p_rec", "p_sem"],
+    designs={"present": cogfit.Binary(probability=0.9)},
+    outcomes={
+        "time": cogfit.Real(0, unit="ms"),
+        "fixations": cogfit.Integer(0),
+        "correct": cogfit.Binary(),
+    },
+)
+
+
+def menu_search(policy: str | None = None) -> cogfit.Model:
+    """Searching an eight-item menu as quickly as memory and peripheral vision allow.
+
+    Args:
+        policy: a policy file to use in place of the one that comes with cogfit.
+    """
+    model = TASK.model(
+        cogfit.UserPolicy.load(policy or POLICY),
+        name="menu-search",
+        units={"f_dur": "ms", "d_sel": "ms"},
+        summaries=["mean", "sd"],
+        discrepancy=discrepancy,
+    )
+    return model.fix(p_sem=0.93)

@@ -1,0 +1,1 @@
+"""Networks, PPO and the training loop."""

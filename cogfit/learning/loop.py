@@ -1,0 +1,70 @@
+"""The one training loop: progress, checkpoints and resuming around a pure step."""
+
+import shutil
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+
+from cogfit.errors import CogfitError
+from cogfit.learning.networks import from_arrays, to_arrays
+from cogfit.progress import progress, say
+from cogfit.storage.archive import read_archive, write_archive
+from cogfit.storage.checkpoint import CHECKPOINT, Checkpoint, checkpoint_folder
+
+S = TypeVar("S")
+Metrics = dict[str, float]
+
+SECONDS_BETWEEN_CHECKPOINTS = 20.0
+
+
+def train(
+    state: S,
+    step: Callable[[S, int], tuple[S, dict[str, jax.Array]]],
+    iterations: int,
+    *,
+    identity: str,
+    checkpoint: Checkpoint = True,
+    label: str = "Training",
+    verbose: bool = True,
+) -> tuple[S, list[Metrics]]:
+    """Apply `step(state, iteration)` in turn, and return the last state with every step's metrics.
+
+    `state` is a tree of arrays. `identity` is a fingerprint of the job: an interrupted job with the same
+    one resumes, and ends as if it had never stopped. A metric named `loss` must stay finite.
+    """
+    folder = checkpoint_folder(checkpoint, identity)
+    history: list[Metrics] = []
+    if folder and (folder / "state.npz").exists():
+        header, arrays = read_archive(folder / "state.npz", CHECKPOINT)
+        state, history = from_arrays(state, arrays), header["history"]
+        if verbose:
+            say(f"Resuming from {len(history) / iterations:.0%}.")
+    # One name holds both, so that an interruption cannot fall between their updates.
+    finished = state, len(history)
+
+    def save() -> None:
+        if folder:
+            header = {"history": history[: finished[1]]}
+            write_archive(folder / "state.npz", CHECKPOINT, header, to_arrays(finished[0]))
+
+    saved_at = time.monotonic()
+    with progress(label, verbose) as report:
+        try:
+            for iteration in range(len(history), iterations):
+                state, metrics = step(state, iteration)
+                history.append({name: float(value) for name, value in metrics.items()})
+                if not abs(history[-1].get("loss", 0.0)) < float("inf"):
+                    raise CogfitError(f"{label} stopped at a NaN. Is every reward and observation finite?")
+                finished = state, iteration + 1
+                report(finished[1] / iterations)
+                if time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+                    save()
+                    saved_at = time.monotonic()
+        except KeyboardInterrupt:
+            save()
+            raise
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
+    return state, history

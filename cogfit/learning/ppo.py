@@ -1,0 +1,227 @@
+"""Proximal policy optimisation (Schulman et al., 2017), with rollout and update compiled together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+
+from cogfit.errors import whole_number
+from cogfit.learning.actions import Actions
+from cogfit.learning.networks import perceptron
+
+
+class Environment(Protocol):
+    """One episode, as pure functions of its state."""
+
+    @property
+    def actions(self) -> Actions:
+        """What the policy chooses from."""
+
+    @property
+    def discount(self) -> float:
+        """The weight of the next step's value."""
+
+    def reset(self, key: jax.Array) -> Any:
+        """The first state."""
+
+    def observe(self, state: Any) -> jax.Array:
+        """The networks' input: a vector of numbers near 1 in size."""
+
+    def step(
+        self, key: jax.Array, state: Any, action: jax.Array
+    ) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
+        """The next state, the reward, and whether the episode terminated or was truncated.
+
+        Nothing follows a terminated episode. A truncated one would have gone on, so its last state keeps
+        its value.
+        """
+
+
+@dataclass(frozen=True)
+class Ppo:
+    """PPO's settings. The learning rate and the entropy bonus fall to zero over `steps` environment steps."""
+
+    steps: int = 4_000_000
+    hidden: tuple[int, ...] = (128, 128)
+    environments: int = 512
+    horizon: int = 16
+    epochs: int = 2
+    minibatches: int = 8
+    learning_rate: float = 2e-3
+    entropy: float = 0.05
+    clip: float = 0.2
+    trace_decay: float = 0.8
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps, 1, 10**11)
+        whole_number("minibatches", self.minibatches, 1, self.environments * self.horizon)
+
+    @property
+    def iterations(self) -> int:
+        """How many rollouts training takes."""
+        return -(-self.steps // (self.environments * self.horizon))
+
+
+class Critic(eqx.Module):
+    """A value network whose targets are standardised as they drift (PopArt; van Hasselt et al., 2016)."""
+
+    network: eqx.nn.Sequential
+    centre: jax.Array
+    scale: jax.Array
+
+    def __call__(self, observation: jax.Array) -> jax.Array:
+        """The value of an observation, in the reward's unit."""
+        return self.centre + self.scale * self.network(observation)[0]
+
+    def rescaled(self, targets: jax.Array, rate: jax.Array) -> "Critic":
+        """Move the standardisation toward these targets, leaving every value as it was."""
+        centre = self.centre + rate * (targets.mean() - self.centre)
+        scale = (1 - rate) * self.scale + rate * (targets.std() + 1e-6 * abs(centre) + 1e-12)
+        last = self.network.layers[-1]
+        weight, bias = (
+            last.weight * self.scale / scale,
+            (last.bias * self.scale + self.centre - centre) / scale,
+        )
+        network = eqx.tree_at(
+            lambda it: (it.layers[-1].weight, it.layers[-1].bias), self.network, (weight, bias)
+        )
+        return Critic(network, centre, scale)
+
+
+class Learner(NamedTuple):
+    """Everything that training changes."""
+
+    actor: eqx.nn.Sequential
+    critic: Critic
+    optimiser: Any
+    episodes: Any
+
+
+class Rollout(NamedTuple):
+    """Steps, shaped (horizon, environments, ...)."""
+
+    observation: jax.Array
+    action: jax.Array
+    log_probability: jax.Array
+    reward: jax.Array
+    following: jax.Array
+    terminated: jax.Array
+    ended: jax.Array
+
+
+def advantages(
+    rollout: Rollout, value: jax.Array, next_value: jax.Array, discount: float, trace_decay: float
+) -> jax.Array:
+    """Generalised advantage estimates. `next_value` is of the state reached, before any reset."""
+    errors = rollout.reward + discount * jnp.where(rollout.terminated, 0.0, next_value) - value
+
+    def back(later: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        advantage = row[0] + discount * trace_decay * jnp.where(row[1], 0.0, later)
+        return advantage, advantage
+
+    return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, rollout.ended), reverse=True)[1]
+
+
+def prepare(
+    environment: Environment, settings: Ppo, seed: int
+) -> tuple[Learner, Callable[[Learner, int], tuple[Learner, dict[str, jax.Array]]]]:
+    """The first state and the compiled step, for `cogfit.learning.loop.train`."""
+    start_key, run_key = jax.random.split(jax.random.key(seed))
+    adam = optax.scale_by_adam(eps=1e-7)
+
+    @jax.jit
+    def start() -> Learner:
+        actor_key, critic_key, reset_key = jax.random.split(start_key, 3)
+        episodes = jax.vmap(environment.reset)(jax.random.split(reset_key, settings.environments))
+        sizes = [jax.vmap(environment.observe)(episodes).shape[1], *settings.hidden]
+        actor = perceptron(actor_key, [*sizes, environment.actions.outputs], 0.01)
+        critic = Critic(perceptron(critic_key, [*sizes, 1], 0.0), jnp.float32(0), jnp.float32(1))
+        return Learner(actor, critic, adam.init((actor, critic.network)), episodes)
+
+    @jax.jit
+    def step(learner: Learner, iteration: int) -> tuple[Learner, dict[str, jax.Array]]:
+        rollout_key, shuffle_key = jax.random.split(jax.random.fold_in(run_key, iteration))
+        episodes, rollout = _collect(environment, settings, learner, rollout_key)
+        values = jax.vmap(jax.vmap(learner.critic))
+        value = values(rollout.observation)
+        advantage = advantages(
+            rollout, value, values(rollout.following), environment.discount, settings.trace_decay
+        )
+        critic = learner.critic.rescaled(value + advantage, jnp.maximum(0.05, 1 / (iteration + 1)))
+        samples = (
+            rollout.observation,
+            rollout.action,
+            rollout.log_probability,
+            (advantage - advantage.mean()) / (advantage.std() + 1e-6 * critic.scale),
+            (value + advantage - critic.centre) / critic.scale,
+        )
+        samples = jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), samples)
+        remaining = 1 - iteration / settings.iterations
+
+        def update(carry: Any, rows: jax.Array) -> tuple[Any, jax.Array]:
+            networks, optimiser = carry
+            batch = jax.tree.map(lambda array: array[rows], samples)
+            bonus = settings.entropy * remaining**2
+            loss, gradients = jax.value_and_grad(_loss)(
+                networks, batch, environment.actions, settings.clip, bonus
+            )
+            # Clipped apart, so that a burst of value error does not stall the policy.
+            gradients = tuple(optax.projections.projection_l2_ball(part) for part in gradients)
+            direction, optimiser = adam.update(gradients, optimiser)
+            rate = settings.learning_rate * remaining
+            return (jax.tree.map(lambda weight, d: weight - rate * d, networks, direction), optimiser), loss
+
+        first = (learner.actor, critic.network), learner.optimiser
+        ((actor, network), optimiser), losses = jax.lax.scan(
+            update, first, _minibatches(settings, shuffle_key)
+        )
+        metrics = {
+            "loss": losses.mean(),
+            "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1),
+        }
+        return Learner(actor, Critic(network, critic.centre, critic.scale), optimiser, episodes), metrics
+
+    return start(), step
+
+
+def _collect(
+    environment: Environment, settings: Ppo, learner: Learner, key: jax.Array
+) -> tuple[Any, Rollout]:
+    def one(key: jax.Array, state: Any) -> tuple[Any, Rollout]:
+        action_key, step_key, reset_key = jax.random.split(key, 3)
+        observation = environment.observe(state)
+        output = learner.actor(observation)
+        action = environment.actions.sample(action_key, output)
+        state, reward, terminated, truncated = environment.step(
+            step_key, state, environment.actions.applied(action)
+        )
+        ended = terminated | truncated
+        chance = environment.actions.log_probability(output, action)
+        record = Rollout(observation, action, chance, reward, environment.observe(state), terminated, ended)
+        return jax.tree.map(
+            lambda new, old: jnp.where(ended, new, old), environment.reset(reset_key), state
+        ), record
+
+    keys = jax.random.split(key, (settings.horizon, settings.environments))
+    return jax.lax.scan(lambda states, row: jax.vmap(one)(row, states), learner.episodes, keys)
+
+
+def _minibatches(settings: Ppo, key: jax.Array) -> jax.Array:
+    count = settings.environments * settings.horizon
+    size = count // settings.minibatches
+    orders = jax.vmap(lambda key: jax.random.permutation(key, count))(jax.random.split(key, settings.epochs))
+    return orders[:, : size * settings.minibatches].reshape(-1, size)
+
+
+def _loss(networks: Any, batch: Any, actions: Actions, clip: float, bonus: jax.Array) -> jax.Array:
+    actor, critic = networks
+    observation, action, earlier, advantage, target = batch
+    output = jax.vmap(actor)(observation)
+    ratio = jnp.exp(jax.vmap(actions.log_probability)(output, action) - earlier)
+    gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+    error = jax.vmap(critic)(observation)[:, 0] - target
+    return jnp.mean(0.5 * error**2 - gain - bonus * jax.vmap(actions.entropy)(output))

@@ -1,0 +1,211 @@
+"""`UserPolicy`: the behaviour of every person in a prior, as one network, and its file."""
+
+import warnings
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.errors import CogfitWarning, ModelError, StorageError, listed
+from cogfit.learning import loop, ppo
+from cogfit.learning.actions import Actions, Continuous, Discrete
+from cogfit.learning.networks import from_arrays, perceptron, to_arrays
+from cogfit.model.priors import Params
+from cogfit.model.trained import TrainedRange
+from cogfit.progress import say
+from cogfit.rational.episodes import AcrossThePrior, Episodes
+from cogfit.storage.archive import Arrays, Format, read_archive, write_archive
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.checkpoint import Checkpoint, fingerprint
+
+USER_POLICY = Format("user policy", 1)
+TRAINING_PEOPLE = 2**16
+WITNESS_EPISODES = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class UserPolicy:
+    """A policy from `Pomdp.train`. It acts by sampling, exactly as it did in training.
+
+    `witness` holds some people and how their episodes went when training ended. Playing them again shows
+    whether a task is still the one that the policy was trained for.
+    """
+
+    network: eqx.nn.Sequential
+    actions: Actions
+    scaling: dict[str, tuple[Any, Any]]
+    trained_range: TrainedRange
+    witness: Arrays
+    training: dict[str, Any]
+
+    @classmethod
+    def train(
+        cls, episodes: Episodes, settings: ppo.Ppo, seed: int, checkpoint: Checkpoint, verbose: bool
+    ) -> "UserPolicy":
+        """See `Pomdp.train`."""
+        model, task = episodes.declared, episodes.task
+        people = model.priors.sample(np.random.default_rng(seed), TRAINING_PEOPLE)
+        people |= {name: np.broadcast_to(v, (TRAINING_PEOPLE, *v.shape)) for name, v in model.fixed.items()}
+        relevant = list(people if task.policy_inputs is None else task.policy_inputs)
+        scaling = {name: _centre_and_scale(people[name]) for name in relevant if name in model.priors}
+        limits = {name: _limits(episodes, name, people[name]) for name in relevant}
+        limits |= {name: (space.low, space.high) for name, space in model.designs.items()}
+        sample = {name: values[:WITNESS_EPISODES].astype(np.float32) for name, values in people.items()}
+        training = {
+            "settings": asdict(settings),
+            "seed": seed,
+            "discount": task.discount,
+            "deadline": task.deadline,
+        }
+
+        with jax.enable_x64(False):
+            environment = AcrossThePrior(
+                episodes, people, TRAINING_PEOPLE, lambda *seen: _inputs(scaling, *seen)
+            )
+            learner, step = ppo.prepare(environment, settings, seed)
+            policy = cls(learner.actor, episodes.actions, scaling, TrainedRange(limits), {}, training)
+            before = episodes.sample(policy.act, sample, WITNESS_EPISODES, 0)
+            if not np.isfinite(list(before.values())).all():
+                raise ModelError("The task gave a reward or an observation that is NaN or infinite.")
+            identity = fingerprint(before, sample, training, list(scaling))
+            learner, history = loop.train(
+                learner,
+                step,
+                settings.iterations,
+                identity=identity,
+                checkpoint=checkpoint,
+                label="Training the user policy",
+                verbose=verbose,
+            )
+        policy = replace(policy, network=learner.actor)
+        after = episodes.sample(policy.act, sample, WITNESS_EPISODES, 0)
+        _judge(before["return"], after["return"], verbose)
+        witness = {f"person/{n}": v for n, v in sample.items()} | {
+            f"episode/{n}": v for n, v in after.items()
+        }
+        curve = [
+            float(np.mean([row["return"] for row in part]))
+            for part in np.array_split(np.array(history), min(50, len(history)))
+        ]
+        return replace(
+            policy, witness=witness, training=training | {"jax": jax.__version__, "returns": curve}
+        )
+
+    def act(self, key: jax.Array, observation: jax.Array, params: Params) -> jax.Array:
+        """Draw an action for a person with these parameters."""
+        inputs = _inputs(self.scaling, observation, params)
+        if len(inputs) != self._sizes[0]:
+            raise StorageError("This policy was trained for another task: the observation has changed size.")
+        return self.actions.applied(self.actions.sample(key, self.network(inputs)))
+
+    def check(self, episodes: Episodes) -> None:
+        """Refuse a task other than the one trained on."""
+        people, then = self._part("person/"), self._part("episode/")
+        model, task = episodes.declared, episodes.task
+        if set(people) != {*model.priors, *model.fixed}:
+            raise StorageError(f"This policy was trained for another task, with parameters {listed(people)}.")
+        rules = task.discount, task.deadline, episodes.actions
+        if rules != (self.training["discount"], self.training["deadline"], self.actions):
+            raise StorageError(
+                "This policy was trained for another task: the actions, discount or deadline differ."
+            )
+        now = episodes.sample(self.act, people, WITNESS_EPISODES, 0)
+        for name, earlier in then.items():
+            if self.training["jax"] == jax.__version__:
+                # Rounding differs between processors, and now and then it tips an action.
+                same = np.isclose(now[name], earlier, rtol=1e-3, atol=1e-3 * earlier.std()).mean() > 0.95
+            else:
+                # Another JAX may draw other random numbers, so only the averages can be compared.
+                error = np.sqrt((now[name].var() + earlier.var()) / WITNESS_EPISODES)
+                same = abs(now[name].mean() - earlier.mean()) <= 5 * error + 1e-4 * abs(earlier.mean())
+            if not same:
+                raise StorageError(
+                    "The task has changed since this policy was trained: the same people's episodes now go "
+                    "differently. Train a new policy, or delete the file to have one trained."
+                )
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy as arrays and JSON."""
+        header = {
+            "sizes": self._sizes,
+            "actions": asdict(self.actions),
+            "scaling": _as_lists(self.scaling),
+            "limits": _as_lists(self.trained_range.limits),
+            "training": self.training,
+        }
+        write_archive(
+            path, USER_POLICY, header, to_arrays(self.network) | self.witness | {"output": self._output()}
+        )
+
+    @classmethod
+    def load(cls, path: PathLike) -> "UserPolicy":
+        """Read a saved policy, and check that the network still gives the output that it gave then."""
+        header, arrays = read_archive(path, USER_POLICY)
+        like = jax.eval_shape(lambda: perceptron(jax.random.key(0), header["sizes"], 1.0))
+        head = header["actions"]
+        actions = Discrete(**head) if "count" in head else Continuous(tuple(head["low"]), tuple(head["high"]))
+        witness = {name: array for name, array in arrays.items() if "/" in name}
+        policy = cls(
+            from_arrays(like, arrays),
+            actions,
+            header["scaling"],
+            TrainedRange(header["limits"]),
+            witness,
+            header["training"],
+        )
+        if not np.allclose(policy._output(), arrays["output"], rtol=1e-2, atol=1e-2):
+            raise StorageError(f"The network in {path} no longer gives the output that it gave when saved.")
+        return policy
+
+    @property
+    def _sizes(self) -> list[int]:
+        weights = [leaf for leaf in jax.tree.leaves(self.network) if leaf.ndim == 2]
+        return [weights[0].shape[1], *(weight.shape[0] for weight in weights)]
+
+    def _output(self) -> np.ndarray:
+        return np.asarray(self.network(jnp.asarray(np.cos(np.arange(self._sizes[0])), jnp.float32)))
+
+    def _part(self, prefix: str) -> Arrays:
+        return {name.removeprefix(prefix): a for name, a in self.witness.items() if name.startswith(prefix)}
+
+
+def _inputs(scaling: dict[str, tuple[Any, Any]], observation: jax.Array, params: Params) -> jax.Array:
+    """The network's input. The arcsinh keeps a long-tailed prior's far values near the rest."""
+    scaled = [
+        jnp.arcsinh((params[name] - np.asarray(c)) / np.asarray(s)).ravel()
+        for name, (c, s) in scaling.items()
+    ]
+    return jnp.concatenate([observation, *scaled]).astype(jnp.float32)
+
+
+def _centre_and_scale(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
+    return centre, np.where(high > low, (high - low) / 2, 1.0)
+
+
+def _limits(episodes: Episodes, name: str, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The range that training covered. It extends to a prior's bound where the draws come close to it."""
+    low, high = draws.min(axis=0), draws.max(axis=0)
+    if name not in episodes.declared.priors:
+        return low, high
+    lowest, highest = episodes.declared.priors.bounds(name)
+    near = 0.05 * (high - low)
+    return np.where(low - lowest < near, lowest, low), np.where(highest - high < near, highest, high)
+
+
+def _as_lists(pairs: Any) -> dict[str, list[Any]]:
+    return {name: [np.asarray(end).tolist() for end in pair] for name, pair in pairs.items()}
+
+
+def _judge(before: np.ndarray, after: np.ndarray, verbose: bool) -> None:
+    gain = after - before
+    if verbose:
+        say(f"The mean return went from {before.mean():.4g} to {after.mean():.4g}.")
+    if gain.mean() <= 3 * gain.std() / np.sqrt(len(gain)):
+        message = (
+            "The trained policy does no better than acting at random. Check the rewards, or train for longer."
+        )
+        warnings.warn(message, CogfitWarning, stacklevel=4)
