@@ -1,0 +1,279 @@
+"""Aggregate tables, as papers print them: one row a condition."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from cogfit.data.cells import Cells, Invalid
+from cogfit.data.columns import Reported, reported_columns
+from cogfit.data.dataset import Dataset, Entry
+from cogfit.data.numbers import is_missing, text_of
+from cogfit.data.statistics import Condition, condition_label, outcome_statistic
+from cogfit.data.units import unit_advice
+from cogfit.errors import DataError, counted
+from cogfit.model.base import MOST_ROWS, BaseModel
+from cogfit.model.schedule import Schedule
+from cogfit.model.spaces import Space, typed, without_range
+
+# Where standard errors set a row's weight, its n does not matter, and it is simulated with this many trials.
+FEWEST_STAND_INS, MOST_STAND_INS = 1000, 5000
+
+Mix = tuple[tuple[float, float], ...]
+"""The codes that a row averages over, each with its share."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One condition. `values` holds each statistic with its standard error, which may be NaN, as may `n`."""
+
+    designs: tuple[Mix, ...]
+    n: float
+    values: dict[Reported, tuple[float, float]]
+    place: int
+
+    @property
+    def trials(self) -> int:
+        """How many trials to simulate."""
+        if any(math.isnan(se) for _, se in self.values.values()):
+            return int(self.n)
+        return int(np.clip(np.nan_to_num(self.n), FEWEST_STAND_INS, MOST_STAND_INS))
+
+
+@dataclass(frozen=True)
+class Aggregates:
+    """The coded rows of any number of people."""
+
+    rows: list[Row]
+    people: np.ndarray
+
+    @classmethod
+    def read(cls, cells: Cells, model: BaseModel, people: np.ndarray) -> "Aggregates":
+        """Code a table."""
+        count, table = len(people), cells.table
+        designs = [cells.each(name, _mix_reader(cells, name, space)) for name, space in model.designs.items()]
+        n = _numbers(
+            cells,
+            "n",
+            1,
+            lambda value: 1 <= value <= MOST_ROWS and value.is_integer(),
+            f"a whole number of trials from 1 to {MOST_ROWS:,}",
+        )
+        values: list[dict[Reported, tuple[float, float]]] = [{} for _ in range(count)]
+        for name, reported in reported_columns(model).items():
+            if name not in cells.positions:
+                if f"{name}_se" in cells.positions:
+                    raise DataError(f"{table.source} has a column for {name}_se but none for {name}.")
+                continue
+            value, se = _statistic(cells, name, reported, model.outcomes[reported.outcome], n)
+            key = replace(reported, statistic="mean") if reported.statistic == "count" else reported
+            for row in np.flatnonzero(~np.isnan(value)):
+                if math.isnan(se[row]) and not n[row] > (reported.statistic == "sd"):
+                    raise DataError(
+                        f"{table.place(row)}: {name} needs the number of trials behind it"
+                        f"{' (at least 2)' if reported.statistic == 'sd' else ''}, or a standard error. Add a "
+                        f"column n or {name}_se, or give one n for every row with --constant n=100 (constants=)."
+                    )
+                if abs(values[row].setdefault(key, (value[row], se[row]))[0] - value[row]) > 0.01:
+                    raise DataError(
+                        f"{table.place(row)}: {name} divided by n is not the proportion beside it."
+                    )
+            if blank := int(np.isnan(value).sum()):
+                cells.notes.append(f"{name} is not given in {counted(blank, 'row')}.")
+        for row in range(count):
+            if not values[row]:
+                raise DataError(
+                    f"{table.place(row)} has no statistic in it. Remove it, or leave it out with --where."
+                )
+        return cls(
+            [Row(tuple(d[i] for d in designs), n[i], values[i], table.numbers[i]) for i in range(count)],
+            people,
+        )
+
+    @classmethod
+    def join(cls, parts: list["Aggregates"]) -> "Aggregates":
+        """One table after another."""
+        return cls(
+            [row for part in parts for row in part.rows], np.concatenate([part.people for part in parts])
+        )
+
+    @property
+    def usable(self) -> np.ndarray:
+        """The rows that will be fitted."""
+        return np.ones(len(self.rows), bool)
+
+    def account(self) -> str:
+        """What was read."""
+        numbers = sum(len(row.values) for row in self.rows)
+        errors = sum(not math.isnan(se) for row in self.rows for _, se in row.values.values())
+        return f"an aggregate table of {counted(len(self.rows), 'row')}, with {counted(numbers, 'statistic')} ({errors} with a standard error)"
+
+    def datasets(self, model: BaseModel, groups: dict[str | int | None, np.ndarray]) -> list[Dataset]:
+        """A data set for each group of rows."""
+        found = []
+        for participant, indices in groups.items():
+            rows = [self.rows[index] for index in indices]
+            pooled = len(set(self.people[indices])) > 1
+            found.append(_dataset(model, participant, _across_people(rows) if pooled else rows))
+        return found
+
+
+def _numbers(
+    cells: Cells,
+    name: str,
+    factor: float,
+    valid: Callable[[float], bool],
+    allowed: str,
+    advice: Callable[[float], str] = lambda value: "",
+    percent: bool = False,
+) -> np.ndarray:
+    """A column of numbers that may have gaps, or be absent."""
+    if name not in cells.positions:
+        return np.full(len(cells.table.numbers), np.nan)
+    read = cells.reader(cells.positions[name])
+
+    def one(cell: Any) -> float:
+        if is_missing(cell):
+            return math.nan
+        hundredths = percent and text_of(cell).endswith("%")
+        value = read(text_of(cell)[:-1] if hundredths else cell)
+        value = value if value is None else float(f"{value * factor / (100 if hundredths else 1):.15g}")
+        if value is None or not math.isfinite(value) or not valid(value):
+            raise Invalid(
+                f"{text_of(cell)!r} is not allowed: {name} must be {allowed}.{advice(value) if value else ''}"
+            )
+        return value
+
+    return cells.each(name, one).astype(float)
+
+
+def _statistic(
+    cells: Cells, name: str, reported: Reported, space: Space, n: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A statistic's column and its standard errors, in the model's unit. A count becomes a proportion."""
+    share, count = reported.level is not None, reported.statistic == "count"
+    factor = 1.0 if share else cells.factor(name, reported.outcome, space)
+    if count:
+        value = _numbers(
+            cells, name, 1, lambda it: it >= 0 and it.is_integer(), "a whole number of at least 0"
+        )
+    elif share:
+        value = _numbers(
+            cells,
+            name,
+            1,
+            lambda it: 0 <= it <= 1,
+            "a proportion from 0 to 1, or a percentage with its % sign",
+            percent=True,
+        )
+    else:
+        low, high = (0, space.high - space.low) if reported.statistic == "sd" else (space.low, space.high)
+
+        def advice(found: float) -> str:
+            return (
+                " " + unit_advice(reported.outcome, space.unit, found > high)
+                if space.unit and found > 0
+                else ""
+            )
+
+        value = _numbers(
+            cells, name, factor, lambda it: low <= it <= high, f"a number from {low:g} to {high:g}", advice
+        )
+    se = _numbers(
+        cells, f"{name}_se", factor, lambda it: it > 0, "a number above 0", percent=share and not count
+    )
+    if count and (wrong := np.flatnonzero(~np.isnan(value) & ~(value <= n))).size:
+        raise DataError(
+            f"{cells.table.place(wrong[0])}: {name} is {value[wrong[0]]:g}, so the row needs an n at least as large. Add a column n, or --constant n=100 (constants=)."
+        )
+    return (value / n, se / n) if count else (value, se)
+
+
+def _mix_reader(cells: Cells, name: str, space: Space) -> Callable[[Any], Mix]:
+    """Reads `5`, an equal mix `5|10`, or a weighted one `5:1|10:3`."""
+    code, read = cells.coder(name, without_range(space)), cells.reader(cells.positions[name])
+
+    def mix(cell: Any) -> Mix:
+        parts: list[tuple[Any, float | None]] = [(cell, 1.0)]
+        if isinstance(cell, str) and "|" in cell and cell not in getattr(space, "options", ()):
+            pieces = [piece.partition(":") for piece in cell.split("|")]
+            parts = [(value, read(weight) if colon else 1.0) for value, colon, weight in pieces]
+        pairs = [(code(value), weight or 0.0) for value, weight in parts]
+        if any(math.isnan(value) or weight <= 0 for value, weight in pairs):
+            raise Invalid(
+                f"{name} must be {without_range(space)}, or a mix such as 5|10 or 5:1|10:3, not {text_of(cell)!r}."
+            )
+        return tuple((value, weight / sum(w for _, w in pairs)) for value, weight in pairs)
+
+    return mix
+
+
+def _across_people(rows: list[Row]) -> list[Row]:
+    """Average each condition over people, whose differences give the standard errors."""
+    by_design: dict[tuple[Mix, ...], list[Row]] = {}
+    for row in rows:
+        by_design.setdefault(row.designs, []).append(row)
+    pooled = []
+    for designs, same in by_design.items():
+        values = {}
+        for key in dict.fromkeys(key for row in same for key in row.values):
+            numbers = [row.values[key][0] for row in same if key in row.values]
+            if len(numbers) < 2:
+                raise DataError(
+                    f"Row {same[0].place} is the only one in its condition, so pooling cannot tell how much people differ there. Leave it out with --where."
+                )
+            # People who agree exactly show no spread, and then the trials' own noise is all there is.
+            values[key] = (
+                float(np.mean(numbers)),
+                float(np.std(numbers, ddof=1) / math.sqrt(len(numbers))) or math.nan,
+            )
+        total = sum(row.n for row in same)
+        pooled.append(Row(designs, FEWEST_STAND_INS if math.isnan(total) else total, values, same[0].place))
+    return pooled
+
+
+def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -> Dataset:
+    total = sum(row.trials for row in rows)
+    if total > MOST_ROWS:
+        raise DataError(
+            f"The table stands for {total:,} trials, and the limit is {MOST_ROWS:,}. Give standard errors in place of n."
+        )
+    entries, blocks, labels, start = [], [], [], 0
+    for index, row in enumerate(rows):
+        cells = list(product(*row.designs))
+        edges = np.round(
+            np.cumsum([0, *(math.prod(share for _, share in cell) for cell in cells)]) * row.trials
+        )
+        codes = np.array([[code for code, _ in cell] for cell in cells]).reshape(
+            len(cells), len(model.designs)
+        )
+        blocks.append(np.repeat(codes, np.diff(edges).astype(int), axis=0))
+        label = ", ".join(
+            f"{name}="
+            + "|".join(condition_label(model.designs, {name: code})[len(name) + 1 :] for code, _ in mix)
+            for name, mix in zip(model.designs, row.designs, strict=True)
+        )
+        labels.append(label)
+        repeat = labels.count(label)
+        condition = Condition(
+            label if repeat == 1 else f"{label} (repeat {repeat})".strip(),
+            np.arange(start, start + row.trials),
+        )
+        start += row.trials
+        for key, (value, se) in row.values.items():
+            statistic = outcome_statistic(
+                key.outcome, model.outcomes[key.outcome], key.statistic, condition, key.level
+            )
+            entries.append(Entry(statistic, value, se, index))
+    columns = np.concatenate(blocks).T
+    designs = {
+        name: typed(space, column)
+        for (name, space), column in zip(model.designs.items(), columns, strict=True)
+    }
+    conditions = np.repeat(np.arange(len(rows)), [row.trials for row in rows])
+    schedule = Schedule.of(designs, total, blocks=conditions if model.reset_on else None)
+    places = np.array([row.place for row in rows])[conditions]
+    return Dataset(participant, schedule, {}, np.ones(total, bool), places, tuple(entries), conditions)

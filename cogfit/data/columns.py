@@ -1,0 +1,137 @@
+"""Matching a table's header to the names that a model knows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cogfit.data.numbers import text_of
+from cogfit.data.options import ReadOptions
+from cogfit.data.tables import Table, plain
+from cogfit.errors import DataError, listed, suggestion
+from cogfit.model.base import BaseModel
+from cogfit.model.spaces import Binary, Choice
+
+PERSON = re.compile(
+    r"(participant|subject|subj|sub|sbj|person|user|observer|worker|student|respondent|patient|child|player"
+    r"|listener|reader|rater|animal|rat|monkey|ppt|pp|vp|ppn|prolific)s?(p?id|idx|index|nr|no|num|number|code|name|n)?"
+    r"|[psu]?id|ss?n|uuid|name|initials"
+)
+
+
+@dataclass(frozen=True)
+class Reported:
+    """A statistic that an aggregate table may hold. `level` is the code whose share or count it gives."""
+
+    outcome: str
+    statistic: str
+    level: float | None = None
+
+
+def reported_columns(model: BaseModel) -> dict[str, Reported]:
+    """Every statistic's column name."""
+    names = {}
+    for name, space in model.outcomes.items():
+        if isinstance(space, Binary):
+            names |= {f"{name}_{kind}": Reported(name, kind, 1) for kind in ("mean", "count")}
+            names[f"{name}_sd"] = Reported(name, "sd")
+        elif not (isinstance(space, Choice) and space.labelled):
+            names |= {f"{name}_{kind}": Reported(name, kind) for kind in ("mean", "sd", "median")}
+        if isinstance(space, Choice):
+            for option, code in zip(space.options, space.codes, strict=True):
+                names |= {f"{name}_{option}_{kind}": Reported(name, kind, code) for kind in ("mean", "count")}
+    return names
+
+
+def known_names(model: BaseModel) -> list[str]:
+    """Every column name that means something to this model."""
+    statistics = [column for name in reported_columns(model) for column in (name, f"{name}_se")]
+    block = [model.reset_on] if model.reset_on else []
+    return list(dict.fromkeys(["participant", *block, *model.designs, *model.outcomes, "n", *statistics]))
+
+
+def check_options(model: BaseModel, options: ReadOptions) -> None:
+    """Refuse an option for a name that the model lacks, which would otherwise do nothing."""
+    variables = [*model.designs, *model.outcomes]
+    for flag, given, known in (
+        ("--column", options.columns, known_names(model)),
+        ("--constant", options.constants, known_names(model)),
+        ("--unit", options.units, variables),
+        ("--map", options.maps, variables),
+    ):
+        for name in given:
+            if name not in known:
+                raise DataError(
+                    f"{flag} names {name!r}, but it takes the model's name first, one of: {listed(known)}."
+                    + suggestion(name, known)
+                )
+
+
+def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, dict[str, int]]:
+    """The table with any constants added, and the position of each of the model's names in it."""
+    found = {}
+    for name, column in options.columns.items():
+        position = _find(table, column, set(), exactly=False)
+        if position is None:
+            raise DataError(
+                f"{table.source} has no column {column!r}. It has: {listed(table.header, 40)}."
+                + suggestion(column, table.header)
+            )
+        found[name] = position
+    for exactly in (True, False):
+        for name in known_names(model):
+            position = None if name in found else _find(table, name, set(found.values()), exactly)
+            if position is not None:
+                found[name] = position
+    for name, value in options.constants.items():
+        if name in found:
+            raise DataError(
+                f"{table.source} already has a column for {name}, so it cannot also be a constant."
+            )
+        found[name] = len(table.header)
+        table = replace(
+            table,
+            header=[*table.header, name],
+            columns=[*table.columns, np.full(len(table.numbers), value, object)],
+        )
+    return table, found
+
+
+def person_column(table: Table, used: set[int], pool: bool) -> int | None:
+    """The unmapped column that tells people apart. Only a pooled fit may use it unasked."""
+    candidates = {}
+    for position, name in enumerate(table.header):
+        if position not in used and PERSON.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
+            people = len({text_of(cell) for cell in table.columns[position]})
+            numbers_the_rows = plain(name) in ("id", "uuid", "name") and people == len(table.numbers)
+            if people > 1 and not numbers_the_rows:
+                candidates[position] = people
+    if not candidates or (pool and len(candidates) == 1):
+        return next(iter(candidates), None)
+    position = next(iter(candidates))
+    name = table.header[position]
+    raise DataError(
+        f"The column {name!r} of {table.source} looks like a person's id, with {candidates[position]} values. "
+        f"Add --column participant={name} (columns={{'participant': {name!r}}}) to say who is who"
+        + ("." if pool else ", or --pool (pool=True) to fit one parameter set to everyone.")
+    )
+
+
+def missing_column(table: Table, what: str, name: str, used: Sequence[int]) -> DataError:
+    """The error for a column that a fit needs."""
+    others = [header for position, header in enumerate(table.header) if position not in used]
+    return DataError(
+        f"{table.source} has no column for {what}. It has: {listed(table.header, 40)}.{suggestion(name, others)} "
+        f"Name the column with --column {name}=COLUMN (columns=), or give one value with --constant {name}=VALUE (constants=)."
+    )
+
+
+def _find(table: Table, name: str, taken: set[int], exactly: bool) -> int | None:
+    free = [position for position in range(len(table.header)) if position not in taken]
+    matches = [position for position in free if table.header[position] == name]
+    if not matches and not exactly:
+        matches = [position for position in free if plain(table.header[position]) == plain(name)]
+    if len(matches) > 1:
+        raise DataError(f"{table.source} has {len(matches)} columns called {name!r}. Rename all but one.")
+    return matches[0] if matches else None

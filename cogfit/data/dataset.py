@@ -1,0 +1,64 @@
+"""Data that have been checked against a model."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cogfit.data.statistics import Statistic
+from cogfit.model.schedule import Columns, Schedule
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One number in an aggregate table. `se` is NaN where the row's `n` sets its weight."""
+
+    statistic: Statistic
+    value: float
+    se: float
+    row: int
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What one parameter set has to explain: a person's data, or those of several people pooled.
+
+    Attributes:
+        participant: the person's label, or None where there is only one data set.
+        schedule: the trials to simulate. An aggregate table's rows are expanded into trials.
+        outcomes: the recorded outcomes' codes. Empty for an aggregate table.
+        scored: the trials that count. The others only update a learner's state.
+        places: each trial's row number in its source.
+        entries: an aggregate table's numbers. Empty for a trial table.
+        conditions: for an aggregate table, the row that each trial belongs to.
+    """
+
+    participant: str | int | None
+    schedule: Schedule
+    outcomes: Columns
+    scored: np.ndarray
+    places: np.ndarray
+    entries: tuple[Entry, ...] = ()
+    conditions: np.ndarray | None = None
+
+    @property
+    def people(self) -> int:
+        """How many people's trials are pooled here."""
+        return int(self.schedule.person[-1]) + 1
+
+
+@dataclass(frozen=True)
+class Data:
+    """Everything that was read: one `Dataset` for each fit to make, and an account of the reading.
+
+    `stated_units` names the designs and outcomes whose unit the user gave, and so needs no guessing.
+    """
+
+    datasets: tuple[Dataset, ...]
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    stated_units: frozenset[str] = field(default_factory=frozenset)
+
+    @property
+    def aggregate(self) -> bool:
+        """Whether these are a table of statistics, and not of trials."""
+        return bool(self.datasets[0].entries)

@@ -1,0 +1,216 @@
+"""The summaries of a model that declares none: statistics by condition, and how trials depend on each other."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from cogfit.data.dataset import Dataset
+from cogfit.data.statistics import Condition, Series, Statistic, condition_label, outcome_statistic
+from cogfit.model.base import BaseModel
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
+
+MOST_CONDITIONS = 128
+MOST_LEVELS = 12
+TRIALS_A_CONDITION = 4
+TRIALS_A_BIN = 25
+MOST_BINS = 6
+FEW_CONDITIONS = 4
+TRIALS_FOR = {"mean": 1, "sd": 5, "median": 20, "q10": 20, "q90": 20}
+
+
+def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
+    """The statistics of a trial table. Conditions and scales come from the observed trials."""
+    groups = conditions(model, dataset)
+    chosen = model.summaries if isinstance(model.summaries, list | tuple) else None
+    statistics = []
+    for name in dataset.outcomes:
+        space = model.outcomes[name]
+        quantiles = ["q10", "median"] if isinstance(space, Real) and len(groups) <= FEW_CONDITIONS else []
+        statistics += by_condition(name, space, groups, chosen or ["mean", "sd", *quantiles])
+        if chosen is None and isinstance(space, Real) and len(groups) > FEW_CONDITIONS:
+            statistics += by_condition(
+                name, space, [Condition("", np.flatnonzero(dataset.scored))], ["q10", "median"]
+            )
+    if chosen is None:
+        statistics += _joint(model, dataset)
+    if not model.independent_trials:
+        statistics += _learning_curve(model, dataset)
+        statistics += _lagged(model, dataset)
+    return statistics
+
+
+def by_condition(
+    name: str, space: Space, groups: Sequence[Condition], kinds: Sequence[str]
+) -> Iterator[Statistic]:
+    """One outcome's statistics in each condition that has trials enough for them."""
+    for kind, level in _measures(space, kinds):
+        for group in groups:
+            if len(group.rows) >= TRIALS_FOR[kind]:
+                yield outcome_statistic(name, space, kind, group, level)
+
+
+def conditions(model: BaseModel, dataset: Dataset) -> list[Condition]:
+    """Each distinct design, if designs repeat. Otherwise each design's levels or bins, and pairs' corners."""
+    rows = np.flatnonzero(dataset.scored)
+    varying = {
+        name: codes[rows] for name, codes in dataset.schedule.designs.items() if np.ptp(codes[rows]) > 0
+    }
+    if not varying:
+        return [Condition("", rows)]
+    cells, which = np.unique(np.column_stack(list(varying.values())), axis=0, return_inverse=True)
+    ordered = any(isinstance(model.designs[name], Real | Integer) for name in varying)
+    repeats = len(rows) / len(cells)
+    if (
+        len(cells) <= MOST_CONDITIONS
+        and (repeats >= TRIALS_A_CONDITION or (not ordered and len(varying) == 1))
+        and (not ordered or len(cells) <= MOST_LEVELS or repeats >= TRIALS_A_BIN)
+    ):
+        labels = (condition_label(model.designs, dict(zip(varying, cell, strict=True))) for cell in cells)
+        return [Condition(label, rows[which.ravel() == index]) for index, label in enumerate(labels)]
+    count = int(np.clip(len(rows) // TRIALS_A_BIN, 3, MOST_BINS))
+    found = [part for name, codes in varying.items() for part in _split(model, name, codes, count)]
+    # One corner of each pair of designs shows whether they interact.
+    for first, second in list(combinations(varying, 2))[:MOST_LEVELS]:
+        (label_1, mask_1), (label_2, mask_2) = (_split(model, n, varying[n], 2)[0] for n in (first, second))
+        found.append((f"{label_1}, {label_2}", mask_1 & mask_2))
+    distinct = {mask.tobytes(): Condition(label, rows[mask]) for label, mask in found if mask.any()}
+    return list(distinct.values())
+
+
+def _split(model: BaseModel, name: str, codes: np.ndarray, count: int) -> list[tuple[str, np.ndarray]]:
+    """One design's levels, or about `count` bins that are narrower at the ends, where curves bend most."""
+    space, levels = model.designs[name], np.unique(codes)
+    if len(levels) <= (MOST_CONDITIONS if isinstance(space, Choice) and space.labelled else count):
+        return [(condition_label(model.designs, {name: level}), codes == level) for level in levels]
+    shares = (1 - np.cos(np.pi * np.arange(1, count) / count)) / 2
+    edges = np.unique(np.quantile(codes, shares, method="lower"))
+    bins = np.searchsorted(edges[edges < levels[-1]] if edges[0] < levels[-1] else levels[-2:-1], codes)
+    masks = [bins == index for index in np.unique(bins)]
+    digits = next(
+        d for d in range(3, 18) if len({f"{codes[mask].min():.{d}g}" for mask in masks}) == len(masks)
+    )
+    return [
+        (
+            f"{name}={float(f'{codes[m].min():.{digits}g}'):.15g} to {float(f'{codes[m].max():.{digits}g}'):.15g}",
+            m,
+        )
+        for m in masks
+    ]
+
+
+def _categorical(space: Space) -> bool:
+    return isinstance(space, Binary) or (
+        isinstance(space, Choice) and (space.labelled or len(space.options) <= MOST_BINS)
+    )
+
+
+def _measures(space: Space, kinds: Sequence[str]) -> list[tuple[str, float | None]]:
+    """A categorical outcome has the share of each level but the first; any other has the kinds asked for."""
+    if _categorical(space):
+        return [("mean", code) for code in (space.codes[1:] if isinstance(space, Choice) else [1])]
+    return [(kind, None) for kind in kinds]
+
+
+def _centred(space: Space, observed: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Map codes into [-1, 1] around the observed ones, so that a product of two has no long tail."""
+    if _categorical(space):
+        values, counts = np.unique(observed, return_counts=True)
+        commonest, share = values[counts.argmax()], counts.max() / len(observed)
+        return lambda codes: np.isclose(codes, commonest) - share
+    centre, scale = np.median(observed), observed.std() or 1.0
+    return lambda codes: np.tanh((codes - centre) / scale)
+
+
+def _outcome_series(model: BaseModel, dataset: Dataset) -> dict[str, Series]:
+    def series(name: str) -> Series:
+        centred = _centred(model.outcomes[name], dataset.outcomes[name][dataset.scored])
+        return lambda outcomes: centred(outcomes[name])
+
+    return {name: series(name) for name in dataset.outcomes}
+
+
+def _product(words: str, first: Series, second: Series, rows: np.ndarray) -> Statistic:
+    return Statistic(
+        words.replace(" ", "_"), words, "mean", lambda it: first(it) * second(it), Condition("", rows)
+    )
+
+
+def _joint(model: BaseModel, dataset: Dataset) -> list[Statistic]:
+    """How outcomes go together within a trial, such as errors being slow."""
+    series, rows = _outcome_series(model, dataset), np.flatnonzero(dataset.scored)
+    pairs = list(combinations(series, 2))[:MOST_LEVELS]
+    return [_product(f"link of {a} with {b}", series[a], series[b], rows) for a, b in pairs]
+
+
+def _positions(dataset: Dataset) -> np.ndarray:
+    index = np.arange(dataset.schedule.trials)
+    return index - np.maximum.accumulate(np.where(dataset.schedule.fresh, index, 0))
+
+
+def _learning_curve(model: BaseModel, dataset: Dataset) -> list[Statistic]:
+    """Means over the early trials of each block. With the means by condition they fix the later ones too."""
+    position, groups = _positions(dataset), []
+    edges = np.unique(np.ceil(np.array([0, 0.125, 0.375]) * (position.max() + 1)).astype(int))
+    for start, end in zip(edges, edges[1:], strict=False):
+        rows = np.flatnonzero(dataset.scored & (position >= start) & (position < end))
+        if TRIALS_A_CONDITION <= len(rows) < dataset.scored.sum():
+            groups.append(
+                Condition(f"trials {start + 1} to {end}" + (" of a block" if model.reset_on else ""), rows)
+            )
+    return [
+        s for name in dataset.outcomes for s in by_condition(name, model.outcomes[name], groups, ["mean"])
+    ]
+
+
+def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
+    """How each outcome depends on the trial before: repetition, win-stay, and autocorrelation."""
+    rows = np.flatnonzero(dataset.scored & ~dataset.schedule.fresh & ~np.roll(dataset.schedule.lost, 1))
+    if len(rows) < 2 * TRIALS_A_CONDITION:
+        return []
+    series = _outcome_series(model, dataset)
+    for name, codes in dataset.schedule.designs.items():
+        if np.ptp(codes) > 0:
+            values = _centred(model.designs[name], codes)(codes)
+            series[name] = lambda outcomes, values=values: values[None]  # type: ignore[misc]
+
+    def previous(name: str) -> Series:
+        return lambda outcomes: np.roll(series[name](outcomes), 1, axis=1)
+
+    def repeated(name: str) -> Series:
+        def same(outcomes: Columns) -> np.ndarray:
+            return (outcomes[name] == np.roll(outcomes[name], 1, axis=1)) - 0.5
+
+        return same
+
+    statistics = []
+    for name in dataset.outcomes:
+        discrete = _categorical(model.outcomes[name])
+        if discrete:
+            words = f"tendency to repeat {name}"
+            statistics.append(
+                Statistic(
+                    words.replace(" ", "_"),
+                    words,
+                    "mean",
+                    repeated(name),
+                    Condition("", rows),
+                    step=1 / len(rows),
+                )
+            )
+        for other in series:
+            if discrete and other != name and other in dataset.outcomes:
+                statistics.append(
+                    _product(
+                        f"link of repeating {name} with the last {other}",
+                        repeated(name),
+                        previous(other),
+                        rows,
+                    )
+                )
+            elif not discrete or other != name:
+                statistics.append(
+                    _product(f"link of {name} with the last {other}", series[name], previous(other), rows)
+                )
+    return statistics

@@ -1,0 +1,116 @@
+"""Statistics of a data set, computed for a whole batch of simulated ones at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import Choice, Space, decoded
+
+Series = Callable[[Columns], np.ndarray]
+"""One number for each trial, from outcomes shaped (batch, trials)."""
+
+QUANTILES = {"median": 0.5, "q10": 0.1, "q90": 0.9}
+WORDS = {"mean": "mean", "sd": "SD", "median": "median", "q10": "10th percentile", "q90": "90th percentile"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Some of a data set's trials. `label` is like `lag=3`, and is empty for all of them."""
+
+    label: str
+    rows: np.ndarray
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """The mean, SD or a quantile of a series over one condition.
+
+    Attributes:
+        measure: its name without the condition, such as `time_mean`.
+        words: the same for a reader, such as `mean time`.
+        step: the least by which it can change, if the series is of whole numbers.
+    """
+
+    measure: str
+    words: str
+    kind: str
+    series: Series
+    condition: Condition
+    outcome: str = ""
+    level: float | None = None
+    unit: str = ""
+    step: float = 0.0
+
+    @property
+    def name(self) -> str:
+        """Its key among a data set's summaries, such as `time_mean[present=1]`."""
+        return f"{self.measure}[{self.condition.label}]" if self.condition.label else self.measure
+
+
+def outcome_statistic(
+    outcome: str, space: Space, kind: str, condition: Condition, level: float | None = None
+) -> Statistic:
+    """A statistic of one outcome; or, given a `level`, the share of trials that have that code."""
+    step = 0.0 if level is None and not _whole(space) else 1 / len(condition.rows) if kind == "mean" else 0.0
+    if _whole(space) and kind in QUANTILES:
+        step = 1.0
+    if level is None:
+        return Statistic(
+            f"{outcome}_{kind}",
+            f"{WORDS[kind]} {'of ' if kind != 'mean' else ''}{outcome}",
+            kind,
+            lambda outcomes: outcomes[outcome],
+            condition,
+            outcome,
+            None,
+            space.unit,
+            step,
+        )
+    option = str(decoded(space, np.asarray(level))) if isinstance(space, Choice) else None
+    return Statistic(
+        f"{outcome}_{option}_mean" if option else f"{outcome}_mean",
+        f"proportion with {outcome} {option}" if option else f"proportion {outcome}",
+        "mean",
+        lambda outcomes: np.isclose(outcomes[outcome], level, rtol=1e-6, atol=0),
+        condition,
+        outcome,
+        level,
+        "",
+        step,
+    )
+
+
+def condition_label(spaces: Mapping[str, Space], codes: Mapping[str, float]) -> str:
+    """`lag=3, side=left`."""
+    values = {name: decoded(spaces[name], np.asarray(code)).item() for name, code in codes.items()}
+    return ", ".join(
+        f"{name}={value if isinstance(value, str) else f'{value:.10g}'}" for name, value in values.items()
+    )
+
+
+def compute(
+    statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Each statistic of each data set, shaped (batch, statistics). `weights` repeats trials, for resampling."""
+    results = np.full((len(next(iter(outcomes.values()))), len(statistics)), np.nan)
+    series: dict[object, np.ndarray] = {}
+    for column, statistic in enumerate(statistics):
+        key = (statistic.outcome, statistic.level) if statistic.outcome else statistic.measure
+        if key not in series:
+            series[key] = np.asarray(statistic.series(outcomes), float)
+        rows = statistic.condition.rows
+        values = series[key][:, rows if weights is None else np.repeat(rows, weights[rows])]
+        if values.shape[1] > (statistic.kind == "sd"):
+            if statistic.kind == "mean":
+                results[:, column] = values.mean(axis=1)
+            elif statistic.kind == "sd":
+                results[:, column] = values.std(axis=1, ddof=1)
+            else:
+                results[:, column] = np.quantile(values, QUANTILES[statistic.kind], axis=1)
+    return results
+
+
+def _whole(space: Space) -> bool:
+    return type(space).__name__ in ("Integer", "Binary")

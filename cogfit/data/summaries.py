@@ -1,0 +1,199 @@
+"""The numbers by which a simulated data set is compared with the observed one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.data.dataset import Dataset
+from cogfit.data.defaults import default_statistics
+from cogfit.data.statistics import Statistic, compute
+from cogfit.errors import DataError, ModelError, cause, listed
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import in_chunks
+from cogfit.model.compiled import Model, chunk_size
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import decoded, typed
+
+RESAMPLES = 500
+MOST_SUMMARIES = 1000
+WORTH_COMPILING = 256
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """A data set's summaries.
+
+    Attributes:
+        names, observed: one entry a summary.
+        of: takes outcomes shaped (batch, trials), and optionally how often each trial counts, to
+            summaries shaped (batch, summaries).
+        statistics: what each summary is, unless a model's own function made them.
+    """
+
+    dataset: Dataset
+    names: tuple[str, ...]
+    observed: np.ndarray
+    of: Callable[..., np.ndarray]
+    statistics: Sequence[Statistic] | None = None
+
+    @cached_property
+    def stated_covariance(self) -> np.ndarray:
+        """The observed summaries' uncertainty where the data say what it is, and otherwise zeros.
+
+        It comes from a table's standard errors, or from resampling the people who were pooled.
+        """
+        dataset = self.dataset
+        if dataset.entries:
+            return np.diag(np.nan_to_num([entry.se for entry in dataset.entries]) ** 2)
+        if dataset.people == 1:
+            return np.zeros((len(self.names),) * 2)
+        counts = np.random.default_rng(0).multinomial(
+            dataset.people, np.full(dataset.people, 1 / dataset.people), RESAMPLES
+        )
+        outcomes = {name: codes[None] for name, codes in dataset.outcomes.items()}
+        values = np.concatenate([self.of(outcomes, count[dataset.schedule.person]) for count in counts])
+        errors = np.where(np.isfinite(values), values - self.observed, 0.0)
+        return np.atleast_2d(np.cov(errors.T)) * dataset.people / (dataset.people - 1)
+
+    def covariance(self, simulated: np.ndarray, slope: np.ndarray | float = 1.0) -> np.ndarray:
+        """The observed summaries' covariance, given that of simulated ones. `slope` is of any transform."""
+        stated = self.stated_covariance * np.outer(slope, slope)
+        if self.dataset.entries:
+            own = np.diag(stated) == 0
+            return stated + simulated * np.outer(own, own)
+        if not stated.any():
+            return simulated
+        # People can only add to the trials' own noise. A few people can seem to take away, by chance.
+        root = np.linalg.cholesky(simulated)
+        values, vectors = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, stated).T))
+        return root @ (vectors * np.maximum(values, 1)) @ vectors.T @ root.T
+
+    def words(self, index: int) -> str:
+        """One summary, for a reader."""
+        if self.statistics is None:
+            return self.names[index]
+        statistic = self.statistics[index]
+        return statistic.words + (f" at {statistic.condition.label}" if statistic.condition.label else "")
+
+
+def summaries_of(model: BaseModel, dataset: Dataset) -> Summaries:
+    """What a method fits: an aggregate table's numbers, the model's own summaries, or the default ones."""
+    if dataset.entries:
+        statistics = [entry.statistic for entry in dataset.entries]
+        return from_statistics(dataset, statistics, np.array([entry.value for entry in dataset.entries]))
+    if callable(model.summaries):
+        return _Own(model, dataset, model.summaries).summaries()
+    return from_statistics(dataset, default_statistics(model, dataset))
+
+
+def from_statistics(
+    dataset: Dataset, statistics: Sequence[Statistic], observed: np.ndarray | None = None
+) -> Summaries:
+    """Summaries made of these statistics."""
+    if not 0 < len(statistics) <= MOST_SUMMARIES:
+        raise DataError(
+            f"These data give {len(statistics):,} summaries, and a fit takes from 1 to {MOST_SUMMARIES:,}. "
+            "Give the model a summaries= function."
+        )
+    if observed is None:
+        observed = compute(statistics, {name: codes[None] for name, codes in dataset.outcomes.items()})[0]
+    names = tuple(statistic.name for statistic in statistics)
+    return Summaries(dataset, names, observed, lambda *given: compute(statistics, *given), statistics)
+
+
+class _Own:
+    """A model's own `summaries(outcomes, designs)`, applied to the scored trials of each data set."""
+
+    def __init__(
+        self, model: BaseModel, dataset: Dataset, function: Callable[..., Mapping[str, Any]]
+    ) -> None:
+        self.model, self.dataset, self.function = model, dataset, function
+        self.rows = np.flatnonzero(dataset.scored)
+        self.names: list[str] = []
+
+    def summaries(self) -> Summaries:
+        observed = self._one(self.dataset.outcomes, self.rows)
+        self.names = list(observed)
+        if bad := [name for name, value in observed.items() if not np.isfinite(value)]:
+            whose = "" if self.dataset.participant is None else f" of participant {self.dataset.participant}"
+            raise ModelError(
+                f"The summary {listed(bad)} is not finite for the observed data{whose}. Make summaries give a "
+                "number for any data set, such as one with no errors."
+            )
+        return Summaries(self.dataset, tuple(map(str, observed)), np.array(list(observed.values())), self.of)
+
+    def of(self, outcomes: Columns, weights: np.ndarray | None = None) -> np.ndarray:
+        outcomes = {name: outcomes[name] for name in self.dataset.outcomes}
+        count = len(next(iter(outcomes.values())))
+        if weights is None and count >= WORTH_COMPILING and self._compiled:
+            codes = {
+                name: typed(self.model.outcomes[name], values[:, self.rows])
+                for name, values in outcomes.items()
+            }
+            return in_chunks(self._compiled, codes, chunk_size(count, len(self.rows)))
+        rows = self.rows if weights is None else np.repeat(self.rows, weights[self.rows])
+        results = np.full((count, len(self.names)), np.nan)
+        for index in range(count):
+            try:
+                values = self._one({name: codes[index] for name, codes in outcomes.items()}, rows)
+            except ModelError:
+                continue  # The observed data passed, so this is one failed simulation and not a mistake.
+            results[index] = [values.get(name, np.nan) for name in self.names]
+        return results
+
+    @cached_property
+    def _compiled(self) -> Callable[..., Any] | None:
+        """The function batched by JAX, if it can be traced. One written with NumPy is run in a loop."""
+        if not isinstance(self.model, Model):
+            return None
+
+        def vector(outcomes: Columns) -> jax.Array:
+            values = self.function(
+                outcomes, {n: jnp.asarray(c[self.rows]) for n, c in self.dataset.schedule.designs.items()}
+            )
+            return jnp.stack([jnp.asarray(values[name], float).reshape(()) for name in self.names])
+
+        try:
+            with jax.enable_x64(True):
+                jax.eval_shape(
+                    vector, {name: codes[self.rows] for name, codes in self.dataset.outcomes.items()}
+                )
+        except Exception:
+            return None
+        return jax.jit(jax.vmap(vector))
+
+    def _one(self, outcomes: Columns, rows: np.ndarray) -> dict[str, float]:
+        model = self.model
+        view = (
+            (lambda space, codes: jnp.asarray(typed(space, codes))) if isinstance(model, Model) else decoded
+        )
+        try:
+            with jax.enable_x64(True), np.errstate(all="ignore"):
+                designs = {
+                    name: view(model.designs[name], c[rows])
+                    for name, c in self.dataset.schedule.designs.items()
+                }
+                if not isinstance(model, Model):
+                    designs.setdefault("trial", rows)
+                values = self.function(
+                    {name: view(model.outcomes[name], c[rows]) for name, c in outcomes.items()}, designs
+                )
+        except Exception as error:
+            absent = [name for name in model.outcomes if name not in outcomes]
+            hint = f" The data have no {listed(absent)}." if absent else ""
+            raise ModelError(f"Your summaries(outcomes, designs) failed: {cause(error)}.{hint}") from error
+        if not isinstance(values, Mapping) or not 0 < len(values) <= MOST_SUMMARIES:
+            raise ModelError(
+                f"summaries must return a dict of 1 to {MOST_SUMMARIES:,} numbers, not {type(values).__name__}."
+            )
+        for name, value in values.items():
+            if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+                raise ModelError(
+                    f"The summary {name!r} must be one number, but it is {np.asarray(value).dtype} with shape {np.shape(value)}."
+                )
+        return {name: float(np.asarray(value).item()) for name, value in values.items()}

@@ -1,0 +1,92 @@
+"""Trial tables: one row a trial, in the order run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cogfit.data.cells import Cells
+from cogfit.data.dataset import Dataset
+from cogfit.errors import counted
+from cogfit.model.base import BaseModel
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.spaces import typed, without_range
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Coded trials of any number of people. A lost trial's outcomes are NaN."""
+
+    designs: Columns
+    outcomes: Columns
+    people: np.ndarray
+    blocks: np.ndarray
+    wanted: np.ndarray
+    places: np.ndarray
+
+    @property
+    def lost(self) -> np.ndarray:
+        """The trials that lack an outcome."""
+        return np.isnan(list(self.outcomes.values())).any(axis=0)
+
+    @classmethod
+    def read(cls, cells: Cells, model: BaseModel, people: np.ndarray, wanted: np.ndarray) -> "Trials":
+        """Code a table. A row that is not `wanted` stays if it is a valid trial, for a learner to see."""
+        designs = {
+            name: cells.codes(name, without_range(space), wanted) for name, space in model.designs.items()
+        }
+        outcomes = {
+            name: cells.codes(name, space, wanted, may_be_lost=cells.options.allow_lost)
+            for name, space in model.outcomes.items()
+            if name in cells.positions
+        }
+        blocks = cells.labels(model.reset_on, wanted) if model.reset_on else np.zeros(len(people), object)
+        # NaN is the one value that differs from itself.
+        shown = np.all([column == column for column in [people, blocks, *designs.values()]], axis=0)
+        return cls(
+            {name: codes[shown] for name, codes in designs.items()},
+            {name: codes[shown] for name, codes in outcomes.items()},
+            *(column[shown] for column in (people, blocks, wanted, cells.table.numbers)),
+        )
+
+    @classmethod
+    def join(cls, parts: list["Trials"]) -> "Trials":
+        """One table after another."""
+        return cls(
+            {name: np.concatenate([part.designs[name] for part in parts]) for name in parts[0].designs},
+            {name: np.concatenate([part.outcomes[name] for part in parts]) for name in parts[0].outcomes},
+            *(
+                np.concatenate([getattr(part, name) for part in parts])
+                for name in ("people", "blocks", "wanted", "places")
+            ),
+        )
+
+    def datasets(self, model: BaseModel, groups: dict[str | int | None, np.ndarray]) -> list[Dataset]:
+        """A data set for each group of rows."""
+        all_lost, found = self.lost, []
+        for participant, rows in groups.items():
+            rows = rows[~all_lost[rows]] if model.independent_trials else rows
+            lost = all_lost[rows]
+            scored = self.wanted[rows] & ~lost
+            # Compiled code sees a lost trial too, so it holds a valid outcome, which nothing counts.
+            filled = np.where(lost, rows[scored][0], rows)
+            designs = {name: typed(model.designs[name], codes[rows]) for name, codes in self.designs.items()}
+            outcomes = {
+                name: typed(model.outcomes[name], codes[filled]) for name, codes in self.outcomes.items()
+            }
+            schedule = Schedule.of(
+                designs, len(rows), blocks=self.blocks[rows], people=self.people[rows], lost=lost
+            )
+            found.append(Dataset(participant, schedule, outcomes, scored, self.places[rows]))
+        return found
+
+    @property
+    def usable(self) -> np.ndarray:
+        """The rows that will be fitted."""
+        return self.wanted & ~self.lost
+
+    def account(self) -> str:
+        """What was read."""
+        lost = int((self.wanted & self.lost).sum())
+        return counted(int(self.usable.sum()), "trial") + (
+            f" (and {counted(lost, 'lost trial')}, not scored)" if lost else ""
+        )

@@ -1,0 +1,1 @@
+"""The result of a fit, and the fitting methods."""

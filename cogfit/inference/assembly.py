@@ -1,0 +1,241 @@
+"""Gathering each data set's results into one ArviZ `DataTree`."""
+
+import json
+import re
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from cogfit import __version__
+from cogfit.data.dataset import Data, Dataset
+from cogfit.data.statistics import compute
+from cogfit.errors import listed
+from cogfit.inference.predictive import Prediction
+from cogfit.inference.protocol import Posterior
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Params, describe_prior, scalars
+from cogfit.model.spaces import Choice, Real, decoded, typed
+from cogfit.simulation.failures import Failure
+
+LIBRARIES = ("jax", "numpyro", "numpy", "scipy", "arviz-base")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that came of fitting one data set. `scores` holds a stride through the draws, and log likelihoods."""
+
+    dataset: Dataset
+    posterior: Posterior
+    prediction: Prediction
+    scores: tuple[int, np.ndarray] | None
+    failures: list[Failure]
+    calls: int
+    warnings: list[str]
+
+
+def assemble(
+    model: BaseModel, data: Data, prior: Params, outcomes: list[Outcome], about: dict[str, Any]
+) -> xr.DataTree:
+    """The groups are described in the docs' page on results."""
+    people = [outcome.dataset.participant for outcome in outcomes]
+    posteriors = [outcome.posterior for outcome in outcomes]
+    # Draws stay in chains only if everyone's are chains.
+    chains = min(posterior.chains for posterior in posteriors)
+    estimates = [
+        p.estimate or {name: draws.mean(axis=0) for name, draws in p.draws.items()} for p in posteriors
+    ]
+    groups = {
+        "posterior": _by_person([p.draws for p in posteriors], people, chains),
+        "prior": _by_person([prior], [None], 1),
+        "point_estimate": _by_person(
+            [{n: np.asarray(e[n])[None] for n in model.priors} for e in estimates], people, 1
+        ).isel(chain=0, draw=0, drop=True),
+        "predictive_check": _stacked([outcome.prediction.table for outcome in outcomes], people, "check"),
+        **(_aggregate_groups(outcomes) if data.aggregate else _trial_groups(model, outcomes, chains)),
+    }
+    for name in ("posterior", "prior", "point_estimate"):
+        for parameter, unit in model.units.items():
+            if parameter in model.priors:
+                groups[name][parameter].attrs["units"] = unit
+    if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
+        groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
+    if any(outcome.failures for outcome in outcomes):
+        groups["failures"] = _stacked(
+            [_failure_table(outcome.failures) for outcome in outcomes], people, "failure"
+        )
+    about = about | {
+        "model": model.name,
+        "priors": {name: describe_prior(distribution) for name, distribution in model.priors.items()},
+        "fixed": {name: value.tolist() for name, value in model.fixed.items()},
+        "units": model.units,
+        "notes": list(data.notes),
+        "warnings": [*data.warnings, *_merged_warnings(outcomes)],
+        "simulations": sum(outcome.calls for outcome in outcomes) + about["probe_calls"],
+        "diagnostics": [
+            o.posterior.diagnostics | {"Simulations": o.calls, "Failed": len(o.failures)} for o in outcomes
+        ],
+        "history": [posterior.history for posterior in posteriors],
+        "versions": {"cogfit": __version__} | {name: version(name) for name in LIBRARIES},
+    }
+    attrs = {
+        name: value if isinstance(value, str | int | float) else json.dumps(value, default=float)
+        for name, value in about.items()
+    }
+    attrs |= {"inference_library": "cogfit", "inference_library_version": __version__}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
+
+
+def _by_person(draws: list[Params], people: list[Any], chains: int) -> xr.Dataset:
+    """Variables with the dimensions chain, draw, any participant, and the parameter's own."""
+    variables, several = {}, people != [None]
+    for name in draws[0]:
+        values = np.stack([person[name] for person in draws], axis=1) if several else draws[0][name]
+        own = [f"{name}_dim_{axis}" for axis in range(draws[0][name].ndim - 1)]
+        variables[name] = (
+            ["chain", "draw", *(["participant"] if several else []), *own],
+            values.reshape(chains, -1, *values.shape[1:]),
+        )
+    dataset = xr.Dataset(variables)
+    return dataset.assign_coords(
+        {
+            dim: np.array(people) if dim == "participant" else np.arange(size)
+            for dim, size in dataset.sizes.items()
+        }
+    )
+
+
+def _stacked(tables: list[pd.DataFrame], people: list[Any], dimension: str) -> xr.Dataset:
+    """Everyone's rows along one dimension."""
+    parts = [
+        table if person is None else table.assign(participant=person)
+        for table, person in zip(tables, people, strict=True)
+        if len(table)
+    ]
+    frame = pd.concat(parts, ignore_index=True)
+    columns = {
+        name: frame[name].to_numpy(None if pd.api.types.is_numeric_dtype(frame[name]) else str)
+        for name in frame
+    }
+    return xr.Dataset(
+        {name: (dimension, values) for name, values in columns.items()}, {dimension: np.arange(len(frame))}
+    )
+
+
+def _failure_table(failures: list[Failure]) -> pd.DataFrame:
+    params = scalars(
+        {
+            name: np.array([f.params[name] for f in failures])
+            for name in (failures[0].params if failures else {})
+        }
+    )
+    return pd.DataFrame(
+        params
+        | {
+            "simulation_seed": [f.seed for f in failures],
+            "simulation_index": [f.index for f in failures],
+            "failure_cause": [f.cause for f in failures],
+        }
+    )
+
+
+def _predictive(parts: list[dict[str, np.ndarray]], dimension: str) -> xr.Dataset:
+    """Everyone's simulated values side by side, with as many draws as the one with most failures has."""
+    count = min(len(next(iter(part.values()))) for part in parts)
+    values = {name: np.hstack([part[name][:count] for part in parts])[None] for name in parts[0]}
+    dataset = xr.Dataset({name: (["chain", "draw", dimension], array) for name, array in values.items()})
+    return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+
+
+def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dict[str, xr.Dataset]:
+    datasets = [outcome.dataset for outcome in outcomes]
+    people, axis = [d.participant for d in datasets], _free_name("trial", model)
+    designs = [
+        pd.DataFrame(
+            {_free_name("source_row", model): d.places[d.scored]}
+            | {n: decoded(s, d.schedule.designs[n][d.scored]) for n, s in model.designs.items()}
+        )
+        for d in datasets
+    ]
+    observed = [pd.DataFrame({name: codes[d.scored] for name, codes in d.outcomes.items()}) for d in datasets]
+    simulated = [
+        {
+            n: typed(s, o.prediction.outcomes[n][:, o.dataset.scored]).astype(
+                np.float32
+                if isinstance(s, Real)
+                else float
+                if isinstance(s, Choice) and not s.labelled
+                else np.int64
+            )
+            for n, s in model.outcomes.items()
+        }
+        for o in outcomes
+    ]
+    groups = {
+        "constant_data": _stacked(designs, people, axis),
+        "observed_data": _stacked(observed, [None] * len(people), axis),
+        "posterior_predictive": _predictive(simulated, axis),
+    }
+    for name, space in model.outcomes.items():
+        for group in ("observed_data", "posterior_predictive"):
+            if name in groups[group]:
+                labels = (
+                    {"labels": json.dumps(space.options)}
+                    if isinstance(space, Choice) and space.labelled
+                    else {}
+                )
+                groups[group][name].attrs |= labels | ({"units": space.unit} if space.unit else {})
+    if scored := [outcome.scores for outcome in outcomes if outcome.scores]:
+        values, whole = np.hstack([scores for _, scores in scored]), scored[0][0] == 1
+        values = values.reshape(chains if whole else 1, -1, values.shape[1])
+        name = next(iter(model.outcomes)) if len(model.outcomes) == 1 else "outcomes"
+        coords = {
+            "chain": np.arange(len(values)),
+            "draw": np.arange(values.shape[1]) * scored[0][0],
+            axis: np.arange(values.shape[2]),
+        }
+        groups["log_likelihood"] = xr.Dataset({name: (["chain", "draw", axis], values)}, coords)
+    return groups
+
+
+def _aggregate_groups(outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
+    people, observed, described, simulated = [], [], [], []
+    for outcome in outcomes:
+        entries = outcome.dataset.entries
+        people.append(outcome.dataset.participant)
+        observed.append(pd.DataFrame({"statistic": [entry.value for entry in entries]}))
+        described.append(
+            pd.DataFrame(
+                [(e.statistic.name, e.se, len(e.statistic.condition.rows)) for e in entries],
+                columns=["name", "se", "simulated_trials"],
+            )
+        )
+        simulated.append(
+            {"statistic": compute([entry.statistic for entry in entries], outcome.prediction.outcomes)}
+        )
+    return {
+        "constant_data": _stacked(described, people, "entry"),
+        "observed_data": _stacked(observed, [None] * len(people), "entry"),
+        "posterior_predictive": _predictive(simulated, "entry"),
+    }
+
+
+def _free_name(name: str, model: BaseModel) -> str:
+    return _free_name(f"{name}_", model) if name in model.designs or name in model.outcomes else name
+
+
+def _merged_warnings(outcomes: list[Outcome]) -> list[str]:
+    """Each sentence once, with everyone whom it concerns."""
+    concerned: dict[str, list[Any]] = {}
+    for outcome in outcomes:
+        for sentence in outcome.warnings:
+            concerned.setdefault(sentence, []).append(outcome.dataset.participant)
+    return [
+        sentence
+        if people == [None]
+        else f"Participant{'s' * (len(people) > 1)} {listed(people, len(people))}: {re.sub('^(The|No|Too|A) ', lambda it: it[0].lower(), sentence)}"
+        for sentence, people in concerned.items()
+    ]

@@ -1,0 +1,137 @@
+"""`Bolfi`: fit a surrogate to a few simulations, and spend the next ones where it puts the posterior."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, Protocol
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from cogfit.data.dataset import Data
+from cogfit.errors import CogfitError, listed, whole_number
+from cogfit.inference import particles
+from cogfit.inference.bolfi.geometry import spread_over
+from cogfit.inference.bolfi.scalar import DiscrepancySurrogate, LikelihoodSurrogate
+from cogfit.inference.bolfi.summaries import SummariesSurrogate
+from cogfit.inference.each import fit_each
+from cogfit.inference.likelihood import terms_of
+from cogfit.inference.pooling import across_people
+from cogfit.inference.problem import Problem
+from cogfit.inference.protocol import Posterior, Run
+from cogfit.inference.result import Fit
+from cogfit.model.base import BaseModel
+
+MOST_BUDGET = 2000
+MOST_PARAMETERS = 20
+CALLS_A_PARAMETER = 25
+DRAWS = 4000
+TEMPERATURES = (4.0, 4.0, 4.0, 3.0, 3.0, 3.0)
+"""One for each batch after the first. A posterior tempered by 4 is twice as wide, which fixes slopes better."""
+
+
+class Surrogate(Protocol):
+    """A cheap stand-in for the likelihood. Points are `Priors`' flat vectors."""
+
+    def evaluate(self, points: np.ndarray) -> np.ndarray:
+        """The costly step: a row of values for each point, NaN where it failed."""
+
+    def update(self, points: np.ndarray, values: np.ndarray, candidates: np.ndarray) -> None:
+        """Learn from every evaluation so far. `candidates` are points at which to look for the best fit."""
+
+    def log_likelihood(self, points: np.ndarray) -> np.ndarray:
+        """The stand-in."""
+
+    def promise(self, points: np.ndarray, temperature: float) -> np.ndarray:
+        """A wider stand-in, from whose posterior the next batch is drawn."""
+
+    def estimate(self, candidates: np.ndarray) -> np.ndarray | None:
+        """The point estimate, if it is not the posterior mean."""
+
+    def warnings(self, draws: np.ndarray) -> list[str]:
+        """Reasons to distrust these posterior draws."""
+
+
+SURROGATES = {
+    "summaries": SummariesSurrogate,
+    "discrepancy": DiscrepancySurrogate,
+    "likelihood": LikelihoodSurrogate,
+}
+
+
+@dataclass(frozen=True)
+class Bolfi:
+    """ABC with Bayesian optimisation, for a simulator that can be run only a few hundred times.
+
+    Attributes:
+        budget: simulated data sets for each participant; for the likelihood surrogate, evaluations.
+        surrogate: `"summaries"`, a Gaussian process for each summary, which gives calibrated intervals;
+            `"discrepancy"`, Algorithm 2 of Kangasrääsiö and Kaski (2017); or `"likelihood"`, their Algorithm 1.
+    """
+
+    budget: int = 200
+    surrogate: Literal["summaries", "discrepancy", "likelihood"] = "summaries"
+
+    def __post_init__(self) -> None:
+        whole_number("Bolfi's budget (use SmcAbc for a larger one)", self.budget, 20, MOST_BUDGET)
+        if self.surrogate not in SURROGATES:
+            raise CogfitError(f"surrogate must be one of {listed(SURROGATES)}, not {self.surrogate!r}.")
+
+    def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
+        """See `FittingMethod`."""
+        if model.priors.size > MOST_PARAMETERS:
+            raise CogfitError(
+                f"Bolfi fits at most {MOST_PARAMETERS} parameters, not {model.priors.size}. Fix some, or use Exact or SmcAbc."
+            )
+        if self.surrogate != "likelihood":
+            return fit_each(self, model, data, run, self._infer, budget=self.budget)
+        for dataset in data.datasets:
+            terms_of(model, dataset)
+        return fit_each(self, model, data, run, self._infer, likelihood=True)
+
+    def _infer(self, problem: Problem) -> Posterior:
+        priors, rng, budget = problem.model.priors, problem.rng, problem.budget or self.budget
+        surrogate: Surrogate = SURROGATES[self.surrogate](problem)
+        first = min(budget, max(budget // 5, 2 * priors.size + 6))
+        batches = [len(part) for part in np.array_split(range(budget - first), len(TEMPERATURES))]
+        points = spread_over(priors, first, rng)
+        values = surrogate.evaluate(points)
+        from_prior = cloud = priors.sample_points(rng, 500)
+        spent, widths = [], []
+        for size, temperature in [*zip(batches, TEMPERATURES, strict=True), (None, 1.0)]:
+            if size == 0:
+                continue
+            usable = ~np.isnan(values[:, 0])
+            # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
+            with threadpool_limits(1):
+                surrogate.update(points[usable], values[usable], np.vstack([from_prior, cloud[:500]]))
+                if size is None:
+                    cloud = particles.sample(priors, surrogate.log_likelihood, rng, 1000, DRAWS).points
+                else:
+                    cloud = particles.sample(
+                        priors, partial(surrogate.promise, temperature=temperature), rng, 400, 400
+                    ).points
+            spent.append(len(points))
+            widths.append(float(np.exp(np.log(cloud.std(axis=0) / from_prior.std(axis=0)).mean())))
+            if size is not None:
+                batch = rng.permutation(np.unique(cloud, axis=0))[
+                    np.arange(size) % len(np.unique(cloud, axis=0))
+                ]
+                points, values = np.vstack([points, batch]), np.vstack([values, surrogate.evaluate(batch)])
+                problem.report(len(points) / budget)
+        warnings, best = surrogate.warnings(cloud), surrogate.estimate(np.vstack([points, cloud]))
+        if self.budget < CALLS_A_PARAMETER * priors.size:
+            warnings.append(
+                f"A budget of {self.budget} is small for this model, so the posterior is rough. Allow at least {CALLS_A_PARAMETER * priors.size}."
+            )
+        return Posterior(
+            priors.from_points(across_people(problem, cloud) if self.surrogate == "likelihood" else cloud),
+            estimate=None
+            if best is None
+            else {name: value[0] for name, value in priors.from_points(best[None]).items()},
+            warnings=warnings,
+            diagnostics={"Surrogate": self.surrogate, "Points in the surrogate": int(usable.sum())},
+            history={
+                "Points evaluated": spent,
+                "Width of the region searched, as a share of the prior's": widths,
+            },
+        )

@@ -1,0 +1,106 @@
+"""Making summaries nearly Gaussian, and estimating their noise from few residuals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, stats
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A rising transform of each summary that steadies its noise across the prior.
+
+    A proportion takes the arcsine of its root. Anything else takes arcsinh((value - centre) / scale): a
+    logarithm for a skewed positive summary, and otherwise a line near the observed value with tamed tails.
+    """
+
+    proportion: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def choose(
+        cls, simulated: np.ndarray, observed: np.ndarray, stated_sd: np.ndarray, discrete: np.ndarray
+    ) -> "Warp":
+        """Choose from simulations across the prior. A summary with a stated error keeps the scale that it is stated on."""
+        both = np.vstack([simulated, observed])
+        free = stated_sd == 0
+        proportion = free & discrete & (both.min(axis=0) >= 0) & (both.max(axis=0) <= 1)
+        low, high = np.quantile(simulated, [0.25, 0.75], axis=0)
+        scale = np.maximum(3 * np.where(high > low, high - low, np.ptp(both, axis=0)), 10 * stated_sd)
+        logged = np.zeros(len(observed), bool)
+        for index in np.flatnonzero(free & (both.min(axis=0) > 0) & (high - low > 1e-6 * high)):
+            logged[index] = abs(stats.skew(np.log(simulated[:, index]))) < abs(
+                stats.skew(simulated[:, index])
+            )
+        return cls(
+            proportion,
+            np.where(logged, 0.0, observed),
+            np.where(logged, both.min(axis=0) / 4, np.where(scale > 0, scale, 1.0)),
+        )
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """The transformed summaries."""
+        inside = np.clip(values, 0, 1)
+        return np.where(
+            self.proportion,
+            np.arcsin(np.sqrt(inside)) + values - inside,
+            np.arcsinh((values - self.centre) / self.scale),
+        )
+
+    def slope(self, observed: np.ndarray) -> np.ndarray:
+        """The derivative at the observed values, for the summaries that have a stated error."""
+        return 1 / np.hypot(self.scale, observed - self.centre)
+
+
+def steps_of(simulated: np.ndarray) -> np.ndarray:
+    """The least by which each summary changes, if it takes the same values again and again; otherwise 0."""
+    steps = np.zeros(simulated.shape[1])
+    for index, column in enumerate(simulated.T):
+        gaps = np.diff(np.sort(column))
+        tied = gaps <= 1e-9 * abs(column).max()
+        if 0.1 < tied.mean() < 1:
+            steps[index] = gaps[~tied].min()
+    return steps
+
+
+def covariance_of(residuals: np.ndarray, weights: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """A weighted covariance with SDs of at least `floor`, and correlations shrunk as cross-validation prefers.
+
+    Most of the correlations among many summaries are really zero, and chance ones would pass for information.
+    """
+    weights = weights / weights.sum()
+    variance = np.maximum(weights @ residuals**2, floor**2)
+    standard = residuals / np.sqrt(variance)
+    error = np.sqrt(weights @ weights)
+
+    def correlation(rows: np.ndarray, threshold: float, shrinkage: float) -> np.ndarray:
+        part = standard[rows] * np.sqrt(weights[rows] / weights[rows].sum())[:, None]
+        part /= np.sqrt(np.maximum((part**2).sum(axis=0), np.maximum(floor**2 / variance, 1e-12)))
+        matrix = part.T @ part
+        matrix *= (1 - shrinkage) * (abs(matrix) > threshold * error)
+        np.fill_diagonal(matrix, 1.0)
+        return matrix
+
+    def loss(choice: tuple[float, float]) -> float:
+        total, fold = 0.0, np.arange(len(weights)) % FOLDS
+        try:
+            np.linalg.cholesky(correlation(fold >= 0, *choice) - choice[1] / 2 * np.eye(len(floor)))
+            for held in range(FOLDS):
+                root = np.linalg.cholesky(correlation(fold != held, *choice))
+                white = linalg.solve_triangular(root, standard[fold == held].T, lower=True)
+                total += weights[fold == held] @ ((white**2).sum(axis=0) + 2 * np.log(np.diag(root)).sum())
+        except np.linalg.LinAlgError:
+            return np.inf
+        return total
+
+    choices = [
+        (threshold, shrinkage)
+        for threshold in (3.5, 2.0, 0.0)
+        for shrinkage in (0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 1.0)
+    ]
+    return correlation(np.ones(len(weights), bool), *min(choices, key=loss)) * np.sqrt(
+        np.outer(variance, variance)
+    )

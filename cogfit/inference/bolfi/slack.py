@@ -1,0 +1,67 @@
+"""Finding the summaries that no parameter set can match, so that they do not drag the others."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg, optimize, stats
+
+FALSE_ALARMS = 0.001
+SUSPECTS = 6
+MOST_ROUNDS = 12
+EQUALLY_GOOD = 4.0
+REACH = 6.0
+
+
+def slack_for(
+    gaps: Callable[[np.ndarray], np.ndarray], covariance: np.ndarray, candidates: np.ndarray
+) -> np.ndarray:
+    """Extra variance for each summary: none if the model can match them all, to within their noise.
+
+    `gaps` gives predicted less observed summaries at points. While the best match is too poor, the summary
+    whose removal helps most gets as much variance as it takes to reconcile it with the rest. Where blaming
+    another would do as well, both do, so the posterior spans the two explanations and does not pick one.
+    """
+    count = len(covariance)
+    slack, at_candidates = np.zeros(count), gaps(candidates)
+
+    def best_match(variance: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
+        if not used.any():
+            return 0.0, at_candidates[np.argmin(abs(at_candidates[:, 0]))]
+        root = np.linalg.cholesky(variance[np.ix_(used, used)])
+
+        def whitened(rows: np.ndarray) -> np.ndarray:
+            return linalg.solve_triangular(root, rows[:, used].T, lower=True)
+
+        def jacobian(point: np.ndarray) -> np.ndarray:
+            steps = 1e-4 * np.eye(len(point))
+            return whitened(gaps(point + steps) - gaps(point - steps)) / 2e-4
+
+        start = np.clip(candidates[np.argmin((whitened(at_candidates) ** 2).sum(axis=0))], -REACH, REACH)
+        found = optimize.least_squares(
+            lambda point: whitened(gaps(point[None]))[:, 0],
+            start,
+            jacobian,
+            (-REACH, REACH),
+            max_nfev=15,
+            ftol=1e-3,
+        )
+        return 2 * found.cost, gaps(found.x[None])[0]
+
+    for _ in range(MOST_ROUNDS):
+        variance = covariance + np.diag(slack)
+        misfit, gap = best_match(variance, np.ones(count, bool))
+        if misfit < stats.chi2.isf(FALSE_ALARMS, count):
+            break
+        precision = np.linalg.inv(variance)
+        rows = np.vstack([at_candidates, gap])
+        pulls = rows @ precision
+        without = ((pulls * rows).sum(axis=1, keepdims=True) - pulls**2 / np.diag(precision)).min(axis=0)
+        trials = {
+            int(index): best_match(variance, np.arange(count) != index)
+            for index in np.argsort(without)[:SUSPECTS]
+        }
+        lowest = min(left for left, _ in trials.values())
+        for index, (left, gap_without) in trials.items():
+            if left <= lowest + EQUALLY_GOOD:
+                slack[index] += max(gap_without[index] ** 2, variance[index, index])
+    return slack

@@ -1,0 +1,56 @@
+"""Reasons to distrust a posterior that show in its draws alone."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy import stats
+
+from cogfit.model.priors import Params, Priors, scalars
+
+EDGE = 0.02
+PILED = 0.3
+UNMOVED = 0.05
+ENTANGLED = 0.97
+
+
+def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list[str]:
+    """Compare posterior draws with prior ones, parameter by parameter."""
+    before, after = scalars(prior), scalars(posterior)
+    bounds = scalars({name: np.array(priors.bounds(name)) for name in priors})
+    sentences = []
+    for name, draws in after.items():
+        if np.ptp(before[name]) == 0:
+            continue
+        place = np.searchsorted(np.sort(before[name]), draws) / len(before[name])
+        for end, bound, share in (
+            ("lower", bounds[name][0], place <= EDGE),
+            ("upper", bounds[name][1], place >= 1 - EDGE),
+        ):
+            # A prior may have little mass near a bound, and then a posterior in its tail is not at the bound.
+            if share.mean() > PILED and abs(np.median(draws) - bound) < 4 * draws.std():
+                sentences.append(
+                    f"The posterior of {name} piles up at its prior's {end} bound, {bound:g}. The best value may lie beyond it."
+                )
+            elif share.mean() > 0.9:
+                sentences.append(
+                    f"The posterior of {name} lies in the far {end} tail of its prior. Check the prior and the units."
+                )
+        if stats.kstest(place, "uniform").statistic < 2 * UNMOVED and place.std() > (
+            1 - 2 * UNMOVED
+        ) / np.sqrt(12):
+            sentences.append(
+                f"The posterior of {name} has hardly moved from its prior, so the data say little about it."
+            )
+    ranks = {name: stats.rankdata(draws) for name, draws in after.items() if np.ptp(draws) > 0}
+    for first, second in combinations(ranks, 2):
+        correlation = np.corrcoef(ranks[first], ranks[second])[0, 1]
+        tied_by_prior = (
+            abs(stats.spearmanr(before[first], before[second]).statistic) > 0.9
+            if abs(correlation) > ENTANGLED
+            else True
+        )
+        if not tied_by_prior:
+            sentences.append(
+                f"The data can hardly tell {first} from {second} (posterior correlation {correlation:.2f}), so interpret them together."
+            )
+    return sentences

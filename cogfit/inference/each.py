@@ -1,0 +1,174 @@
+"""`fit_each`: everything that surrounds a method's own work, the same for every method."""
+
+import dataclasses
+import time
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cogfit.data.dataset import Data
+from cogfit.errors import CogfitError
+from cogfit.inference.assembly import Outcome, assemble
+from cogfit.inference.checks import posterior_warnings
+from cogfit.inference.likelihood import evaluate
+from cogfit.inference.predictive import predict
+from cogfit.inference.problem import Problem
+from cogfit.inference.protocol import Posterior, Run
+from cogfit.inference.result import Fit
+from cogfit.model.base import BaseModel
+from cogfit.model.blackbox import BlackBox
+from cogfit.model.priors import Params
+from cogfit.progress import progress, say
+from cogfit.simulation.probe import Probe
+from cogfit.simulation.simulator import Simulator
+from cogfit.simulation.workers import worker_count
+from cogfit.storage.checkpoint import fingerprint, journal
+
+PRIOR_DRAWS = 4000
+PREDICTIONS, FEWEST_PREDICTIONS, BLACK_BOX_PREDICTIONS = 200, 4, 100
+MOST_VALUES = 20_000_000
+"""The most that a group with a value for each draw and trial may hold. Past it, fewer draws are used."""
+
+
+def fit_each(
+    method: object,
+    model: BaseModel,
+    data: Data,
+    run: Run,
+    infer: Callable[[Problem], Posterior],
+    *,
+    budget: int | None = None,
+    likelihood: bool = False,
+) -> Fit:
+    """Probe the model, call `infer` on each data set, check each result, and gather them into a `Fit`.
+
+    `budget` is the method's, in simulations for each data set. With `likelihood=True` the fit also holds
+    each trial's log likelihood.
+    """
+    if not model.priors:
+        raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
+    started = time.monotonic()
+    probe = Probe.of(model, data)
+    trials = sum(dataset.schedule.trials for dataset in data.datasets)
+    predictions, workers = PREDICTIONS, 1
+    if isinstance(model, BlackBox):
+        # Its calls are costly, so its budget also pays for the probe and the check against predictions.
+        predictions = (
+            min(PREDICTIONS, max(FEWEST_PREDICTIONS, budget // 10)) if budget else BLACK_BOX_PREDICTIONS
+        )
+        calls = (budget or predictions) * len(data.datasets)
+        workers = worker_count(run.workers, probe.seconds_a_call, calls, model.call(probe.schedule, 0))
+        if budget and (budget := budget - probe.calls - predictions) < 10:
+            raise CogfitError(
+                f"The budget is too small: checking the simulator took {probe.calls} calls of it."
+            )
+    predictions = min(predictions, max(20, MOST_VALUES // trials))
+    prior = model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS)
+    name, settings = type(method).__name__, settings_of(method)
+    observed = [
+        (
+            d.participant,
+            d.schedule,
+            d.outcomes,
+            d.scored,
+            [(e.statistic.name, e.value, e.se) for e in d.entries],
+        )
+        for d in data.datasets
+    ]
+
+    outcomes, shared = [], {}  # type: list[Outcome], dict[Any, Any]
+    with (
+        journal(
+            run.checkpoint, fingerprint(probe.identity, observed, name, settings, run.seed, _code_version())
+        ) as kept,
+        progress(f"Fitting with {name}", run.verbose) as report,
+    ):
+        if kept.resumed and run.verbose:
+            say("Resuming an interrupted fit.")
+        problems = []
+        for index, dataset in enumerate(data.datasets):
+            # A person's seed comes from their label, so their result does not depend on who else is there.
+            rng = np.random.default_rng([run.seed, 1, zlib.crc32(str(dataset.participant).encode())])
+            simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers, kept)
+            share = lambda part, index=index: report((index + part) / len(data.datasets))  # noqa: E731
+            problems.append(Problem(model, dataset, rng, simulator, budget, share, shared))
+            problems[-1].summaries  # noqa: B018 - a mistake in anyone's summaries shows before any long work.
+        while problems:
+            problem = problems.pop(0)
+            posterior = _checked(infer(problem), model, name)
+            prediction = predict(problem, posterior.draws, predictions)
+            scores = _scores(problem, posterior.draws, MOST_VALUES // trials) if likelihood else None
+            failures = problem.simulator.failures
+            warnings = [
+                *prediction.warnings(),
+                *posterior.warnings,
+                *posterior_warnings(model.priors, prior, posterior.draws),
+                *failures.warnings(),
+            ]
+            outcomes.append(
+                Outcome(
+                    problem.dataset,
+                    posterior,
+                    prediction,
+                    scores,
+                    failures.found,
+                    problem.simulator.calls,
+                    warnings,
+                )
+            )
+            problem.report(1.0)
+    about = {
+        "method": name,
+        "settings": settings,
+        "seed": run.seed,
+        "seconds": round(time.monotonic() - started, 2),
+        "probe_calls": probe.calls,
+    }
+    return Fit(assemble(model, data, prior, outcomes, about))
+
+
+def settings_of(method: object) -> dict[str, Any]:
+    """A method's public attributes that are plain values."""
+    values = (
+        {f.name: getattr(method, f.name) for f in dataclasses.fields(method)}
+        if dataclasses.is_dataclass(method)
+        else getattr(method, "__dict__", {})
+    )
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
+    return {
+        name: value
+        for name, value in plain.items()
+        if not name.startswith("_") and isinstance(value, str | int | float | None)
+    }
+
+
+def _code_version() -> str:
+    from cogfit import __version__
+
+    return __version__
+
+
+def _checked(posterior: Posterior, model: BaseModel, method: str) -> Posterior:
+    """Refuse draws that do not match the model, and put them in the order declared."""
+    count = len(np.atleast_1d(next(iter(posterior.draws.values()), [])))
+    draws = {name: np.asarray(posterior.draws.get(name, []), float) for name in model.priors}
+    for name, shape in model.priors.shapes.items():
+        if draws[name].shape != (count, *shape) or count < 2 or not np.isfinite(draws[name]).all():
+            raise CogfitError(
+                f"{method} must give finite draws of {name} shaped {('draws', *shape)}, not {draws[name].shape}."
+            )
+    return dataclasses.replace(posterior, draws=draws)
+
+
+def _scores(problem: Problem, draws: Params, most: int) -> tuple[int, np.ndarray] | None:
+    """The log likelihood of each scored trial at every so-many draws, with that stride."""
+    if problem.dataset.entries:
+        return None
+    total = len(next(iter(draws.values())))
+    stride = -(-total // max(most, 20))
+    scores = evaluate(
+        problem.model, problem.terms, {name: values[::stride] for name, values in draws.items()}
+    )
+    return stride, scores[:, problem.dataset.scored].astype(np.float32)

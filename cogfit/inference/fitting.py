@@ -1,0 +1,84 @@
+"""`fit`: read the data, choose a method if none is named, and run it."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from cogfit.data.dataset import Data
+from cogfit.data.reading import read
+from cogfit.data.tables import Source
+from cogfit.errors import CogfitError, CogfitWarning
+from cogfit.inference.bolfi.method import MOST_BUDGET, MOST_PARAMETERS, Bolfi
+from cogfit.inference.exact import Exact
+from cogfit.inference.likelihood import obstacle
+from cogfit.inference.protocol import FittingMethod, Run
+from cogfit.inference.result import Fit
+from cogfit.inference.smc_abc import SmcAbc
+from cogfit.model.base import BaseModel
+from cogfit.progress import say
+from cogfit.storage.checkpoint import Checkpoint
+
+
+def fit(
+    model: BaseModel,
+    data: Source | Sequence[Source] | Data,
+    method: FittingMethod | None = None,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    checkpoint: Checkpoint = True,
+    verbose: bool = True,
+    **options: Any,
+) -> Fit:
+    """Fit a model to each participant of a table, or to all of them pooled.
+
+    Args:
+        data: a DataFrame, the path of a CSV, TSV or xlsx file, a list of those, or what `read` returned.
+        method: `Exact()`, `Bolfi()`, `SmcAbc()` or your own. With none, a sound one is chosen.
+        workers: processes for a `BlackBox`. By default, every core if the simulator is slow.
+        checkpoint: a folder for unfinished work, so that the same call resumes after an interruption.
+            True means the user's cache folder, and False keeps nothing.
+        verbose: say what was read, and show progress, on standard error.
+        options: how to read the table; see `ReadOptions`.
+    """
+    if not isinstance(model, BaseModel):
+        hint = (
+            " A built-in model is a function: call it, as in cogfit.catalog.retention()."
+            if callable(model)
+            else ""
+        )
+        raise CogfitError(f"model must be a cogfit.Model or cogfit.BlackBox, not {model!r}.{hint}")
+    if method is not None and (isinstance(method, type) or not isinstance(method, FittingMethod)):
+        raise CogfitError(
+            f"method must be a fitting method such as cogfit.Bolfi(), with the brackets, not {method!r}."
+        )
+    run = Run(seed, workers, checkpoint, verbose)
+    if not isinstance(data, Data):
+        data = read(model, data, **options)
+    elif options:
+        raise CogfitError(f"These data have been read already, so give {', '.join(options)} to cogfit.read.")
+    if method is None:
+        method, reason = choose_method(model, data)
+        data = replace(data, notes=(*data.notes, reason))
+    if verbose:
+        say("\n".join(data.notes))
+    result = method.fit(model, data, run)
+    for sentence in result.warnings:
+        warnings.warn(sentence, CogfitWarning, stacklevel=2)
+    return result
+
+
+def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tuple[FittingMethod, str]:
+    """A method that is sound and quick here, and a sentence that says why."""
+    reason = next(filter(None, (obstacle(model, dataset) for dataset in data.datasets)), None)
+    if reason is None and budget is None:
+        return Exact(), "Method: Exact, since the model has a likelihood for these data."
+    size = model.priors.size
+    reason = "a budget of simulations was given" if budget else reason
+    if size > MOST_PARAMETERS or (budget or 0) > MOST_BUDGET:
+        return SmcAbc(
+            budget or SmcAbc.budget
+        ), f"Method: SmcAbc, since {reason}, and the job is too large for Bolfi."
+    budget = budget or max(Bolfi.budget, 60 * size)
+    return Bolfi(budget), f"Method: Bolfi with a budget of {budget}, since {reason}."

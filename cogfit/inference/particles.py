@@ -1,0 +1,151 @@
+"""Sequential Monte Carlo from the prior to the posterior. It needs no gradient, and keeps separate modes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from cogfit.model.priors import Priors
+from cogfit.progress import Report
+
+LogLikelihood = Callable[[np.ndarray], np.ndarray]
+"""From points shaped (batch, size) to one value each."""
+
+MOST_STAGES = 200
+MOST_SWEEPS = 30
+
+
+class Impossible(Exception):
+    """The likelihood is zero at every draw from the prior."""
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Equally weighted points, with their log prior densities and log likelihoods."""
+
+    points: np.ndarray
+    prior: np.ndarray
+    likelihood: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Cloud":
+        """These particles, repeated where a row is."""
+        return Cloud(self.points[rows], self.prior[rows], self.likelihood[rows])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Draws as points, the powers of the likelihood that led to them, and the share of moves accepted there."""
+
+    points: np.ndarray
+    powers: list[float]
+    acceptance: float
+
+
+def effective_size(log_weights: np.ndarray) -> float:
+    """How many equally weighted draws these weights are worth."""
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def resample(rng: np.random.Generator, log_weights: np.ndarray, count: int) -> np.ndarray:
+    """Systematic resampling: rows in random order, each about as often as its weight asks."""
+    cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))
+    return rng.permutation(
+        np.searchsorted(cumulative, (rng.random() + np.arange(count)) / count * cumulative[-1])
+    )
+
+
+def largest_power(log_weights: np.ndarray, wanted: float, most: float) -> float:
+    """The highest power, up to `most`, at which the weights keep the `wanted` effective size."""
+    if effective_size(most * log_weights) >= wanted:
+        return most
+    low, high = -700.0, 0.0
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (
+            (middle, high) if effective_size(most * np.exp(middle) * log_weights) >= wanted else (low, middle)
+        )
+    return float(most * np.exp(low))
+
+
+def sample(
+    priors: Priors,
+    log_likelihood: LogLikelihood,
+    rng: np.random.Generator,
+    particles: int,
+    draws: int,
+    report: Report = lambda share: None,
+) -> Sample:
+    """Raise the likelihood's power from 0 to 1, resampling and moving the particles at each step."""
+    points = priors.sample_points(rng, 4 * particles)
+    cloud = Cloud(points, priors.log_density(points), log_likelihood(points))
+    cloud = cloud.take(np.flatnonzero(np.isfinite(cloud.likelihood + cloud.prior)))
+    if not len(cloud.points):
+        raise Impossible
+    powers = [0.0]
+    while powers[-1] < 1:
+        remaining = 1 - powers[-1]
+        wanted = min(0.5 * particles, 0.5 * len(cloud.points))
+        step = remaining if len(powers) == MOST_STAGES else largest_power(cloud.likelihood, wanted, remaining)
+        powers.append(1.0 if step == remaining else powers[-1] + step)
+        cloud = cloud.take(resample(rng, step * cloud.likelihood, particles))
+        cloud, acceptance = move(priors, log_likelihood, cloud, powers[-1], rng, 1.5)
+        report(0.7 * (1 - np.log(powers[-1]) / np.log(powers[1])) if powers[1] < 1 else 0.7)
+    kept: list[np.ndarray] = []
+    while len(kept) * particles < draws:
+        cloud, acceptance = move(priors, log_likelihood, cloud, 1.0, rng, 1.5)
+        kept.append(cloud.points)
+        report(0.7 + 0.3 * min(1, len(kept) * particles / draws))
+    return Sample(np.concatenate(kept)[:draws], powers[1:], acceptance)
+
+
+def move(
+    priors: Priors,
+    log_likelihood: LogLikelihood,
+    cloud: Cloud,
+    power: float,
+    rng: np.random.Generator,
+    moves: float,
+) -> tuple[Cloud, float]:
+    """Metropolis sweeps until the average particle has made `moves` moves. Also gives the share accepted.
+
+    Half of the proposals come from a t distribution fitted to the cloud, which is best for one round mode.
+    The others add the difference of two particles, at mixed scales, which follows ridges and jumps between modes.
+    """
+    count, size = cloud.points.shape
+    made, sweeps = 0.0, 0
+    while made < moves * max(1, size / 4) and sweeps < MOST_SWEEPS:
+        points = cloud.points
+        centre, spread = points.mean(axis=0), np.atleast_2d(np.cov(points.T))
+        root = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-18))
+        fresh = (
+            centre + (rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(6, (count, 1)) / 6)) @ root.T
+        )
+        scale = rng.choice([1.0, 1.7 / np.sqrt(size), 0.5 / np.sqrt(size), 0.1 / np.sqrt(size)], (count, 1))
+        difference = points[rng.permutation(count)] - points[rng.permutation(count)]
+        # The jitter lets a cloud that has collapsed onto one point spread out again.
+        jitter = 10.0 ** rng.uniform(-6, -1, (count, 1)) if len(np.unique(points[:, 0])) <= size + 1 else 1e-9
+        independent = rng.random(count) < 0.5
+        proposed = np.where(
+            independent[:, None],
+            fresh,
+            points + scale * difference + jitter * rng.standard_normal((count, size)),
+        )
+        standard = stats.multivariate_t(np.zeros(size), df=6)
+        here, there = (standard.logpdf(np.linalg.solve(root, (it - centre).T).T) for it in (points, proposed))
+        new = Cloud(proposed, priors.log_density(proposed), log_likelihood(proposed))
+        gain = (
+            new.prior
+            - cloud.prior
+            + power * (new.likelihood - cloud.likelihood)
+            + independent * (here - there)
+        )
+        accepted = np.log(rng.random(count)) < gain
+        cloud = Cloud(
+            np.where(accepted[:, None], proposed, points),
+            np.where(accepted, new.prior, cloud.prior),
+            np.where(accepted, new.likelihood, cloud.likelihood),
+        )
+        made, sweeps = made + accepted.mean(), sweeps + 1
+    return cloud, made / sweeps

@@ -1,0 +1,113 @@
+"""`Problem`: all that a method needs to fit one data set."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cogfit.data.dataset import Dataset
+from cogfit.data.summaries import Summaries, summaries_of
+from cogfit.errors import CogfitError, DataError, ModelError, cause
+from cogfit.inference.likelihood import Terms, evaluate, terms_of
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Params, describe_values
+from cogfit.progress import Report
+from cogfit.simulation.simulator import Simulator
+from cogfit.storage.checkpoint import fingerprint
+
+
+@dataclass
+class Problem:
+    """One data set and a model.
+
+    A method that takes all its randomness from `rng`, and does its costly work through `simulate` and
+    `log_likelihood`, is repeatable and resumes after an interruption.
+
+    Attributes:
+        budget: how many data sets the method may simulate, if it has a budget.
+        report: takes the share of this data set's work that is done. `simulate` calls it too.
+        shared: a place to keep compiled code from one participant to the next.
+    """
+
+    model: BaseModel
+    dataset: Dataset
+    rng: np.random.Generator
+    simulator: Simulator
+    budget: int | None = None
+    report: Report = lambda share: None
+    shared: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def summaries(self) -> Summaries:
+        """The observed summaries, with their names."""
+        return summaries_of(self.model, self.dataset)
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The data's likelihood. Raises if there is none."""
+        return terms_of(self.model, self.dataset)
+
+    def simulate(self, params: Params) -> np.ndarray:
+        """The summaries of one data set for each parameter set, shaped (batch, summaries). A failure's row is NaN."""
+        budget = self.budget
+        if budget is not None and self.simulator.calls + len(next(iter(params.values()))) > budget:
+            raise CogfitError(f"The method asked for more than its budget of {budget:,} simulations.")
+        return self.simulator.run(
+            params,
+            self.summaries.of,
+            self.summaries.names,
+            lambda done: self.report(done / budget) if budget else None,
+        )
+
+    def discrepancy(self, simulated: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """How far each row of summaries is from the observed ones.
+
+        It is the model's own discrepancy, if it has one for these summaries, and otherwise the distance
+        with each summary divided by its `scale`.
+        """
+        names, observed, function = self.summaries.names, self.summaries.observed, self.model.discrepancy
+        if function is None or (self.dataset.entries and callable(self.model.summaries)):
+            return np.linalg.norm((simulated - observed) / np.where(scale > 0, scale, np.inf), axis=1)
+        try:
+            values = np.array(
+                [
+                    float(function(*(dict(zip(names, it, strict=True)) for it in (row, observed))))
+                    for row in simulated
+                ]
+            )
+        except Exception as error:
+            raise ModelError(
+                f"Your discrepancy(simulated, observed) failed: {cause(error)}. The summaries are: {', '.join(names)}."
+            ) from error
+        if not np.isfinite(values).all():
+            raise ModelError("Your discrepancy gave a value that is not finite.")
+        return values
+
+    def log_likelihood(self, params: Params) -> np.ndarray:
+        """The log likelihood of the data for each parameter set. Where it is undefined, it counts as impossible."""
+
+        def compute() -> dict[str, np.ndarray]:
+            return {
+                "total": evaluate(self.model, self.terms, params, np.zeros(len(self.terms.weights)))[:, 0]
+            }
+
+        totals = self.simulator.journal.remember(fingerprint(self.simulator.seed, params), compute)["total"]
+        return np.where(np.isfinite(totals), totals, -np.inf)
+
+    def impossible(self, params: Params) -> CogfitError:
+        """The error for data whose likelihood is zero at every one of these draws from the prior."""
+        params = {name: values[:64] for name, values in params.items()}
+        scores = evaluate(self.model, self.terms, params)
+        term = int(np.argmax((~np.isfinite(scores)).mean(axis=0)))
+        where = "the table" if self.dataset.entries else f"row {self.dataset.places[term]}"
+        where += "" if self.dataset.participant is None else f" (participant {self.dataset.participant})"
+        if np.isnan(scores[:, term]).all():
+            at = describe_values({name: values[0] for name, values in params.items()})
+            return ModelError(
+                f"The log likelihood of {where} is NaN at every parameter set tried, such as {at}."
+            )
+        return DataError(
+            f"The model cannot produce {where}: its likelihood is zero at every parameter set tried. "
+            "Check that row and the priors, or give the model a way to produce it, such as lapses."
+        )

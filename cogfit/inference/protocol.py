@@ -1,0 +1,62 @@
+"""What a fitting method is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from cogfit.data.dataset import Data
+from cogfit.errors import checked_seed, whole_number
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Params
+from cogfit.simulation.workers import MOST_WORKERS
+from cogfit.storage.checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from cogfit.inference.result import Fit
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to run a fit, as `cogfit.fit` was asked. Only the seed changes the result."""
+
+    seed: int = 0
+    workers: int | None = None
+    checkpoint: Checkpoint = True
+    verbose: bool = True
+
+    def __post_init__(self) -> None:
+        checked_seed(self.seed)
+        if self.workers is not None:
+            whole_number("workers", self.workers, 1, MOST_WORKERS)
+
+
+@runtime_checkable
+class FittingMethod(Protocol):
+    """Anything that turns a model and data into a `Fit`. Most do so through `cogfit.fit_each`."""
+
+    def fit(self, model: BaseModel, data: Data, run: Run) -> "Fit":
+        """Fit every data set in `data`."""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One data set's result.
+
+    Attributes:
+        draws: equally weighted draws of each parameter, in natural units, along the first axis.
+        chains: if the draws are Markov chains of equal length laid end to end, how many.
+        estimate: the method's own point estimate. The posterior mean is used if there is none.
+        warnings: the method's reasons to distrust the draws, as sentences.
+        diagnostics: numbers or words for the report's section on convergence, by their description.
+        sample_stats: values for each draw, under ArviZ's names.
+        history: a measure of progress at each stage, by name; the first is the horizontal axis.
+    """
+
+    draws: Params
+    chains: int = 1
+    estimate: Params | None = None
+    warnings: list[str] = field(default_factory=list)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
+    history: dict[str, list[float]] = field(default_factory=dict)

@@ -1,0 +1,80 @@
+"""`Fit`: the one result type."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from cogfit.report import tables
+from cogfit.storage.archive import Format
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.netcdf import read_tree, write_tree
+
+FIT = Format("fit", 1)
+
+
+class Fit:
+    """A posterior, with everything needed to judge and report it."""
+
+    def __init__(self, tree: xr.DataTree) -> None:
+        self._tree = tree
+
+    @property
+    def warnings(self) -> list[str]:
+        """Every reason to distrust the fit, as sentences."""
+        return tables.about(self._tree, "warnings")
+
+    @property
+    def notes(self) -> list[str]:
+        """What was read: people, trials, coding, rows left out and columns ignored."""
+        return tables.about(self._tree, "notes")
+
+    @property
+    def method(self) -> str:
+        """The fitting method's name."""
+        return self._tree.attrs["method"]
+
+    @property
+    def estimate(self) -> dict[str, Any]:
+        """Each parameter's point estimate, with participants along the first axis if there are several."""
+        values = self._tree["point_estimate"]
+        return {name: values[name].values.copy()[()] for name in tables.about(self._tree, "priors")}
+
+    def summary(self, interval: float = 0.9) -> pd.DataFrame:
+        """Estimates with central intervals and units. R-hat is there only if the draws are real chains."""
+        return tables.summary(self._tree, interval)
+
+    def predictions(self) -> pd.DataFrame:
+        """Each summary's observed value, beside the fitted model's mean and 90% interval for it."""
+        return tables.predictions(self._tree)
+
+    def to_arviz(self) -> xr.DataTree:
+        """The fit as an ArviZ `DataTree`."""
+        return self._tree.copy(deep=True)
+
+    def report(self, path: PathLike) -> Path:
+        """Write a self-contained HTML report."""
+        from cogfit.report.page import write_report  # Plotting is slow to import.
+
+        write_report(self._tree, path)
+        return Path(path)
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file, which `Fit.load` and ArviZ open."""
+        write_tree(path, FIT, self._tree)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Fit":
+        """Read what `save` wrote."""
+        return cls(read_tree(path, FIT))
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(float_format=lambda value: f"{value:.4g}", max_rows=60)
+        return "\n".join(
+            [
+                f"{self._tree.attrs['model']}, fitted by {self.method}",
+                table,
+                *(f"Warning: {text}" for text in self.warnings),
+            ]
+        )

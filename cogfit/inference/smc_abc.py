@@ -1,0 +1,174 @@
+"""`SmcAbc`: population Monte Carlo ABC (Beaumont et al., 2009), the plain reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import spatial, special
+
+from cogfit.data.dataset import Data
+from cogfit.data.summaries import Summaries
+from cogfit.errors import whole_number
+from cogfit.inference.each import fit_each
+from cogfit.inference.particles import effective_size, resample
+from cogfit.inference.problem import Problem
+from cogfit.inference.protocol import Posterior, Run
+from cogfit.inference.result import Fit
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Priors
+
+MOST_BUDGET = 5_000_000
+KEPT_SHARE = 0.1
+FEWEST_KEPT, MOST_KEPT = 20, 4000
+KERNELS = 400
+DRAWS = 4000
+FEWEST_EFFECTIVE = 100
+
+
+@dataclass(frozen=True)
+class Generation:
+    """The simulations that came closest: their points, summaries less the observed ones, and log weights."""
+
+    points: np.ndarray
+    gaps: np.ndarray
+    log_weights: np.ndarray
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class SmcAbc:
+    """ABC that assumes nothing about how summaries are distributed, and needs many simulations.
+
+    Each generation proposes near the last one's closest tenth. A linear regression then corrects the last
+    generation for the distance that remains (Beaumont et al., 2002).
+
+    Attributes:
+        budget: simulated data sets for each participant.
+    """
+
+    budget: int = 50_000
+
+    def __post_init__(self) -> None:
+        whole_number("SmcAbc's budget", self.budget, 100, MOST_BUDGET)
+
+    def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
+        """See `FittingMethod`."""
+        return fit_each(self, model, data, run, _infer, budget=self.budget)
+
+
+def _infer(problem: Problem) -> Posterior:
+    priors, rng, summaries = problem.model.priors, problem.rng, problem.summaries
+    assert problem.budget is not None
+    early = int(np.clip(np.log2(problem.budget / 200), 1, 6))
+    sizes = [problem.budget // (2 * early)] * early
+    last: Generation | None = None
+    nearest = np.full((2, len(summaries.names)), np.inf)
+    tolerances = []
+    for size in [*sizes, problem.budget - sum(sizes)]:
+        points, log_weights = (
+            (priors.sample_points(rng, size), np.zeros(size))
+            if last is None
+            else _propose(priors, last, size, rng)
+        )
+        simulated = problem.simulate(priors.from_points(points))
+        usable = ~np.isnan(simulated[:, 0]) & np.isfinite(log_weights)
+        points, log_weights, gaps = (
+            points[usable],
+            log_weights[usable],
+            simulated[usable] - summaries.observed,
+        )
+        # A summary that no simulation comes near gets noise as large as the shortfall, so it cannot drag the rest.
+        nearest = np.minimum(nearest, [gaps.min(axis=0), -gaps.max(axis=0)])
+        shortfall = np.maximum(nearest.max(axis=0), 0)
+        gaps = (
+            gaps + _missing_noise(summaries, points, gaps, rng) + shortfall * rng.standard_normal(gaps.shape)
+        )
+        scale = np.sqrt(np.diag(_noise(points, gaps)))
+        distance = np.linalg.norm(gaps / scale, axis=1)
+        count = min(len(points), int(np.clip(KEPT_SHARE * size, FEWEST_KEPT, MOST_KEPT)))
+        kept = np.lexsort((rng.random(len(distance)), distance))[:count]
+        last = Generation(points[kept], gaps[kept] / scale, log_weights[kept], float(distance[kept].max()))
+        tolerances.append(last.tolerance)
+    assert last is not None
+    adjusted, warnings = _adjusted(last)
+    effective = effective_size(last.log_weights)
+    if effective < FEWEST_EFFECTIVE:
+        warnings.append(
+            f"The posterior rests on only {effective:.0f} effective simulations, so it is rough. Raise the budget, or use Bolfi."
+        )
+    return Posterior(
+        priors.from_points(adjusted[resample(rng, last.log_weights, DRAWS)]),
+        warnings=warnings,
+        diagnostics={"Generations": len(tolerances), "Effective draws": round(effective)},
+        history={
+            "Simulations": np.cumsum([*sizes, problem.budget - sum(sizes)]).tolist(),
+            "Tolerance, in SDs of the noise": tolerances,
+        },
+    )
+
+
+def _propose(
+    priors: Priors, last: Generation, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points near the last generation's, and their importance weights. A few from the prior bound the weights."""
+    centres = last.points[resample(rng, last.log_weights, KERNELS)]
+    spread = np.atleast_2d(np.cov(centres.T))
+    root = np.linalg.cholesky(spread + np.diag(1e-6 * np.diag(spread) + 1e-12))
+    points = centres[rng.integers(KERNELS, size=count)] + rng.standard_normal((count, priors.size)) @ root.T
+    share = 0.02
+    points = np.where(rng.random((count, 1)) < share, priors.sample_points(rng, count), points)
+    white, white_centres = (np.linalg.solve(root, it.T).T for it in (points, centres))
+    kernels = np.concatenate(
+        [
+            special.logsumexp(-0.5 * spatial.distance.cdist(part, white_centres, "sqeuclidean"), axis=1)
+            for part in np.array_split(white, -(-count // 4096))
+        ]
+    )
+    kernels -= np.log(KERNELS) + np.log(np.diag(root)).sum() + 0.5 * priors.size * np.log(2 * np.pi)
+    prior = priors.log_density(points)
+    return points, prior - np.logaddexp(np.log1p(-share) + kernels, np.log(share) + prior)
+
+
+def _noise(points: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The summaries' covariance at fixed parameters, from pairs of neighbours among the closest simulations."""
+    spread = np.median(abs(gaps), axis=0)
+    spread = np.where(spread > 0, spread, abs(gaps).mean(axis=0) + 1e-100)
+    close = np.argsort(np.linalg.norm(gaps / spread, axis=1))[: int(np.clip(len(gaps) // 2, 10, 5000))]
+    # The closest were chosen for their noise too, so only their neighbours' summaries are used.
+    tree = spatial.KDTree(points / points[close].std(axis=0).clip(1e-12))
+    pairs = tree.query(tree.data[close], k=3, eps=0.5)[1][:, 1:]
+    differences = gaps[pairs[:, 0]] - gaps[pairs[:, 1]]
+    return differences.T @ differences / (2 * len(differences)) + np.diag((0.01 * spread) ** 2)
+
+
+def _missing_noise(
+    summaries: Summaries, points: np.ndarray, gaps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | float:
+    """Noise that makes simulated summaries as uncertain as standard errors or pooled people say the observed are."""
+    if not summaries.stated_covariance.any():
+        return 0.0
+    noise = _noise(points, gaps)
+    scale = np.sqrt(np.diag(noise))
+    values, vectors = np.linalg.eigh((summaries.covariance(noise) - noise) / np.outer(scale, scale))
+    return scale * (rng.standard_normal(gaps.shape) @ (vectors * np.sqrt(np.maximum(values, 0))).T)
+
+
+def _adjusted(last: Generation) -> tuple[np.ndarray, list[str]]:
+    """Move each point to where it would be had its summaries matched, unless that means extrapolating."""
+    weights = np.exp(last.log_weights - last.log_weights.max())
+    weights /= weights.sum()
+    effective, centre = effective_size(last.log_weights), weights @ last.gaps
+    # With few points for many summaries, only the directions in which they vary most can be regressed on.
+    _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (last.gaps - centre), full_matrices=False)
+    count = min(int(effective // 8), int((spreads > 1e-6).sum()))
+    basis = axes[:count].T / spreads[:count]
+    inputs, target = (last.gaps - centre) @ basis, -centre @ basis
+    if target @ target > 25 + 2 * count:
+        return last.points, [
+            "No simulation came close to the data, so the posterior is only the best that was found. The model may not fit, or the budget is too small."
+        ]
+    mean = weights @ last.points
+    slopes = (inputs * weights[:, None]).T @ (last.points - mean)
+    residuals = last.points - mean - inputs @ slopes
+    # Residuals of a fitted regression are too small, and its prediction has an error of its own.
+    widen = np.sqrt((effective + 1 + target @ target) / max(effective - count - 1, 1))
+    return mean + target @ slopes + widen * residuals, []

@@ -1,0 +1,1 @@
+"""Running many simulations: chunks, worker processes and failures."""

@@ -1,0 +1,96 @@
+"""The one policy for failed simulations: record them, go on while they are rare, and stop when they are not."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import stats
+
+from cogfit.errors import SimulationError
+from cogfit.model.priors import Params, describe_values, scalars
+
+MOST_FAILING = 0.4
+JUDGED_AFTER = 20
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What it takes to repeat a failed simulation: `model.run(params, schedule, seed, [index])`."""
+
+    params: Params
+    seed: int
+    index: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"at {describe_values(self.params)} (seed {self.seed}, simulation {self.index}), {self.cause}"
+
+
+@dataclass
+class Failures:
+    """The record of one data set's simulations."""
+
+    found: list[Failure] = field(default_factory=list)
+    total: int = 0
+    _params: list[Params] = field(default_factory=list)
+    _failed: list[bool] = field(default_factory=list)
+
+    def record(self, params: Params, seed: int, indices: np.ndarray, causes: dict[int, str]) -> None:
+        """Take in a batch, with the cause of each failure by its row. Raises if failures are common."""
+        self._params.append(params)
+        for row, index in enumerate(indices):
+            self.total += 1
+            self._failed.append(row in causes)
+            if row in causes:
+                self.found.append(
+                    Failure({n: v[row] for n, v in params.items()}, seed, int(index), causes[row])
+                )
+                # The margin keeps an unlucky start from stopping a simulator that fails less often than this.
+                if (
+                    self.total >= JUDGED_AFTER
+                    and len(self.found) > MOST_FAILING * self.total + 0.5 * self.total**0.5
+                ):
+                    self._stop()
+
+    def check(self) -> None:
+        """Raise if failures are common over all that has been run."""
+        if len(self.found) > MOST_FAILING * self.total:
+            self._stop()
+
+    def warnings(self) -> list[str]:
+        """What the failures mean for the fit."""
+        if not self.found:
+            return []
+        sentences = [f"{self._share()} and were left out. For example, {self._example()}."]
+        return sentences + [
+            f"{cause} The fit knows little about those values, and may be wrong near them."
+            for cause in self._dependence()
+        ]
+
+    def _share(self) -> str:
+        return (
+            f"{len(self.found):,} of {self.total:,} simulations ({len(self.found) / self.total:.1%}) failed"
+        )
+
+    def _example(self) -> Failure:
+        commonest = Counter(failure.cause for failure in self.found).most_common(1)[0][0]
+        return next(failure for failure in self.found if failure.cause == commonest)
+
+    def _dependence(self) -> list[str]:
+        failed = np.array(self._failed)
+        if failed.all():
+            return []
+        columns = scalars(
+            {name: np.concatenate([p[name] for p in self._params])[: len(failed)] for name in self._params[0]}
+        )
+        return [
+            f"The failures depend on the parameters: they have {name} from {values[failed].min():.3g} to {values[failed].max():.3g}."
+            for name, values in columns.items()
+            if stats.ks_2samp(values[failed], values[~failed]).pvalue < 0.002 / len(columns)
+        ]
+
+    def _stop(self) -> None:
+        raise SimulationError(
+            f"{self._share()}, too many for a fit to be trusted. For example, {self._example()}. "
+            f"{' '.join([*self._dependence(), ''])}Mend the simulator, or narrow the priors to where it works."
+        )

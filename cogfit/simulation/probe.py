@@ -1,0 +1,174 @@
+"""A few simulations before any long work, to explain a mistake in the simulator or in the data's units."""
+
+import inspect
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cogfit.data.dataset import Data
+from cogfit.data.units import unit_advice
+from cogfit.errors import DataError, ModelError
+from cogfit.model.base import BaseModel
+from cogfit.model.blackbox import BlackBox
+from cogfit.model.priors import describe_prior, describe_values
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.spaces import Integer, Real
+from cogfit.storage.checkpoint import fingerprint
+
+TRIES = 8
+FEWEST_TRIALS = 32
+
+
+@dataclass
+class Probe:
+    """Simulations at a few draws from the prior, on the data's own trials."""
+
+    model: BaseModel
+    schedule: Schedule
+    calls: int = 0
+    seconds_a_call: float = np.inf
+    results: dict[int, Columns | str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.params = self.model.priors.sample(np.random.default_rng(0), TRIES)
+
+    @classmethod
+    def of(cls, model: BaseModel, data: Data) -> "Probe":
+        """Probe a model, and raise if it or the data's units are wrong."""
+        schedule = data.datasets[0].schedule
+        if model.independent_trials and schedule.trials < FEWEST_TRIALS and not isinstance(model, BlackBox):
+            schedule = schedule.take(np.arange(FEWEST_TRIALS) % schedule.trials)
+        probe = cls(model, schedule)
+        probe._check_randomness()
+        probe._check_units(data)
+        return probe
+
+    @property
+    def identity(self) -> str:
+        """A fingerprint that changes when the model does."""
+        model, sources = self.model, []
+        for function in (model.simulator, model.log_likelihood, model.summaries, model.discrepancy):
+            # An edit may change only what the probe's draws do not reach, so the source counts too.
+            with suppress(TypeError, OSError):
+                sources.append(inspect.getsource(inspect.getmodule(function) or function))  # type: ignore[arg-type]
+        priors = {name: describe_prior(prior) for name, prior in model.priors.items()}
+        return fingerprint(
+            self.results, self.params, priors, model.fixed, model.designs, model.outcomes, sources
+        )
+
+    def _simulate(self, draw: int, index: int) -> Columns | str:
+        model, started = self.model, time.perf_counter()
+        if isinstance(model, BlackBox):
+            result = model.call(self.schedule, 0)(model.values(self.params, draw), index)
+        else:
+            # A whole batch costs what one does, and it is the size that a fit compiles anyway.
+            batch = model.run(self.params, self.schedule, 0, np.full(TRIES, index))
+            result = {name: codes[draw] for name, codes in batch.items()}
+        self.calls += 1
+        self.seconds_a_call = min(self.seconds_a_call, time.perf_counter() - started)
+        return (
+            result
+            if isinstance(result, str)
+            else model.faults({n: c[None] for n, c in result.items()}).get(0, result)
+        )
+
+    def _result(self, draw: int) -> Columns | str:
+        if draw not in self.results:
+            self.results[draw] = self._simulate(draw, draw)
+        return self.results[draw]
+
+    def _check_randomness(self) -> None:
+        source = "the rng" if isinstance(self.model, BlackBox) else "the key"
+        unchanged = 0
+        for draw in range(TRIES):
+            first = self._result(draw)
+            if isinstance(first, str):
+                continue
+            again = first if unchanged else self._simulate(draw, draw)
+            if not isinstance(again, str) and not _same(first, again):
+                raise ModelError(
+                    "The simulator gave two answers for one seed, so a fit could not be repeated. Draw every random "
+                    f"number from {source} that it is given, not from np.random or random, and keep nothing between calls."
+                )
+            if not _same(first, self._simulate(draw, draw + TRIES)):
+                return
+            unchanged += 1
+        if not unchanged:
+            at = describe_values({name: values[0] for name, values in self.params.items()})
+            raise ModelError(
+                f"The simulator failed at each of {TRIES} draws from the prior. At {at}, {self.results[0]}."
+                + (
+                    " It is called as simulator(rng, params, designs)."
+                    if "positional argument" in str(self.results[0])
+                    else ""
+                )
+            )
+        discrete = not any(isinstance(space, Real) for space in self.model.outcomes.values())
+        # A few discrete trials can agree by chance.
+        if not discrete or unchanged * self.schedule.trials >= 2 * FEWEST_TRIALS:
+            raise ModelError(
+                f"The simulator gives the same data whatever its seed, so it has no noise. Draw from {source} "
+                "that it is given, and do not seed a generator inside it."
+            )
+
+    def _check_units(self, data: Data) -> None:
+        for name, space in self.model.designs.items():
+            if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units:
+                sizes = abs(np.concatenate([dataset.schedule.designs[name] for dataset in data.datasets]))
+                top = max(abs(space.low), abs(space.high))
+                large, small = (
+                    np.median(sizes) > 30 * top,
+                    0 < sizes.max() < min(top / 500, max(space.low, 0) / 30),
+                )
+                if large or small:
+                    raise _wrong_unit(
+                        name,
+                        space.unit,
+                        float(np.median(sizes)),
+                        f"the model's range ends at {top:g}",
+                        bool(large),
+                    )
+        for name, space in self.model.outcomes.items():
+            observed = _typical(data, name)
+            if (
+                isinstance(space, Real | Integer)
+                and space.unit
+                and name not in data.stated_units
+                and observed > 0
+            ):
+                sizes = np.array([self._size(draw, name) for draw in self.results])
+                if not (abs(np.log10(observed / sizes[sizes > 0])) < 1).any():
+                    sizes = np.array([self._size(draw, name) for draw in range(TRIES)])
+                ratios = np.log10(observed / sizes[sizes > 0])
+                if len(ratios) and abs(ratios).min() > 1 and abs(np.median(ratios)) > 2:
+                    expected = f"the model's is near {np.median(sizes[sizes > 0]):.3g}"
+                    raise _wrong_unit(name, space.unit, observed, expected, bool(np.median(ratios) > 0))
+
+    def _size(self, draw: int, name: str) -> float:
+        result = self._result(draw)
+        return 0.0 if isinstance(result, str) else float(np.median(abs(result[name])))
+
+
+def _same(first: Columns, second: Columns | str) -> bool:
+    return not isinstance(second, str) and all(
+        np.allclose(first[name], second[name], rtol=1e-12, atol=0) for name in first
+    )
+
+
+def _typical(data: Data, name: str) -> float:
+    """The usual size of an observed outcome, or 0 if it was not recorded."""
+    values = [dataset.outcomes[name][dataset.scored] for dataset in data.datasets if name in dataset.outcomes]
+    for dataset in data.datasets:
+        entries = [entry for entry in dataset.entries if entry.statistic.outcome == name]
+        # A mean near zero says nothing of the unit unless the spread is as small.
+        values += [np.array([max(abs(entry.value) for entry in entries)])] if entries else []
+    return float(np.median(abs(np.concatenate(values)))) if values else 0.0
+
+
+def _wrong_unit(name: str, unit: str, observed: float, expected: str, too_large: bool) -> DataError:
+    return DataError(
+        f"The data's {name} is near {observed:.4g}, but {expected} {unit}. That looks like a mistake in the unit. "
+        f"{unit_advice(name, unit, too_large)} If it really is in {unit}, say so with --unit {name}={unit}."
+    )

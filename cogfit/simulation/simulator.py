@@ -1,0 +1,155 @@
+"""`Simulator`: one data set's simulations, counted, checked, and kept for resuming."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+
+from cogfit.errors import SimulationError
+from cogfit.model.base import BaseModel
+from cogfit.model.blackbox import BlackBox
+from cogfit.model.priors import Params
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.simulation.failures import Failures
+from cogfit.simulation.workers import run_calls
+from cogfit.storage.checkpoint import Journal, fingerprint
+
+TRIALS_AT_ONCE = 2**20
+MOST_AT_ONCE = 4096
+SECONDS_A_BLOCK = 0.25
+
+Reduce = Callable[[Columns], np.ndarray]
+Block = tuple[np.ndarray, Columns, dict[int, str]]
+"""Some rows of a batch, the outcomes of those that the simulator returned, and the others' causes by row."""
+
+
+class Simulator:
+    """Simulates a schedule under any parameters. Simulation number i always has the same randomness."""
+
+    def __init__(
+        self,
+        model: BaseModel,
+        schedule: Schedule,
+        seed: int,
+        workers: int = 1,
+        journal: Journal | None = None,
+    ) -> None:
+        self.model, self.schedule, self.seed, self.workers = model, schedule, seed, workers
+        self.journal = journal or Journal()
+        self.failures = Failures()
+        self.calls = 0
+
+    def run(
+        self,
+        params: Params,
+        reduce: Reduce,
+        names: Sequence[str],
+        done: Callable[[int], None] = lambda count: None,
+    ) -> np.ndarray:
+        """Simulate a batch and `reduce` each data set to numbers, one for each name. A failure's row is NaN.
+
+        `done` is told the number of finished simulations now and then.
+        """
+        count = len(next(iter(params.values())))
+        indices = self.calls + np.arange(count)
+        self.calls += count
+        results = np.full((count, len(names)), np.nan)
+        batch = fingerprint(self.seed, indices[:1], params, len(names))
+        kept = self.journal.group(batch)
+        for part in kept:
+            results[part["rows"]] = part["results"]
+        missing = np.flatnonzero(np.isnan(results).any(axis=1))
+        recorded = 0
+        with closing(self._blocks(params, indices, missing)) as blocks:
+            for rows, outcomes, causes in blocks:
+                returned = np.array([row for row in rows if row not in causes], int)
+                faults = self.model.faults(outcomes) if len(returned) else {}
+                causes |= {int(returned[position]): cause for position, cause in faults.items()}
+                valid = np.array([row not in causes for row in returned], bool)
+                if valid.any():
+                    results[returned[valid]] = reduce(
+                        {name: codes[valid] for name, codes in outcomes.items()}
+                    )
+                for row in rows[~np.isfinite(results[rows]).all(axis=1)]:
+                    causes.setdefault(
+                        int(row),
+                        f"its summary {names[int(np.argmin(np.isfinite(results[row])))]} could not be computed",
+                    )
+                    results[row] = np.nan
+                # Failures are not kept, so that they are tried again once their cause is mended.
+                good = np.array([row for row in rows if row not in causes], int)
+                self.journal.put(f"{batch}-{fingerprint(good)}", {"rows": good, "results": results[good]})
+                recorded = self._record(params, indices, recorded, rows[-1] + 1, causes)
+                done(int(indices[0]) + recorded)
+        self._record(params, indices, recorded, count, {})
+        self.failures.check()
+        return results
+
+    def outcomes(self, params: Params) -> tuple[Columns, np.ndarray]:
+        """Whole simulated data sets, with the rows of `params` that gave them."""
+        names, trials = list(self.model.outcomes), self.schedule.trials
+        flat = self.run(
+            params,
+            lambda outcomes: np.hstack([outcomes[name] for name in names]),
+            [n for n in names for _ in range(trials)],
+        )
+        rows = np.flatnonzero(~np.isnan(flat[:, 0]))
+        if len(rows) < 2:
+            raise SimulationError(
+                f"The simulator fails at the fitted parameters. For example, {self.failures.found[-1]}."
+            )
+        return dict(zip(names, np.split(flat[rows], len(names), axis=1), strict=True)), rows
+
+    def _record(
+        self, params: Params, indices: np.ndarray, start: int, end: int, causes: dict[int, str]
+    ) -> int:
+        part = {name: values[start:end] for name, values in params.items()}
+        self.failures.record(
+            part, self.seed, indices[start:end], {row - start: cause for row, cause in causes.items()}
+        )
+        return int(end)
+
+    def _blocks(self, params: Params, indices: np.ndarray, rows: np.ndarray) -> Iterator[Block]:
+        size = int(np.clip(TRIALS_AT_ONCE // self.schedule.trials, 1, MOST_AT_ONCE))
+        if isinstance(self.model, BlackBox):
+            yield from self._black_box_blocks(self.model, params, indices, rows, size)
+            return
+        for start in range(0, len(rows), size):
+            part = rows[start : start + size]
+            yield (
+                part,
+                self.model.run(
+                    {n: v[part] for n, v in params.items()}, self.schedule, self.seed, indices[part]
+                ),
+                {},
+            )
+
+    def _black_box_blocks(
+        self, model: BlackBox, params: Params, indices: np.ndarray, rows: np.ndarray, size: int
+    ) -> Iterator[Block]:
+        """Results are handed on several times a second, so an interruption loses next to nothing."""
+        waiting: dict[int, Columns | str] = {}
+        last = time.monotonic()
+
+        def block() -> Block:
+            returned = [result for result in waiting.values() if not isinstance(result, str)]
+            outcomes = {name: np.array([result[name] for result in returned]) for name in model.outcomes}
+            return (
+                np.array(list(waiting)),
+                outcomes,
+                {row: r for row, r in waiting.items() if isinstance(r, str)},
+            )
+
+        jobs = ((model.values(params, row), int(indices[row])) for row in rows)
+        with closing(run_calls(model.call(self.schedule, self.seed), jobs, self.workers)) as results:
+            try:
+                for row, result in zip(rows, results, strict=True):
+                    waiting[int(row)] = result
+                    if len(waiting) >= size or row == rows[-1] or time.monotonic() - last > SECONDS_A_BLOCK:
+                        ready, waiting, last = block(), {}, time.monotonic()
+                        yield ready
+            except (KeyboardInterrupt, SimulationError):
+                if waiting:
+                    yield block()
+                raise
