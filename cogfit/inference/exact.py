@@ -32,18 +32,20 @@ class Exact:
         sampler: `"nuts"`; `"particles"`, which needs no gradient; or `"auto"`, which takes NUTS if the
             likelihood has a useful gradient and the chains then agree, and particles otherwise.
         draws: how many posterior draws to keep, over all chains.
-        particles: how many particles the gradient-free sampler moves.
+        particles: how many particles the gradient-free sampler moves. By default 96 a parameter, and at
+            least 256.
     """
 
     sampler: Literal["auto", "nuts", "particles"] = "auto"
     draws: int = 4000
-    particles: int = 512
+    particles: int | None = None
 
     def __post_init__(self) -> None:
         if self.sampler not in ("auto", "nuts", "particles"):
             raise CogfitError(f"sampler must be 'auto', 'nuts' or 'particles', not {self.sampler!r}.")
         whole_number("draws", self.draws, 100, 1_000_000)
-        whole_number("particles", self.particles, 64, 100_000)
+        if self.particles is not None:
+            whole_number("particles", self.particles, 64, 100_000)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
@@ -106,7 +108,7 @@ class Exact:
                 priors,
                 lambda points: problem.log_likelihood(priors.from_points(points)),
                 problem.rng,
-                self.particles,
+                self.particles or max(256, 96 * priors.size),
                 self.draws // CHAINS * CHAINS,
                 problem.report,
             )

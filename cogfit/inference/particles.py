@@ -94,7 +94,7 @@ def sample(
         report(0.7 * (1 - np.log(powers[-1]) / np.log(powers[1])) if powers[1] < 1 else 0.7)
     kept: list[np.ndarray] = []
     while len(kept) * particles < draws:
-        cloud, acceptance = move(priors, log_likelihood, cloud, 1.0, rng, 1.5)
+        cloud, acceptance = move(priors, log_likelihood, cloud, 1.0, rng, 1.0)
         kept.append(cloud.points)
         report(0.7 + 0.3 * min(1, len(kept) * particles / draws))
     return Sample(np.concatenate(kept)[:draws], powers[1:], acceptance)

@@ -66,8 +66,8 @@ class Model(BaseModel):
         self.reset_on = state.reset_on if state else None
         self.independent_trials = state is None or state.update is None
         # Variants share these: fixed values arrive as arguments, so nothing compiled depends on them.
-        self._run = jax.jit(jax.vmap(self._run_indexed, in_axes=(0, None, None)))
-        self._score = jax.jit(jax.vmap(self.score_one, in_axes=(0, None, None)))
+        self._run = self._batched(self._run_indexed)
+        self._score = self._batched(self.score_one)
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """See `BaseModel.run`."""
@@ -107,6 +107,16 @@ class Model(BaseModel):
             return outcome, _scalar("The log likelihood", value)
 
         return self._over_trials(trial, outcomes, params, schedule)
+
+    def _batched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compile `function(row, *shared)` for many rows.
+
+        Set-up tends to loop until it converges, and in step every row would wait for the slowest, so those
+        rows take turns.
+        """
+        if self.state and self.independent_trials:
+            return jax.jit(lambda rows, *shared: jax.lax.map(lambda row: function(row, *shared), rows))
+        return jax.jit(jax.vmap(function, in_axes=(0, None, None)))
 
     def _run_indexed(self, row: tuple[Params, jax.Array], seed: jax.Array, schedule: Schedule) -> Any:
         return self.run_one(jax.random.fold_in(jax.random.key(seed), row[1]), row[0], schedule)

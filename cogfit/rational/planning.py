@@ -1,6 +1,8 @@
 """Dynamic programming on a table of successors: the optimal policy, and how its episodes end."""
 
 import math
+from functools import reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,17 @@ import numpy as np
 
 TIE = 1e-6
 """Actions whose values are this close, as a share of the largest reward, are equally good."""
+SWEEPS_A_ROUND = 16
+
+
+class _Progress(NamedTuple):
+    """Value iteration after a round: its result, where the next round and this one start, and the last change."""
+
+    values: jax.Array
+    start: jax.Array
+    earlier: jax.Array
+    change: jax.Array
+    rounds: jax.Array
 
 
 def optimal(
@@ -26,22 +39,41 @@ def optimal(
     def action_values(values: jax.Array) -> jax.Array:
         return expected + _over_successors(weights, values, successors)
 
-    # A sweep that changes nothing by more than `change` leaves an error below change / (1 - discount).
-    enough = 0.25 * TIE * (1 - discount)
-    most_sweeps = math.ceil(math.log(enough * (1 - discount)) / math.log(discount)) + 1
-
-    def unsettled(carry: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
-        values, change, sweeps = carry
-        return (change > jnp.maximum(enough * largest, rounding * jnp.abs(values).max())) & (
-            sweeps < most_sweeps
+    def sweep(values: jax.Array) -> jax.Array:
+        return (
+            reduce(jnp.maximum, action_values(values))
+            if len(expected) <= 8
+            else action_values(values).max(axis=0)
         )
 
-    def sweep(carry: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
-        values = action_values(carry[0]).max(axis=0)
-        return values, jnp.abs(values - carry[0]).max(), carry[2] + 1
+    # A sweep that changes nothing by more than `change` leaves an error below change / (1 - discount).
+    enough = 0.25 * TIE * (1 - discount)
+    most_rounds = math.ceil(math.log(enough * (1 - discount) ** 2) / math.log(discount) / SWEEPS_A_ROUND)
 
-    start = jnp.zeros(len(ongoing), expected.dtype), jnp.full((), jnp.inf, expected.dtype), jnp.zeros((), int)
-    values, _, _ = jax.lax.while_loop(unsettled, sweep, start)
+    # Where the best plan never ends, values creep to their limit at the discount's rate. Heavy-ball momentum,
+    # tuned to that rate, needs a third of the sweeps. It can overshoot, so only plain rounds are sure to settle.
+    root = math.sqrt(1 - discount**SWEEPS_A_ROUND)
+    stride, momentum = 4 / (1 + root) ** 2, ((1 - root) / (1 + root)) ** 2
+
+    def unsettled(at: _Progress) -> jax.Array:
+        return (at.change > jnp.maximum(enough * largest, rounding * abs(at.values).max())) & (
+            at.rounds < 2 * most_rounds
+        )
+
+    def one_round(at: _Progress) -> _Progress:
+        before = jax.lax.fori_loop(0, SWEEPS_A_ROUND - 1, lambda _, values: sweep(values), at.start)
+        values = sweep(before)
+        change = abs(values - before).max()
+        creeping = (change > 0.01 * at.change) & (change < at.change) & (at.rounds < most_rounds)
+        start = jnp.where(
+            creeping, at.start + stride * (values - at.start) + momentum * (at.start - at.earlier), values
+        )
+        return _Progress(values, start, at.start, change, at.rounds + 1)
+
+    zeros, infinity = jnp.zeros(len(ongoing), expected.dtype), jnp.full((), jnp.inf, expected.dtype)
+    values = jax.lax.while_loop(
+        unsettled, one_round, _Progress(zeros, zeros, zeros, infinity, jnp.zeros((), int))
+    ).values
     final = action_values(values)
     best = final >= final.max(axis=0) - jnp.maximum(TIE * largest, 4 * rounding * jnp.abs(values))
     return values, (best / best.sum(axis=0)).T

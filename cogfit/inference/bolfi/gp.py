@@ -12,80 +12,128 @@ from scipy import optimize, spatial
 
 NOISE_RATIOS = np.exp(np.arange(-23.0, 12.0, 0.125))
 MOST_POINTS_TUNED = 300
-USUAL_LOG_SCALE, SD_LOG_SCALE = np.log(3.0), 1.2
+USUAL_LOG_SCALE, PRIOR_SD = np.log(3.0), 1.2
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A Matérn kernel on a linear trend: 5/2 if `smooth`, and otherwise 1/2, which copes with jumps.
+
+    `settings` holds each input's log length scale, then the log weight of the trend. `noise_slopes` says how
+    the log of a point's noise variance changes with each of its noise features.
+    """
+
+    smooth: bool
+    settings: np.ndarray
+    noise_slopes: np.ndarray
+
+    def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The covariance of each pair of inputs."""
+        r = self.distances(first, second)
+        matern = np.exp(-r) * (1 + r * (1 + r / 3)) if self.smooth else np.exp(-r)
+        return matern + 1 + np.exp(self.settings[-1]) * first @ second.T
+
+    def variance(self, inputs: np.ndarray) -> np.ndarray:
+        """The covariance of each input with itself."""
+        return 2 + np.exp(self.settings[-1]) * (inputs**2).sum(axis=1)
+
+    def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Distances in length scales."""
+        return spatial.distance.cdist(self._scaled(first), self._scaled(second))
+
+    def gradient(self, inputs: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """The gradient of sum(pull * covariance) in the settings, for a symmetric `pull`."""
+        r, scaled = self.distances(inputs, inputs), self._scaled(inputs)
+        radial = pull * np.exp(-r) * ((1 + r) / 3 if self.smooth else 1 / np.where(r > 0, r, np.inf))
+        by_scale = 2 * (radial.sum(axis=1) @ scaled**2 - (scaled * (radial @ scaled)).sum(axis=0))
+        return np.append(by_scale, np.exp(self.settings[-1]) * (inputs * (pull @ inputs)).sum())
+
+    def _scaled(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs / np.exp(self.settings[:-1]) * (np.sqrt(5) if self.smooth else 1)
 
 
 @dataclass(frozen=True)
 class Processes:
-    """Fitted processes: a Matérn 5/2 kernel with a length scale for each input, on a linear trend.
+    """Fitted processes.
 
     Attributes:
-        settings: the log length scales, then the log weight of the trend.
-        noise: each output's noise variance at a point whose `looseness` is 1.
-        residuals: each point's leave-one-out error, scaled to that same noise.
+        kernels: the smooth and the rough kernel, each tuned, with the better first.
+        noise: each output's noise variance at a point whose noise features are 0.
+        errors: each point's leave-one-out error.
+        noise_shares: the share of that error's variance that is noise, and not the process's own uncertainty.
     """
 
     inputs: np.ndarray
-    settings: np.ndarray
+    kernels: list[Kernel]
     centre: np.ndarray
     basis: np.ndarray
     gains: np.ndarray
     coefficients: np.ndarray
     amplitude: np.ndarray
     noise: np.ndarray
-    residuals: np.ndarray
+    errors: np.ndarray
+    noise_shares: np.ndarray
 
     @classmethod
     def fit(
-        cls, inputs: np.ndarray, outputs: np.ndarray, looseness: np.ndarray, start: np.ndarray | None = None
+        cls,
+        inputs: np.ndarray,
+        outputs: np.ndarray,
+        features: np.ndarray,
+        earlier: "Processes | None" = None,
+        leading: np.ndarray | bool = True,
     ) -> "Processes":
-        """Maximise the marginal likelihood. `looseness` multiplies a point's noise variance in every output."""
-        centre = np.average(outputs, axis=0, weights=1 / looseness)
+        """Maximise the marginal likelihood. Noise may grow or fall with the columns of `features`.
+
+        Only the `leading` outputs have a say in the kernel.
+        """
+        centre = np.median(outputs, axis=0)
         outputs = np.where(np.ptp(outputs, axis=0) > 0, outputs - centre, 0.0)
-        spread = outputs.std(axis=0)
-        tuned = np.unique(np.linspace(0, len(inputs) - 1, min(len(inputs), MOST_POINTS_TUNED)).astype(int))
-        settings = np.append(np.full(inputs.shape[1], USUAL_LOG_SCALE), -2.0) if start is None else start
-        if spread.any():
-            standard = outputs[:, spread > 0] / spread[spread > 0]
-            settings = optimize.minimize(
-                _objective,
-                settings,
-                (inputs[tuned], standard[tuned], looseness[tuned] ** -0.5),
-                jac=True,
-                method="L-BFGS-B",
-                bounds=[(-5.0, 5.0)] * inputs.shape[1] + [(-10.0, 4.0)],
-                options={"maxfun": 20, "ftol": 1e-4},
-            ).x
-        values, basis = _spectrum(_kernel(inputs, inputs, settings), looseness**-0.5)
+        usual = np.append(np.full(inputs.shape[1], USUAL_LOG_SCALE), -2.0)
+        kernels = (
+            earlier.kernels
+            if earlier
+            else [Kernel(it, usual, np.zeros(features.shape[1])) for it in (True, False)]
+        )
+        leading = leading & outputs.any(axis=0)
+        if leading.any():
+            rows = np.unique(np.linspace(0, len(inputs) - 1, MOST_POINTS_TUNED).astype(int))
+            data = inputs[rows], outputs[rows][:, leading], features[rows]
+            kernels = [
+                kernel for _, kernel in sorted((_tuned(k, *data) for k in kernels), key=lambda it: it[0])
+            ]
+        weights = np.exp(-0.5 * features @ kernels[0].noise_slopes)
+        values, basis = _spectrum(kernels[0](inputs, inputs), weights)
         projected = basis.T @ outputs
         gains, amplitude, ratio = _profile(values, projected)
         coefficients = basis @ (gains * projected)
-        residuals = coefficients * np.sqrt(ratio / (basis**2 @ gains))
+        precision = basis**2 @ gains
+        held_out = coefficients / precision, ratio * precision / weights[:, None] ** 2
         return cls(
-            inputs, settings, centre, basis, gains, coefficients, amplitude, amplitude * ratio, residuals
+            inputs, kernels, centre, basis, gains, coefficients, amplitude, amplitude * ratio, *held_out
         )
 
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         """Each output's expected value, shaped (points, outputs)."""
-        return self.centre + _kernel(inputs, self.inputs, self.settings) @ self.coefficients
+        return self.centre + self.kernels[0](inputs, self.inputs) @ self.coefficients
 
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean, and the variance of that mean without the noise."""
-        cross = _kernel(inputs, self.inputs, self.settings)
-        own = 2 + np.exp(self.settings[-1]) * (inputs**2).sum(axis=1, keepdims=True)
-        return self.centre + cross @ self.coefficients, self.amplitude * np.maximum(
-            own - (cross @ self.basis) ** 2 @ self.gains, 0
-        )
+        cross = self.kernels[0](inputs, self.inputs)
+        left = self.kernels[0].variance(inputs)[:, None] - (cross @ self.basis) ** 2 @ self.gains
+        return self.centre + cross @ self.coefficients, self.amplitude * np.maximum(left, 0)
 
-
-def _distances(first: np.ndarray, second: np.ndarray, settings: np.ndarray) -> np.ndarray:
-    scales = np.exp(settings[:-1]) / np.sqrt(5)
-    return spatial.distance.cdist(first / scales, second / scales)
-
-
-def _kernel(first: np.ndarray, second: np.ndarray, settings: np.ndarray) -> np.ndarray:
-    r = _distances(first, second, settings)
-    return (1 + r * (1 + r / 3)) * np.exp(-r) + 1 + np.exp(settings[-1]) * first @ second.T
+    def held_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each pair (i, j) of these training points, the error and the variance of `predict` at j had both
+        been left out, shaped (i, j, outputs). Keeping j would give i = j away, as the only uncertain one.
+        """
+        basis, coefficients = self.basis[rows], self.coefficients[rows]
+        precision = np.stack([(basis * row) @ self.gains for row in basis])
+        own = np.einsum("iik->ik", precision)
+        shared = np.where(np.eye(len(rows), dtype=bool)[..., None], 0.0, precision / own[:, None])
+        left = np.maximum(own - shared * precision, 1e-9 * own)
+        errors = (coefficients - shared * coefficients[:, None]) / left
+        return errors, self.amplitude * np.maximum(1 / left - self.noise_shares[rows] / own, 0)
 
 
 def _spectrum(kernel: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,20 +150,33 @@ def _profile(values: np.ndarray, projected: np.ndarray) -> tuple[np.ndarray, np.
     return gains[:, best], amplitudes[best, np.arange(len(best))], NOISE_RATIOS[best]
 
 
-def _objective(
-    settings: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, weights: np.ndarray
+def negative_evidence(
+    kernel: Kernel, inputs: np.ndarray, outputs: np.ndarray, features: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Minus the log marginal likelihood, with a weak prior on the length scales, and its gradient."""
-    values, basis = _spectrum(_kernel(inputs, inputs, settings), weights)
-    projected = basis.T @ outputs
-    gains, amplitude, _ = _profile(values, projected)
+    """Minus the log marginal likelihood under a weak prior, with its gradient in the settings and slopes."""
+    weights = np.exp(-0.5 * features @ kernel.noise_slopes)
+    values, basis = _spectrum(kernel(inputs, inputs), weights)
+    projected = basis.T @ (outputs / abs(outputs).max(axis=0).clip(1e-100))
+    gains, amplitude, ratio = _profile(values, projected)
     coefficients = basis @ (gains * projected) / np.sqrt(amplitude)
     pull = 0.5 * ((basis * gains.sum(axis=1)) @ basis.T - coefficients @ coefficients.T)
-    r = _distances(inputs, inputs, settings)
-    radial = pull * (1 + r) * np.exp(-r) * 5 / 3
-    scaled = inputs / np.exp(settings[:-1])
-    by_scale = 2 * (radial.sum(axis=1) @ scaled**2 - (scaled * (radial @ scaled)).sum(axis=0))
-    by_trend = np.exp(settings[-1]) * (inputs * (pull @ inputs)).sum()
-    deviation = (settings[:-1] - USUAL_LOG_SCALE) / SD_LOG_SCALE
+    by_noise = 0.5 * ((basis**2 @ gains - coefficients**2) @ ratio / weights**2) @ features
+    deviation = (
+        np.concatenate([kernel.settings[:-1] - USUAL_LOG_SCALE, [0.0], kernel.noise_slopes]) / PRIOR_SD
+    )
     loss = 0.5 * (len(inputs) * np.log(amplitude).sum() - np.log(gains).sum() + deviation @ deviation)
-    return float(loss), np.append(by_scale + deviation / SD_LOG_SCALE, by_trend)
+    loss -= outputs.shape[1] * np.log(weights).sum()
+    return float(loss), np.append(kernel.gradient(inputs, pull), by_noise) + deviation / PRIOR_SD
+
+
+def _tuned(kernel: Kernel, *data: np.ndarray) -> tuple[float, Kernel]:
+    count = len(kernel.settings)
+    found = optimize.minimize(
+        lambda both: negative_evidence(Kernel(kernel.smooth, both[:count], both[count:]), *data),
+        np.append(kernel.settings, kernel.noise_slopes),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(-5.0, 5.0)] * (count - 1) + [(-10.0, 4.0)] + [(-2.0, 2.0)] * len(kernel.noise_slopes),
+        options={"maxfun": 20, "ftol": 1e-4},
+    )
+    return found.fun, Kernel(kernel.smooth, found.x[:count], found.x[count:])

@@ -66,8 +66,8 @@ def steps_of(simulated: np.ndarray) -> np.ndarray:
     return steps
 
 
-def covariance_of(residuals: np.ndarray, weights: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """A weighted covariance with SDs of at least `floor`, and correlations shrunk as cross-validation prefers.
+def correlation_of(residuals: np.ndarray, weights: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Weighted correlations, shrunk as cross-validation prefers. Variation below `floor` counts for little.
 
     Most of the correlations among many summaries are really zero, and chance ones would pass for information.
     """
@@ -101,6 +101,4 @@ def covariance_of(residuals: np.ndarray, weights: np.ndarray, floor: np.ndarray)
         for threshold in (3.5, 2.0, 0.0)
         for shrinkage in (0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 1.0)
     ]
-    return correlation(np.ones(len(weights), bool), *min(choices, key=loss)) * np.sqrt(
-        np.outer(variance, variance)
-    )
+    return correlation(np.ones(len(weights), bool), *min(choices, key=loss))

@@ -13,9 +13,11 @@ from cogfit.inference.problem import Problem
 class LossSurrogate(ABC):
     """A process fitted to a loss. The estimate is where its mean is lowest."""
 
+    process: Processes
+
     def __init__(self, problem: Problem) -> None:
         self.problem, self.priors = problem, problem.model.priors
-        self.settings: np.ndarray | None = None
+        self.fitted = False
 
     @abstractmethod
     def update(self, points: np.ndarray, values: np.ndarray, candidates: np.ndarray) -> None:
@@ -32,12 +34,11 @@ class LossSurrogate(ABC):
         return optimize.minimize(lambda point: loss(point)[0], start, method="Nelder-Mead", bounds=bounds).x
 
     def _fit(
-        self, points: np.ndarray, losses: np.ndarray, looseness: np.ndarray, candidates: np.ndarray
+        self, points: np.ndarray, losses: np.ndarray, features: np.ndarray, candidates: np.ndarray
     ) -> None:
-        self.process = Processes.fit(
-            inputs_of(self.priors, points), losses[:, None], looseness, self.settings
-        )
-        self.settings = self.process.settings
+        earlier = self.process if self.fitted else None
+        self.process = Processes.fit(inputs_of(self.priors, points), losses[:, None], features, earlier)
+        self.fitted = True
         self.lowest = float(self._predict(np.vstack([points, candidates]))[0].min())
 
     def _predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +63,9 @@ class DiscrepancySurrogate(LossSurrogate):
     def update(self, points: np.ndarray, values: np.ndarray, candidates: np.ndarray) -> None:
         """See `Surrogate`. A discrepancy may span orders of magnitude, so the high ones are compressed."""
         excess = values[:, 0] - values.min()
-        self._fit(points, np.arcsinh(excess / (np.median(excess) or 1.0)), np.ones(len(points)), candidates)
+        self._fit(
+            points, np.arcsinh(excess / (np.median(excess) or 1.0)), np.zeros((len(points), 0)), candidates
+        )
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`."""
@@ -96,9 +99,7 @@ class LikelihoodSurrogate(LossSurrogate):
         drop = values.max() - values[:, 0]
         drop[~possible] = 2 * drop[possible].max() + 20
         self.knee = max(20.0, float(np.median(drop)))
-        self._fit(
-            points, np.arcsinh(drop / self.knee), 1 + np.minimum(drop, 3 * self.knee) ** 2 / 25, candidates
-        )
+        self._fit(points, np.arcsinh(drop / self.knee), np.log1p(drop / 20)[:, None], candidates)
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`."""

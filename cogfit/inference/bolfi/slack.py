@@ -13,11 +13,12 @@ REACH = 6.0
 
 
 def slack_for(
-    gaps: Callable[[np.ndarray], np.ndarray], covariance: np.ndarray, candidates: np.ndarray
+    gaps: Callable[[np.ndarray], np.ndarray], covariance: np.ndarray, candidates: np.ndarray, usual: float
 ) -> np.ndarray:
     """Extra variance for each summary: none if the model can match them all, to within their noise.
 
-    `gaps` gives predicted less observed summaries at points. While the best match is too poor, the summary
+    `gaps` gives predicted less observed summaries at points, and `usual` is the worst match that the
+    model's own simulations have shown. While the best match is too poor, the summary
     whose removal helps most gets as much variance as it takes to reconcile it with the rest. Where blaming
     another would do as well, both do, so the posterior spans the two explanations and does not pick one.
     """
@@ -50,7 +51,7 @@ def slack_for(
     for _ in range(MOST_ROUNDS):
         variance = covariance + np.diag(slack)
         misfit, gap = best_match(variance, np.ones(count, bool))
-        if misfit < stats.chi2.isf(FALSE_ALARMS, count):
+        if misfit < max(usual, stats.chi2.isf(FALSE_ALARMS, count)):
             break
         precision = np.linalg.inv(variance)
         rows = np.vstack([at_candidates, gap])

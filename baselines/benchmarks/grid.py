@@ -1,0 +1,84 @@
+"""The grid world: recovery over 30 layouts, the likelihood's speed, and a large board.
+
+With `--peers`, scikit-optimize's Algorithm 1 runs beside cogfit's on the first layouts.
+"""
+
+import sys
+import time
+import timeit
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import cogfit
+
+TRUTHS = {2: [-0.33, -0.67], 3: [-0.25, -0.5, -0.75]}
+LAYOUTS, PEER_LAYOUTS, PATHS = 30, 3, 1000
+
+
+def recovery(methods: dict[str, cogfit.FittingMethod], size: int, features: int, layouts: int) -> None:
+    """Print each method's mean L2 error with its standard error, and how often its 90% intervals hold the truth."""
+    rows, truth = [], np.array(TRUTHS[features])
+    for layout in range(layouts):
+        model = cogfit.catalog.grid_world(size, features, layout)
+        data = model.simulate({"weights": truth}, trials=PATHS, seed=layout)
+        for name, method in methods.items():
+            started = time.perf_counter()
+            found = cogfit.fit(model, data, method, seed=layout, verbose=False).summary()
+            covered = ((found["5%"] <= truth) & (truth <= found["95%"])).mean()
+            rows.append(
+                (name, np.linalg.norm(found["estimate"] - truth), covered, time.perf_counter() - started)
+            )
+    table = pd.DataFrame(rows, columns=["method", "error", "covered", "seconds"]).groupby(
+        "method", sort=False
+    )
+    print(
+        f"\n{size} x {size}, {features} features; always answering -0.5 gives {np.linalg.norm(truth + 0.5):.3f}"
+    )
+    print(
+        table.agg({"error": ["mean", "sem"], "covered": "mean", "seconds": ["median", "max"]}).round(3),
+        flush=True,
+    )
+
+
+def likelihood_speed() -> None:
+    """Print the time of one evaluation, value iteration included."""
+    model = cogfit.catalog.grid_world()
+    data = cogfit.read(model, model.simulate({"weights": TRUTHS[2]}, trials=PATHS)).datasets[0]
+    draws = iter(model.priors.sample(np.random.default_rng(0), 200)["weights"])
+    seconds = timeit.repeat(
+        lambda: model.score({"weights": next(draws)[None]}, data.schedule, data.outcomes),
+        number=1,
+        repeat=200,
+    )
+    print(f"One likelihood at 9 x 9: median {1000 * np.median(seconds):.2f} ms", flush=True)
+
+
+def main() -> None:
+    """The two algorithms get the paper's 200 evaluations for each feature, and the rest their defaults."""
+    warnings.simplefilter("ignore", cogfit.CogfitWarning)
+    if "--peers" in sys.argv:
+        from baselines.skopt_minimize import GpMinimize
+
+        recovery(
+            {"Algorithm 1": cogfit.Bolfi(surrogate="likelihood"), "gp_minimize": GpMinimize()},
+            9,
+            2,
+            PEER_LAYOUTS,
+        )
+    elif "--speed" in sys.argv:
+        likelihood_speed()
+        for features in TRUTHS:
+            recovery({"Exact": cogfit.Exact(), "Bolfi": cogfit.Bolfi()}, 31, features, 3)
+    else:
+        for features in TRUTHS:
+            paper = {
+                "Algorithm 1": cogfit.Bolfi(200 * features, "likelihood"),
+                "Algorithm 2": cogfit.Bolfi(200 * features, "discrepancy"),
+            }
+            recovery({"Exact": cogfit.Exact(), "Bolfi": cogfit.Bolfi(), **paper}, 9, features, LAYOUTS)
+
+
+if __name__ == "__main__":
+    main()
