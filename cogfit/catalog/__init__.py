@@ -2,8 +2,8 @@
 
 from cogfit.catalog.grid import grid_world
 from cogfit.catalog.memory import retention
-from cogfit.catalog.menu import menu_search
+from cogfit.catalog.menu import menu_search, menu_times
 
 MODELS = {"grid-world": grid_world, "menu-search": menu_search, "retention": retention}
 
-__all__ = ["MODELS", "grid_world", "menu_search", "retention"]
+__all__ = ["MODELS", "grid_world", "menu_search", "menu_times", "retention"]

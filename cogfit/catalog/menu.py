@@ -1,6 +1,7 @@
 """Rational menu search (Chen et al., 2015; Kangasrääsiö et al., 2017). Every constant is published."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from scipy import stats
 
 import cogfit
@@ -152,3 +154,16 @@ def menu_search(policy: str | None = None) -> cogfit.Model:
         discrepancy=discrepancy,
     )
     return model.fix(p_sem=0.93)
+
+
+def menu_times(model: cogfit.Model) -> cogfit.Data:
+    """The demo's data: the search times of 18 people (Bailly et al., 2014), as an aggregate table."""
+    columns = ["present", "n", "time_mean", "time_mean_se", "time_sd", "time_sd_se"]
+    rows = [(1, 2344, 967.1, 37, 357.6, 12), (0, 279, 484.8, 52, 298.5, 41)]
+    data = cogfit.read(model, pd.DataFrame(rows, columns=columns))
+    credit = (
+        "The data are from 18 people (Bailly et al., 2014, as processed by Moon et al., 2023). The standard errors "
+        "come from resampling people, and the SDs include differences between people, which one parameter set "
+        "does not have. The people averaged 2.28 fixations with the target present and 2.01 with it absent."
+    )
+    return replace(data, notes=(*data.notes, credit))

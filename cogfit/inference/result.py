@@ -69,12 +69,15 @@ class Fit:
         """Read what `save` wrote."""
         return cls(read_tree(path, FIT))
 
+    def table(self) -> str:
+        """The summary as text."""
+        return self.summary().to_string(float_format=lambda value: f"{value:.4g}", max_rows=120)
+
     def __repr__(self) -> str:
-        table = self.summary().to_string(float_format=lambda value: f"{value:.4g}", max_rows=60)
         return "\n".join(
             [
                 f"{self._tree.attrs['model']}, fitted by {self.method}",
-                table,
+                self.table(),
                 *(f"Warning: {text}" for text in self.warnings),
             ]
         )

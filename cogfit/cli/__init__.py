@@ -1,0 +1,38 @@
+"""The command line: a thin layer over the Python API. Nothing heavy is imported until a command runs."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+import cogfit
+from cogfit.cli import demo, fit, models, simulate
+from cogfit.errors import CogfitError, CogfitWarning
+from cogfit.progress import say
+
+app = App(
+    name="cogfit",
+    help="Fit simulator-based models of people.",
+    version=cogfit.__version__,
+    result_action="return_none",
+    suppress_keyboard_interrupt=False,
+    default_parameter=Parameter(negative=()),
+)
+for command in (demo.demo, models.models, simulate.simulate, fit.fit):
+    app.command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake gives a message and a non-zero exit, with no traceback."""
+    try:
+        with warnings.catch_warnings():
+            # Commands print a fit's warnings after its estimates, where they will be seen.
+            warnings.filterwarnings("ignore", category=CogfitWarning, module="cogfit.cli")
+            app(arguments)
+    except CogfitError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        say("Interrupted. The finished work is kept: run the same command again to resume.")
+        sys.exit(130)

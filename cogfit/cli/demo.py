@@ -1,0 +1,22 @@
+"""`cogfit demo`."""
+
+from pathlib import Path
+
+import cogfit
+from cogfit.cli.results import check_writable, write_results
+from cogfit.progress import say
+
+
+def demo(*, out: Path = Path("cogfit-demo"), seed: int = 0) -> None:
+    """Fit a rational model of menu search to the completion times of 18 people.
+
+    Args:
+        out: The folder for posterior.nc, summary.csv and report.html.
+        seed: The random seed.
+    """
+    check_writable(out)
+    say("Fitting menu-search to the mean and SD of 18 people's search times.")
+    model = cogfit.catalog.menu_search()
+    write_results(
+        cogfit.fit(model, cogfit.catalog.menu_times(model), cogfit.Bolfi(), seed=seed, checkpoint=out), out
+    )

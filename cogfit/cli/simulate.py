@@ -1,0 +1,43 @@
+"""`cogfit simulate`."""
+
+from pathlib import Path
+
+from cogfit.cli import arguments
+from cogfit.cli.arguments import Repeated
+from cogfit.cli.loading import load_model
+from cogfit.errors import counted
+from cogfit.progress import say
+
+
+def simulate(
+    model: str,
+    /,
+    *,
+    trials: int,
+    out: Path,
+    set: Repeated = (),
+    participants: int | None = None,
+    seed: int = 0,
+    option: Repeated = (),
+    prior: Repeated = (),
+) -> None:
+    """Simulate people doing random trials.
+
+    Args:
+        model: A built-in model, or file.py:name.
+        trials: How many trials each person does.
+        out: The file to write: CSV, TSV or xlsx.
+        set: A parameter's value, as name=value. Others are drawn from the prior and written as true_NAME.
+        participants: How many people to simulate.
+        seed: The random seed.
+        option: One of the model's options, as name=value.
+        prior: A parameter's prior, as "name=Uniform(0, 1)".
+    """
+    from cogfit.storage.spreadsheet import write_table
+
+    given = arguments.values("--set", set)
+    table = load_model(model, option, prior).simulate(
+        given, trials=trials, participants=participants, seed=seed
+    )
+    write_table(out, table)
+    say(f"Wrote {counted(len(table), 'simulated trial')} to {out}")
