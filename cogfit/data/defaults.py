@@ -1,7 +1,7 @@
 """The summaries of a model that declares none: statistics by condition, and how trials depend on each other."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -153,7 +153,7 @@ def _learning_curve(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """Means over the early trials of each block. With the means by condition they fix the later ones too."""
     position, groups = _positions(dataset), []
     edges = np.unique(np.ceil(np.array([0, 0.125, 0.375]) * (position.max() + 1)).astype(int))
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         rows = np.flatnonzero(dataset.scored & (position >= start) & (position < end))
         if TRIALS_A_CONDITION <= len(rows) < dataset.scored.sum():
             groups.append(

@@ -75,10 +75,10 @@ def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tu
     if reason is None and budget is None:
         return Exact(), "Method: Exact, since the model has a likelihood for these data."
     size = model.priors.size
-    reason = "a budget of simulations was given" if budget else reason
+    reason = "a budget of simulations was given" if budget is not None else reason
     if size > MOST_PARAMETERS or (budget or 0) > MOST_BUDGET:
         return SmcAbc(
-            budget or SmcAbc.budget
+            SmcAbc.budget if budget is None else budget
         ), f"Method: SmcAbc, since {reason}, and the job is too large for Bolfi."
-    budget = budget or max(Bolfi.budget, 60 * size)
+    budget = max(Bolfi.budget, 60 * size) if budget is None else budget
     return Bolfi(budget), f"Method: Bolfi with a budget of {budget}, since {reason}."

@@ -108,7 +108,6 @@ class Nuts:
         state = self._init(
             point,
             WARMUP,
-            dense_mass=True,
             target_accept_prob=0.9,
             trajectory_length=None,
             model_args=(terms,),

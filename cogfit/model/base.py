@@ -1,6 +1,7 @@
 """What `Model` and `BlackBox` share: their declarations, variants, and `simulate`."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -39,8 +40,8 @@ class BaseModel(ABC):
         self,
         simulator: Callable[..., Any],
         *,
-        priors: Mapping[str, Distribution],
-        outcomes: Spaces,
+        priors: Mapping[str, Distribution] | None = None,
+        outcomes: Spaces | None = None,
         designs: Spaces | None = None,
         log_likelihood: Callable[..., Any] | None = None,
         summaries: Callable[..., Mapping[str, Any]] | Sequence[str] | None = None,
@@ -49,7 +50,11 @@ class BaseModel(ABC):
         units: Mapping[str, str] | None = None,
         name: str | None = None,
         trained_range: TrainedRange | None = None,
+        **unknown: Any,
     ) -> None:
+        for word in unknown:
+            known = inspect.signature(BaseModel.__init__).parameters
+            raise ModelError(f"{type(self).__name__} takes no argument {word!r}.{suggestion(word, known)}")
         functions = {"simulator": simulator, "log_likelihood": log_likelihood, "discrepancy": discrepancy}
         for role, function in functions.items():
             if not callable(function) and (function is not None or role == "simulator"):
@@ -59,7 +64,7 @@ class BaseModel(ABC):
             if not named:
                 raise ModelError(f"summaries must be a function, or a list from: {listed(STATISTICS)}.")
         self.simulator = simulator
-        self.priors = Priors(priors)
+        self.priors = Priors({} if priors is None else priors)
         self.designs = checked_spaces("design", {} if designs is None else designs)
         self.outcomes = checked_spaces("outcome", outcomes)
         self.log_likelihood = log_likelihood
@@ -117,6 +122,13 @@ class BaseModel(ABC):
         of `params` are drawn from the prior for each simulated participant, and written as `true_<name>`.
         """
         given = self._given(params or {})
+        for name in set(given) & set(self.priors):
+            low, high = self.priors.bounds(name)
+            if (outside := (given[name] < low) | (given[name] > high)).any():
+                raise ModelError(
+                    f"{name} = {given[name][outside][0]:g} is outside its prior, {describe_prior(self.priors[name])}. "
+                    "If that is meant, widen the prior first."
+                )
         people = 1 if participants is None else whole_number("participants", participants, 1, MOST_ROWS)
         rng = np.random.default_rng(checked_seed(seed))
         table = None if designs is None else pd.DataFrame(designs)

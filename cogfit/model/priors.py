@@ -184,7 +184,8 @@ def _checked(name: str, prior: object) -> Distribution:
         discrete = prior.support.is_discrete
         if not discrete:
             biject_to(prior.support)
-            jax.eval_shape(lambda: prior.log_prob(prior.sample(jax.random.key(0))))
+            with jax.enable_x64(True):
+                jax.eval_shape(lambda: prior.log_prob(prior.sample(jax.random.key(0))))
     except Exception as error:
         raise ModelError(
             f"The prior of {name!r} must be one that can be drawn from and has a density: {cause(error)}."

@@ -91,6 +91,10 @@ def pairs(values: Mapping[str, np.ndarray]) -> bytes:
         visuals={"scatter": dots},
         figure_kwargs={"figsize": (size, 0.85 * size), "figsize_units": "inches"},
     )
+    # ArviZ labels the first histogram's density axis as if it were the parameter's.
+    for index, axes in enumerate(np.diag(plot.viz["plot"].values)):
+        axes.set_yticks([])
+        axes.set_ylabel("" if index == 0 else axes.get_ylabel())
     return _png(plot.viz["figure"].item())
 
 

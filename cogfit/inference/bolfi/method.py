@@ -25,8 +25,9 @@ MOST_BUDGET = 2000
 MOST_PARAMETERS = 20
 CALLS_A_PARAMETER = 25
 DRAWS = 4000
-TEMPERATURES = (4.0, 4.0, 4.0, 3.0, 3.0, 3.0)
-"""One for each batch after the first. A posterior tempered by 4 is twice as wide, which fixes slopes better."""
+BATCHES = 6
+TEMPERATURE = 3.5
+"""Batches come from a posterior tempered by this. Being nearly twice as wide, it fixes slopes better."""
 
 
 class Surrogate(Protocol):
@@ -92,32 +93,26 @@ class Bolfi:
         priors, rng, budget = problem.model.priors, problem.rng, problem.budget or self.budget
         surrogate: Surrogate = SURROGATES[self.surrogate](problem)
         first = min(budget, max(budget // 5, 2 * priors.size + 6))
-        batches = [len(part) for part in np.array_split(range(budget - first), len(TEMPERATURES))]
         points = spread_over(priors, first, rng)
         values = surrogate.evaluate(points)
         from_prior = cloud = priors.sample_points(rng, 500)
-        spent, widths = [], []
-        for size, temperature in [*zip(batches, TEMPERATURES, strict=True), (None, 1.0)]:
-            if size == 0:
-                continue
+
+        def learn(log_likelihood: particles.LogLikelihood, count: int, draws: int) -> np.ndarray:
             usable = ~np.isnan(values[:, 0])
             # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
             with threadpool_limits(1):
-                surrogate.update(points[usable], values[usable], np.vstack([from_prior, cloud[:500]]))
-                if size is None:
-                    cloud = particles.sample(priors, surrogate.log_likelihood, rng, 1000, DRAWS).points
-                else:
-                    cloud = particles.sample(
-                        priors, partial(surrogate.promise, temperature=temperature), rng, 400, 400
-                    ).points
+                surrogate.update(points[usable], values[usable], np.vstack([from_prior, cloud]))
+                return particles.sample(priors, log_likelihood, rng, count, draws).points
+
+        spent, widths = [], []
+        for size in filter(None, map(len, np.array_split(range(budget - first), BATCHES))):
+            cloud = learn(partial(surrogate.promise, temperature=TEMPERATURE), 400, max(400, 2 * size))
             spent.append(len(points))
-            widths.append(float(np.exp(np.log(cloud.std(axis=0) / from_prior.std(axis=0)).mean())))
-            if size is not None:
-                batch = rng.permutation(np.unique(cloud, axis=0))[
-                    np.arange(size) % len(np.unique(cloud, axis=0))
-                ]
-                points, values = np.vstack([points, batch]), np.vstack([values, surrogate.evaluate(batch)])
-                problem.report(len(points) / budget)
+            widths.append(float(np.exp(np.log(cloud.std(axis=0) / from_prior.std(axis=0) + 1e-300).mean())))
+            batch = np.resize(rng.permutation(np.unique(cloud, axis=0)), (size, priors.size))
+            points, values = np.vstack([points, batch]), np.vstack([values, surrogate.evaluate(batch)])
+            problem.report(len(points) / budget)
+        cloud = learn(surrogate.log_likelihood, 1000, DRAWS)
         warnings, best = surrogate.warnings(cloud), surrogate.estimate(np.vstack([points, cloud]))
         if self.budget < CALLS_A_PARAMETER * priors.size:
             warnings.append(
@@ -129,7 +124,10 @@ class Bolfi:
             if best is None
             else {name: value[0] for name, value in priors.from_points(best[None]).items()},
             warnings=warnings,
-            diagnostics={"Surrogate": self.surrogate, "Points in the surrogate": int(usable.sum())},
+            diagnostics={
+                "Surrogate": self.surrogate,
+                "Points in the surrogate": int((~np.isnan(values[:, 0])).sum()),
+            },
             history={
                 "Points evaluated": spent,
                 "Width of the region searched, as a share of the prior's": widths,

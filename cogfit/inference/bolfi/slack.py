@@ -13,7 +13,11 @@ REACH = 6.0
 
 
 def slack_for(
-    gaps: Callable[[np.ndarray], np.ndarray], covariance: np.ndarray, candidates: np.ndarray, usual: float
+    gaps: Callable[[np.ndarray], np.ndarray],
+    covariance: np.ndarray,
+    candidates: np.ndarray,
+    usual: float,
+    kin: np.ndarray,
 ) -> np.ndarray:
     """Extra variance for each summary: none if the model can match them all, to within their noise.
 
@@ -21,6 +25,7 @@ def slack_for(
     model's own simulations have shown. While the best match is too poor, the summary
     whose removal helps most gets as much variance as it takes to reconcile it with the rest. Where blaming
     another would do as well, both do, so the posterior spans the two explanations and does not pick one.
+    A summary loses as much weight as any that `kin` marks as sharing its fault.
     """
     count = len(covariance)
     slack, at_candidates = np.zeros(count), gaps(candidates)
@@ -65,4 +70,5 @@ def slack_for(
         for index, (left, gap_without) in trials.items():
             if left <= lowest + EQUALLY_GOOD:
                 slack[index] += max(gap_without[index] ** 2, variance[index, index])
+        slack = np.maximum(slack, (kin * slack / np.diag(covariance)).max(axis=1) * np.diag(covariance))
     return slack

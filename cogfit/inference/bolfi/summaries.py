@@ -23,6 +23,12 @@ class SummariesSurrogate:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.priors, self.summaries = problem, problem.model.priors, problem.summaries
         self.fitted = False
+        # Variance that a model lacks in one condition, such as that between people, it lacks in the others.
+        statistics = self.summaries.statistics or []
+        spreads = np.array(
+            [s.measure if s.kind == "sd" else "" for s in statistics] or [""] * len(self.summaries.names)
+        )
+        self.kin = (spreads[:, None] == spreads) & (spreads != "")
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`."""
@@ -59,7 +65,7 @@ class SummariesSurrogate:
         distance = self._misfit(self.processes.mean(inputs))
         self._fit(inputs, outputs, np.minimum(distance - distance.min(), own - own.min() + 10), floor)
         worst = self._calibrate(outputs)
-        self.slack = slack_for(self._gaps, self.covariance, np.vstack([points, candidates]), worst)
+        self.slack = slack_for(self._gaps, self.covariance, np.vstack([points, candidates]), worst, self.kin)
         self._set_noise(self.covariance + np.diag(self.slack))
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:

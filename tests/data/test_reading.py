@@ -1,0 +1,162 @@
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+
+import cogfit
+from tests import toys
+
+TIMED = toys.box(outcomes={"rt": cogfit.Real(0, 10, "s")}, designs={"lag": cogfit.Real(0, 100, "s")})
+
+
+def read(model, columns_, **options):
+    return cogfit.read(model, pd.DataFrame(columns_), **options)
+
+
+@pytest.mark.parametrize("value", [np.nan, 7, 0.5, "yes", -1, np.inf])
+def test_an_invalid_response_is_refused_with_its_place(retention, value):
+    with pytest.raises(cogfit.DataError, match=r"row 2, column 'recalled': .*0 or 1"):
+        read(retention, {"lag": [1, 2, 3], "recalled": [1, value, 0]})
+
+
+def test_flags_rename_recode_convert_and_select(retention):
+    table = {
+        "Delay": [1000, 2500, 4000, 0],
+        "said": ["Yes", "no", "yes", "?"],
+        "phase": ["test"] * 3 + ["practice"],
+        "mood": [1, 2, 2, 3],
+    }
+    data = read(
+        retention,
+        table,
+        columns={"lag": "delay", "recalled": "said"},
+        units={"lag": "ms"},
+        maps={"recalled": {"yes": 1, "no": 0}},
+        where="phase == 'test'",
+    )
+    (dataset,) = data.datasets
+    assert dataset.schedule.designs["lag"].tolist() == [1, 2.5, 4] and dataset.outcomes[
+        "recalled"
+    ].tolist() == [1, 0, 1]
+    for phrase in (
+        "Read 3 trials",
+        "Rows left out: 1",
+        "Yes as 1, no as 0, yes as 1",
+        "ignored: mood (2 values)",
+        "from ms to s",
+    ):
+        assert phrase in " ".join(data.notes)
+
+
+@pytest.mark.parametrize("column", ["subject", "ID", "subj_idx", "Participant ID", "user", "PROLIFIC_PID"])
+def test_an_id_column_must_be_mapped_or_pooled(column):
+    table = {column: [7, 7, 3, 3], "heads": [0, 1, 1, 1]}
+    with pytest.raises(cogfit.DataError, match=f"--column participant={column}.*--pool"):
+        read(toys.coin(), table)
+    assert [d.participant for d in read(toys.coin(), table, columns={"participant": column}).datasets] == [
+        7,
+        3,
+    ]
+    assert [d.people for d in read(toys.coin(), table, pool=True).datasets] == [2]
+
+
+def test_people_in_an_index_or_in_separate_files_stay_apart(tmp_path):
+    table = pd.DataFrame({"participant": ["a", "b", "a"], "heads": [0, 1, 1]}).set_index("participant")
+    assert [d.outcomes["heads"].tolist() for d in cogfit.read(toys.coin(), table).datasets] == [[0, 1], [1]]
+    for name in ("ann", "bo"):
+        (tmp_path / f"{name}.csv").write_text("heads\n1\n0\n")
+    assert [d.participant for d in cogfit.read(toys.coin(), sorted(tmp_path.glob("*.csv"))).datasets] == [
+        "ann",
+        "bo",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "phrase"),
+    [
+        ({"participant": ["S1", "s1"]}, {}, "both 'S1' and 's1'"),
+        ({"participant": ["S1", None]}, {}, "row 2.*merged cells"),
+        ({}, {"columns": {"delay": "lag"}}, "model's name first"),
+        ({}, {"constants": {"lag": 1}}, "already has a column"),
+        ({}, {"units": {"rt": "kg"}}, "Cannot convert rt"),
+        ({}, {"where": "lag > 9"}, "leaves no rows"),
+        ({}, {"where": "phase == 1"}, "Cannot apply --where"),
+        ({}, {"where": "lag"}, "true or false"),
+        ({}, {"colums": {}}, "Did you mean 'columns'"),
+        ({"rt": [512, 733]}, {}, "--unit rt=ms"),
+        ({"time_ms": [5, 7]}, {"columns": {"rt": "time_ms"}}, "seems to be in ms"),
+    ],
+)
+def test_a_doubtful_reading_is_refused(table, options, phrase):
+    with pytest.raises(cogfit.DataError, match=phrase):
+        read(TIMED, {"lag": [1, 2], "rt": [0.5, 0.7]} | table, **options)
+
+
+def test_a_design_beyond_its_range_is_kept_and_a_cut_on_an_outcome_is_warned_of():
+    data = read(TIMED, {"lag": [1, 500, 2], "rt": [0.5, 0.7, 0.1]}, where="rt > 0.2")
+    assert data.datasets[0].schedule.designs["lag"].tolist() == [1, 500]
+    assert "left out by their rt" in data.warnings[0]
+
+
+def test_a_fixed_parameter_that_varies_in_the_file_is_refused(retention):
+    with pytest.raises(cogfit.DataError, match="holds a fixed"):
+        read(retention.fix(a=0.9), {"lag": [1, 2], "recalled": [0, 1], "a": [0.9, 0.5]})
+
+
+def test_lost_trials_are_counted_and_a_time_out_is_data():
+    model = toys.box(outcomes={"said": cogfit.Choice(["yes", "no", "none"])})
+    data = read(model, {"said": ["yes", "none", "", "No"], "note": list("abcd")}, allow_lost=True)
+    assert data.datasets[0].outcomes["said"].tolist() == [0, 2, 1] and "1 lost trial" in data.notes[0]
+
+
+def test_counts_percentages_and_units_of_an_aggregate_table(retention):
+    counts = read(retention, {"lag": [1, 2], "n": [50, 20], "recalled_count": [40, 5]})
+    shares = read(retention, {"lag": [1, 2], "recalled_mean": ["80%", "25 %"]}, constants={"n": 20})
+    assert (
+        [e.value for e in counts.datasets[0].entries]
+        == [e.value for e in shares.datasets[0].entries]
+        == [0.8, 0.25]
+    )
+    (entry,) = (
+        read(TIMED, {"lag": [1], "rt_median": [500], "rt_median_se": [20]}, units={"rt": "ms"})
+        .datasets[0]
+        .entries
+    )
+    assert (entry.statistic.kind, entry.value, entry.se) == ("median", 0.5, 0.02)
+
+
+def test_a_row_may_average_over_a_mix_of_designs(retention):
+    (dataset,) = read(
+        retention, {"lag": ["5|10", "1:3|2:1"], "n": [4, 8], "recalled_mean": [0.5, 0.75]}
+    ).datasets
+    assert dataset.schedule.designs["lag"].tolist() == [5, 5, 10, 10, *[1] * 6, 2, 2]
+
+
+def test_pooled_aggregates_take_their_error_from_people():
+    table = {"participant": [1, 2, 3], "n": 10, "heads_mean": [0.2, 0.5, 0.8]}
+    (entry,) = read(toys.coin(), table, pool=True).datasets[0].entries
+    assert (entry.value, entry.se) == pytest.approx((0.5, 0.3 / np.sqrt(3)))
+
+
+@pytest.mark.parametrize(
+    ("table", "phrase"),
+    [
+        ({"recalled_mean": [0.5]}, "--constant n=100"),
+        ({"recalled_mean": [80], "n": [10]}, "a proportion from 0 to 1"),
+        ({"recalled_count": [11], "n": [10]}, "n at least as large"),
+        ({"recalled_mean": [0.5], "n": [2.5]}, "whole number of trials"),
+        ({"recalled_mean": [0.5], "recalled_mean_se": [0]}, "above 0"),
+        ({"recalled": [0.5], "n": [10]}, "under the name recalled_mean"),
+    ],
+)
+def test_an_impossible_aggregate_is_refused(retention, table, phrase):
+    with pytest.raises(cogfit.DataError, match=phrase):
+        read(retention, {"lag": [1]} | table)
+
+
+def test_names_that_differ_only_in_case_are_not_confused():
+    model = toys.box(
+        designs={"D": cogfit.Real(0, 9), "d": cogfit.Real(0, 9)}, priors={"x": dist.Normal(0.0, 1.0)}
+    )
+    designs = read(model, {"d": [1], "D": [2], "Y": [0.5]}).datasets[0].schedule.designs
+    assert (designs["d"][0], designs["D"][0]) == (1, 2)

@@ -1,0 +1,80 @@
+"""Each check on a case that it should pass and one that it should fail."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+
+import cogfit
+from cogfit.inference.checks import posterior_warnings
+from cogfit.model.priors import Priors
+from tests import toys
+
+METHODS = [cogfit.Bolfi(), cogfit.SmcAbc(4000), cogfit.Exact()]
+
+
+def log_likelihood(outcomes, params, designs):
+    return -0.5 * (outcomes["y"] - params["mu"]) ** 2
+
+
+@pytest.mark.parametrize("method", METHODS, ids=str)
+def test_data_that_the_model_cannot_produce_are_named(method):
+    table = pd.DataFrame(
+        {
+            "participant": np.repeat(["fine", "odd"], 30),
+            "y": np.random.default_rng(0).normal(np.repeat([0.5, 50], 30), 1),
+        }
+    )
+    with pytest.warns(cogfit.CogfitWarning) as raised:
+        result = toys.fit(toys.box(log_likelihood=log_likelihood), table, method)
+    assert toys.warned(
+        result, "Participant odd", "misses the data", "mean y (observed 49.9"
+    ) and not toys.warned(result, "fine")
+    assert [str(item.message) for item in raised] == result.warnings
+
+
+def two_readings(rng, params, designs):
+    return {"y": rng.normal(params["mu"] * np.where(designs["which"] == 2, 0.3, 1), 0.2)}
+
+
+@pytest.mark.parametrize("method", METHODS[:2], ids=str)
+def test_an_unreachable_summary_does_not_drag_the_others(method):
+    model = toys.box(two_readings, designs={"which": cogfit.Integer(0, 2)})
+    result = toys.fit(model, pd.DataFrame({"which": [0, 1, 2], "n": 20, "y_mean": [0.4, 0.4, 3.0]}), method)
+    toys.assert_close(toys.draws(result, "mu"), 0.4, 0.2 / 40**0.5, 50)
+    assert result.predictions()["missed"].tolist() == [False, False, True]
+
+
+def test_where_either_of_two_summaries_could_be_at_fault_bolfi_picks_neither():
+    model = toys.box(two_readings, designs={"which": cogfit.Integer(0, 2)})
+    result = toys.fit(
+        model, pd.DataFrame({"which": [0, 1], "n": 100, "y_mean": [0.25, 0.75]}), cogfit.Bolfi()
+    )
+    low, high = np.quantile(toys.draws(result, "mu"), [0.05, 0.95])
+    assert low < 0.25 and high > 0.75 and toys.warned(result, "which=0", "which=1")
+
+
+def test_the_checks_on_draws():
+    rng = np.random.default_rng(0)
+    priors = Priors({"a": dist.Uniform(0.0, 1.0), "b": dist.Normal(0.0, 1.0)})
+    prior, a, b = priors.sample(rng, 4000), rng.normal(0.5, 0.05, 4000), rng.normal(0, 0.2, 4000)
+
+    def warnings(**draws):
+        return " ".join(posterior_warnings(priors, prior, {"a": a, "b": b} | draws))
+
+    assert warnings() == ""
+    assert "a piles up at its prior's upper bound, 1" in warnings(a=1 - rng.exponential(0.01, 4000))
+    assert "b lies in the far lower tail" in warnings(b=b - 4)
+    assert "b has hardly moved" in warnings(b=5 * b)
+    assert "hardly tell a from b" in warnings(b=4 * a - 2 + 0.05 * b)
+
+
+def test_chains_that_disagree_are_reported():
+    model = cogfit.Model(
+        toys.normal().simulator,
+        priors={"mu": dist.Uniform(-3.0, 3.0)},
+        outcomes={"y": cogfit.Real()},
+        log_likelihood=lambda outcome, params, design: -50 * (params["mu"] ** 2 - 2) ** 2,
+    )
+    result = toys.fit(model, pd.DataFrame({"y": [0.1, 0.5]}), cogfit.Exact(sampler="nuts"))
+    assert toys.warned(result, "chains disagree") and result.summary().loc["mu", "r_hat"] > 1.1

@@ -1,0 +1,143 @@
+"""Every method against posteriors that are known exactly.
+
+Each is held to four standard errors of the number of independent draws that it should be worth.
+"""
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from scipy import stats
+
+import cogfit
+from tests import toys
+
+WORTH = {
+    cogfit.Exact(): 600,
+    cogfit.Exact(sampler="particles"): 600,
+    cogfit.Bolfi(surrogate="likelihood"): 400,
+    cogfit.SmcAbc(20_000): 300,
+    cogfit.Bolfi(): 80,
+}
+every_method = pytest.mark.parametrize(
+    "method", WORTH, ids=["nuts", "particles", "algorithm 1", "smc-abc", "bolfi"]
+)
+
+
+@every_method
+def test_a_normal_mean(method):
+    y = np.random.default_rng(0).normal(1.0, 1, 40)
+    result = toys.fit(toys.normal(), pd.DataFrame({"y": y}), method)
+    toys.assert_close(toys.draws(result, "mu"), *toys.normal_posterior(y), WORTH[method])
+    assert result.warnings == []
+
+
+@every_method
+def test_a_skewed_posterior_from_trials_and_from_their_count(method):
+    truth = stats.beta(4, 28)
+    for table in ({"heads": [1] * 3 + [0] * 27}, {"heads_count": [3], "n": [30]}):
+        sample = toys.draws(toys.fit(toys.coin(), pd.DataFrame(table), method), "p")
+        toys.assert_close(sample, truth.mean(), truth.std(), WORTH[method])
+        assert stats.skew(sample) > 0.3 and sample.min() > 0
+
+
+@every_method
+def test_the_prior_counts(method):
+    model = toys.coin().with_priors(p=dist.Beta(20.0, 5.0))
+    truth = stats.beta(20 + 12, 5 + 8)
+    sample = toys.draws(toys.fit(model, pd.DataFrame({"heads": [1] * 12 + [0] * 8}), method), "p")
+    toys.assert_close(sample, truth.mean(), truth.std(), WORTH[method])
+
+
+@every_method
+def test_a_standard_error_sets_the_weight_in_place_of_n(method):
+    table = pd.DataFrame({"heads_mean": [0.4], "heads_mean_se": [0.05], "n": [100_000]})
+    sample = toys.draws(toys.fit(toys.coin(), table, method), "p")
+    toys.assert_close(sample, 0.4, 0.05, min(WORTH[method], 300))
+
+
+@every_method
+def test_pooled_people_are_as_uncertain_as_their_means(method):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(
+        {"subject": np.repeat(range(20), 30), "y": rng.normal(np.repeat(rng.normal(0, 1, 20), 30), 1)}
+    )
+    model = cogfit.Model(
+        toys.normal().simulator,
+        priors=toys.normal().priors,
+        outcomes={"y": cogfit.Real()},
+        log_likelihood=toys.normal().log_likelihood,
+        summaries=["mean"],
+    )
+    means = table.groupby("subject")["y"].mean()
+    toys.assert_close(
+        toys.draws(toys.fit(model, table, method, pool=True), "mu"), means.mean(), means.sem(), 80
+    )
+
+
+@every_method
+def test_a_change_of_units_leaves_the_posterior_unchanged(method):
+    table = pd.DataFrame({"y": np.random.default_rng(0).normal(1.0, 1, 40)})
+    plain, scaled = (
+        toys.draws(toys.fit(toys.normal(scale), table, method), "mu") / scale for scale in (1.0, 1e4)
+    )
+    toys.assert_close(scaled, plain.mean(), plain.std(), WORTH[method] / 2)
+
+
+@every_method
+def test_someone_who_always_picks_one_option_disturbs_nobody(method):
+    ordinary = pd.DataFrame({"participant": "b", "heads": [1, 0, 0] * 10})
+    others = [pd.DataFrame({"participant": "a", "heads": heads}) for heads in ([1] * 30, [0, 1] * 15)]
+    first, second = (toys.fit(toys.coin(), pd.concat([other, ordinary]), method) for other in others)
+    np.testing.assert_array_equal(
+        toys.draws(first, "p", participant="b"), toys.draws(second, "p", participant="b")
+    )
+    truth = stats.beta(31, 1)
+    toys.assert_close(toys.draws(first, "p", participant="a"), truth.mean(), truth.std(), WORTH[method] / 4)
+
+
+@every_method
+def test_two_modes_are_both_kept(method):
+    normal = toys.normal()
+    model = cogfit.Model(
+        lambda key, params, design: normal.simulator(key, {"mu": params["root"] ** 2}, design),
+        priors={"root": dist.Uniform(-3.0, 3.0)},
+        outcomes=normal.outcomes,
+        log_likelihood=lambda outcome, params, design: normal.log_likelihood(
+            outcome, {"mu": params["root"] ** 2}, design
+        ),
+    )
+    y, grid = np.random.default_rng(0).normal(3.0, 1, 30), np.linspace(0, 3, 3000)
+    sample = toys.draws(toys.fit(model, pd.DataFrame({"y": y}), method), "root")
+    assert 0.3 < (sample > 0).mean() < 0.7
+    toys.assert_close(
+        abs(sample), *toys.moments(grid, -15 * (grid**2 - y.mean()) ** 2), min(WORTH[method], 100)
+    )
+
+
+@every_method
+def test_a_vector_parameter_with_names_in_the_order_declared(method):
+    def mean(params, design):
+        return params["z_weights"][design["arm"]] + params["a_shift"] * (design["arm"] == 2)
+
+    model = cogfit.Model(
+        lambda key, params, design: {"y": mean(params, design) + jax.random.normal(key)},
+        priors={"z_weights": dist.Normal(0.0, 2.0).expand([2]), "a_shift": dist.Normal(0.0, 2.0)},
+        designs={"arm": cogfit.Integer(0, 1)},
+        outcomes={"y": cogfit.Real()},
+        log_likelihood=lambda outcome, params, design: dist.Normal(mean(params, design), 1.0).log_prob(
+            outcome["y"]
+        ),
+        summaries=["mean"],
+    )
+    table = model.simulate({"z_weights": [-1.0, 2.0], "a_shift": 0.0}, trials=60)
+    result = toys.fit(model, table, method)
+    assert list(result.summary().index) == ["z_weights[0]", "z_weights[1]", "a_shift"]
+    for arm, rows in table.groupby("arm"):
+        toys.assert_close(
+            toys.draws(result, "z_weights")[:, arm],
+            *toys.normal_posterior(rows["y"]),
+            min(WORTH[method], 200),
+        )
+    assert toys.warned(result, "a_shift has hardly moved") and not toys.warned(result, "z_weights")

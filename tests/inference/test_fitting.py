@@ -1,0 +1,176 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from scipy import stats
+
+import cogfit
+from tests import toys
+
+DATA = pd.DataFrame({"y": np.random.default_rng(0).normal(0.4, 1, 50)})
+RATES = np.linspace(0.0005, 0.9995, 1000)
+
+
+def log_likelihood(outcomes, params, designs):
+    return -0.5 * (outcomes["y"] - params["mu"]) ** 2
+
+
+def sampler_of(result):
+    return "NUTS" if "sample_stats" in result.to_arviz() else "particles"
+
+
+def test_with_no_method_named_a_sound_one_is_chosen_and_announced(capsys):
+    assert cogfit.fit(toys.box(), DATA).method == "Bolfi"
+    said = capsys.readouterr()
+    assert said.out == "" and said.err.startswith("Read 50 trials.") and "Method: Bolfi" in said.err
+    exact = toys.fit(toys.box(log_likelihood=log_likelihood), DATA)
+    truth = stats.truncnorm(*((np.array([0, 1]) - DATA["y"].mean()) * 50**0.5), DATA["y"].mean(), 50**-0.5)
+    assert exact.method == "Exact"
+    toys.assert_close(toys.draws(exact, "mu"), truth.mean(), truth.std(), 600)
+
+
+def test_a_method_that_cannot_apply_names_one_that_can():
+    with pytest.raises(cogfit.CogfitError, match="has no log_likelihood. Use Bolfi"):
+        toys.fit(toys.box(), DATA, cogfit.Exact())
+    with pytest.raises(cogfit.CogfitError, match="only if trials are independent.*Use Bolfi"):
+        toys.fit(toys.learner(), pd.DataFrame({"n": [20], "choice_mean": [0.5]}), cogfit.Exact())
+    with pytest.raises(cogfit.CogfitError, match="with the brackets"):
+        toys.fit(toys.box(), DATA, cogfit.Bolfi)
+
+
+@pytest.mark.parametrize(
+    "method", [cogfit.Bolfi(60), cogfit.Bolfi(60, "discrepancy"), cogfit.SmcAbc(777)], ids=str
+)
+def test_a_black_box_is_called_no_more_than_the_budget(method):
+    calls = []
+    result = toys.fit(toys.box(lambda *given: calls.append(1) or toys.noisy_mean(*given)), DATA, method)
+    assert len(calls) == method.budget == result.to_arviz().attrs["simulations"]
+
+
+@pytest.mark.parametrize("method", [cogfit.Bolfi(100), cogfit.SmcAbc(1000)], ids=str)
+def test_an_interrupted_fit_resumes_and_ends_the_same(method, tmp_path):
+    calls, stop_at = [], [method.budget * 2 // 3]
+
+    def simulator(*given):
+        calls.append(1)
+        if len(calls) == stop_at[0]:
+            raise KeyboardInterrupt
+        return toys.noisy_mean(*given)
+
+    model = toys.box(simulator)
+    with pytest.raises(KeyboardInterrupt):
+        toys.fit(model, DATA, method)
+    resumed = toys.fit(model, DATA, method)
+    assert len(calls) == method.budget + 1 + 3, "only the interrupted call and the probe are repeated"
+    np.testing.assert_array_equal(toys.draws(resumed, "mu"), toys.draws(toys.fit(model, DATA, method), "mu"))
+    assert not list((tmp_path / "cache").rglob("*.npz"))
+
+
+def test_a_changed_simulator_does_not_resume_from_stale_work():
+    calls, shift = [], [5.0]
+
+    def simulator(rng, params, designs):
+        calls.append(1)
+        if len(calls) == 80:
+            raise KeyboardInterrupt
+        return toys.noisy_mean(rng, {"mu": params["mu"] + shift[0]}, designs)
+
+    with pytest.raises(KeyboardInterrupt):
+        toys.fit(toys.box(simulator), DATA, cogfit.Bolfi(100))
+    shift[0] = 0.0
+    toys.fit(toys.box(simulator), DATA, cogfit.Bolfi(100))
+    assert len(calls) == 180
+
+
+def test_nuts_resumes_and_ends_the_same(monkeypatch):
+    from cogfit.inference import nuts
+
+    pieces, original = [], nuts.to_arrays
+
+    def counting(state):
+        pieces.append(1)
+        if len(pieces) == 25:
+            raise KeyboardInterrupt
+        return original(state)
+
+    monkeypatch.setattr(nuts, "to_arrays", counting)
+    with pytest.raises(KeyboardInterrupt):
+        toys.fit(toys.normal(), DATA)
+    resumed = toys.fit(toys.normal(), DATA)
+    assert len(pieces) == 4 * 15 + 1 and sampler_of(resumed) == "NUTS"
+    np.testing.assert_array_equal(toys.draws(resumed, "mu"), toys.draws(toys.fit(toys.normal(), DATA), "mu"))
+
+
+def test_a_staircase_likelihood_gets_the_gradient_free_sampler():
+    model = cogfit.Model(
+        lambda key, params, design: {"y": jnp.floor(params["mu"]) + jax.random.normal(key)},
+        priors={"mu": dist.Uniform(-3.0, 3.0)},
+        outcomes={"y": cogfit.Real()},
+        log_likelihood=lambda outcome, params, design: -0.5 * (outcome["y"] - jnp.floor(params["mu"])) ** 2,
+    )
+    table = model.simulate({"mu": 1.5}, trials=100)
+    result = toys.fit(model, table)
+    toys.assert_close(toys.draws(result, "mu"), 1.5, 12**-0.5, 600)
+    assert sampler_of(result) == "particles" and "r_hat" not in result.summary()
+    with pytest.raises(cogfit.CogfitError, match="useful gradient"):
+        toys.fit(model, table, cogfit.Exact(sampler="nuts"))
+
+
+def test_a_row_that_no_parameters_can_produce_is_named():
+    model = toys.box(
+        log_likelihood=lambda outcomes, params, designs: np.where(outcomes["y"] < 9, 0.0, -np.inf)
+    )
+    with pytest.raises(cogfit.DataError, match="cannot produce row 3"):
+        toys.fit(model, pd.DataFrame({"y": [0.1, 0.2, 10, 0.3]}))
+
+
+def test_excluded_rows_teach_a_learner_and_lost_ones_do_not():
+    table = toys.learner().simulate({"rate": 0.3}, designs={"block": np.repeat(range(10), 15)}).astype(float)
+    table["fast"] = np.arange(150) % 3 == 0
+    table.loc[[4, 31, 61], ["choice", "reward"]] = np.nan
+    result = toys.fit(toys.learner(), table, where="not fast", allow_lost=True)
+    toys.assert_close(
+        toys.draws(result, "rate"),
+        *toys.moments(RATES, toys.learner_scores(table, RATES)[~table["fast"]].sum(axis=0)),
+        600,
+    )
+    scored = ~table["fast"] & table["choice"].notna()
+    expected = toys.learner_scores(table, toys.draws(result, "rate")[:1])[scored, 0]
+    np.testing.assert_allclose(result.to_arviz()["log_likelihood"]["outcomes"][0, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [0.08, 0.5])
+def test_default_summaries_keep_the_learning(rate):
+    table = toys.learner().simulate({"rate": rate}, designs={"block": np.repeat(range(40), 20)})
+    mean, sd = toys.moments(RATES, toys.learner_scores(table, RATES).sum(axis=0))
+    sample = toys.draws(toys.fit(toys.learner(), table, cogfit.Bolfi()), "rate")
+    assert abs(sample.mean() - mean) < 3 * sample.std() and 0.7 * sd < sample.std() < 2.5 * sd
+
+
+def test_a_mix_of_designs_has_the_mixed_likelihood(retention):
+    table = pd.DataFrame({"lag": ["0:1|8:3"], "n": [80], "recalled_count": [40]})
+    chance = 0.9 * (0.25 + 0.75 * 9**-RATES)
+    truth = toys.moments(RATES, stats.binom.logpmf(40, 80, chance) + stats.beta.logpdf(RATES, 1, 4))
+    toys.assert_close(
+        toys.draws(toys.fit(retention.fix(a=0.9), table, cogfit.Exact(sampler="particles")), "b"), *truth, 600
+    )
+
+
+def test_own_summaries_agree_whether_compiled_or_looped():
+    def with_summaries(library):
+        def summaries(outcomes, designs):
+            return {"mean": library.mean(library.asarray(outcomes["y"]))}
+
+        model = cogfit.Model(
+            toys.normal().simulator,
+            priors=toys.normal().priors,
+            outcomes={"y": cogfit.Real()},
+            summaries=summaries,
+        )
+        return toys.draws(toys.fit(model, DATA, cogfit.SmcAbc(4000)), "mu")
+
+    compiled = with_summaries(jnp)
+    np.testing.assert_allclose(compiled, with_summaries(np), atol=1e-8)
+    toys.assert_close(compiled, *toys.normal_posterior(DATA["y"]), 100)

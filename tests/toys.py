@@ -1,0 +1,125 @@
+"""Small models whose posteriors are known, shared by the tests."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+import cogfit
+
+
+def fit(*arguments, **options):
+    return cogfit.fit(*arguments, **{"verbose": False, **options})
+
+
+def draws(result, name, **coords):
+    values = result.to_arviz()["posterior"][name].sel(coords).values
+    return values.reshape(-1, *values.shape[2:])
+
+
+def warned(result, *phrases):
+    return any(all(phrase in sentence for phrase in phrases) for sentence in result.warnings)
+
+
+@cache
+def normal(scale=1.0):
+    """y ~ N(mu / scale, 1), with mu / scale ~ N(0, 2^2)."""
+    return cogfit.Model(
+        lambda key, params, design: {"y": params["mu"] / scale + jax.random.normal(key)},
+        priors={"mu": dist.Normal(0.0, 2.0 * scale)},
+        outcomes={"y": cogfit.Real()},
+        log_likelihood=lambda outcome, params, design: dist.Normal(params["mu"] / scale, 1.0).log_prob(
+            outcome["y"]
+        ),
+    )
+
+
+def normal_posterior(y):
+    precision = len(y) + 1 / 4
+    return np.sum(y) / precision, precision**-0.5
+
+
+@cache
+def coin():
+    """heads ~ Bernoulli(p), with p ~ U(0, 1)."""
+    return cogfit.Model(
+        lambda key, params, design: {"heads": jax.random.bernoulli(key, params["p"])},
+        priors={"p": dist.Uniform(0.0, 1.0)},
+        outcomes={"heads": cogfit.Binary()},
+        log_likelihood=lambda outcome, params, design: jnp.log(
+            jnp.where(outcome["heads"], params["p"], 1 - params["p"])
+        ),
+    )
+
+
+def noisy_mean(rng, params, designs):
+    return {"y": rng.normal(params["mu"], 1.0, len(designs["trial"]))}
+
+
+def box(simulator=noisy_mean, **declared):
+    """A black box with mu ~ U(0, 1)."""
+    defaults = {
+        "priors": {"mu": dist.Uniform(0.0, 1.0)},
+        "outcomes": {"y": cogfit.Real()},
+        "independent_trials": True,
+    }
+    return cogfit.BlackBox(simulator, **defaults | declared)
+
+
+@cache
+def learner():
+    """A two-armed bandit with a delta rule, whose values start again in each block."""
+
+    def logit(params, values):
+        return 5.0 * (values[1] - values[0])
+
+    def choose(key, params, design, values):
+        first, second = jax.random.split(key)
+        choice = jax.random.bernoulli(first, jax.nn.sigmoid(logit(params, values)))
+        return {"choice": choice, "reward": jax.random.bernoulli(second, jnp.where(choice, 0.7, 0.3))}
+
+    def update(values, params, design, outcome):
+        return values.at[outcome["choice"]].add(
+            params["rate"] * (outcome["reward"] - values[outcome["choice"]])
+        )
+
+    def log_likelihood(outcome, params, design, values):
+        return jax.nn.log_sigmoid((2 * outcome["choice"] - 1) * logit(params, values))
+
+    return cogfit.Model(
+        choose,
+        priors={"rate": dist.Uniform(0.0, 1.0)},
+        outcomes={"choice": cogfit.Binary(), "reward": cogfit.Binary()},
+        log_likelihood=log_likelihood,
+        state=cogfit.State(lambda params: jnp.full(2, 0.5), update, reset_on="block"),
+    )
+
+
+def learner_scores(table, rates):
+    """The learner's log likelihood in plain NumPy, shaped (trials, rates). An empty choice is a lost trial."""
+    scores, block = [], None
+    for row in table.itertuples():
+        if row.block != block:
+            values, block = np.full((2, len(rates)), 0.5), row.block
+        if np.isnan(row.choice):
+            scores.append(np.zeros(len(rates)))
+            continue
+        choice = int(row.choice)
+        scores.append(-np.logaddexp(0, -(2 * choice - 1) * 5 * (values[1] - values[0])))
+        values[choice] += rates * (row.reward - values[choice])
+    return np.array(scores)
+
+
+def moments(grid, log_density):
+    """The mean and SD by quadrature."""
+    weights = np.exp(log_density - log_density.max())
+    mean = np.average(grid, weights=weights)
+    return mean, np.sqrt(np.average((grid - mean) ** 2, weights=weights))
+
+
+def assert_close(sample, mean, sd, effective):
+    """Centre and spread, each within four standard errors of `effective` independent draws."""
+    assert abs(sample.mean() - mean) < 4 * sd / np.sqrt(effective)
+    assert abs(np.log(sample.std() / sd)) < 4 / np.sqrt(2 * effective)
