@@ -12,9 +12,7 @@ import cogfit
 TIMES = np.geomspace(0.004, 4.0, 600)
 _ODD = np.arange(1, 80, 2)[:, None]
 EXIT_DENSITY = (
-    (2 * np.pi * _ODD * np.sin(_ODD * np.pi / 2) * np.exp(-((_ODD * np.pi) ** 2) * TIMES / 2))
-    .sum(axis=0)
-    .clip(0)
+    (2 * np.pi * _ODD * np.sin(_ODD * np.pi / 2) * np.exp(-((_ODD * np.pi) ** 2) * TIMES / 2)).sum(axis=0).clip(0)
 )
 
 Values = Mapping[str, Any]
@@ -39,11 +37,7 @@ def diffusion(own_summaries: bool = True) -> cogfit.BlackBox:
     """The model, with the summaries above or with cogfit's default ones."""
     return cogfit.BlackBox(
         decide,
-        priors={
-            "drift": dist.Uniform(0.0, 3.0),
-            "boundary": dist.Uniform(0.5, 2.5),
-            "delay": dist.Uniform(0.1, 0.6),
-        },
+        priors={"drift": dist.Uniform(0.0, 3.0), "boundary": dist.Uniform(0.5, 2.5), "delay": dist.Uniform(0.1, 0.6)},
         outcomes={"correct": cogfit.Binary(), "rt": cogfit.Real(0, unit="s")},
         summaries=summaries if own_summaries else None,
         units={"delay": "s"},

@@ -35,9 +35,7 @@ class ElfiBolfi:
         def natural(quantiles: np.ndarray) -> dict[str, np.ndarray]:
             places = np.linspace(0, 1, PRIOR_DRAWS)
             return priors.from_points(
-                np.column_stack(
-                    [np.interp(q, places, o) for q, o in zip(quantiles.T, ordered.T, strict=True)]
-                )
+                np.column_stack([np.interp(q, places, o) for q, o in zip(quantiles.T, ordered.T, strict=True)])
             )
 
         def simulate(*quantiles: np.ndarray, batch_size: int = 1, random_state: Any = None) -> np.ndarray:

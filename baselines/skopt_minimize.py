@@ -26,9 +26,7 @@ class GpMinimize:
 
     def fit(self, model: Any, data: cogfit.Data, run: cogfit.Run) -> cogfit.Fit:
         """See `cogfit.FittingMethod`."""
-        exact = self.objective == "likelihood" or (
-            self.objective == "auto" and model.log_likelihood is not None
-        )
+        exact = self.objective == "likelihood" or (self.objective == "auto" and model.log_likelihood is not None)
         return cogfit.fit_each(
             self,
             model,
@@ -42,10 +40,7 @@ class GpMinimize:
     def _infer(self, problem: cogfit.Problem, exact: bool) -> cogfit.Posterior:
         priors = problem.model.priors
         points = priors.sample_points(problem.rng, PRIOR_DRAWS)
-        ordered, quantiles = (
-            np.sort(points, axis=0),
-            points.argsort(axis=0).argsort(axis=0) / (PRIOR_DRAWS - 1),
-        )
+        ordered, quantiles = (np.sort(points, axis=0), points.argsort(axis=0).argsort(axis=0) / (PRIOR_DRAWS - 1))
         losses: list[float] = []
 
         def loss(place: list[float]) -> float:
@@ -71,9 +66,7 @@ class GpMinimize:
             random_state=int(problem.rng.integers(2**31)),
         )
         process = found.models[-1]
-        mean, sd = np.hstack(
-            [process.predict(part, return_std=True) for part in np.array_split(quantiles, 20)]
-        )
+        mean, sd = np.hstack([process.predict(part, return_std=True) for part in np.array_split(quantiles, 20)])
         noise = (process.noise_ or 0.0) * np.var(losses)
         weights = special.softmax(
             -mean if exact else special.log_ndtr((mean.min() - mean) / np.sqrt(sd**2 + noise + 1e-12))

@@ -30,9 +30,7 @@ def normal(scale=1.0):
         lambda key, params, design: {"y": params["mu"] / scale + jax.random.normal(key)},
         priors={"mu": dist.Normal(0.0, 2.0 * scale)},
         outcomes={"y": cogfit.Real()},
-        log_likelihood=lambda outcome, params, design: dist.Normal(params["mu"] / scale, 1.0).log_prob(
-            outcome["y"]
-        ),
+        log_likelihood=lambda outcome, params, design: dist.Normal(params["mu"] / scale, 1.0).log_prob(outcome["y"]),
     )
 
 
@@ -60,11 +58,7 @@ def noisy_mean(rng, params, designs):
 
 def box(simulator=noisy_mean, **declared):
     """A black box with mu ~ U(0, 1)."""
-    defaults = {
-        "priors": {"mu": dist.Uniform(0.0, 1.0)},
-        "outcomes": {"y": cogfit.Real()},
-        "independent_trials": True,
-    }
+    defaults = {"priors": {"mu": dist.Uniform(0.0, 1.0)}, "outcomes": {"y": cogfit.Real()}, "independent_trials": True}
     return cogfit.BlackBox(simulator, **defaults | declared)
 
 
@@ -81,9 +75,7 @@ def learner():
         return {"choice": choice, "reward": jax.random.bernoulli(second, jnp.where(choice, 0.7, 0.3))}
 
     def update(values, params, design, outcome):
-        return values.at[outcome["choice"]].add(
-            params["rate"] * (outcome["reward"] - values[outcome["choice"]])
-        )
+        return values.at[outcome["choice"]].add(params["rate"] * (outcome["reward"] - values[outcome["choice"]]))
 
     def log_likelihood(outcome, params, design, values):
         return jax.nn.log_sigmoid((2 * outcome["choice"] - 1) * logit(params, values))

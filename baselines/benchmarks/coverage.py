@@ -12,21 +12,14 @@ def main() -> None:
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
     model = cogfit.catalog.retention()
     data = model.simulate(trials=TRIALS, participants=PEOPLE, seed=0)
-    truth = (
-        data.groupby("participant")[["true_a", "true_b"]]
-        .first()
-        .rename(columns=lambda name: name[5:])
-        .stack()
-    )
+    truth = data.groupby("participant")[["true_a", "true_b"]].first().rename(columns=lambda name: name[5:]).stack()
     for method in (cogfit.Bolfi(), cogfit.Exact(), cogfit.SmcAbc()):
         fit = cogfit.fit(model, data, method, verbose=False)
-        table = fit.summary().assign(truth=truth)
+        table = fit.summary().assign(truth=truth.to_numpy())
         table["covered"] = (table["5%"] <= table["truth"]) & (table["truth"] <= table["95%"])
         table["error"] = (table["mean"] - table["truth"]).abs()
         flagged = fit.predictions().groupby("participant")["missed"].any().sum()
-        print(
-            f"\n{method}: {fit.to_arviz().attrs['seconds']:.0f} s; {flagged} of {PEOPLE} flagged as misfits"
-        )
+        print(f"\n{method}: {fit.to_arviz().attrs['seconds']:.0f} s; {flagged} of {PEOPLE} flagged as misfits")
         print(table.groupby("parameter")[["covered", "sd", "error"]].mean().round(3), flush=True)
 
 

@@ -30,9 +30,7 @@ def main() -> None:
     rows = []
     for seed in range(PEER_DATA_SETS if peers else DATA_SETS):
         data = diffusion().simulate(trials=TRIALS, seed=1000 + seed)
-        reference = cogfit.fit(
-            diffusion(), data, cogfit.SmcAbc(REFERENCE_BUDGET), workers=1, verbose=False
-        ).summary()
+        reference = cogfit.fit(diffusion(), data, cogfit.SmcAbc(REFERENCE_BUDGET), workers=1, verbose=False).summary()
         for name, method in methods.items():
             started = time.perf_counter()
             found = cogfit.fit(diffusion(), data, method, verbose=False).summary()
@@ -43,9 +41,7 @@ def main() -> None:
             rows.append(pd.DataFrame(scores).assign(method=name, seconds=time.perf_counter() - started))
     table = pd.concat(rows).groupby(["method", "parameter"], sort=False)
     print(
-        table.agg(
-            {"sd": ["median", "min", "max"], "error": ["median", "max"], "seconds": ["median", "max"]}
-        ).round(2)
+        table.agg({"sd": ["median", "min", "max"], "error": ["median", "max"], "seconds": ["median", "max"]}).round(2)
     )
 
 

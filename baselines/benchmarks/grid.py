@@ -27,19 +27,10 @@ def recovery(methods: dict[str, cogfit.FittingMethod], size: int, features: int,
             started = time.perf_counter()
             found = cogfit.fit(model, data, method, seed=layout, verbose=False).summary()
             covered = ((found["5%"] <= truth) & (truth <= found["95%"])).mean()
-            rows.append(
-                (name, np.linalg.norm(found["estimate"] - truth), covered, time.perf_counter() - started)
-            )
-    table = pd.DataFrame(rows, columns=["method", "error", "covered", "seconds"]).groupby(
-        "method", sort=False
-    )
-    print(
-        f"\n{size} x {size}, {features} features; always answering -0.5 gives {np.linalg.norm(truth + 0.5):.3f}"
-    )
-    print(
-        table.agg({"error": ["mean", "sem"], "covered": "mean", "seconds": ["median", "max"]}).round(3),
-        flush=True,
-    )
+            rows.append((name, np.linalg.norm(found["estimate"] - truth), covered, time.perf_counter() - started))
+    table = pd.DataFrame(rows, columns=["method", "error", "covered", "seconds"]).groupby("method", sort=False)
+    print(f"\n{size} x {size}, {features} features; always answering -0.5 gives {np.linalg.norm(truth + 0.5):.3f}")
+    print(table.agg({"error": ["mean", "sem"], "covered": "mean", "seconds": ["median", "max"]}).round(3), flush=True)
 
 
 def likelihood_speed() -> None:
@@ -48,9 +39,7 @@ def likelihood_speed() -> None:
     data = cogfit.read(model, model.simulate({"weights": TRUTHS[2]}, trials=PATHS)).datasets[0]
     draws = iter(model.priors.sample(np.random.default_rng(0), 200)["weights"])
     seconds = timeit.repeat(
-        lambda: model.score({"weights": next(draws)[None]}, data.schedule, data.outcomes),
-        number=1,
-        repeat=200,
+        lambda: model.score({"weights": next(draws)[None]}, data.schedule, data.outcomes), number=1, repeat=200
     )
     print(f"One likelihood at 9 x 9: median {1000 * np.median(seconds):.2f} ms", flush=True)
 
@@ -61,12 +50,7 @@ def main() -> None:
     if "--peers" in sys.argv:
         from baselines.skopt_minimize import GpMinimize
 
-        recovery(
-            {"Algorithm 1": cogfit.Bolfi(surrogate="likelihood"), "gp_minimize": GpMinimize()},
-            9,
-            2,
-            PEER_LAYOUTS,
-        )
+        recovery({"Algorithm 1": cogfit.Bolfi(surrogate="likelihood"), "gp_minimize": GpMinimize()}, 9, 2, PEER_LAYOUTS)
     elif "--speed" in sys.argv:
         likelihood_speed()
         for features in TRUTHS:

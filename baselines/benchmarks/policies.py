@@ -10,13 +10,7 @@ import cogfit
 from cogfit.catalog import grid, menu
 
 POINTS = pd.DataFrame(
-    [
-        (280, 290, 0.69, 0.93),
-        (150, 100, 0.1, 0.93),
-        (450, 600, 0.3, 0.93),
-        (200, 300, 0.9, 0.5),
-        (400, 300, 0.05, 0.1),
-    ],
+    [(280, 290, 0.69, 0.93), (150, 100, 0.1, 0.93), (450, 600, 0.3, 0.93), (200, 300, 0.9, 0.5), (400, 300, 0.05, 0.1)],
     columns=["f_dur", "d_sel", "p_rec", "p_sem"],
 )
 SPECIALIST = cogfit.Ppo(steps=10_000_000, environments=1024)
@@ -45,9 +39,9 @@ def exact_return(task: cogfit.Mdp, params: dict[str, np.ndarray], policy: np.nda
     chances, rewards = map(np.asarray, task.tables(params))
     values = np.zeros(task.states)
     for _ in range(task.max_steps):
-        values = (
-            policy * (chances * (rewards + task.discount * values[task.successors][:, None])).sum(axis=2)
-        ).sum(axis=1)
+        values = (policy * (chances * (rewards + task.discount * values[task.successors][:, None])).sum(axis=2)).sum(
+            axis=1
+        )
         values[task.terminals] = 0
     return float(values[task.designs["start"].codes].mean())
 
@@ -68,7 +62,8 @@ def grid_policy(layout: int) -> None:
     random, optimal, learned = np.array(rows).T
     shares = (learned - random) / (optimal - random)
     print(
-        f"Grid layout {layout}: {shares.mean():.1%} of the gap closed (worst {shares.min():.1%}), trained in {seconds:.0f} s",
+        f"Grid layout {layout}: {shares.mean():.1%} of the gap closed (worst {shares.min():.1%}), trained in "
+        f"{seconds:.0f} s",
         flush=True,
     )
 

@@ -34,9 +34,7 @@ def task(size: int = 9, features: int = 2, layout: int = 0) -> cogfit.Mdp:
     if size not in range(3, LARGEST_SIZE + 1, 2):
         raise cogfit.ModelError(f"size must be an odd number from 3 to {LARGEST_SIZE}, not {size!r}.")
     if features not in range(1, MOST_FEATURES + 1):
-        raise cogfit.ModelError(
-            f"features must be a whole number from 1 to {MOST_FEATURES}, not {features!r}."
-        )
+        raise cogfit.ModelError(f"features must be a whole number from 1 to {MOST_FEATURES}, not {features!r}.")
     if not isinstance(layout, int | np.integer) or layout < 0:
         raise cogfit.ModelError(f"layout must be a whole number from 0, not {layout!r}.")
     cells = np.indices((size, size)).reshape(2, -1).T

@@ -24,10 +24,7 @@ TARGET = 3  # the level of relevance above low, medium and high
 
 # The chance that relevance is below 1/3 and below 2/3: in the target's group, the other, and an absent menu.
 RELEVANCE = np.array(
-    [
-        stats.beta.cdf([1 / 3, 2 / 3], *shape)
-        for shape in [(3.1625, 1.2766), (5.3665, 18.8826), (2.1422, 13.4426)]
-    ]
+    [stats.beta.cdf([1 / 3, 2 / 3], *shape) for shape in [(3.1625, 1.2766), (5.3665, 18.8826), (2.1422, 13.4426)]]
 )
 
 POLICY = Path(__file__).with_name("menu_search.policy")
@@ -132,11 +129,7 @@ TASK = cogfit.Pomdp(
     },
     policy_inputs=["f_dur", "p_rec", "p_sem"],
     designs={"present": cogfit.Binary(probability=0.9)},
-    outcomes={
-        "time": cogfit.Real(0, unit="ms"),
-        "fixations": cogfit.Integer(0),
-        "correct": cogfit.Binary(),
-    },
+    outcomes={"time": cogfit.Real(0, unit="ms"), "fixations": cogfit.Integer(0), "correct": cogfit.Binary()},
 )
 
 

@@ -42,9 +42,7 @@ def maps(items: Sequence[str]) -> dict[str, dict[str, str]]:
         name, colon, rest = item.partition(":")
         old, equals, new = rest.rpartition("=")
         if not (name and colon and equals):
-            raise CogfitError(
-                f"--map takes name:file_value=model_value, such as correct:yes=1, not {item!r}."
-            )
+            raise CogfitError(f"--map takes name:file_value=model_value, such as correct:yes=1, not {item!r}.")
         if found.setdefault(name.strip(), {}).setdefault(old, new) != new:
             raise CogfitError(f"--map gives {old!r} of {name} two values.")
     return found

@@ -17,6 +17,4 @@ def demo(*, out: Path = Path("cogfit-demo"), seed: int = 0) -> None:
     check_writable(out)
     say("Fitting menu-search to the mean and SD of 18 people's search times.")
     model = cogfit.catalog.menu_search()
-    write_results(
-        cogfit.fit(model, cogfit.catalog.menu_times(model), cogfit.Bolfi(), seed=seed, checkpoint=out), out
-    )
+    write_results(cogfit.fit(model, cogfit.catalog.menu_times(model), cogfit.Bolfi(), seed=seed, checkpoint=out), out)

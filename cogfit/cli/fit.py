@@ -39,7 +39,8 @@ def fit(
         model: A built-in model, or file.py:name.
         data: CSV, TSV or xlsx files. Several files with no participant column are one person each.
         out: The folder for posterior.nc, summary.csv and report.html.
-        method: exact, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, or file.py:name. By default a sound one is chosen.
+        method: exact, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, or file.py:name. By default
+            a sound one is chosen.
         budget: Simulated data sets for each participant.
         workers: Processes for a black box. By default, every core if it is slow.
         seed: The random seed.

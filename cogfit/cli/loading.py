@@ -21,18 +21,14 @@ METHODS = {
 }
 
 
-def load_model(
-    name: str, options: Sequence[str] = (), priors: Sequence[str] = (), fixed: Sequence[str] = ()
-) -> Any:
+def load_model(name: str, options: Sequence[str] = (), priors: Sequence[str] = (), fixed: Sequence[str] = ()) -> Any:
     """A model, with the `--option`, `--prior` and `--fix` flags applied."""
     from cogfit.model.base import BaseModel
 
     found = _from_file(name) if ".py" in name else _built_in("model", name, cogfit.catalog.MODELS)
     given = arguments.values("--option", options)
     if given and not callable(found):
-        raise CogfitError(
-            f"{name} is a finished model, so it takes no --option. Only a function that makes one does."
-        )
+        raise CogfitError(f"{name} is a finished model, so it takes no --option. Only a function that makes one does.")
     model = _called(name, found, given) if callable(found) else found
     if not isinstance(model, BaseModel):
         raise CogfitError(f"{name} is a {type(model).__name__}, not a cogfit.Model or cogfit.BlackBox.")
@@ -55,9 +51,7 @@ def load_method(name: str, budget: int | None) -> Any:
         kind, settings = _built_in("method", name, METHODS)
         found = getattr(cogfit, kind)
     finished = not isinstance(found, type) and isinstance(found, cogfit.FittingMethod)
-    if budget is not None and (
-        finished or (callable(found) and "budget" not in inspect.signature(found).parameters)
-    ):
+    if budget is not None and (finished or (callable(found) and "budget" not in inspect.signature(found).parameters)):
         raise CogfitError(f"{name} takes no --budget.")
     method = (
         found
@@ -77,7 +71,8 @@ def _built_in(kind: str, name: str, known: Mapping[str, Any]) -> Any:
         if letters(key) == letters(name):
             return value
     raise CogfitError(
-        f"There is no built-in {kind} {name!r}.{suggestion(name, known)} Choose from {listed(known)}, or give your own as file.py:name."
+        f"There is no built-in {kind} {name!r}.{suggestion(name, known)} Choose from {listed(known)}, or give "
+        "your own as file.py:name."
     )
 
 

@@ -22,8 +22,6 @@ def models(name: str | None = None, /, *, option: Repeated = ()) -> None:
     model = load_model(name, option)
     if ".py" not in name:
         function = built_in[model.name]
-        defaults = ", ".join(
-            f"{key}={item.default}" for key, item in inspect.signature(function).parameters.items()
-        )
+        defaults = ", ".join(f"{key}={item.default}" for key, item in inspect.signature(function).parameters.items())
         print((inspect.getdoc(function) or "").replace("Args:", f"Options ({defaults})"), end="\n\n")
     print(model.describe())

@@ -36,8 +36,6 @@ def simulate(
     from cogfit.storage.spreadsheet import write_table
 
     given = arguments.values("--set", set)
-    table = load_model(model, option, prior).simulate(
-        given, trials=trials, participants=participants, seed=seed
-    )
+    table = load_model(model, option, prior).simulate(given, trials=trials, participants=participants, seed=seed)
     write_table(out, table)
     say(f"Wrote {counted(len(table), 'simulated trial')} to {out}")

@@ -70,7 +70,7 @@ class Aggregates:
                 continue
             value, se = _statistic(cells, name, reported, model.outcomes[reported.outcome], n)
             key = replace(reported, statistic="mean") if reported.statistic == "count" else reported
-            for row in np.flatnonzero(~np.isnan(value)):
+            for row in np.flatnonzero(~np.isnan(value)).tolist():
                 if math.isnan(se[row]) and not n[row] > (reported.statistic == "sd"):
                     raise DataError(
                         f"{table.place(row)}: {name} needs the number of trials behind it"
@@ -78,27 +78,18 @@ class Aggregates:
                         f"column n or {name}_se, or give one n for every row with --constant n=100 (constants=)."
                     )
                 if abs(values[row].setdefault(key, (value[row], se[row]))[0] - value[row]) > 0.01:
-                    raise DataError(
-                        f"{table.place(row)}: {name} divided by n is not the proportion beside it."
-                    )
+                    raise DataError(f"{table.place(row)}: {name} divided by n is not the proportion beside it.")
             if blank := int(np.isnan(value).sum()):
                 cells.notes.append(f"{name} is not given in {counted(blank, 'row')}.")
         for row in range(count):
             if not values[row]:
-                raise DataError(
-                    f"{table.place(row)} has no statistic in it. Remove it, or leave it out with --where."
-                )
-        return cls(
-            [Row(tuple(d[i] for d in designs), n[i], values[i], table.numbers[i]) for i in range(count)],
-            people,
-        )
+                raise DataError(f"{table.place(row)} has no statistic in it. Remove it, or leave it out with --where.")
+        return cls([Row(tuple(d[i] for d in designs), n[i], values[i], table.numbers[i]) for i in range(count)], people)
 
     @classmethod
     def join(cls, parts: list["Aggregates"]) -> "Aggregates":
         """One table after another."""
-        return cls(
-            [row for part in parts for row in part.rows], np.concatenate([part.people for part in parts])
-        )
+        return cls([row for part in parts for row in part.rows], np.concatenate([part.people for part in parts]))
 
     @property
     def usable(self) -> np.ndarray:
@@ -109,7 +100,8 @@ class Aggregates:
         """What was read."""
         numbers = sum(len(row.values) for row in self.rows)
         errors = sum(not math.isnan(se) for row in self.rows for _, se in row.values.values())
-        return f"an aggregate table of {counted(len(self.rows), 'row')}, with {counted(numbers, 'statistic')} ({errors} with a standard error)"
+        rows, statistics = counted(len(self.rows), "row"), counted(numbers, "statistic")
+        return f"an aggregate table of {rows}, with {statistics} ({errors} with a standard error)"
 
     def datasets(self, model: BaseModel, groups: dict[str | int | None, np.ndarray]) -> list[Dataset]:
         """A data set for each group of rows."""
@@ -157,9 +149,7 @@ def _statistic(
     share, count = reported.level is not None, reported.statistic == "count"
     factor = 1.0 if share else cells.factor(name, reported.outcome, space)
     if count:
-        value = _numbers(
-            cells, name, 1, lambda it: it >= 0 and it.is_integer(), "a whole number of at least 0"
-        )
+        value = _numbers(cells, name, 1, lambda it: it >= 0 and it.is_integer(), "a whole number of at least 0")
     elif share:
         value = _numbers(
             cells,
@@ -173,21 +163,16 @@ def _statistic(
         low, high = (0, space.high - space.low) if reported.statistic == "sd" else (space.low, space.high)
 
         def advice(found: float) -> str:
-            return (
-                " " + unit_advice(reported.outcome, space.unit, found > high)
-                if space.unit and found > 0
-                else ""
-            )
+            return " " + unit_advice(reported.outcome, space.unit, found > high) if space.unit and found > 0 else ""
 
         value = _numbers(
             cells, name, factor, lambda it: low <= it <= high, f"a number from {low:g} to {high:g}", advice
         )
-    se = _numbers(
-        cells, f"{name}_se", factor, lambda it: it > 0, "a number above 0", percent=share and not count
-    )
+    se = _numbers(cells, f"{name}_se", factor, lambda it: it > 0, "a number above 0", percent=share and not count)
     if count and (wrong := np.flatnonzero(~np.isnan(value) & ~(value <= n))).size:
         raise DataError(
-            f"{cells.table.place(wrong[0])}: {name} is {value[wrong[0]]:g}, so the row needs an n at least as large. Add a column n, or --constant n=100 (constants=)."
+            f"{cells.table.place(wrong[0])}: {name} is {value[wrong[0]]:g}, so the row needs an n at least as "
+            "large. Add a column n, or --constant n=100 (constants=)."
         )
     return (value / n, se / n) if count else (value, se)
 
@@ -223,7 +208,8 @@ def _across_people(rows: list[Row]) -> list[Row]:
             numbers = [row.values[key][0] for row in same if key in row.values]
             if len(numbers) < 2:
                 raise DataError(
-                    f"Row {same[0].place} is the only one in its condition, so pooling cannot tell how much people differ there. Leave it out with --where."
+                    f"Row {same[0].place} is the only one in its condition, so pooling cannot tell how much "
+                    "people differ there. Leave it out with --where."
                 )
             # People who agree exactly show no spread, and then the trials' own noise is all there is.
             values[key] = (
@@ -239,40 +225,30 @@ def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -
     total = sum(row.trials for row in rows)
     if total > MOST_ROWS:
         raise DataError(
-            f"The table stands for {total:,} trials, and the limit is {MOST_ROWS:,}. Give standard errors in place of n."
+            f"The table stands for {total:,} trials, and the limit is {MOST_ROWS:,}. Give standard errors in "
+            "place of n."
         )
     entries, blocks, labels, start = [], [], [], 0
     for index, row in enumerate(rows):
         cells = list(product(*row.designs))
-        edges = np.round(
-            np.cumsum([0, *(math.prod(share for _, share in cell) for cell in cells)]) * row.trials
-        )
-        codes = np.array([[code for code, _ in cell] for cell in cells]).reshape(
-            len(cells), len(model.designs)
-        )
+        edges = np.round(np.cumsum([0, *(math.prod(share for _, share in cell) for cell in cells)]) * row.trials)
+        codes = np.array([[code for code, _ in cell] for cell in cells]).reshape(len(cells), len(model.designs))
         blocks.append(np.repeat(codes, np.diff(edges).astype(int), axis=0))
         label = ", ".join(
-            f"{name}="
-            + "|".join(condition_label(model.designs, {name: code})[len(name) + 1 :] for code, _ in mix)
+            f"{name}=" + "|".join(condition_label(model.designs, {name: code})[len(name) + 1 :] for code, _ in mix)
             for name, mix in zip(model.designs, row.designs, strict=True)
         )
         labels.append(label)
         repeat = labels.count(label)
         condition = Condition(
-            label if repeat == 1 else f"{label} (repeat {repeat})".strip(),
-            np.arange(start, start + row.trials),
+            label if repeat == 1 else f"{label} (repeat {repeat})".strip(), np.arange(start, start + row.trials)
         )
         start += row.trials
         for key, (value, se) in row.values.items():
-            statistic = outcome_statistic(
-                key.outcome, model.outcomes[key.outcome], key.statistic, condition, key.level
-            )
+            statistic = outcome_statistic(key.outcome, model.outcomes[key.outcome], key.statistic, condition, key.level)
             entries.append(Entry(statistic, value, se, index))
     columns = np.concatenate(blocks).T
-    designs = {
-        name: typed(space, column)
-        for (name, space), column in zip(model.designs.items(), columns, strict=True)
-    }
+    designs = {name: typed(space, column) for (name, space), column in zip(model.designs.items(), columns, strict=True)}
     conditions = np.repeat(np.arange(len(rows)), [row.trials for row in rows])
     schedule = Schedule.of(designs, total, blocks=conditions if model.reset_on else None)
     places = np.array([row.place for row in rows])[conditions]

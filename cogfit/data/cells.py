@@ -67,9 +67,7 @@ class Cells:
             code = coder(cell)
             if math.isnan(code) and not may_be_lost:
                 advice = (
-                    " If such trials were lost, add --allow-lost (allow_lost=True)."
-                    if may_be_lost is False
-                    else ""
+                    " If such trials were lost, add --allow-lost (allow_lost=True)." if may_be_lost is False else ""
                 )
                 raise Invalid(f"{name} is missing, and must be {space}.{advice}")
             if isinstance(space, Binary | Choice) and not math.isnan(code):
@@ -80,8 +78,7 @@ class Cells:
         if coding and (may_be_lost is not None or name in self.options.maps):
             labels = space.options if isinstance(space, Choice) and space.labelled else None
             pairs = (
-                f"{text} as {labels[int(code)] if labels else f'{code:g}'}"
-                for text, code in sorted(coding.items())
+                f"{text} as {labels[int(code)] if labels else f'{code:g}'}" for text, code in sorted(coding.items())
             )
             self.notes.append(f"Coding of {name}: {listed(pairs)}.")
         return codes
@@ -107,10 +104,8 @@ class Cells:
                 found = number(value, ".") if mapped else read(value)
             if found is not None and factor != 1 and not mapped:
                 found = float(f"{found * factor:.14g}")
-            if found is None or not space.contains(np.float64(found)):
-                raise Invalid(
-                    f"{text_of(cell)!r} is not allowed: {name} must be {space}.{_advice(name, space, found)}"
-                )
+            if found is None or not space.contains(np.asarray(found)):
+                raise Invalid(f"{text_of(cell)!r} is not allowed: {name} must be {space}.{_advice(name, space, found)}")
             return found
 
         return code
@@ -125,15 +120,14 @@ class Cells:
         if variable in self.options.units:
             factor = conversion(variable, self.options.units[variable], space.unit)
             if factor != 1:
-                self.notes.append(
-                    f"Converted {variable} from {self.options.units[variable]} to {space.unit}."
-                )
+                self.notes.append(f"Converted {variable} from {self.options.units[variable]} to {space.unit}.")
             return factor
         header = self.table.header[self.positions[name]]
         if header != name and (stated := clashing_unit(header, space.unit)):
             raise DataError(
                 f"The column {header!r} seems to be in {stated}, but the model's {variable} is in {space.unit}. "
-                f"Add --unit {variable}={stated} (units={{{variable!r}: {stated!r}}}), or --unit {variable}={space.unit} if it is not."
+                f"Add --unit {variable}={stated} (units={{{variable!r}: {stated!r}}}), or --unit "
+                f"{variable}={space.unit} if it is not."
             )
         return 1.0
 
@@ -221,15 +215,13 @@ def _key(cell: Any) -> str:
 
 
 def _ambiguous(place: str, doubt: AmbiguousNumber) -> DataError:
-    return DataError(
-        f"{place}: {doubt}. Say which is the decimal mark, with --decimal . or --decimal , (decimal=)."
-    )
+    return DataError(f"{place}: {doubt}. Say which is the decimal mark, with --decimal . or --decimal , (decimal=).")
 
 
 def _advice(name: str, space: Space, found: float | None) -> str:
     if found is not None and space.unit and isinstance(space, Real | Integer) and math.isfinite(found):
         for too_large, scaled in ((True, found / 1000), (False, found * 1000)):
-            if space.contains(np.float64(scaled)):
+            if space.contains(np.asarray(scaled)):
                 return " " + unit_advice(name, space.unit, too_large)
     if isinstance(space, Binary) and found is not None and 0 < found < 1:
         return f" A column of proportions belongs to an aggregate table, under the name {name}_mean."

@@ -31,7 +31,7 @@ class Reported:
 
 def reported_columns(model: BaseModel) -> dict[str, Reported]:
     """Every statistic's column name."""
-    names = {}
+    names: dict[str, Reported] = {}
     for name, space in model.outcomes.items():
         if isinstance(space, Binary):
             names |= {f"{name}_{kind}": Reported(name, kind, 1) for kind in ("mean", "count")}
@@ -86,14 +86,10 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
                 found[name] = position
     for name, value in options.constants.items():
         if name in found:
-            raise DataError(
-                f"{table.source} already has a column for {name}, so it cannot also be a constant."
-            )
+            raise DataError(f"{table.source} already has a column for {name}, so it cannot also be a constant.")
         found[name] = len(table.header)
         table = replace(
-            table,
-            header=[*table.header, name],
-            columns=[*table.columns, np.full(len(table.numbers), value, object)],
+            table, header=[*table.header, name], columns=[*table.columns, np.full(len(table.numbers), value, object)]
         )
     return table, found
 
@@ -123,7 +119,8 @@ def missing_column(table: Table, what: str, name: str, used: Sequence[int]) -> D
     others = [header for position, header in enumerate(table.header) if position not in used]
     return DataError(
         f"{table.source} has no column for {what}. It has: {listed(table.header, 40)}.{suggestion(name, others)} "
-        f"Name the column with --column {name}=COLUMN (columns=), or give one value with --constant {name}=VALUE (constants=)."
+        f"Name the column with --column {name}=COLUMN (columns=), or give one value with --constant {name}=VALUE "
+        "(constants=)."
     )
 
 

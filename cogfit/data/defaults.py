@@ -24,15 +24,13 @@ def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """The statistics of a trial table. Conditions and scales come from the observed trials."""
     groups = conditions(model, dataset)
     chosen = model.summaries if isinstance(model.summaries, list | tuple) else None
-    statistics = []
+    statistics: list[Statistic] = []
     for name in dataset.outcomes:
         space = model.outcomes[name]
         quantiles = ["q10", "median"] if isinstance(space, Real) and len(groups) <= FEW_CONDITIONS else []
         statistics += by_condition(name, space, groups, chosen or ["mean", "sd", *quantiles])
         if chosen is None and isinstance(space, Real) and len(groups) > FEW_CONDITIONS:
-            statistics += by_condition(
-                name, space, [Condition("", np.flatnonzero(dataset.scored))], ["q10", "median"]
-            )
+            statistics += by_condition(name, space, [Condition("", np.flatnonzero(dataset.scored))], ["q10", "median"])
     if chosen is None:
         statistics += _joint(model, dataset)
     if not model.independent_trials:
@@ -41,9 +39,7 @@ def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     return statistics
 
 
-def by_condition(
-    name: str, space: Space, groups: Sequence[Condition], kinds: Sequence[str]
-) -> Iterator[Statistic]:
+def by_condition(name: str, space: Space, groups: Sequence[Condition], kinds: Sequence[str]) -> Iterator[Statistic]:
     """One outcome's statistics in each condition that has trials enough for them."""
     for kind, level in _measures(space, kinds):
         for group in groups:
@@ -54,9 +50,7 @@ def by_condition(
 def conditions(model: BaseModel, dataset: Dataset) -> list[Condition]:
     """Each distinct design, if designs repeat. Otherwise each design's levels or bins, and pairs' corners."""
     rows = np.flatnonzero(dataset.scored)
-    varying = {
-        name: codes[rows] for name, codes in dataset.schedule.designs.items() if np.ptp(codes[rows]) > 0
-    }
+    varying = {name: codes[rows] for name, codes in dataset.schedule.designs.items() if np.ptp(codes[rows]) > 0}
     if not varying:
         return [Condition("", rows)]
     cells, which = np.unique(np.column_stack(list(varying.values())), axis=0, return_inverse=True)
@@ -88,14 +82,9 @@ def _split(model: BaseModel, name: str, codes: np.ndarray, count: int) -> list[t
     edges = np.unique(np.quantile(codes, shares, method="lower"))
     bins = np.searchsorted(edges[edges < levels[-1]] if edges[0] < levels[-1] else levels[-2:-1], codes)
     masks = [bins == index for index in np.unique(bins)]
-    digits = next(
-        d for d in range(3, 18) if len({f"{codes[mask].min():.{d}g}" for mask in masks}) == len(masks)
-    )
+    digits = next(d for d in range(3, 18) if len({f"{codes[mask].min():.{d}g}" for mask in masks}) == len(masks))
     return [
-        (
-            f"{name}={float(f'{codes[m].min():.{digits}g}'):.15g} to {float(f'{codes[m].max():.{digits}g}'):.15g}",
-            m,
-        )
+        (f"{name}={float(f'{codes[m].min():.{digits}g}'):.15g} to {float(f'{codes[m].max():.{digits}g}'):.15g}", m)
         for m in masks
     ]
 
@@ -132,9 +121,7 @@ def _outcome_series(model: BaseModel, dataset: Dataset) -> dict[str, Series]:
 
 
 def _product(words: str, first: Series, second: Series, rows: np.ndarray) -> Statistic:
-    return Statistic(
-        words.replace(" ", "_"), words, "mean", lambda it: first(it) * second(it), Condition("", rows)
-    )
+    return Statistic(words.replace(" ", "_"), words, "mean", lambda it: first(it) * second(it), Condition("", rows))
 
 
 def _joint(model: BaseModel, dataset: Dataset) -> list[Statistic]:
@@ -156,12 +143,8 @@ def _learning_curve(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     for start, end in pairwise(edges):
         rows = np.flatnonzero(dataset.scored & (position >= start) & (position < end))
         if TRIALS_A_CONDITION <= len(rows) < dataset.scored.sum():
-            groups.append(
-                Condition(f"trials {start + 1} to {end}" + (" of a block" if model.reset_on else ""), rows)
-            )
-    return [
-        s for name in dataset.outcomes for s in by_condition(name, model.outcomes[name], groups, ["mean"])
-    ]
+            groups.append(Condition(f"trials {start + 1} to {end}" + (" of a block" if model.reset_on else ""), rows))
+    return [s for name in dataset.outcomes for s in by_condition(name, model.outcomes[name], groups, ["mean"])]
 
 
 def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
@@ -191,23 +174,13 @@ def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
             words = f"tendency to repeat {name}"
             statistics.append(
                 Statistic(
-                    words.replace(" ", "_"),
-                    words,
-                    "mean",
-                    repeated(name),
-                    Condition("", rows),
-                    step=1 / len(rows),
+                    words.replace(" ", "_"), words, "mean", repeated(name), Condition("", rows), step=1 / len(rows)
                 )
             )
         for other in series:
             if discrete and other != name and other in dataset.outcomes:
                 statistics.append(
-                    _product(
-                        f"link of repeating {name} with the last {other}",
-                        repeated(name),
-                        previous(other),
-                        rows,
-                    )
+                    _product(f"link of repeating {name} with the last {other}", repeated(name), previous(other), rows)
                 )
             elif not discrete or other != name:
                 statistics.append(

@@ -11,14 +11,7 @@ import pandas as pd
 
 from cogfit.data.aggregates import Aggregates
 from cogfit.data.cells import Cells
-from cogfit.data.columns import (
-    check_options,
-    known_names,
-    match,
-    missing_column,
-    person_column,
-    reported_columns,
-)
+from cogfit.data.columns import check_options, known_names, match, missing_column, person_column, reported_columns
 from cogfit.data.dataset import Data
 from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
@@ -43,14 +36,10 @@ def read(model: BaseModel, data: Source | Sequence[Source], **options: Any) -> D
                 f"There is no option {name!r}.{suggestion(name, known)} Those for reading are: {listed(known)}."
             )
     reader = _Reader(model, ReadOptions(**options))
-    sources = list(data) if isinstance(data, list | tuple) else [data]
+    sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     if not sources or not all(isinstance(source, pd.DataFrame | str | os.PathLike) for source in sources):
-        raise DataError(
-            f"data must be a DataFrame, a file's path, or a list of them, not {type(data).__name__}."
-        )
-    return reader.finish(
-        [reader.part(source, name) for source, name in zip(sources, _names(sources), strict=True)]
-    )
+        raise DataError(f"data must be a DataFrame, a file's path, or a list of them, not {type(data).__name__}.")
+    return reader.finish([reader.part(source, name) for source, name in zip(sources, _names(sources), strict=True)])
 
 
 class _Reader:
@@ -89,9 +78,7 @@ class _Reader:
             if "participant" in positions
             else np.full(len(wanted), default_person, object)
         )
-        return (
-            Aggregates.read(cells, model, people) if aggregate else Trials.read(cells, model, people, wanted)
-        )
+        return Aggregates.read(cells, model, people) if aggregate else Trials.read(cells, model, people, wanted)
 
     def finish(self, parts: list[Any]) -> Data:
         model, table = self.model, type(parts[0]).join(parts)
@@ -103,16 +90,12 @@ class _Reader:
             )
             raise DataError(f"{reason} to fit.")
         groups = {
-            str(label): rows
+            str(label): np.asarray(rows)
             for label, rows in pd.Series(table.people).groupby(table.people, sort=False).indices.items()
         }
         usable = table.usable
         empty = [label for label, rows in groups.items() if not usable[rows].any()]
-        people = {
-            label: rows
-            for label, rows in sorted(groups.items(), key=lambda it: it[1][0])
-            if label not in empty
-        }
+        people = {label: rows for label, rows in sorted(groups.items(), key=lambda it: it[1][0]) if label not in empty}
         pooled = self.options.pool and len(people) > 1
         lead = [
             f"Read {table.account()}"
@@ -136,7 +119,8 @@ class _Reader:
             lead.append(f"No trials are left to fit for: {listed(empty)}.")
         if pooled and len(people) < FEW_PEOPLE:
             self.warnings.append(
-                f"Only {len(people)} people are pooled. That says little about how people differ, so the intervals may be too narrow."
+                f"Only {len(people)} people are pooled. That says little about how people differ, so the "
+                "intervals may be too narrow."
             )
         if isinstance(table, Aggregates) and not model.independent_trials:
             order = "each row as a block of its own" if model.reset_on else "the rows one after another"
@@ -154,9 +138,7 @@ class _Reader:
         for dataset in datasets if model.trained_range else []:
             model.trained_range.check_values(dataset.schedule.designs)  # type: ignore[union-attr]
         notes = tuple(dict.fromkeys(lead + self.notes))
-        return Data(
-            tuple(datasets), notes, tuple(dict.fromkeys(self.warnings)), frozenset(self.options.units)
-        )
+        return Data(tuple(datasets), notes, tuple(dict.fromkeys(self.warnings)), frozenset(self.options.units))
 
     def _shape(self, cells: Cells) -> bool:
         """Check that the needed columns are there, and say whether the table is an aggregate one."""
@@ -178,11 +160,7 @@ class _Reader:
                     name,
                     list(positions.values()),
                 )
-        used = (
-            [column for name in statistics for column in (name, f"{name}_se")] + ["n"]
-            if aggregate
-            else recorded
-        )
+        used = [column for name in statistics for column in (name, f"{name}_se")] + ["n"] if aggregate else recorded
         for name in set(positions) - {"participant", *model.designs, *block, *used}:
             if not (aggregate and name.endswith("_se")):
                 del positions[name]
@@ -204,11 +182,7 @@ class _Reader:
     def _note_columns(self, cells: Cells, looked_at: set[int]) -> None:
         table, ignored = cells.table, []
         held = {plain(name): name for name in self.model.fixed}
-        renamed = [
-            f"{name} from {table.header[i]!r}"
-            for name, i in cells.positions.items()
-            if table.header[i] != name
-        ]
+        renamed = [f"{name} from {table.header[i]!r}" for name, i in cells.positions.items() if table.header[i] != name]
         self.notes += [f"Columns taken: {listed(renamed, 40)}."] if renamed else []
         self.notes += [f"Constant {name} = {value}." for name, value in self.options.constants.items()]
         for position, name in enumerate(table.header):
@@ -230,10 +204,7 @@ def _names(sources: list[Source]) -> list[str]:
     paths = [Path(source).resolve() for source in sources if not isinstance(source, pd.DataFrame)]
     if len(set(paths)) < len(paths):
         raise DataError(f"The file {next(path for path in paths if paths.count(path) > 1)} is given twice.")
-    stems = [
-        str(i + 1) if isinstance(source, pd.DataFrame) else Path(source).stem
-        for i, source in enumerate(sources)
-    ]
+    stems = [str(i + 1) if isinstance(source, pd.DataFrame) else Path(source).stem for i, source in enumerate(sources)]
     return (
         stems
         if len(set(stems)) == len(stems)

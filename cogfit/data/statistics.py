@@ -85,14 +85,10 @@ def outcome_statistic(
 def condition_label(spaces: Mapping[str, Space], codes: Mapping[str, float]) -> str:
     """`lag=3, side=left`."""
     values = {name: decoded(spaces[name], np.asarray(code)).item() for name, code in codes.items()}
-    return ", ".join(
-        f"{name}={value if isinstance(value, str) else f'{value:.10g}'}" for name, value in values.items()
-    )
+    return ", ".join(f"{name}={value if isinstance(value, str) else f'{value:.10g}'}" for name, value in values.items())
 
 
-def compute(
-    statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndarray | None = None
-) -> np.ndarray:
+def compute(statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndarray | None = None) -> np.ndarray:
     """Each statistic of each data set, shaped (batch, statistics). `weights` repeats trials, for resampling."""
     results = np.full((len(next(iter(outcomes.values()))), len(statistics)), np.nan)
     series: dict[object, np.ndarray] = {}

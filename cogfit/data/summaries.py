@@ -91,9 +91,7 @@ def summaries_of(model: BaseModel, dataset: Dataset) -> Summaries:
     return from_statistics(dataset, default_statistics(model, dataset))
 
 
-def from_statistics(
-    dataset: Dataset, statistics: Sequence[Statistic], observed: np.ndarray | None = None
-) -> Summaries:
+def from_statistics(dataset: Dataset, statistics: Sequence[Statistic], observed: np.ndarray | None = None) -> Summaries:
     """Summaries made of these statistics."""
     if not 0 < len(statistics) <= MOST_SUMMARIES:
         raise DataError(
@@ -109,9 +107,7 @@ def from_statistics(
 class _Own:
     """A model's own `summaries(outcomes, designs)`, applied to the scored trials of each data set."""
 
-    def __init__(
-        self, model: BaseModel, dataset: Dataset, function: Callable[..., Mapping[str, Any]]
-    ) -> None:
+    def __init__(self, model: BaseModel, dataset: Dataset, function: Callable[..., Mapping[str, Any]]) -> None:
         self.model, self.dataset, self.function = model, dataset, function
         self.rows = np.flatnonzero(dataset.scored)
         self.names: list[str] = []
@@ -131,10 +127,7 @@ class _Own:
         outcomes = {name: outcomes[name] for name in self.dataset.outcomes}
         count = len(next(iter(outcomes.values())))
         if weights is None and count >= WORTH_COMPILING and self._compiled:
-            codes = {
-                name: typed(self.model.outcomes[name], values[:, self.rows])
-                for name, values in outcomes.items()
-            }
+            codes = {name: typed(self.model.outcomes[name], values[:, self.rows]) for name, values in outcomes.items()}
             return in_chunks(self._compiled, codes, chunk_size(count, len(self.rows)))
         rows = self.rows if weights is None else np.repeat(self.rows, weights[self.rows])
         results = np.full((count, len(self.names)), np.nan)
@@ -160,23 +153,18 @@ class _Own:
 
         try:
             with jax.enable_x64(True):
-                jax.eval_shape(
-                    vector, {name: codes[self.rows] for name, codes in self.dataset.outcomes.items()}
-                )
+                jax.eval_shape(vector, {name: codes[self.rows] for name, codes in self.dataset.outcomes.items()})
         except Exception:
             return None
         return jax.jit(jax.vmap(vector))
 
     def _one(self, outcomes: Columns, rows: np.ndarray) -> dict[str, float]:
         model = self.model
-        view = (
-            (lambda space, codes: jnp.asarray(typed(space, codes))) if isinstance(model, Model) else decoded
-        )
+        view = (lambda space, codes: jnp.asarray(typed(space, codes))) if isinstance(model, Model) else decoded
         try:
             with jax.enable_x64(True), np.errstate(all="ignore"):
                 designs = {
-                    name: view(model.designs[name], c[rows])
-                    for name, c in self.dataset.schedule.designs.items()
+                    name: view(model.designs[name], c[rows]) for name, c in self.dataset.schedule.designs.items()
                 }
                 if not isinstance(model, Model):
                     designs.setdefault("trial", rows)
@@ -194,6 +182,7 @@ class _Own:
         for name, value in values.items():
             if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
                 raise ModelError(
-                    f"The summary {name!r} must be one number, but it is {np.asarray(value).dtype} with shape {np.shape(value)}."
+                    f"The summary {name!r} must be one number, but it is {np.asarray(value).dtype} with shape "
+                    f"{np.shape(value)}."
                 )
         return {name: float(np.asarray(value).item()) for name, value in values.items()}

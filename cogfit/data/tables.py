@@ -66,9 +66,7 @@ def read_table(source: Source, wanted: Collection[str], sheet: str | None = None
             return _from_workbook(path, names, sheet)
         return _from_text(str(path), path.read_text(encoding="utf-8-sig"), names)
     except UnicodeDecodeError as error:
-        raise DataError(
-            f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8' or xlsx."
-        ) from error
+        raise DataError(f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8' or xlsx.") from error
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -85,9 +83,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
     columns = [frame.iloc[:, i].to_numpy() for i in range(frame.shape[1])]
-    table = Table(
-        "the table", [str(name).strip() for name in frame.columns], columns, np.arange(len(frame)) + 1
-    )
+    table = Table("the table", [str(name).strip() for name in frame.columns], columns, np.arange(len(frame)) + 1)
     if frame.empty:
         raise DataError("The table has no rows.")
     # With a single column, an empty row is a missing response and has to be seen as one.
@@ -115,9 +111,7 @@ def _from_text(source: str, text: str, names: set[str]) -> Table:
     for index, column in enumerate(table.columns):
         for row in (i for i, cell in enumerate(column) if "\n" in cell):
             if max(line.count(separator) for line in column[row].splitlines()) >= len(table.header) - 1:
-                raise DataError(
-                    f"{table.place(row, index)}: a quotation mark is left open, and swallows later rows."
-                )
+                raise DataError(f"{table.place(row, index)}: a quotation mark is left open, and swallows later rows.")
     return replace(table, separator=separator if len(table.header) > 1 else "")
 
 
@@ -125,9 +119,7 @@ def _from_workbook(path: Path, names: set[str], sheet: str | None) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(item.file_size for item in archive.infolist()))
-        frames = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
+        frames = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     except (zipfile.BadZipFile, ValueError, KeyError, SyntaxError) as error:
         raise DataError(f"{path} is damaged, or is not an xlsx workbook ({error}).") from error
     sheets = {name: list(enumerate(frame.to_numpy().tolist(), 1)) for name, frame in frames.items()}
@@ -138,12 +130,8 @@ def _from_workbook(path: Path, names: set[str], sheet: str | None) -> Table:
     found = headers[best][0][0]
     rivals = [name for name, (score, _) in headers.items() if found and score[0] >= min(2, found)]
     if len(rivals) > 1:
-        raise DataError(
-            f"The sheets {listed(rivals)} of {path} all hold data. Choose one with --sheet (sheet=)."
-        )
-    return _from_rows(
-        f"{path} (sheet {best})" if len(sheets) > 1 else str(path), sheets[best], headers[best][1], "row"
-    )
+        raise DataError(f"The sheets {listed(rivals)} of {path} all hold data. Choose one with --sheet (sheet=).")
+    return _from_rows(f"{path} (sheet {best})" if len(sheets) > 1 else str(path), sheets[best], headers[best][1], "row")
 
 
 def _filled(cells: Sequence[Any]) -> int:

@@ -26,14 +26,12 @@ class Trials:
     @property
     def lost(self) -> np.ndarray:
         """The trials that lack an outcome."""
-        return np.isnan(list(self.outcomes.values())).any(axis=0)
+        return np.isnan(np.sum(list(self.outcomes.values()), axis=0))
 
     @classmethod
     def read(cls, cells: Cells, model: BaseModel, people: np.ndarray, wanted: np.ndarray) -> "Trials":
         """Code a table. A row that is not `wanted` stays if it is a valid trial, for a learner to see."""
-        designs = {
-            name: cells.codes(name, without_range(space), wanted) for name, space in model.designs.items()
-        }
+        designs = {name: cells.codes(name, without_range(space), wanted) for name, space in model.designs.items()}
         outcomes = {
             name: cells.codes(name, space, wanted, may_be_lost=cells.options.allow_lost)
             for name, space in model.outcomes.items()
@@ -70,12 +68,8 @@ class Trials:
             # Compiled code sees a lost trial too, so it holds a valid outcome, which nothing counts.
             filled = np.where(lost, rows[scored][0], rows)
             designs = {name: typed(model.designs[name], codes[rows]) for name, codes in self.designs.items()}
-            outcomes = {
-                name: typed(model.outcomes[name], codes[filled]) for name, codes in self.outcomes.items()
-            }
-            schedule = Schedule.of(
-                designs, len(rows), blocks=self.blocks[rows], people=self.people[rows], lost=lost
-            )
+            outcomes = {name: typed(model.outcomes[name], codes[filled]) for name, codes in self.outcomes.items()}
+            schedule = Schedule.of(designs, len(rows), blocks=self.blocks[rows], people=self.people[rows], lost=lost)
             found.append(Dataset(participant, schedule, outcomes, scored, self.places[rows]))
         return found
 

@@ -6,15 +6,7 @@ from typing import Any
 
 from cogfit.errors import DataError
 
-TIME_UNITS = {
-    "ms": "ms",
-    "msec": "ms",
-    "s": "s",
-    "sec": "s",
-    "secs": "s",
-    "seconds": "s",
-    "milliseconds": "ms",
-}
+TIME_UNITS = {"ms": "ms", "msec": "ms", "s": "s", "sec": "s", "secs": "s", "seconds": "s", "milliseconds": "ms"}
 
 
 def conversion(name: str, source: str, target: str) -> float:
@@ -26,9 +18,7 @@ def conversion(name: str, source: str, target: str) -> float:
     try:
         zero, one = (float(_registry().Quantity(value, source).to(target).magnitude) for value in (0.0, 1.0))
     except Exception as error:  # Pint's parser raises many unrelated types.
-        raise DataError(
-            f"Cannot convert {name} from {source!r} to the model's {target!r}: {error}"
-        ) from error
+        raise DataError(f"Cannot convert {name} from {source!r} to the model's {target!r}: {error}") from error
     if zero != 0:
         raise DataError(f"{source} and {target} have different zeros. Convert {name} in the file.")
     return float(f"{one:.15g}")
@@ -43,9 +33,7 @@ def clashing_unit(header: str, unit: str) -> str | None:
 
 def unit_advice(name: str, unit: str, too_large: bool) -> str:
     """The flag that mends values a thousand times too large or too small."""
-    guess = {("s", True): "ms", ("ms", False): "s", ("ms", True): "us"}.get(
-        (TIME_UNITS.get(unit, ""), too_large)
-    )
+    guess = {("s", True): "ms", ("ms", False): "s", ("ms", True): "us"}.get((TIME_UNITS.get(unit, ""), too_large))
     condition = f"If the file's {name} is in {guess}" if guess else f"If the file's {name} is not in {unit}"
     return f"{condition}, add --unit {name}={guess or 'UNIT'} (units={{{name!r}: {guess or 'UNIT'!r}}})."
 

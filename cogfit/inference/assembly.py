@@ -1,7 +1,6 @@
 """Gathering each data set's results into one ArviZ `DataTree`."""
 
 import json
-import re
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -45,9 +44,7 @@ def assemble(
     posteriors = [outcome.posterior for outcome in outcomes]
     # Draws stay in chains only if everyone's are chains.
     chains = min(posterior.chains for posterior in posteriors)
-    estimates = [
-        p.estimate or {name: draws.mean(axis=0) for name, draws in p.draws.items()} for p in posteriors
-    ]
+    estimates = [p.estimate or {name: draws.mean(axis=0) for name, draws in p.draws.items()} for p in posteriors]
     groups = {
         "posterior": _by_person([p.draws for p in posteriors], people, chains),
         "prior": _by_person([prior], [None], 1),
@@ -64,9 +61,7 @@ def assemble(
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
         groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
     if any(outcome.failures for outcome in outcomes):
-        groups["failures"] = _stacked(
-            [_failure_table(outcome.failures) for outcome in outcomes], people, "failure"
-        )
+        groups["failures"] = _stacked([_failure_table(outcome.failures) for outcome in outcomes], people, "failure")
     about = about | {
         "model": model.name,
         "priors": {name: describe_prior(distribution) for name, distribution in model.priors.items()},
@@ -92,8 +87,9 @@ def assemble(
 def _by_person(draws: list[Params], people: list[Any], chains: int) -> xr.Dataset:
     """Variables with the dimensions chain, draw, any participant, and the parameter's own."""
     variables, several = {}, people != [None]
+    count = min(len(values) for person in draws for values in person.values())
     for name in draws[0]:
-        values = np.stack([person[name] for person in draws], axis=1) if several else draws[0][name]
+        values = np.stack([person[name][:count] for person in draws], axis=1) if several else draws[0][name]
         own = [f"{name}_dim_{axis}" for axis in range(draws[0][name].ndim - 1)]
         variables[name] = (
             ["chain", "draw", *(["participant"] if several else []), *own],
@@ -101,10 +97,7 @@ def _by_person(draws: list[Params], people: list[Any], chains: int) -> xr.Datase
         )
     dataset = xr.Dataset(variables)
     return dataset.assign_coords(
-        {
-            dim: np.array(people) if dim == "participant" else np.arange(size)
-            for dim, size in dataset.sizes.items()
-        }
+        {dim: np.array(people) if dim == "participant" else np.arange(size) for dim, size in dataset.sizes.items()}
     )
 
 
@@ -117,8 +110,7 @@ def _stacked(tables: list[pd.DataFrame], people: list[Any], dimension: str) -> x
     ]
     frame = pd.concat(parts, ignore_index=True)
     columns = {
-        name: frame[name].to_numpy(None if pd.api.types.is_numeric_dtype(frame[name]) else str)
-        for name in frame
+        name: frame[name].to_numpy(None if pd.api.types.is_numeric_dtype(frame[name]) else str) for name in frame
     }
     return xr.Dataset(
         {name: (dimension, values) for name, values in columns.items()}, {dimension: np.arange(len(frame))}
@@ -127,10 +119,7 @@ def _stacked(tables: list[pd.DataFrame], people: list[Any], dimension: str) -> x
 
 def _failure_table(failures: list[Failure]) -> pd.DataFrame:
     params = scalars(
-        {
-            name: np.array([f.params[name] for f in failures])
-            for name in (failures[0].params if failures else {})
-        }
+        {name: np.array([f.params[name] for f in failures]) for name in (failures[0].params if failures else {})}
     )
     return pd.DataFrame(
         params
@@ -164,11 +153,7 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dic
     simulated = [
         {
             n: typed(s, o.prediction.outcomes[n][:, o.dataset.scored]).astype(
-                np.float32
-                if isinstance(s, Real)
-                else float
-                if isinstance(s, Choice) and not s.labelled
-                else np.int64
+                np.float32 if isinstance(s, Real) else float if isinstance(s, Choice) and not s.labelled else np.int64
             )
             for n, s in model.outcomes.items()
         }
@@ -182,14 +167,11 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dic
     for name, space in model.outcomes.items():
         for group in ("observed_data", "posterior_predictive"):
             if name in groups[group]:
-                labels = (
-                    {"labels": json.dumps(space.options)}
-                    if isinstance(space, Choice) and space.labelled
-                    else {}
-                )
+                labels = {"labels": json.dumps(space.options)} if isinstance(space, Choice) and space.labelled else {}
                 groups[group][name].attrs |= labels | ({"units": space.unit} if space.unit else {})
     if scored := [outcome.scores for outcome in outcomes if outcome.scores]:
-        values, whole = np.hstack([scores for _, scores in scored]), scored[0][0] == 1
+        count = min(len(scores) for _, scores in scored)
+        values, whole = np.hstack([scores[:count] for _, scores in scored]), scored[0][0] == 1
         values = values.reshape(chains if whole else 1, -1, values.shape[1])
         name = next(iter(model.outcomes)) if len(model.outcomes) == 1 else "outcomes"
         coords = {
@@ -213,9 +195,7 @@ def _aggregate_groups(outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
                 columns=["name", "se", "simulated_trials"],
             )
         )
-        simulated.append(
-            {"statistic": compute([entry.statistic for entry in entries], outcome.prediction.outcomes)}
-        )
+        simulated.append({"statistic": compute([entry.statistic for entry in entries], outcome.prediction.outcomes)})
     return {
         "constant_data": _stacked(described, people, "entry"),
         "observed_data": _stacked(observed, [None] * len(people), "entry"),
@@ -236,6 +216,6 @@ def _merged_warnings(outcomes: list[Outcome]) -> list[str]:
     return [
         sentence
         if people == [None]
-        else f"Participant{'s' * (len(people) > 1)} {listed(people, len(people))}: {re.sub('^(The|No|Too|A) ', lambda it: it[0].lower(), sentence)}"
+        else f"Participant{'s' * (len(people) > 1)} {listed(people, len(people))}: {sentence}"
         for sentence, people in concerned.items()
     ]

@@ -29,15 +29,14 @@ def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list
             # A prior may have little mass near a bound, and then a posterior in its tail is not at the bound.
             if share.mean() > PILED and abs(np.median(draws) - bound) < 4 * draws.std():
                 sentences.append(
-                    f"The posterior of {name} piles up at its prior's {end} bound, {bound:g}. The best value may lie beyond it."
+                    f"The posterior of {name} piles up at its prior's {end} bound, {bound:g}. The best value may "
+                    "lie beyond it."
                 )
             elif share.mean() > 0.9:
                 sentences.append(
                     f"The posterior of {name} lies in the far {end} tail of its prior. Check the prior and the units."
                 )
-        if stats.kstest(place, "uniform").statistic < 2 * UNMOVED and place.std() > (
-            1 - 2 * UNMOVED
-        ) / np.sqrt(12):
+        if stats.kstest(place, "uniform").statistic < 2 * UNMOVED and place.std() > (1 - 2 * UNMOVED) / np.sqrt(12):
             sentences.append(
                 f"The posterior of {name} has hardly moved from its prior, so the data say little about it."
             )
@@ -51,6 +50,7 @@ def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list
         )
         if not tied_by_prior:
             sentences.append(
-                f"The data can hardly tell {first} from {second} (posterior correlation {correlation:.2f}), so interpret them together."
+                f"The data can hardly tell {first} from {second} (posterior correlation {correlation:.2f}), so "
+                "interpret them together."
             )
     return sentences

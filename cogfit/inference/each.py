@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cogfit import __version__
 from cogfit.data.dataset import Data
 from cogfit.errors import CogfitError
 from cogfit.inference.assembly import Outcome, assemble
@@ -55,34 +56,23 @@ def fit_each(
     predictions, workers = PREDICTIONS, 1
     if isinstance(model, BlackBox):
         # Its calls are costly, so its budget also pays for the probe and the check against predictions.
-        predictions = (
-            min(PREDICTIONS, max(FEWEST_PREDICTIONS, budget // 10)) if budget else BLACK_BOX_PREDICTIONS
-        )
+        predictions = min(PREDICTIONS, max(FEWEST_PREDICTIONS, budget // 10)) if budget else BLACK_BOX_PREDICTIONS
         calls = (budget or predictions) * len(data.datasets)
         workers = worker_count(run.workers, probe.seconds_a_call, calls, model.call(probe.schedule, 0))
         if budget and (budget := budget - probe.calls - predictions) < 10:
-            raise CogfitError(
-                f"The budget is too small: checking the simulator took {probe.calls} calls of it."
-            )
+            raise CogfitError(f"The budget is too small: checking the simulator took {probe.calls} calls of it.")
     predictions = min(predictions, max(20, MOST_VALUES // trials))
     prior = model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS)
     name, settings = type(method).__name__, settings_of(method)
     observed = [
-        (
-            d.participant,
-            d.schedule,
-            d.outcomes,
-            d.scored,
-            [(e.statistic.name, e.value, e.se) for e in d.entries],
-        )
+        (d.participant, d.schedule, d.outcomes, d.scored, [(e.statistic.name, e.value, e.se) for e in d.entries])
         for d in data.datasets
     ]
 
-    outcomes, shared = [], {}  # type: list[Outcome], dict[Any, Any]
+    outcomes: list[Outcome] = []
+    shared: dict[Any, Any] = {}
     with (
-        journal(
-            run.checkpoint, fingerprint(probe.identity, observed, name, settings, run.seed, _code_version())
-        ) as kept,
+        journal(run.checkpoint, fingerprint(probe.identity, observed, name, settings, run.seed, __version__)) as kept,
         progress(f"Fitting with {name}", run.verbose) as report,
     ):
         if kept.resumed and run.verbose:
@@ -109,13 +99,7 @@ def fit_each(
             ]
             outcomes.append(
                 Outcome(
-                    problem.dataset,
-                    posterior,
-                    prediction,
-                    scores,
-                    failures.found,
-                    problem.simulator.calls,
-                    warnings,
+                    problem.dataset, posterior, prediction, scores, failures.found, problem.simulator.calls, warnings
                 )
             )
             problem.report(1.0)
@@ -144,12 +128,6 @@ def settings_of(method: object) -> dict[str, Any]:
     }
 
 
-def _code_version() -> str:
-    from cogfit import __version__
-
-    return __version__
-
-
 def _checked(posterior: Posterior, model: BaseModel, method: str) -> Posterior:
     """Refuse draws that do not match the model, and put them in the order declared."""
     count = len(np.atleast_1d(next(iter(posterior.draws.values()), [])))
@@ -168,7 +146,5 @@ def _scores(problem: Problem, draws: Params, most: int) -> tuple[int, np.ndarray
         return None
     total = len(next(iter(draws.values())))
     stride = -(-total // max(most, 20))
-    scores = evaluate(
-        problem.model, problem.terms, {name: values[::stride] for name, values in draws.items()}
-    )
+    scores = evaluate(problem.model, problem.terms, {name: values[::stride] for name, values in draws.items()})
     return stride, scores[:, problem.dataset.scored].astype(np.float32)

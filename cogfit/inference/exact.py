@@ -64,8 +64,7 @@ class Exact:
                     return posterior
                 posterior = self._by_particles(problem)
                 return replace(
-                    posterior,
-                    diagnostics=posterior.diagnostics | {"Sampler": "particles, as NUTS did not converge"},
+                    posterior, diagnostics=posterior.diagnostics | {"Sampler": "particles, as NUTS did not converge"}
                 )
         if self.sampler == "nuts":
             raise CogfitError(
@@ -80,15 +79,18 @@ class Exact:
         diverged, warnings = int(stats["diverging"].sum()), []
         if not r_hat <= HIGHEST_R_HAT:
             warnings.append(
-                f"The chains disagree (R-hat {r_hat:.3f}), so the sampler has not converged. Try more draws, or Exact(sampler='particles')."
+                f"The chains disagree (R-hat {r_hat:.3f}), so the sampler has not converged. Try more draws, or "
+                "Exact(sampler='particles')."
             )
         if effective < min(FEWEST_EFFECTIVE, len(points) / 10):
             warnings.append(
-                f"The draws are worth only {effective:.0f} independent ones, so the intervals' ends are imprecise. Ask for more draws."
+                f"The draws are worth only {effective:.0f} independent ones, so the intervals' ends are "
+                "imprecise. Ask for more draws."
             )
         if diverged:
             warnings.append(
-                f"{diverged} of the sampler's steps diverged, so it may have missed part of the posterior. Try Exact(sampler='particles')."
+                f"{diverged} of the sampler's steps diverged, so it may have missed part of the posterior. Try "
+                "Exact(sampler='particles')."
             )
         diagnostics = {
             "Sampler": "NUTS",
@@ -97,9 +99,7 @@ class Exact:
             "Divergences": diverged,
         }
         draws = problem.model.priors.from_points(across_people(problem, points))
-        return Posterior(
-            draws, CHAINS, warnings=warnings, diagnostics=diagnostics, sample_stats=stats
-        ), not warnings
+        return Posterior(draws, CHAINS, warnings=warnings, diagnostics=diagnostics, sample_stats=stats), not warnings
 
     def _by_particles(self, problem: Problem) -> Posterior:
         priors = problem.model.priors
@@ -117,7 +117,8 @@ class Exact:
         distinct, warnings = len(np.unique(sample.points[:, 0])), []
         if sample.acceptance < 0.02 or len(sample.powers) >= particles.MOST_STAGES:
             warnings.append(
-                "The particles hardly moved, so they may not cover the posterior. Raise particles=, and compare two seeds."
+                "The particles hardly moved, so they may not cover the posterior. Raise particles=, and compare "
+                "two seeds."
             )
         diagnostics = {
             "Sampler": "particles",
@@ -126,7 +127,5 @@ class Exact:
             "Distinct draws": distinct,
         }
         return Posterior(
-            priors.from_points(across_people(problem, sample.points)),
-            warnings=warnings,
-            diagnostics=diagnostics,
+            priors.from_points(across_people(problem, sample.points)), warnings=warnings, diagnostics=diagnostics
         )

@@ -43,16 +43,10 @@ def fit(
         options: how to read the table; see `ReadOptions`.
     """
     if not isinstance(model, BaseModel):
-        hint = (
-            " A built-in model is a function: call it, as in cogfit.catalog.retention()."
-            if callable(model)
-            else ""
-        )
+        hint = " A built-in model is a function: call it, as in cogfit.catalog.retention()." if callable(model) else ""
         raise CogfitError(f"model must be a cogfit.Model or cogfit.BlackBox, not {model!r}.{hint}")
     if method is not None and (isinstance(method, type) or not isinstance(method, FittingMethod)):
-        raise CogfitError(
-            f"method must be a fitting method such as cogfit.Bolfi(), with the brackets, not {method!r}."
-        )
+        raise CogfitError(f"method must be a fitting method such as cogfit.Bolfi(), with the brackets, not {method!r}.")
     run = Run(seed, workers, checkpoint, verbose)
     if not isinstance(data, Data):
         data = read(model, data, **options)

@@ -61,9 +61,7 @@ def obstacle(model: BaseModel, dataset: Dataset) -> str | None:
             return "a black box's likelihood cannot step over a lost trial"
         return None
     if not model.independent_trials:
-        return (
-            "an aggregate table has a likelihood only if trials are independent, and this model's may not be"
-        )
+        return "an aggregate table has a likelihood only if trials are independent, and this model's may not be"
     if len(model.outcomes) > 1 or any(entry.statistic.level is None for entry in dataset.entries):
         return "an aggregate table has a likelihood only for the counts or proportions of a single outcome"
     return None
@@ -85,15 +83,11 @@ def evaluate(model: BaseModel, terms: Terms, params: Params, groups: np.ndarray 
     count, size = len(next(iter(params.values()))), max(1, VALUES_AT_ONCE // terms.schedule.trials)
     pieces = []
     for start in range(0, count, size):
-        scores = model.score(
-            {n: v[start : start + size] for n, v in params.items()}, terms.schedule, terms.outcomes
-        )
+        scores = model.score({n: v[start : start + size] for n, v in params.items()}, terms.schedule, terms.outcomes)
         with np.errstate(divide="ignore", invalid="ignore"):
             values = terms.combine(scores)
             pieces.append(
-                values
-                if groups is None
-                else np.add.reduceat(values, np.unique(groups, return_index=True)[1], axis=1)
+                values if groups is None else np.add.reduceat(values, np.unique(groups, return_index=True)[1], axis=1)
             )
     return np.concatenate(pieces)
 
@@ -119,6 +113,4 @@ def _counts(model: BaseModel, dataset: Dataset) -> Terms:
                 weights.append(n * max(share, 0.0))
                 mixing.append(np.outer(trials / trials.sum(), members).ravel())
     schedule = dataset.schedule.take(np.repeat(first, len(levels)))
-    return Terms(
-        schedule, {name: typed(space, np.tile(levels, len(first)))}, np.array(weights), np.array(mixing)
-    )
+    return Terms(schedule, {name: typed(space, np.tile(levels, len(first)))}, np.array(weights), np.array(mixing))

@@ -26,9 +26,7 @@ class Nuts:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._at = model.priors.traceable()
-        self._init, self._kernel = hmc(
-            potential_fn_gen=lambda terms: lambda point: self._potential(point, terms)
-        )
+        self._init, self._kernel = hmc(potential_fn_gen=lambda terms: lambda point: self._potential(point, terms))
         self._gradient = jax.jit(jax.value_and_grad(self._potential))
         self._start = jax.jit(self._first_state)
         self._advance = jax.jit(self._piece)
@@ -51,9 +49,7 @@ class Nuts:
 
         with np.errstate(invalid="ignore"):
             predicted = -(slopes * direction).sum(axis=1)
-            seen = (
-                central(likelihood, 1e-4 * direction) + central(priors.log_density, 1e-4 * direction)
-            ) / 2e-4
+            seen = (central(likelihood, 1e-4 * direction) + central(priors.log_density, 1e-4 * direction)) / 2e-4
             # A staircase is flat wherever one looks closely, and yet changes over a longer step.
             for axis in np.eye(priors.size):
                 flat, changes = central(likelihood, 1e-7 * axis) == 0, central(likelihood, 0.5 * axis) != 0
@@ -67,9 +63,7 @@ class Nuts:
         candidates = priors.sample_points(problem.rng, CANDIDATES)
         scores = problem.log_likelihood(priors.from_points(candidates))
         # Starts are spread over the better half of the prior, so that chains in different modes disagree.
-        starts = candidates[
-            resample(problem.rng, np.where(scores >= np.median(scores), 0.0, -np.inf), chains)
-        ]
+        starts = candidates[resample(problem.rng, np.where(scores >= np.median(scores), 0.0, -np.inf), chains)]
         pieces, records = -(-(WARMUP + draws) // PIECE), []
         with jax.enable_x64(True):
             for chain, start in enumerate(starts):
@@ -79,23 +73,16 @@ class Nuts:
 
                     def compute(state: Any = state) -> Arrays:
                         following, record = self._advance(state, terms)
-                        return to_arrays(following) | {
-                            name: np.asarray(values) for name, values in record.items()
-                        }
+                        return to_arrays(following) | {name: np.asarray(values) for name, values in record.items()}
 
                     arrays = problem.simulator.journal.remember(
                         fingerprint(problem.simulator.seed, "nuts", chain, piece), compute
                     )
                     state = from_arrays(state, arrays)
-                    parts.append(
-                        {name: values for name, values in arrays.items() if not name.startswith("leaf")}
-                    )
+                    parts.append({name: values for name, values in arrays.items() if not name.startswith("leaf")})
                     problem.report((chain + (piece + 1) / pieces) / chains)
                 records.append(
-                    {
-                        name: np.concatenate([part[name] for part in parts])[WARMUP : WARMUP + draws]
-                        for name in parts[0]
-                    }
+                    {name: np.concatenate([part[name] for part in parts])[WARMUP : WARMUP + draws] for name in parts[0]}
                 )
         stats = {name: np.concatenate([record[name] for record in records]) for name in records[0]}
         return stats.pop("point"), stats
@@ -106,12 +93,7 @@ class Nuts:
 
     def _first_state(self, point: jax.Array, key: jax.Array, terms: Terms) -> Any:
         state = self._init(
-            point,
-            WARMUP,
-            target_accept_prob=0.9,
-            trajectory_length=None,
-            model_args=(terms,),
-            rng_key=key,
+            point, WARMUP, target_accept_prob=0.9, trajectory_length=None, model_args=(terms,), rng_key=key
         )
         # Weakly typed leaves would make the first piece compile apart from the rest.
         return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)

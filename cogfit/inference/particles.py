@@ -51,9 +51,7 @@ def effective_size(log_weights: np.ndarray) -> float:
 def resample(rng: np.random.Generator, log_weights: np.ndarray, count: int) -> np.ndarray:
     """Systematic resampling: rows in random order, each about as often as its weight asks."""
     cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))
-    return rng.permutation(
-        np.searchsorted(cumulative, (rng.random() + np.arange(count)) / count * cumulative[-1])
-    )
+    return rng.permutation(np.searchsorted(cumulative, (rng.random() + np.arange(count)) / count * cumulative[-1]))
 
 
 def largest_power(log_weights: np.ndarray, wanted: float, most: float) -> float:
@@ -63,9 +61,7 @@ def largest_power(log_weights: np.ndarray, wanted: float, most: float) -> float:
     low, high = -700.0, 0.0
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (
-            (middle, high) if effective_size(most * np.exp(middle) * log_weights) >= wanted else (low, middle)
-        )
+        low, high = (middle, high) if effective_size(most * np.exp(middle) * log_weights) >= wanted else (low, middle)
     return float(most * np.exp(low))
 
 
@@ -101,12 +97,7 @@ def sample(
 
 
 def move(
-    priors: Priors,
-    log_likelihood: LogLikelihood,
-    cloud: Cloud,
-    power: float,
-    rng: np.random.Generator,
-    moves: float,
+    priors: Priors, log_likelihood: LogLikelihood, cloud: Cloud, power: float, rng: np.random.Generator, moves: float
 ) -> tuple[Cloud, float]:
     """Metropolis sweeps until the average particle has made `moves` moves. Also gives the share accepted.
 
@@ -119,28 +110,19 @@ def move(
         points = cloud.points
         centre, spread = points.mean(axis=0), np.atleast_2d(np.cov(points.T))
         root = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-18))
-        fresh = (
-            centre + (rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(6, (count, 1)) / 6)) @ root.T
-        )
+        fresh = centre + (rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(6, (count, 1)) / 6)) @ root.T
         scale = rng.choice([1.0, 1.7 / np.sqrt(size), 0.5 / np.sqrt(size), 0.1 / np.sqrt(size)], (count, 1))
         difference = points[rng.permutation(count)] - points[rng.permutation(count)]
         # The jitter lets a cloud that has collapsed onto one point spread out again.
         jitter = 10.0 ** rng.uniform(-6, -1, (count, 1)) if len(np.unique(points[:, 0])) <= size + 1 else 1e-9
-        independent = rng.random(count) < 0.5
+        independent = rng.integers(2, size=count).astype(bool)
         proposed = np.where(
-            independent[:, None],
-            fresh,
-            points + scale * difference + jitter * rng.standard_normal((count, size)),
+            independent[:, None], fresh, points + scale * difference + jitter * rng.standard_normal((count, size))
         )
         standard = stats.multivariate_t(np.zeros(size), df=6)
         here, there = (standard.logpdf(np.linalg.solve(root, (it - centre).T).T) for it in (points, proposed))
         new = Cloud(proposed, priors.log_density(proposed), log_likelihood(proposed))
-        gain = (
-            new.prior
-            - cloud.prior
-            + power * (new.likelihood - cloud.likelihood)
-            + independent * (here - there)
-        )
+        gain = new.prior - cloud.prior + power * (new.likelihood - cloud.likelihood) + independent * (here - there)
         accepted = np.log(rng.random(count)) < gain
         cloud = Cloud(
             np.where(accepted[:, None], proposed, points),

@@ -1,5 +1,6 @@
 """Checking a fit against its own predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,12 +36,14 @@ class Prediction:
             return []
         parts = [
             f"{row['measure']}{' at ' + row['condition'] if row['condition'] else ''} "
-            f"(observed {_rounded(row['observed'])}, predicted {_rounded(row['predicted'])}{' ' + row['unit'] if row['unit'] else ''})"
+            f"(observed {_rounded(row['observed'])}, predicted "
+            f"{_rounded(row['predicted'])}{' ' + row['unit'] if row['unit'] else ''})"
             for _, row in missed.head(NAMED).iterrows()
         ]
         more = f"; and {len(missed) - NAMED} more" if len(missed) > NAMED else ""
         return [
-            f"The fitted model misses the data: {'; '.join(parts)}{more}. The estimates describe a model that does not fully fit."
+            f"The fitted model misses the data: {'; '.join(parts)}{more}. The estimates describe a model that "
+            "does not fully fit."
         ]
 
 
@@ -55,26 +58,22 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
     else:
         compared = [
             problem.summaries,
-            from_statistics(
-                dataset, [s for s in default_statistics(model, dataset) if s.kind == "mean" and s.outcome]
-            ),
+            from_statistics(dataset, [s for s in default_statistics(model, dataset) if s.kind == "mean" and s.outcome]),
         ]
     limit = FALSE_ALARMS / sum(len(summaries.names) for summaries in compared)
     tables = [_compare(summaries, outcomes, limit, problem.rng) for summaries in compared]
     if unseen := _unobserved(problem):
         tables.append(
-            _table(
-                unseen, [s.name for s in unseen], np.full(len(unseen), np.nan), compute(unseen, outcomes)
-            ).assign(se=np.nan, z=np.nan, missed=False)
+            _table(unseen, [s.name for s in unseen], np.full(len(unseen), np.nan), compute(unseen, outcomes)).assign(
+                se=np.nan, z=np.nan, missed=False
+            )
         )
     return Prediction(chosen[returned], outcomes, pd.concat(tables, ignore_index=True))
 
 
 def _compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.random.Generator) -> pd.DataFrame:
     simulated, observed = summaries.of(outcomes), summaries.observed
-    simulated = np.where(
-        np.isfinite(simulated), simulated, np.nanmedian(np.vstack([simulated, observed]), axis=0)
-    )
+    simulated = np.where(np.isfinite(simulated), simulated, np.nanmedian(np.vstack([simulated, observed]), axis=0))
     stated = np.sqrt(np.diag(summaries.stated_covariance))
     table = _table(summaries.statistics, summaries.names, observed, simulated)
     simulated = simulated + stated * rng.standard_normal(simulated.shape)
@@ -82,12 +81,8 @@ def _compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.rand
     # Summaries may be skewed or discrete, so the spread is that of the observed value's side, and at least a step.
     side = np.sign(simulated - centre) == np.sign(observed - centre)
     one_sided = np.sqrt(((simulated - centre) ** 2 * side).sum(axis=0) / np.maximum(side.sum(axis=0), 1))
-    steps = np.maximum(
-        steps_of(simulated), [s.step for s in summaries.statistics] if summaries.statistics else 0
-    )
-    spread = np.max(
-        [one_sided, simulated.std(axis=0, ddof=1), 0.7 * steps, 1e-9 * abs(observed) + 1e-300], axis=0
-    )
+    steps = np.maximum(steps_of(simulated), [s.step for s in summaries.statistics] if summaries.statistics else 0)
+    spread = np.max([one_sided, simulated.std(axis=0, ddof=1), 0.7 * steps, 1e-9 * abs(observed) + 1e-300], axis=0)
     z = (observed - centre) / spread
     beyond = (observed < simulated.min(axis=0)) | (observed > simulated.max(axis=0))
     chance = 2 * stats.t.sf(abs(z) / np.sqrt(1 + 1 / len(simulated)), len(simulated) - 1)
@@ -95,13 +90,11 @@ def _compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.rand
 
 
 def _table(
-    statistics: "list[Statistic] | None", names: "list[str]", observed: np.ndarray, simulated: np.ndarray
+    statistics: Sequence[Statistic] | None, names: Sequence[str], observed: np.ndarray, simulated: np.ndarray
 ) -> pd.DataFrame:
     low, high = np.quantile(simulated, INTERVAL, axis=0)
     described = (
-        [(s.words, s.condition.label, s.unit) for s in statistics]
-        if statistics
-        else [(name, "", "") for name in names]
+        [(s.words, s.condition.label, s.unit) for s in statistics] if statistics else [(name, "", "") for name in names]
     )
     table = pd.DataFrame(described, columns=["measure", "condition", "unit"])
     table.insert(0, "summary", list(names))
@@ -112,9 +105,9 @@ def _unobserved(problem: Problem) -> list[Statistic]:
     """The means of outcomes that the data lack: predictions that nothing was fitted to."""
     model, dataset = problem.model, problem.dataset
     seen = {*dataset.outcomes, *(entry.statistic.outcome for entry in dataset.entries)}
-    groups: list[Condition] = list(
-        {e.row: e.statistic.condition for e in dataset.entries}.values()
-    ) or conditions(model, dataset)
+    groups: list[Condition] = list({e.row: e.statistic.condition for e in dataset.entries}.values()) or conditions(
+        model, dataset
+    )
     return [
         s
         for name, space in model.outcomes.items()

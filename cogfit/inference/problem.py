@@ -54,10 +54,7 @@ class Problem:
         if budget is not None and self.simulator.calls + len(next(iter(params.values()))) > budget:
             raise CogfitError(f"The method asked for more than its budget of {budget:,} simulations.")
         return self.simulator.run(
-            params,
-            self.summaries.of,
-            self.summaries.names,
-            lambda done: self.report(done / budget) if budget else None,
+            params, self.summaries.of, self.summaries.names, lambda done: self.report(done / budget) if budget else None
         )
 
     def discrepancy(self, simulated: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -71,10 +68,7 @@ class Problem:
             return np.linalg.norm((simulated - observed) / np.where(scale > 0, scale, np.inf), axis=1)
         try:
             values = np.array(
-                [
-                    float(function(*(dict(zip(names, it, strict=True)) for it in (row, observed))))
-                    for row in simulated
-                ]
+                [float(function(*(dict(zip(names, it, strict=True)) for it in (row, observed)))) for row in simulated]
             )
         except Exception as error:
             raise ModelError(
@@ -88,9 +82,7 @@ class Problem:
         """The log likelihood of the data for each parameter set. Where it is undefined, it counts as impossible."""
 
         def compute() -> dict[str, np.ndarray]:
-            return {
-                "total": evaluate(self.model, self.terms, params, np.zeros(len(self.terms.weights)))[:, 0]
-            }
+            return {"total": evaluate(self.model, self.terms, params, np.zeros(len(self.terms.weights)))[:, 0]}
 
         totals = self.simulator.journal.remember(fingerprint(self.simulator.seed, params), compute)["total"]
         return np.where(np.isfinite(totals), totals, -np.inf)
@@ -104,9 +96,7 @@ class Problem:
         where += "" if self.dataset.participant is None else f" (participant {self.dataset.participant})"
         if np.isnan(scores[:, term]).all():
             at = describe_values({name: values[0] for name, values in params.items()})
-            return ModelError(
-                f"The log likelihood of {where} is NaN at every parameter set tried, such as {at}."
-            )
+            return ModelError(f"The log likelihood of {where} is NaN at every parameter set tried, such as {at}.")
         return DataError(
             f"The model cannot produce {where}: its likelihood is zero at every parameter set tried. "
             "Check that row and the priors, or give the model a way to produce it, such as lapses."

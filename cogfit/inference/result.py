@@ -38,7 +38,7 @@ class Fit:
     @property
     def estimate(self) -> dict[str, Any]:
         """Each parameter's point estimate, with participants along the first axis if there are several."""
-        values = self._tree["point_estimate"]
+        values = self._tree.children["point_estimate"].dataset
         return {name: values[name].values.copy()[()] for name in tables.about(self._tree, "priors")}
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:

@@ -65,23 +65,15 @@ def _infer(problem: Problem) -> Posterior:
     tolerances = []
     for size in [*sizes, problem.budget - sum(sizes)]:
         points, log_weights = (
-            (priors.sample_points(rng, size), np.zeros(size))
-            if last is None
-            else _propose(priors, last, size, rng)
+            (priors.sample_points(rng, size), np.zeros(size)) if last is None else _propose(priors, last, size, rng)
         )
         simulated = problem.simulate(priors.from_points(points))
         usable = ~np.isnan(simulated[:, 0]) & np.isfinite(log_weights)
-        points, log_weights, gaps = (
-            points[usable],
-            log_weights[usable],
-            simulated[usable] - summaries.observed,
-        )
+        points, log_weights, gaps = (points[usable], log_weights[usable], simulated[usable] - summaries.observed)
         # A summary that no simulation comes near gets noise as large as the shortfall, so it cannot drag the rest.
         nearest = np.minimum(nearest, [gaps.min(axis=0), -gaps.max(axis=0)])
         shortfall = np.maximum(nearest.max(axis=0), 0)
-        gaps = (
-            gaps + _missing_noise(summaries, points, gaps, rng) + shortfall * rng.standard_normal(gaps.shape)
-        )
+        gaps = gaps + _missing_noise(summaries, points, gaps, rng) + shortfall * rng.standard_normal(gaps.shape)
         scale = np.sqrt(np.diag(_noise(points, gaps)))
         distance = np.linalg.norm(gaps / scale, axis=1)
         count = min(len(points), int(np.clip(KEPT_SHARE * size, FEWEST_KEPT, MOST_KEPT)))
@@ -93,7 +85,8 @@ def _infer(problem: Problem) -> Posterior:
     effective = effective_size(last.log_weights)
     if effective < FEWEST_EFFECTIVE:
         warnings.append(
-            f"The posterior rests on only {effective:.0f} effective simulations, so it is rough. Raise the budget, or use Bolfi."
+            f"The posterior rests on only {effective:.0f} effective simulations, so it is rough. Raise the "
+            "budget, or use Bolfi."
         )
     return Posterior(
         priors.from_points(adjusted[resample(rng, last.log_weights, DRAWS)]),
@@ -106,9 +99,7 @@ def _infer(problem: Problem) -> Posterior:
     )
 
 
-def _propose(
-    priors: Priors, last: Generation, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _propose(priors: Priors, last: Generation, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Points near the last generation's, and their importance weights. A few from the prior bound the weights."""
     centres = last.points[resample(rng, last.log_weights, KERNELS)]
     spread = np.atleast_2d(np.cov(centres.T))
@@ -164,7 +155,8 @@ def _adjusted(last: Generation) -> tuple[np.ndarray, list[str]]:
     inputs, target = (last.gaps - centre) @ basis, -centre @ basis
     if target @ target > 25 + 2 * count:
         return last.points, [
-            "No simulation came close to the data, so the posterior is only the best that was found. The model may not fit, or the budget is too small."
+            "No simulation came close to the data, so the posterior is only the best that was found. The model "
+            "may not fit, or the budget is too small."
         ]
     mean = weights @ last.points
     slopes = (inputs * weights[:, None]).T @ (last.points - mean)

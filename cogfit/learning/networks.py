@@ -22,9 +22,7 @@ def perceptron(key: jax.Array, sizes: Sequence[int], last_gain: float) -> eqx.nn
         weight = jax.nn.initializers.orthogonal(last_gain if last else 2**0.5)(
             layer_key, (outputs, inputs), jnp.float32
         )
-        layers.append(
-            eqx.tree_at(lambda it: (it.weight, it.bias), layer, (weight, jnp.zeros(outputs, jnp.float32)))
-        )
+        layers.append(eqx.tree_at(lambda it: (it.weight, it.bias), layer, (weight, jnp.zeros(outputs, jnp.float32))))
         layers += [] if last else [_Relu()]
     return eqx.nn.Sequential(layers)
 

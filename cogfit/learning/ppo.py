@@ -31,9 +31,7 @@ class Environment(Protocol):
     def observe(self, state: Any) -> jax.Array:
         """The networks' input: a vector of numbers near 1 in size."""
 
-    def step(
-        self, key: jax.Array, state: Any, action: jax.Array
-    ) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
         """The next state, the reward, and whether the episode terminated or was truncated.
 
         Nothing follows a terminated episode. A truncated one would have gone on, so its last state keeps
@@ -82,13 +80,8 @@ class Critic(eqx.Module):
         centre = self.centre + rate * (targets.mean() - self.centre)
         scale = (1 - rate) * self.scale + rate * (targets.std() + 1e-6 * abs(centre) + 1e-12)
         last = self.network.layers[-1]
-        weight, bias = (
-            last.weight * self.scale / scale,
-            (last.bias * self.scale + self.centre - centre) / scale,
-        )
-        network = eqx.tree_at(
-            lambda it: (it.layers[-1].weight, it.layers[-1].bias), self.network, (weight, bias)
-        )
+        weight, bias = (last.weight * self.scale / scale, (last.bias * self.scale + self.centre - centre) / scale)
+        network = eqx.tree_at(lambda it: (it.layers[-1].weight, it.layers[-1].bias), self.network, (weight, bias))
         return Critic(network, centre, scale)
 
 
@@ -148,9 +141,7 @@ def prepare(
         episodes, rollout = _collect(environment, settings, learner, rollout_key)
         values = jax.vmap(jax.vmap(learner.critic))
         value = values(rollout.observation)
-        advantage = advantages(
-            rollout, value, values(rollout.following), environment.discount, settings.trace_decay
-        )
+        advantage = advantages(rollout, value, values(rollout.following), environment.discount, settings.trace_decay)
         critic = learner.critic.rescaled(value + advantage, jnp.maximum(0.05, 1 / (iteration + 1)))
         samples = (
             rollout.observation,
@@ -166,9 +157,7 @@ def prepare(
             networks, optimiser = carry
             batch = jax.tree.map(lambda array: array[rows], samples)
             bonus = settings.entropy * remaining**2
-            loss, gradients = jax.value_and_grad(_loss)(
-                networks, batch, environment.actions, settings.clip, bonus
-            )
+            loss, gradients = jax.value_and_grad(_loss)(networks, batch, environment.actions, settings.clip, bonus)
             # Clipped apart, so that a burst of value error does not stall the policy.
             gradients = tuple(optax.projections.projection_l2_ball(part) for part in gradients)
             direction, optimiser = adam.update(gradients, optimiser)
@@ -176,35 +165,24 @@ def prepare(
             return (jax.tree.map(lambda weight, d: weight - rate * d, networks, direction), optimiser), loss
 
         first = (learner.actor, critic.network), learner.optimiser
-        ((actor, network), optimiser), losses = jax.lax.scan(
-            update, first, _minibatches(settings, shuffle_key)
-        )
-        metrics = {
-            "loss": losses.mean(),
-            "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1),
-        }
+        ((actor, network), optimiser), losses = jax.lax.scan(update, first, _minibatches(settings, shuffle_key))
+        metrics = {"loss": losses.mean(), "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1)}
         return Learner(actor, Critic(network, critic.centre, critic.scale), optimiser, episodes), metrics
 
     return start(), step
 
 
-def _collect(
-    environment: Environment, settings: Ppo, learner: Learner, key: jax.Array
-) -> tuple[Any, Rollout]:
+def _collect(environment: Environment, settings: Ppo, learner: Learner, key: jax.Array) -> tuple[Any, Rollout]:
     def one(key: jax.Array, state: Any) -> tuple[Any, Rollout]:
         action_key, step_key, reset_key = jax.random.split(key, 3)
         observation = environment.observe(state)
         output = learner.actor(observation)
         action = environment.actions.sample(action_key, output)
-        state, reward, terminated, truncated = environment.step(
-            step_key, state, environment.actions.applied(action)
-        )
+        state, reward, terminated, truncated = environment.step(step_key, state, environment.actions.applied(action))
         ended = terminated | truncated
         chance = environment.actions.log_probability(output, action)
         record = Rollout(observation, action, chance, reward, environment.observe(state), terminated, ended)
-        return jax.tree.map(
-            lambda new, old: jnp.where(ended, new, old), environment.reset(reset_key), state
-        ), record
+        return jax.tree.map(lambda new, old: jnp.where(ended, new, old), environment.reset(reset_key), state), record
 
     keys = jax.random.split(key, (settings.horizon, settings.environments))
     return jax.lax.scan(lambda states, row: jax.vmap(one)(row, states), learner.episodes, keys)

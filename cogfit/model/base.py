@@ -14,15 +14,7 @@ from numpyro.distributions import Distribution
 from cogfit.errors import ModelError, checked_seed, listed, suggestion, whole_number
 from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import (
-    Choice,
-    Spaces,
-    checked_spaces,
-    decoded,
-    sample_design,
-    typed,
-    without_range,
-)
+from cogfit.model.spaces import Choice, Spaces, checked_spaces, decoded, sample_design, typed, without_range
 from cogfit.model.trained import TrainedRange
 
 MOST_ROWS = 5_000_000
@@ -91,9 +83,7 @@ class BaseModel(ABC):
     def with_priors(self, priors: Mapping[str, Distribution] | None = None, /, **named: Distribution) -> Self:
         """A copy with these priors. Giving a fixed parameter a prior frees it."""
         changes = self._known({**(priors or {}), **named})
-        variant = self._variant(
-            {**self.priors, **changes}, {n: v for n, v in self.fixed.items() if n not in changes}
-        )
+        variant = self._variant({**self.priors, **changes}, {n: v for n, v in self.fixed.items() if n not in changes})
         for name in changes:
             if variant.priors.shapes[name] != self._shape(name):
                 raise ModelError(
@@ -139,9 +129,7 @@ class BaseModel(ABC):
         count = whole_number("trials", trials if table is None else len(table), 1, MOST_ROWS // people)
         unset = [name for name in self.priors if name not in given]
         drawn = (
-            {name: values for name, values in self.priors.sample(rng, people).items() if name in unset}
-            if unset
-            else {}
+            {name: values for name, values in self.priors.sample(rng, people).items() if name in unset} if unset else {}
         )
         frames = []
         for person in range(people):
@@ -186,9 +174,7 @@ class BaseModel(ABC):
             designs[name] = typed(space, codes)
         if self.trained_range:
             self.trained_range.check_values(designs)
-        return Schedule.of(
-            designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None
-        )
+        return Schedule.of(designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None)
 
     def faults(self, outcomes: Columns) -> dict[int, str]:
         """What is wrong with each simulated data set that holds a value outside its space."""
@@ -222,9 +208,7 @@ class BaseModel(ABC):
             raise ModelError(f"The simulator failed at {at}: {faults[0]}.")
         columns = {self.reset_on: plan[self.reset_on].to_numpy()} if self.reset_on else {}
         columns |= {name: decoded(space, schedule.designs[name]) for name, space in self.designs.items()}
-        return pd.DataFrame(
-            columns | {n: decoded(space, outcomes[n][0]) for n, space in self.outcomes.items()}
-        )
+        return pd.DataFrame(columns | {n: decoded(space, outcomes[n][0]) for n, space in self.outcomes.items()})
 
     def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
         variant = copy.copy(self)
@@ -266,9 +250,7 @@ class BaseModel(ABC):
         for names in ([*self.priors, *self.fixed], [*self.designs, *self.outcomes]):
             for name in names:
                 if not isinstance(name, str) or not name.strip() or "/" in name or name in RESERVED:
-                    raise ModelError(
-                        f"{name!r} cannot be a name: use text without '/', and not {listed(RESERVED)}."
-                    )
+                    raise ModelError(f"{name!r} cannot be a name: use text without '/', and not {listed(RESERVED)}.")
                 if names.count(name) > 1:
                     raise ModelError(f"The name {name!r} is declared twice.")
         self._known(self.units)

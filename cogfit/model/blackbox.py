@@ -25,9 +25,7 @@ class BlackBox(BaseModel):
         independent_trials: True if no trial depends on an earlier one.
     """
 
-    def __init__(
-        self, simulator: Callable[..., Any], *, independent_trials: bool = False, **declared: Any
-    ) -> None:
+    def __init__(self, simulator: Callable[..., Any], *, independent_trials: bool = False, **declared: Any) -> None:
         super().__init__(simulator, **declared)
         self.independent_trials = independent_trials
 
@@ -51,9 +49,7 @@ class BlackBox(BaseModel):
         for row, index in enumerate(indices):
             result = call(self.values(params, row), int(index))
             if isinstance(result, str):
-                raise ModelError(
-                    f"The simulator failed at {describe_values(self.values(params, row))}: {result}."
-                )
+                raise ModelError(f"The simulator failed at {describe_values(self.values(params, row))}: {result}.")
             results.append(result)
         return {name: np.stack([result[name] for result in results]) for name in self.outcomes}
 
@@ -85,7 +81,7 @@ class BlackBox(BaseModel):
 
     def _runs(self, schedule: Schedule) -> list[np.ndarray]:
         """The rows of each call. Pooled people must not learn from each other's trials."""
-        starts = [] if self.independent_trials else np.flatnonzero(np.diff(schedule.person)) + 1
+        starts = np.flatnonzero(np.diff(schedule.person) * (not self.independent_trials)) + 1
         return np.split(np.arange(schedule.trials), starts)
 
     def _designs(self, schedule: Schedule, rows: np.ndarray) -> Columns:

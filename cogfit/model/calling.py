@@ -49,9 +49,7 @@ class Call:
             position = {label: code for code, label in enumerate(self.labels[name])}
             for label in array:
                 if isinstance(label, str) and label not in position:
-                    raise ModelError(
-                        f"The simulator returned {name} = '{label}', not one of {listed(position)}."
-                    )
+                    raise ModelError(f"The simulator returned {name} = '{label}', not one of {listed(position)}.")
             array = np.array([position.get(label, np.nan) for label in array])
         try:
             return array.astype(float)

@@ -35,9 +35,7 @@ class State:
 
     def __post_init__(self) -> None:
         if not callable(self.start) or not (self.update is None or callable(self.update)):
-            raise ModelError(
-                "State takes functions: start(params) and update(state, params, design, outcome)."
-            )
+            raise ModelError("State takes functions: start(params) and update(state, params, design, outcome).")
         if self.reset_on and self.update is None:
             raise ModelError("A State with no update never changes, so it cannot take reset_on.")
 
@@ -182,9 +180,7 @@ def _advice(error: Exception) -> str:
 
 def _scalar(what: str, value: Any) -> jax.Array:
     if value is None or isinstance(value, str | Mapping):
-        raise ModelError(
-            f"{what} must be a number, not {value!r}. For a Choice of labels, give the position."
-        )
+        raise ModelError(f"{what} must be a number, not {value!r}. For a Choice of labels, give the position.")
     array = jnp.asarray(value)
     if array.size != 1:
         raise ModelError(f"{what} must be one number for one trial, but it has shape {array.shape}.")

@@ -34,8 +34,7 @@ class Priors(Mapping[str, Distribution]):
         self._priors = {name: _checked(name, prior) for name, prior in priors.items()}
         self.shapes: dict[str, tuple[int, ...]] = {name: prior.shape() for name, prior in priors.items()}
         self._free_shapes = {
-            name: tuple(biject_to(prior.support).inverse_shape(prior.shape()))
-            for name, prior in priors.items()
+            name: tuple(biject_to(prior.support).inverse_shape(prior.shape())) for name, prior in priors.items()
         }
         self.size = sum(math.prod(shape) for shape in self._free_shapes.values())
         self._draw = jax.jit(self._draw_unbounded)
@@ -96,8 +95,7 @@ class Priors(Mapping[str, Distribution]):
     def bounded(self) -> np.ndarray:
         """For each coordinate of a point, whether its parameter has both bounds."""
         flags = [
-            np.full(math.prod(shape), np.isfinite(self.bounds(name)).all())
-            for name, shape in self._free_shapes.items()
+            np.full(math.prod(shape), np.isfinite(self.bounds(name)).all()) for name, shape in self._free_shapes.items()
         ]
         return np.concatenate(flags)
 

@@ -78,9 +78,7 @@ class Episodes:
             state = jax.tree.map(jnp.asarray, state)
         before, after = jax.tree.map(jnp.shape, episode.state), jax.tree.map(jnp.shape, state)
         if before != after:
-            raise ModelError(
-                f"step must return a state like reset's, with shapes {before}, but it returned {after}."
-            )
+            raise ModelError(f"step must return a state like reset's, with shapes {before}, but it returned {after}.")
         state = jax.tree.map(lambda old, new: new.astype(jnp.result_type(old, new)), episode.state, state)
         total = episode.total + self.task.discount**episode.steps * reward
         return episode._replace(state=state, steps=episode.steps + 1, total=total, done=done), reward
@@ -111,11 +109,7 @@ class Episodes:
                 outcome = self.task.outcome(episode.state, values, episode.design)
             check_outcome_names(outcome, list(self.declared.outcomes))
             seen = self.observe(episode)
-            return {
-                "return": episode.total,
-                "steps": episode.steps,
-                "observed": seen @ jnp.cos(jnp.arange(len(seen))),
-            }
+            return {"return": episode.total, "steps": episode.steps, "observed": seen @ jnp.cos(jnp.arange(len(seen)))}
 
         with jax.enable_x64(False):
             keys = jax.random.split(jax.random.key(seed), count)
@@ -133,9 +127,7 @@ class Episodes:
 class AcrossThePrior:
     """PPO's environment: each episode has a new person from the prior, whose parameters the policy sees."""
 
-    def __init__(
-        self, episodes: Episodes, people: Params, count: int, inputs: Callable[..., jax.Array]
-    ) -> None:
+    def __init__(self, episodes: Episodes, people: Params, count: int, inputs: Callable[..., jax.Array]) -> None:
         self.episodes = episodes
         self.actions = episodes.actions
         self.discount = episodes.task.discount
@@ -148,9 +140,7 @@ class AcrossThePrior:
         person_key, design_key, start_key = jax.random.split(key, 3)
         person = jax.random.randint(person_key, (), 0, self._count)
         params = {name: values[person] for name, values in self._people.items()}
-        return self.episodes.start(
-            start_key, params, sample_design(self.episodes.declared.designs, design_key)
-        )
+        return self.episodes.start(start_key, params, sample_design(self.episodes.declared.designs, design_key))
 
     def observe(self, state: Episode) -> jax.Array:
         """The observation with the person's parameters."""

@@ -75,18 +75,13 @@ class Mdp:
         named = terminals if isinstance(terminals, Mapping) else {str(state): state for state in terminals}
         self.terminals = np.array(list(named.values()), int)
         self.designs = {"start": Choice([int(state) for state in starts], probabilities=start_probabilities)}
-        self.outcomes: dict[str, Any] = {
-            "length": Integer(1, max_steps, "steps"),
-            "end": Choice([*named, LIMIT]),
-        }
+        self.outcomes: dict[str, Any] = {"length": Integer(1, max_steps, "steps"), "end": Choice([*named, LIMIT])}
 
         drawn = self.priors.sample(np.random.default_rng(0), 1)
         example = self.fixed | {name: values[0] for name, values in drawn.items()}
         with jax.enable_x64(True):
             chances = np.asarray(_evaluated("transitions", transitions, example))
-            self._check(
-                chances, np.asarray(_evaluated("rewards", rewards, example)), successors, list(starts)
-            )
+            self._check(chances, np.asarray(_evaluated("rewards", rewards, example)), successors, list(starts))
         self.states, self.actions, width = chances.shape
         # A table that never changes shows which states can follow which, and the rest need no work.
         if successors is not None or callable(transitions):
@@ -117,9 +112,7 @@ class Mdp:
         ongoing = ~np.isin(np.arange(self.states), self.terminals)
         values, policy = planning.optimal(chances, rewards, self.successors, ongoing, self.discount)
         moves = (policy[:, :, None] * chances).sum(axis=1)
-        return Solution(
-            values, policy, moves, planning.endings(moves, self.successors, self.terminals, self.max_steps)
-        )
+        return Solution(values, policy, moves, planning.endings(moves, self.successors, self.terminals, self.max_steps))
 
     def model(self, **declared: Any) -> Model:
         """The model of an optimal person, seen only by each episode's `start`, `length` and `end`.
@@ -160,9 +153,7 @@ class Mdp:
             outcomes=self.outcomes,
         )
 
-    def _simulate(
-        self, key: jax.Array, params: Params, design: Params, solution: Solution
-    ) -> dict[str, jax.Array]:
+    def _simulate(self, key: jax.Array, params: Params, design: Params, solution: Solution) -> dict[str, jax.Array]:
         def going(state: tuple[jax.Array, jax.Array]) -> jax.Array:
             return jnp.all(state[0] != self.terminals) & (state[1] < self.max_steps)
 
@@ -172,16 +163,12 @@ class Mdp:
             return jnp.asarray(self.successors)[place, which], length + 1
 
         outcome = self._outcome(*jax.lax.while_loop(going, move, (design["start"], jnp.zeros((), int))))
-        return outcome | {
-            "length": jnp.where(jnp.isfinite(solution.values).all(), outcome["length"], jnp.nan)
-        }
+        return outcome | {"length": jnp.where(jnp.isfinite(solution.values).all(), outcome["length"], jnp.nan)}
 
     def _outcome(self, place: jax.Array, length: jax.Array) -> dict[str, jax.Array]:
         return {"length": length, "end": jnp.argmax(jnp.append(place == self.terminals, True))}
 
-    def _log_likelihood(
-        self, outcome: Params, params: Params, design: Params, solution: Solution
-    ) -> jax.Array:
+    def _log_likelihood(self, outcome: Params, params: Params, design: Params, solution: Solution) -> jax.Array:
         return jnp.log(solution.endings[outcome["length"] - 1, outcome["end"], design["start"]])
 
     def _check(self, chances: np.ndarray, rewards: np.ndarray, successors: Any, starts: list[int]) -> None:

@@ -40,11 +40,7 @@ def optimal(
         return expected + _over_successors(weights, values, successors)
 
     def sweep(values: jax.Array) -> jax.Array:
-        return (
-            reduce(jnp.maximum, action_values(values))
-            if len(expected) <= 8
-            else action_values(values).max(axis=0)
-        )
+        return reduce(jnp.maximum, action_values(values)) if len(expected) <= 8 else action_values(values).max(axis=0)
 
     # A sweep that changes nothing by more than `change` leaves an error below change / (1 - discount).
     enough = 0.25 * TIE * (1 - discount)
@@ -93,9 +89,7 @@ def endings(moves: jax.Array, successors: np.ndarray, terminals: np.ndarray, max
         earlier = _over_successors(weights, later, successors)
         return earlier, earlier
 
-    _, table = jax.lax.scan(
-        back, jnp.asarray(np.vstack([at_terminal, ongoing]), moves.dtype), length=max_steps
-    )
+    _, table = jax.lax.scan(back, jnp.asarray(np.vstack([at_terminal, ongoing]), moves.dtype), length=max_steps)
     return table.at[:-1, -1].set(0.0)
 
 

@@ -51,20 +51,13 @@ class UserPolicy:
         people |= {name: np.broadcast_to(v, (TRAINING_PEOPLE, *v.shape)) for name, v in model.fixed.items()}
         relevant = list(people if task.policy_inputs is None else task.policy_inputs)
         scaling = {name: _centre_and_scale(people[name]) for name in relevant if name in model.priors}
-        limits = {name: _limits(episodes, name, people[name]) for name in relevant}
+        limits: dict[str, tuple[Any, Any]] = {name: _limits(episodes, name, people[name]) for name in relevant}
         limits |= {name: (space.low, space.high) for name, space in model.designs.items()}
         sample = {name: values[:WITNESS_EPISODES].astype(np.float32) for name, values in people.items()}
-        training = {
-            "settings": asdict(settings),
-            "seed": seed,
-            "discount": task.discount,
-            "deadline": task.deadline,
-        }
+        training = {"settings": asdict(settings), "seed": seed, "discount": task.discount, "deadline": task.deadline}
 
         with jax.enable_x64(False):
-            environment = AcrossThePrior(
-                episodes, people, TRAINING_PEOPLE, lambda *seen: _inputs(scaling, *seen)
-            )
+            environment = AcrossThePrior(episodes, people, TRAINING_PEOPLE, lambda *seen: _inputs(scaling, *seen))
             learner, step = ppo.prepare(environment, settings, seed)
             policy = cls(learner.actor, episodes.actions, scaling, TrainedRange(limits), {}, training)
             before = episodes.sample(policy.act, sample, WITNESS_EPISODES, 0)
@@ -83,16 +76,12 @@ class UserPolicy:
         policy = replace(policy, network=learner.actor)
         after = episodes.sample(policy.act, sample, WITNESS_EPISODES, 0)
         _judge(before["return"], after["return"], verbose)
-        witness = {f"person/{n}": v for n, v in sample.items()} | {
-            f"episode/{n}": v for n, v in after.items()
-        }
+        witness = {f"person/{n}": v for n, v in sample.items()} | {f"episode/{n}": v for n, v in after.items()}
         curve = [
             float(np.mean([row["return"] for row in part]))
             for part in np.array_split(np.array(history), min(50, len(history)))
         ]
-        return replace(
-            policy, witness=witness, training=training | {"jax": jax.__version__, "returns": curve}
-        )
+        return replace(policy, witness=witness, training=training | {"jax": jax.__version__, "returns": curve})
 
     def act(self, key: jax.Array, observation: jax.Array, params: Params) -> jax.Array:
         """Draw an action for a person with these parameters."""
@@ -109,9 +98,7 @@ class UserPolicy:
             raise StorageError(f"This policy was trained for another task, with parameters {listed(people)}.")
         rules = task.discount, task.deadline, episodes.actions
         if rules != (self.training["discount"], self.training["deadline"], self.actions):
-            raise StorageError(
-                "This policy was trained for another task: the actions, discount or deadline differ."
-            )
+            raise StorageError("This policy was trained for another task: the actions, discount or deadline differ.")
         now = episodes.sample(self.act, people, WITNESS_EPISODES, 0)
         for name, earlier in then.items():
             if self.training["jax"] == jax.__version__:
@@ -136,9 +123,7 @@ class UserPolicy:
             "limits": _as_lists(self.trained_range.limits),
             "training": self.training,
         }
-        write_archive(
-            path, USER_POLICY, header, to_arrays(self.network) | self.witness | {"output": self._output()}
-        )
+        write_archive(path, USER_POLICY, header, to_arrays(self.network) | self.witness | {"output": self._output()})
 
     @classmethod
     def load(cls, path: PathLike) -> "UserPolicy":
@@ -174,10 +159,7 @@ class UserPolicy:
 
 def _inputs(scaling: dict[str, tuple[Any, Any]], observation: jax.Array, params: Params) -> jax.Array:
     """The network's input. The arcsinh keeps a long-tailed prior's far values near the rest."""
-    scaled = [
-        jnp.arcsinh((params[name] - np.asarray(c)) / np.asarray(s)).ravel()
-        for name, (c, s) in scaling.items()
-    ]
+    scaled = [jnp.arcsinh((params[name] - np.asarray(c)) / np.asarray(s)).ravel() for name, (c, s) in scaling.items()]
     return jnp.concatenate([observation, *scaled]).astype(jnp.float32)
 
 
@@ -205,7 +187,5 @@ def _judge(before: np.ndarray, after: np.ndarray, verbose: bool) -> None:
     if verbose:
         say(f"The mean return went from {before.mean():.4g} to {after.mean():.4g}.")
     if gain.mean() <= 3 * gain.std() / np.sqrt(len(gain)):
-        message = (
-            "The trained policy does no better than acting at random. Check the rewards, or train for longer."
-        )
+        message = "The trained policy does no better than acting at random. Check the rewards, or train for longer."
         warnings.warn(message, CogfitWarning, stacklevel=4)

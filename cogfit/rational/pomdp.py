@@ -68,12 +68,7 @@ class Pomdp:
         return replace(self, priors=dict(held.priors), fixed=held.fixed)
 
     def train(
-        self,
-        settings: Ppo | None = None,
-        *,
-        seed: int = 0,
-        checkpoint: Checkpoint = True,
-        verbose: bool = True,
+        self, settings: Ppo | None = None, *, seed: int = 0, checkpoint: Checkpoint = True, verbose: bool = True
     ) -> UserPolicy:
         """Train one policy for every parameter set in the prior. The same call resumes after Ctrl-C."""
         return UserPolicy.train(self._episodes(), settings or Ppo(), checked_seed(seed), checkpoint, verbose)
@@ -109,7 +104,7 @@ class Pomdp:
         return self._episodes().returns(policy.act, values.fixed, episodes, checked_seed(seed))
 
     def _model(self, simulator: Callable[..., Any], **declared: Any) -> Model:
-        parts = {
+        parts: dict[str, Any] = {
             "priors": self.priors,
             "designs": self.designs,
             "outcomes": self.outcomes,

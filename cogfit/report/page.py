@@ -31,9 +31,7 @@ def write_report(tree: xr.DataTree, path: PathLike) -> None:
         images = _images(tree, people, summary, checks)
     shown = checks if len(people) == 1 else checks[checks["missed"]]
     failures = (
-        tree["failures"].to_dataset().to_dataframe().head(MOST_FAILURES)
-        if "failures" in tree
-        else pd.DataFrame()
+        tree["failures"].to_dataset().to_dataframe().head(MOST_FAILURES) if "failures" in tree else pd.DataFrame()
     )
     diagnostics = pd.DataFrame(tables.about(tree, "diagnostics"), dtype=object).fillna("")
     environment = jinja2.Environment(
@@ -75,9 +73,7 @@ def _with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
-def _images(
-    tree: xr.DataTree, people: list[Any], summary: pd.DataFrame, checks: pd.DataFrame
-) -> dict[str, bytes]:
+def _images(tree: xr.DataTree, people: list[Any], summary: pd.DataFrame, checks: pd.DataFrame) -> dict[str, bytes]:
     def draws(group: str, person: Any = None) -> dict[str, np.ndarray]:
         return {_with_unit(name, unit): values for name, unit, values in tables.elements(tree, group, person)}
 
@@ -91,9 +87,7 @@ def _images(
     else:
         images["intervals"] = plots.intervals(summary)
         images["predicted"] = plots.agreement(checks.dropna(subset="observed"))
-        paired = {
-            str(label): rows["estimate"].to_numpy() for label, rows in summary.groupby("label", sort=False)
-        }
+        paired = {str(label): rows["estimate"].to_numpy() for label, rows in summary.groupby("label", sort=False)}
     paired = {name: values for name, values in paired.items() if np.ptp(values) > 0}
     if len(paired) > 1:
         images["pairs"] = plots.pairs(paired)

@@ -24,7 +24,7 @@ STYLE = {
     "font.size": 9.5,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
-    "axes.prop_cycle": matplotlib.cycler(color=[BLUE, RED, "#15803d", "#7e22ce"]),
+    "axes.prop_cycle": plt.cycler(color=[BLUE, RED, "#15803d", "#7e22ce"]),
     # A participant or unit with dollar signs in it is text, not a formula.
     "text.parse_math": False,
 }
@@ -43,14 +43,10 @@ def densities(prior: Mapping[str, np.ndarray], people: Sequence[Mapping[str, np.
     for name, axes in panels.items():
         ends = np.array([np.quantile(draws[name], [0.01, 0.99]) for draws in [prior, *people]])
         low, high = ends.min() - 0.05 * np.ptp(ends), ends.max() + 0.05 * np.ptp(ends)
-        axes.fill_between(
-            *_density(prior[name], low, high), color=GREY, alpha=0.45, linewidth=0, label="prior"
-        )
+        axes.fill_between(*_density(prior[name], low, high), color=GREY, alpha=0.45, linewidth=0, label="prior")
         for index, draws in enumerate(people):
             faint = {"alpha": 0.45, "linewidth": 1} if len(people) > 1 else {"linewidth": 2}
-            axes.plot(
-                *_density(draws[name], low, high), color=BLUE, label=None if index else "posterior", **faint
-            )
+            axes.plot(*_density(draws[name], low, high), color=BLUE, label=None if index else "posterior", **faint)
         axes.set(xlabel=name, yticks=[], ylim=(0, None))
         axes.spines["left"].set_visible(False)
     _legend(figure)
@@ -60,17 +56,13 @@ def densities(prior: Mapping[str, np.ndarray], people: Sequence[Mapping[str, np.
 def intervals(table: pd.DataFrame) -> bytes:
     """Everyone's estimates. `table` has the columns participant, label, estimate, low and high."""
     people = table["participant"].unique()
-    figure, panels = _panels(
-        list(table["label"].unique()), height=1.0 + 0.19 * min(len(people), MOST_LABELLED)
-    )
+    figure, panels = _panels(list(table["label"].unique()), height=1.0 + 0.19 * min(len(people), MOST_LABELLED))
     for name, axes in panels.items():
         rows = table[table["label"] == name]
         rows = rows if len(people) <= MOST_LABELLED else rows.sort_values("estimate")
         places = -np.arange(len(rows))
         axes.hlines(places, rows["low"], rows["high"], color=BLUE, alpha=0.6)
-        axes.plot(
-            rows["estimate"], places, "o", color=BLUE, markersize=4 if len(people) <= MOST_LABELLED else 2
-        )
+        axes.plot(rows["estimate"], places, "o", color=BLUE, markersize=4 if len(people) <= MOST_LABELLED else 2)
         axes.set(xlabel=name, yticks=[])
         if len(people) <= MOST_LABELLED:
             axes.set_yticks(places, [_short(person, 16) for person in rows["participant"]])
@@ -126,12 +118,7 @@ def predicted(checks: pd.DataFrame) -> bytes:
             label="model, 90% interval",
         )
         axes.plot(
-            rows.index,
-            rows["predicted"],
-            "_",
-            color=BLUE,
-            markersize=min(12, 120 / len(rows)),
-            markeredgewidth=2,
+            rows.index, rows["predicted"], "_", color=BLUE, markersize=min(12, 120 / len(rows)), markeredgewidth=2
         )
         for part, colour, label in (
             (rows[~rows["missed"]], INK, "observed"),
@@ -139,13 +126,7 @@ def predicted(checks: pd.DataFrame) -> bytes:
         ):
             if part["observed"].notna().any():
                 axes.errorbar(
-                    part.index,
-                    part["observed"],
-                    part["se"].fillna(0),
-                    fmt="o",
-                    color=colour,
-                    markersize=4,
-                    label=label,
+                    part.index, part["observed"], part["se"].fillna(0), fmt="o", color=colour, markersize=4, label=label
                 )
         step = -(-len(rows) // 10)
         slant = {"rotation": 35, "ha": "right"} if rows["condition"].str.len().sum() > 28 else {}
@@ -178,13 +159,7 @@ def progress(histories: Sequence[Mapping[str, Sequence[float]]]) -> bytes:
     figure = Figure(figsize=(6, 2.9))
     axes = figure.subplots()
     for history in histories:
-        axes.plot(
-            *list(history.values())[:2],
-            "o-",
-            color=BLUE,
-            markersize=3,
-            alpha=1 if len(histories) == 1 else 0.4,
-        )
+        axes.plot(*list(history.values())[:2], "o-", color=BLUE, markersize=3, alpha=1 if len(histories) == 1 else 0.4)
     across, up = list(histories[0])[:2]
     axes.set(xlabel=across, ylabel=textwrap.fill(up, 32), ylim=(0, None))
     return _png(figure)
@@ -209,18 +184,14 @@ def _density(draws: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np
 
 def _legend(figure: Figure) -> None:
     entries = {
-        label: handle
-        for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=len(entries))
 
 
 def _tree(values: Mapping[str, np.ndarray]) -> xr.DataTree:
     # A DataTree takes a slash in a name, as in a unit of 1/s, for a path.
-    dataset = xr.Dataset(
-        {name.replace("/", "\u2215"): (["chain", "draw"], array) for name, array in values.items()}
-    )
+    dataset = xr.Dataset({name.replace("/", "\u2215"): (["chain", "draw"], array) for name, array in values.items()})
     return xr.DataTree.from_dict(
         {"posterior": dataset.assign_coords({d: np.arange(n) for d, n in dataset.sizes.items()})}
     )

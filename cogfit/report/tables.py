@@ -19,7 +19,7 @@ def about(tree: xr.DataTree, name: str) -> Any:
 
 def people_of(tree: xr.DataTree) -> list[Any]:
     """The participants' labels, or `[None]` for a fit of one data set."""
-    posterior = tree["posterior"]
+    posterior = tree.children["posterior"].dataset
     return posterior["participant"].values.tolist() if "participant" in posterior.dims else [None]
 
 
@@ -27,7 +27,7 @@ def elements(tree: xr.DataTree, group: str, person: Any = None) -> Iterator[tupl
     """Each scalar parameter's name, unit and values shaped (chain, draw), in the order declared."""
     units = about(tree, "units")
     for name in about(tree, "priors"):
-        array = tree[group][name]
+        array = tree.children[group].dataset[name]
         array = array.sel(participant=person) if "participant" in array.dims else array
         values = array.values if "draw" in array.dims else array.values[None, None]
         for label, column in scalars({name: values.reshape(-1, *values.shape[2:])}).items():

@@ -42,14 +42,9 @@ class Failures:
             self.total += 1
             self._failed.append(row in causes)
             if row in causes:
-                self.found.append(
-                    Failure({n: v[row] for n, v in params.items()}, seed, int(index), causes[row])
-                )
+                self.found.append(Failure({n: v[row] for n, v in params.items()}, seed, int(index), causes[row]))
                 # The margin keeps an unlucky start from stopping a simulator that fails less often than this.
-                if (
-                    self.total >= JUDGED_AFTER
-                    and len(self.found) > MOST_FAILING * self.total + 0.5 * self.total**0.5
-                ):
+                if self.total >= JUDGED_AFTER and len(self.found) > MOST_FAILING * self.total + 0.5 * self.total**0.5:
                     self._stop()
 
     def check(self) -> None:
@@ -68,9 +63,7 @@ class Failures:
         ]
 
     def _share(self) -> str:
-        return (
-            f"{len(self.found):,} of {self.total:,} simulations ({len(self.found) / self.total:.1%}) failed"
-        )
+        return f"{len(self.found):,} of {self.total:,} simulations ({len(self.found) / self.total:.1%}) failed"
 
     def _example(self) -> Failure:
         commonest = Counter(failure.cause for failure in self.found).most_common(1)[0][0]
@@ -84,7 +77,8 @@ class Failures:
             {name: np.concatenate([p[name] for p in self._params])[: len(failed)] for name in self._params[0]}
         )
         return [
-            f"The failures depend on the parameters: they have {name} from {values[failed].min():.3g} to {values[failed].max():.3g}."
+            f"The failures depend on the parameters: they have {name} from {values[failed].min():.3g} to "
+            f"{values[failed].max():.3g}."
             for name, values in columns.items()
             if stats.ks_2samp(values[failed], values[~failed]).pvalue < 0.002 / len(columns)
         ]

@@ -54,9 +54,7 @@ class Probe:
             with suppress(TypeError, OSError):
                 sources.append(inspect.getsource(inspect.getmodule(function) or function))  # type: ignore[arg-type]
         priors = {name: describe_prior(prior) for name, prior in model.priors.items()}
-        return fingerprint(
-            self.results, self.params, priors, model.fixed, model.designs, model.outcomes, sources
-        )
+        return fingerprint(self.results, self.params, priors, model.fixed, model.designs, model.outcomes, sources)
 
     def _simulate(self, draw: int, index: int) -> Columns | str:
         model, started = self.model, time.perf_counter()
@@ -69,9 +67,7 @@ class Probe:
         self.calls += 1
         self.seconds_a_call = min(self.seconds_a_call, time.perf_counter() - started)
         return (
-            result
-            if isinstance(result, str)
-            else model.faults({n: c[None] for n, c in result.items()}).get(0, result)
+            result if isinstance(result, str) else model.faults({n: c[None] for n, c in result.items()}).get(0, result)
         )
 
     def _result(self, draw: int) -> Columns | str:
@@ -90,7 +86,8 @@ class Probe:
             if not isinstance(again, str) and not _same(first, again):
                 raise ModelError(
                     "The simulator gave two answers for one seed, so a fit could not be repeated. Draw every random "
-                    f"number from {source} that it is given, not from np.random or random, and keep nothing between calls."
+                    f"number from {source} that it is given, not from np.random or random, and keep nothing "
+                    "between calls."
                 )
             if not _same(first, self._simulate(draw, draw + TRIES)):
                 return
@@ -118,26 +115,14 @@ class Probe:
             if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units:
                 sizes = abs(np.concatenate([dataset.schedule.designs[name] for dataset in data.datasets]))
                 top = max(abs(space.low), abs(space.high))
-                large, small = (
-                    np.median(sizes) > 30 * top,
-                    0 < sizes.max() < min(top / 500, max(space.low, 0) / 30),
-                )
+                large, small = (np.median(sizes) > 30 * top, 0 < sizes.max() < min(top / 500, max(space.low, 0) / 30))
                 if large or small:
                     raise _wrong_unit(
-                        name,
-                        space.unit,
-                        float(np.median(sizes)),
-                        f"the model's range ends at {top:g}",
-                        bool(large),
+                        name, space.unit, float(np.median(sizes)), f"the model's range ends at {top:g}", bool(large)
                     )
         for name, space in self.model.outcomes.items():
             observed = _typical(data, name)
-            if (
-                isinstance(space, Real | Integer)
-                and space.unit
-                and name not in data.stated_units
-                and observed > 0
-            ):
+            if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units and observed > 0:
                 sizes = np.array([self._size(draw, name) for draw in self.results])
                 if not (abs(np.log10(observed / sizes[sizes > 0])) < 1).any():
                     sizes = np.array([self._size(draw, name) for draw in range(TRIES)])

@@ -1,7 +1,7 @@
 """`Simulator`: one data set's simulations, counted, checked, and kept for resuming."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -28,12 +28,7 @@ class Simulator:
     """Simulates a schedule under any parameters. Simulation number i always has the same randomness."""
 
     def __init__(
-        self,
-        model: BaseModel,
-        schedule: Schedule,
-        seed: int,
-        workers: int = 1,
-        journal: Journal | None = None,
+        self, model: BaseModel, schedule: Schedule, seed: int, workers: int = 1, journal: Journal | None = None
     ) -> None:
         self.model, self.schedule, self.seed, self.workers = model, schedule, seed, workers
         self.journal = journal or Journal()
@@ -41,11 +36,7 @@ class Simulator:
         self.calls = 0
 
     def run(
-        self,
-        params: Params,
-        reduce: Reduce,
-        names: Sequence[str],
-        done: Callable[[int], None] = lambda count: None,
+        self, params: Params, reduce: Reduce, names: Sequence[str], done: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:
         """Simulate a batch and `reduce` each data set to numbers, one for each name. A failure's row is NaN.
 
@@ -68,9 +59,7 @@ class Simulator:
                 causes |= {int(returned[position]): cause for position, cause in faults.items()}
                 valid = np.array([row not in causes for row in returned], bool)
                 if valid.any():
-                    results[returned[valid]] = reduce(
-                        {name: codes[valid] for name, codes in outcomes.items()}
-                    )
+                    results[returned[valid]] = reduce({name: codes[valid] for name, codes in outcomes.items()})
                 for row in rows[~np.isfinite(results[rows]).all(axis=1)]:
                     causes.setdefault(
                         int(row),
@@ -101,16 +90,12 @@ class Simulator:
             )
         return dict(zip(names, np.split(flat[rows], len(names), axis=1), strict=True)), rows
 
-    def _record(
-        self, params: Params, indices: np.ndarray, start: int, end: int, causes: dict[int, str]
-    ) -> int:
+    def _record(self, params: Params, indices: np.ndarray, start: int, end: int, causes: dict[int, str]) -> int:
         part = {name: values[start:end] for name, values in params.items()}
-        self.failures.record(
-            part, self.seed, indices[start:end], {row - start: cause for row, cause in causes.items()}
-        )
+        self.failures.record(part, self.seed, indices[start:end], {row - start: cause for row, cause in causes.items()})
         return int(end)
 
-    def _blocks(self, params: Params, indices: np.ndarray, rows: np.ndarray) -> Iterator[Block]:
+    def _blocks(self, params: Params, indices: np.ndarray, rows: np.ndarray) -> Generator[Block, None, None]:
         size = int(np.clip(TRIALS_AT_ONCE // self.schedule.trials, 1, MOST_AT_ONCE))
         if isinstance(self.model, BlackBox):
             yield from self._black_box_blocks(self.model, params, indices, rows, size)
@@ -119,15 +104,13 @@ class Simulator:
             part = rows[start : start + size]
             yield (
                 part,
-                self.model.run(
-                    {n: v[part] for n, v in params.items()}, self.schedule, self.seed, indices[part]
-                ),
+                self.model.run({n: v[part] for n, v in params.items()}, self.schedule, self.seed, indices[part]),
                 {},
             )
 
     def _black_box_blocks(
         self, model: BlackBox, params: Params, indices: np.ndarray, rows: np.ndarray, size: int
-    ) -> Iterator[Block]:
+    ) -> Generator[Block, None, None]:
         """Results are handed on several times a second, so an interruption loses next to nothing."""
         waiting: dict[int, Columns | str] = {}
         last = time.monotonic()
@@ -135,11 +118,7 @@ class Simulator:
         def block() -> Block:
             returned = [result for result in waiting.values() if not isinstance(result, str)]
             outcomes = {name: np.array([result[name] for result in returned]) for name in model.outcomes}
-            return (
-                np.array(list(waiting)),
-                outcomes,
-                {row: r for row, r in waiting.items() if isinstance(r, str)},
-            )
+            return (np.array(list(waiting)), outcomes, {row: r for row, r in waiting.items() if isinstance(r, str)})
 
         jobs = ((model.values(params, row), int(indices[row])) for row in rows)
         with closing(run_calls(model.call(self.schedule, self.seed), jobs, self.workers)) as results:

@@ -30,9 +30,7 @@ def worker_count(requested: int | None, seconds_a_call: float, calls: int, call:
     return joblib.cpu_count(only_physical_cores=True)
 
 
-def run_calls(
-    call: Call, jobs: Iterable[tuple[Params, int]], workers: int
-) -> Generator[Columns | str, None, None]:
+def run_calls(call: Call, jobs: Iterable[tuple[Params, int]], workers: int) -> Generator[Columns | str, None, None]:
     """Each job's result, in order. joblib's processes are spawned, since forking a process with JAX can hang."""
     if workers == 1:
         yield from (call(*job) for job in jobs)

@@ -106,9 +106,7 @@ class Journal:
     def write(self) -> None:
         """Put everything on disk."""
         if self.folder and self._unwritten:
-            flat = {
-                f"{key}/{name}": a for key, arrays in self._unwritten.items() for name, a in arrays.items()
-            }
+            flat = {f"{key}/{name}": a for key, arrays in self._unwritten.items() for name, a in arrays.items()}
             try:
                 write_archive(self.folder / f"part-{uuid.uuid4().hex}.npz", CHECKPOINT, {}, flat)
             except StorageError as error:

@@ -14,9 +14,7 @@ def write_tree(path: PathLike, kind: Format, tree: xr.DataTree) -> None:
     stamped.attrs = {**tree.attrs, "cogfit_format": kind.name, "cogfit_format_version": kind.version}
     packed = {"zlib": True, "complevel": 1, "fletcher32": True}
     encoding = {
-        node.path: {
-            name: packed for name, array in node.data_vars.items() if array.ndim and array.dtype.kind in "fiu"
-        }
+        node.path: {name: packed for name, array in node.data_vars.items() if array.ndim and array.dtype.kind in "fiu"}
         for node in stamped.subtree
     }
     with replacing(path) as temporary:
@@ -27,9 +25,7 @@ def read_tree(path: PathLike, kind: Format) -> xr.DataTree:
     """Read the whole file into memory, and leave it closed."""
     try:
         # A parameter in seconds or days is a number, which xarray would otherwise take for a duration.
-        with xr.open_datatree(
-            Path(path), engine="h5netcdf", decode_timedelta=False, decode_times=False
-        ) as opened:
+        with xr.open_datatree(Path(path), engine="h5netcdf", decode_timedelta=False, decode_times=False) as opened:
             kind.check(path, opened.attrs.get("cogfit_format"), opened.attrs.get("cogfit_format_version"))
             tree = opened.load()
     except (OSError, ValueError, KeyError, RuntimeError) as error:

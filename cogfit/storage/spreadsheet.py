@@ -14,18 +14,14 @@ def write_table(path: PathLike, table: pd.DataFrame) -> None:
         ending = temporary.suffix.lower()
         if ending == ".xlsx":
             if len(table) >= 2**20:
-                raise StorageError(
-                    f"A workbook holds {2**20 - 1:,} rows, not {len(table):,}. Write a CSV file."
-                )
+                raise StorageError(f"A workbook holds {2**20 - 1:,} rows, not {len(table):,}. Write a CSV file.")
             with pd.ExcelWriter(temporary, engine="openpyxl") as writer:
                 table.to_excel(writer, index=False)
                 for cell in (cell for row in writer.book.active.iter_rows() for cell in row):
                     cell.data_type = "s" if cell.data_type == "f" else cell.data_type
         else:
             texts = {
-                name: table[name].map(_inert)
-                for name in table
-                if not pd.api.types.is_numeric_dtype(table[name])
+                str(name): table[name].map(_inert) for name in table if not pd.api.types.is_numeric_dtype(table[name])
             }
             table.assign(**texts).rename(columns=_inert).to_csv(
                 temporary, index=False, sep="\t" if ending == ".tsv" else ","

@@ -14,8 +14,7 @@ DATA = pd.DataFrame({"y": np.linspace(-1.7, 1.7, 400) + 0.3})
 
 def model():
     return toys.box(
-        summaries=["mean"],
-        log_likelihood=lambda outcomes, params, designs: -0.5 * (outcomes["y"] - params["mu"]) ** 2,
+        summaries=["mean"], log_likelihood=lambda outcomes, params, designs: -0.5 * (outcomes["y"] - params["mu"]) ** 2
     )
 
 
@@ -24,9 +23,7 @@ def test_elfi():
     from baselines.elfi_bolfi import ElfiBolfi
 
     result = toys.fit(model(), DATA, ElfiBolfi(budget=60, draws=200))
-    assert (
-        result.estimate["mu"] == pytest.approx(0.3, abs=0.1) and result.to_arviz().attrs["simulations"] == 60
-    )
+    assert result.estimate["mu"] == pytest.approx(0.3, abs=0.1) and result.to_arviz().attrs["simulations"] == 60
     assert toys.draws(result, "mu").mean() == pytest.approx(0.3, abs=0.1)
 
 

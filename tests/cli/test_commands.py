@@ -25,7 +25,8 @@ model = cogfit.BlackBox(simulate, priors={"mu": dist.Uniform(0, 1)}, outcomes={"
 
 class Guess:
     def fit(self, model, data, run):
-        return cogfit.fit_each(self, model, data, run, lambda it: cogfit.Posterior(model.priors.sample(it.rng, 100)), budget=40)
+        infer = lambda problem: cogfit.Posterior(model.priors.sample(problem.rng, 100))
+        return cogfit.fit_each(self, model, data, run, infer, budget=40)
 """
 
 
@@ -40,11 +41,7 @@ def in_a_lab(tmp_path, monkeypatch):
 
 def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     main(["demo", "--out", "demo"])
-    assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == [
-        "posterior.nc",
-        "report.html",
-        "summary.csv",
-    ]
+    assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == ["posterior.nc", "report.html", "summary.csv"]
     result = cogfit.Fit.load("demo/posterior.nc")
     times = result.predictions().set_index("summary")["predicted"]
     assert abs(times["time_mean[present=1]"] - 967.1) < 37 and abs(times["time_mean[present=0]"] - 484.8) < 52
@@ -132,11 +129,7 @@ def test_the_flags_give_what_python_gives(retention, tmp_path):
     main(["fit", "retention", "lab.csv", "--out", "fit", *flags])
     table = pd.DataFrame({"participant": list("aabb") * 5, "lag": 3.0, "recalled": [1, 0, 1, 1] * 5})
     expected = cogfit.fit(
-        retention.fix(a=0.95).with_priors(b=dist.Uniform(0.0, 2.0)),
-        table,
-        cogfit.Bolfi(50),
-        pool=True,
-        seed=4,
+        retention.fix(a=0.95).with_priors(b=dist.Uniform(0.0, 2.0)), table, cogfit.Bolfi(50), pool=True, seed=4
     )
     pd.testing.assert_frame_equal(cogfit.Fit.load("fit/posterior.nc").summary(), expected.summary())
 
@@ -194,18 +187,7 @@ def test_the_fit_is_saved_before_its_report_is_made(monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_keeps_the_work_of_worker_processes(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "cogfit",
-        "fit",
-        "lab.py:model",
-        "y.csv",
-        "--workers",
-        "2",
-        "--out",
-        "fit",
-    ]
+    command = [sys.executable, "-m", "cogfit", "fit", "lab.py:model", "y.csv", "--workers", "2", "--out", "fit"]
     calls = tmp_path / "calls"
     calls.touch()
     with subprocess.Popen(
@@ -239,7 +221,4 @@ for name in cogfit.__all__:
 assert not jax.config.jax_enable_x64 and "matplotlib.pyplot" not in sys.modules
 assert (numpy.random.get_state()[1] == before).all()
 """
-    assert (
-        "--pool"
-        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    )
+    assert "--pool" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

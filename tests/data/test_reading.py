@@ -35,9 +35,11 @@ def test_flags_rename_recode_convert_and_select(retention):
         where="phase == 'test'",
     )
     (dataset,) = data.datasets
-    assert dataset.schedule.designs["lag"].tolist() == [1, 2.5, 4] and dataset.outcomes[
-        "recalled"
-    ].tolist() == [1, 0, 1]
+    assert dataset.schedule.designs["lag"].tolist() == [1, 2.5, 4] and dataset.outcomes["recalled"].tolist() == [
+        1,
+        0,
+        1,
+    ]
     for phrase in (
         "Read 3 trials",
         "Rows left out: 1",
@@ -53,10 +55,7 @@ def test_an_id_column_must_be_mapped_or_pooled(column):
     table = {column: [7, 7, 3, 3], "heads": [0, 1, 1, 1]}
     with pytest.raises(cogfit.DataError, match=f"--column participant={column}.*--pool"):
         read(toys.coin(), table)
-    assert [d.participant for d in read(toys.coin(), table, columns={"participant": column}).datasets] == [
-        7,
-        3,
-    ]
+    assert [d.participant for d in read(toys.coin(), table, columns={"participant": column}).datasets] == [7, 3]
     assert [d.people for d in read(toys.coin(), table, pool=True).datasets] == [2]
 
 
@@ -65,10 +64,7 @@ def test_people_in_an_index_or_in_separate_files_stay_apart(tmp_path):
     assert [d.outcomes["heads"].tolist() for d in cogfit.read(toys.coin(), table).datasets] == [[0, 1], [1]]
     for name in ("ann", "bo"):
         (tmp_path / f"{name}.csv").write_text("heads\n1\n0\n")
-    assert [d.participant for d in cogfit.read(toys.coin(), sorted(tmp_path.glob("*.csv"))).datasets] == [
-        "ann",
-        "bo",
-    ]
+    assert [d.participant for d in cogfit.read(toys.coin(), sorted(tmp_path.glob("*.csv"))).datasets] == ["ann", "bo"]
 
 
 @pytest.mark.parametrize(
@@ -112,23 +108,15 @@ def test_lost_trials_are_counted_and_a_time_out_is_data():
 def test_counts_percentages_and_units_of_an_aggregate_table(retention):
     counts = read(retention, {"lag": [1, 2], "n": [50, 20], "recalled_count": [40, 5]})
     shares = read(retention, {"lag": [1, 2], "recalled_mean": ["80%", "25 %"]}, constants={"n": 20})
-    assert (
-        [e.value for e in counts.datasets[0].entries]
-        == [e.value for e in shares.datasets[0].entries]
-        == [0.8, 0.25]
-    )
+    assert [e.value for e in counts.datasets[0].entries] == [e.value for e in shares.datasets[0].entries] == [0.8, 0.25]
     (entry,) = (
-        read(TIMED, {"lag": [1], "rt_median": [500], "rt_median_se": [20]}, units={"rt": "ms"})
-        .datasets[0]
-        .entries
+        read(TIMED, {"lag": [1], "rt_median": [500], "rt_median_se": [20]}, units={"rt": "ms"}).datasets[0].entries
     )
     assert (entry.statistic.kind, entry.value, entry.se) == ("median", 0.5, 0.02)
 
 
 def test_a_row_may_average_over_a_mix_of_designs(retention):
-    (dataset,) = read(
-        retention, {"lag": ["5|10", "1:3|2:1"], "n": [4, 8], "recalled_mean": [0.5, 0.75]}
-    ).datasets
+    (dataset,) = read(retention, {"lag": ["5|10", "1:3|2:1"], "n": [4, 8], "recalled_mean": [0.5, 0.75]}).datasets
     assert dataset.schedule.designs["lag"].tolist() == [5, 5, 10, 10, *[1] * 6, 2, 2]
 
 
@@ -155,8 +143,6 @@ def test_an_impossible_aggregate_is_refused(retention, table, phrase):
 
 
 def test_names_that_differ_only_in_case_are_not_confused():
-    model = toys.box(
-        designs={"D": cogfit.Real(0, 9), "d": cogfit.Real(0, 9)}, priors={"x": dist.Normal(0.0, 1.0)}
-    )
+    model = toys.box(designs={"D": cogfit.Real(0, 9), "d": cogfit.Real(0, 9)}, priors={"x": dist.Normal(0.0, 1.0)})
     designs = read(model, {"d": [1], "D": [2], "Y": [0.5]}).datasets[0].schedule.designs
     assert (designs["d"][0], designs["D"][0]) == (1, 2)

@@ -33,9 +33,7 @@ def test_the_conditions_of_one_design_hold_each_trial_once(retention, lags):
 
 
 def test_dependent_trials_get_lagged_summaries_within_blocks():
-    table = pd.DataFrame(
-        {"block": np.repeat([1, 2], 10), "choice": np.repeat([0, 1], 10), "reward": [0, 1] * 10}
-    )
+    table = pd.DataFrame({"block": np.repeat([1, 2], 10), "choice": np.repeat([0, 1], 10), "reward": [0, 1] * 10})
     found = observed(toys.learner(), table)
     assert found["tendency_to_repeat_choice"] == 0.5 and found["tendency_to_repeat_reward"] == -0.5
 

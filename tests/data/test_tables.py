@@ -56,10 +56,7 @@ def test_the_clean_tables_are_read_rightly():
     ]
     ((_, designs, entries),) = content(frame(AGGREGATES))
     assert designs["lag"] == [0.5] * 40 + [12] * 1200
-    assert entries[:2] == [
-        ("correct_mean[lag=0.5, side=left]", 0.925),
-        ("rt_mean[lag=0.5, side=left]", 1.234),
-    ]
+    assert entries[:2] == [("correct_mean[lag=0.5, side=left]", 0.925), ("rt_mean[lag=0.5, side=left]", 1.234)]
 
 
 @pytest.mark.parametrize("rows", [TRIALS, AGGREGATES], ids=["trials", "aggregates"])
@@ -100,9 +97,7 @@ def test_any_way_of_saving_text_gives_the_same(
 @pytest.mark.parametrize("rows", [TRIALS, AGGREGATES], ids=["trials", "aggregates"])
 def test_a_workbook_with_notes_and_a_title_gives_the_same(tmp_path, rows):
     with pd.ExcelWriter(tmp_path / "data.xlsx") as writer:
-        pd.DataFrame([["Collected in spring"]]).to_excel(
-            writer, sheet_name="notes", header=False, index=False
-        )
+        pd.DataFrame([["Collected in spring"]]).to_excel(writer, sheet_name="notes", header=False, index=False)
         sheet = [["Table 1"], [], [name.upper() for name in rows[0]], rows[1], [], *rows[2:]]
         pd.DataFrame(sheet).to_excel(writer, sheet_name="data", header=False, index=False, startcol=1)
     assert content(tmp_path / "data.xlsx") == content(frame(rows))

@@ -20,9 +20,7 @@ def test_the_evidence_has_the_gradient_that_it_reports(smooth):
         return negative_evidence(Kernel(smooth, both[:3], both[3:]), INPUTS, OUTPUTS, INPUTS)
 
     at = np.array([0.3, 0.6, -1.0, 0.2, -0.1])
-    np.testing.assert_allclose(
-        evidence(at)[1], optimize.approx_fprime(at, lambda it: evidence(it)[0], 1e-6), atol=1e-3
-    )
+    np.testing.assert_allclose(evidence(at)[1], optimize.approx_fprime(at, lambda it: evidence(it)[0], 1e-6), atol=1e-3)
 
 
 def test_predictions_and_held_out_pairs_equal_the_textbook_formulas():
@@ -35,9 +33,9 @@ def test_predictions_and_held_out_pairs_equal_the_textbook_formulas():
         )
         cross = fitted.amplitude[1] * kernel(at, INPUTS[rows])[0]
         solved = np.linalg.solve(covariance, cross)
-        return fitted.centre[1] + solved @ (OUTPUTS[rows, 1] - fitted.centre[1]), fitted.amplitude[
-            1
-        ] * kernel(at, at)[0, 0] - solved @ cross
+        return fitted.centre[1] + solved @ (OUTPUTS[rows, 1] - fitted.centre[1]), fitted.amplitude[1] * kernel(at, at)[
+            0, 0
+        ] - solved @ cross
 
     new = np.array([[0.3, -0.4]])
     assert [part[0, 1] for part in fitted.predict(new)] == pytest.approx(textbook(np.arange(40), new))
@@ -45,9 +43,7 @@ def test_predictions_and_held_out_pairs_equal_the_textbook_formulas():
     assert (OUTPUTS[1, 1] - errors[0, 1, 1], variance[0, 1, 1]) == pytest.approx(
         textbook(np.arange(2, 40), INPUTS[1:2])
     )
-    assert (OUTPUTS[0, 1] - errors[0, 0, 1], variance[0, 0, 1]) == pytest.approx(
-        textbook(np.arange(1, 40), INPUTS[:1])
-    )
+    assert (OUTPUTS[0, 1] - errors[0, 0, 1], variance[0, 0, 1]) == pytest.approx(textbook(np.arange(1, 40), INPUTS[:1]))
 
 
 def test_a_real_correlation_is_kept_and_chance_ones_are_not():

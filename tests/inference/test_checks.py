@@ -27,9 +27,9 @@ def test_data_that_the_model_cannot_produce_are_named(method):
     )
     with pytest.warns(cogfit.CogfitWarning) as raised:
         result = toys.fit(toys.box(log_likelihood=log_likelihood), table, method)
-    assert toys.warned(
-        result, "Participant odd", "misses the data", "mean y (observed 49.9"
-    ) and not toys.warned(result, "fine")
+    assert toys.warned(result, "Participant odd", "misses the data", "mean y (observed 49.9") and not toys.warned(
+        result, "fine"
+    )
     assert [str(item.message) for item in raised] == result.warnings
 
 
@@ -47,9 +47,7 @@ def test_an_unreachable_summary_does_not_drag_the_others(method):
 
 def test_where_either_of_two_summaries_could_be_at_fault_bolfi_picks_neither():
     model = toys.box(two_readings, designs={"which": cogfit.Integer(0, 2)})
-    result = toys.fit(
-        model, pd.DataFrame({"which": [0, 1], "n": 100, "y_mean": [0.25, 0.75]}), cogfit.Bolfi()
-    )
+    result = toys.fit(model, pd.DataFrame({"which": [0, 1], "n": 100, "y_mean": [0.25, 0.75]}), cogfit.Bolfi())
     low, high = np.quantile(toys.draws(result, "mu"), [0.05, 0.95])
     assert low < 0.25 and high > 0.75 and toys.warned(result, "which=0", "which=1")
 

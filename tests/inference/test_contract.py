@@ -20,9 +20,7 @@ WORTH = {
     cogfit.SmcAbc(20_000): 300,
     cogfit.Bolfi(): 80,
 }
-every_method = pytest.mark.parametrize(
-    "method", WORTH, ids=["nuts", "particles", "algorithm 1", "smc-abc", "bolfi"]
-)
+every_method = pytest.mark.parametrize("method", WORTH, ids=["nuts", "particles", "algorithm 1", "smc-abc", "bolfi"])
 
 
 @every_method
@@ -60,9 +58,7 @@ def test_a_standard_error_sets_the_weight_in_place_of_n(method):
 @every_method
 def test_pooled_people_are_as_uncertain_as_their_means(method):
     rng = np.random.default_rng(1)
-    table = pd.DataFrame(
-        {"subject": np.repeat(range(20), 30), "y": rng.normal(np.repeat(rng.normal(0, 1, 20), 30), 1)}
-    )
+    table = pd.DataFrame({"subject": np.repeat(range(20), 30), "y": rng.normal(np.repeat(rng.normal(0, 1, 20), 30), 1)})
     model = cogfit.Model(
         toys.normal().simulator,
         priors=toys.normal().priors,
@@ -71,17 +67,13 @@ def test_pooled_people_are_as_uncertain_as_their_means(method):
         summaries=["mean"],
     )
     means = table.groupby("subject")["y"].mean()
-    toys.assert_close(
-        toys.draws(toys.fit(model, table, method, pool=True), "mu"), means.mean(), means.sem(), 80
-    )
+    toys.assert_close(toys.draws(toys.fit(model, table, method, pool=True), "mu"), means.mean(), means.sem(), 80)
 
 
 @every_method
 def test_a_change_of_units_leaves_the_posterior_unchanged(method):
     table = pd.DataFrame({"y": np.random.default_rng(0).normal(1.0, 1, 40)})
-    plain, scaled = (
-        toys.draws(toys.fit(toys.normal(scale), table, method), "mu") / scale for scale in (1.0, 1e4)
-    )
+    plain, scaled = (toys.draws(toys.fit(toys.normal(scale), table, method), "mu") / scale for scale in (1.0, 1e4))
     toys.assert_close(scaled, plain.mean(), plain.std(), WORTH[method] / 2)
 
 
@@ -90,9 +82,7 @@ def test_someone_who_always_picks_one_option_disturbs_nobody(method):
     ordinary = pd.DataFrame({"participant": "b", "heads": [1, 0, 0] * 10})
     others = [pd.DataFrame({"participant": "a", "heads": heads}) for heads in ([1] * 30, [0, 1] * 15)]
     first, second = (toys.fit(toys.coin(), pd.concat([other, ordinary]), method) for other in others)
-    np.testing.assert_array_equal(
-        toys.draws(first, "p", participant="b"), toys.draws(second, "p", participant="b")
-    )
+    np.testing.assert_array_equal(toys.draws(first, "p", participant="b"), toys.draws(second, "p", participant="b"))
     truth = stats.beta(31, 1)
     toys.assert_close(toys.draws(first, "p", participant="a"), truth.mean(), truth.std(), WORTH[method] / 4)
 
@@ -111,9 +101,7 @@ def test_two_modes_are_both_kept(method):
     y, grid = np.random.default_rng(0).normal(3.0, 1, 30), np.linspace(0, 3, 3000)
     sample = toys.draws(toys.fit(model, pd.DataFrame({"y": y}), method), "root")
     assert 0.3 < (sample > 0).mean() < 0.7
-    toys.assert_close(
-        abs(sample), *toys.moments(grid, -15 * (grid**2 - y.mean()) ** 2), min(WORTH[method], 100)
-    )
+    toys.assert_close(abs(sample), *toys.moments(grid, -15 * (grid**2 - y.mean()) ** 2), min(WORTH[method], 100))
 
 
 @every_method
@@ -126,9 +114,7 @@ def test_a_vector_parameter_with_names_in_the_order_declared(method):
         priors={"z_weights": dist.Normal(0.0, 2.0).expand([2]), "a_shift": dist.Normal(0.0, 2.0)},
         designs={"arm": cogfit.Integer(0, 1)},
         outcomes={"y": cogfit.Real()},
-        log_likelihood=lambda outcome, params, design: dist.Normal(mean(params, design), 1.0).log_prob(
-            outcome["y"]
-        ),
+        log_likelihood=lambda outcome, params, design: dist.Normal(mean(params, design), 1.0).log_prob(outcome["y"]),
         summaries=["mean"],
     )
     table = model.simulate({"z_weights": [-1.0, 2.0], "a_shift": 0.0}, trials=60)
@@ -136,8 +122,6 @@ def test_a_vector_parameter_with_names_in_the_order_declared(method):
     assert list(result.summary().index) == ["z_weights[0]", "z_weights[1]", "a_shift"]
     for arm, rows in table.groupby("arm"):
         toys.assert_close(
-            toys.draws(result, "z_weights")[:, arm],
-            *toys.normal_posterior(rows["y"]),
-            min(WORTH[method], 200),
+            toys.draws(result, "z_weights")[:, arm], *toys.normal_posterior(rows["y"]), min(WORTH[method], 200)
         )
     assert toys.warned(result, "a_shift has hardly moved") and not toys.warned(result, "z_weights")

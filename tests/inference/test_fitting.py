@@ -40,9 +40,7 @@ def test_a_method_that_cannot_apply_names_one_that_can():
         toys.fit(toys.box(), DATA, cogfit.Bolfi)
 
 
-@pytest.mark.parametrize(
-    "method", [cogfit.Bolfi(60), cogfit.Bolfi(60, "discrepancy"), cogfit.SmcAbc(777)], ids=str
-)
+@pytest.mark.parametrize("method", [cogfit.Bolfi(60), cogfit.Bolfi(60, "discrepancy"), cogfit.SmcAbc(777)], ids=str)
 def test_a_black_box_is_called_no_more_than_the_budget(method):
     calls = []
     result = toys.fit(toys.box(lambda *given: calls.append(1) or toys.noisy_mean(*given)), DATA, method)
@@ -119,9 +117,7 @@ def test_a_staircase_likelihood_gets_the_gradient_free_sampler():
 
 
 def test_a_row_that_no_parameters_can_produce_is_named():
-    model = toys.box(
-        log_likelihood=lambda outcomes, params, designs: np.where(outcomes["y"] < 9, 0.0, -np.inf)
-    )
+    model = toys.box(log_likelihood=lambda outcomes, params, designs: np.where(outcomes["y"] < 9, 0.0, -np.inf))
     with pytest.raises(cogfit.DataError, match="cannot produce row 3"):
         toys.fit(model, pd.DataFrame({"y": [0.1, 0.2, 10, 0.3]}))
 
@@ -164,10 +160,7 @@ def test_own_summaries_agree_whether_compiled_or_looped():
             return {"mean": library.mean(library.asarray(outcomes["y"]))}
 
         model = cogfit.Model(
-            toys.normal().simulator,
-            priors=toys.normal().priors,
-            outcomes={"y": cogfit.Real()},
-            summaries=summaries,
+            toys.normal().simulator, priors=toys.normal().priors, outcomes={"y": cogfit.Real()}, summaries=summaries
         )
         return toys.draws(toys.fit(model, DATA, cogfit.SmcAbc(4000)), "mu")
 

@@ -101,8 +101,5 @@ def test_a_damaged_foreign_or_newer_file_is_refused(result, tmp_path):
 
 def test_a_fit_in_format_1_still_opens(tmp_path):
     stored = cogfit.Fit.load(Path(__file__).with_name("format_1.nc"))
-    assert (
-        stored.summary().loc["p", "mean"] == pytest.approx(4 / 12, abs=0.05)
-        and stored.notes[0] == "Read 10 trials."
-    )
+    assert stored.summary().loc["p", "mean"] == pytest.approx(4 / 12, abs=0.05) and stored.notes[0] == "Read 10 trials."
     assert stored.report(tmp_path / "report.html").stat().st_size > 10_000

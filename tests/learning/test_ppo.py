@@ -27,19 +27,13 @@ class Treadmill:
         return state + 1, jnp.float32(1), ended & self.terminates, ended & (not self.terminates)
 
 
-SMALL = cogfit.Ppo(
-    steps=60_000, hidden=(16,), environments=64, horizon=8, learning_rate=0.01, trace_decay=1.0
-)
+SMALL = cogfit.Ppo(steps=60_000, hidden=(16,), environments=64, horizon=8, learning_rate=0.01, trace_decay=1.0)
 
 
 @pytest.mark.parametrize(("terminates", "value"), [(True, (1.8 + 1) / 2), (False, 1 / (1 - 0.8))])
 def test_a_truncated_episode_keeps_its_value_and_a_terminated_one_does_not(terminates, value):
     learner, _ = loop.train(
-        *ppo.prepare(Treadmill(terminates), SMALL, 0),
-        SMALL.iterations,
-        identity="",
-        checkpoint=False,
-        verbose=False,
+        *ppo.prepare(Treadmill(terminates), SMALL, 0), SMALL.iterations, identity="", checkpoint=False, verbose=False
     )
     assert learner.critic(jnp.ones(1)) == pytest.approx(value, rel=0.02)
 
@@ -68,10 +62,5 @@ def test_interrupted_training_resumes_and_ends_the_same(tmp_path):
 def test_training_stops_at_a_nan():
     with pytest.raises(cogfit.CogfitError, match="NaN"):
         loop.train(
-            0,
-            lambda state, iteration: (state, {"loss": jnp.nan}),
-            3,
-            identity="",
-            checkpoint=False,
-            verbose=False,
+            0, lambda state, iteration: (state, {"loss": jnp.nan}), 3, identity="", checkpoint=False, verbose=False
         )

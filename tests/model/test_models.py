@@ -58,9 +58,7 @@ def test_each_kind_of_design_is_drawn_as_declared():
 def test_state_is_carried_and_reset_by_block():
     model = model_of(
         lambda key, params, design, state: {"y": state},
-        state=cogfit.State(
-            lambda params: 0, lambda state, params, design, outcome: state + params["mu"], "block"
-        ),
+        state=cogfit.State(lambda params: 0, lambda state, params, design, outcome: state + params["mu"], "block"),
     )
     table = model.simulate({"mu": 0.5}, designs={"block": ["a", "a", "a", "b", "b", "a"]})
     assert table["y"].tolist() == [0, 0.5, 1, 0, 0.5, 0] and not model.independent_trials
@@ -114,10 +112,7 @@ def test_a_black_box_sees_labels_and_cannot_change_the_next_call():
         (lambda key, params, design: {"y": params["nu"]}, r"'nu' \(test_models.py, line \d+\)"),
         (lambda key, params, design: params["mu"], "must return a dict"),
         (lambda key, params, design: {"z": 1.0}, "declares the outcome y"),
-        (
-            lambda key, params, design: {"y": jnp.zeros(3)},
-            r"one number for one trial, but it has shape \(3,\)",
-        ),
+        (lambda key, params, design: {"y": jnp.zeros(3)}, r"one number for one trial, but it has shape \(3,\)"),
         (lambda key, params: {"y": 1.0}, r"simulator\(key, params, design\)"),
         (lambda key, params, design: {"y": jnp.nan}, "y = NaN"),
     ],

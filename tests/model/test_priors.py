@@ -48,19 +48,13 @@ def test_draws_follow_the_prior():
 
 @pytest.mark.parametrize(
     ("prior", "mean"),
-    [
-        (dist.Beta(2.0, 5.0), 2 / 7),
-        (dist.Gamma(2.0, 3.0), 2 / 3),
-        (dist.LogUniform(1.0, 100.0), 99 / np.log(100)),
-    ],
+    [(dist.Beta(2.0, 5.0), 2 / 7), (dist.Gamma(2.0, 3.0), 2 / 3), (dist.LogUniform(1.0, 100.0), 99 / np.log(100))],
 )
 def test_the_density_of_points_integrates_to_the_prior(prior, mean):
     priors, grid = Priors({"x": prior}), np.linspace(-20, 20, 4001)
     density = np.exp(priors.log_density(grid[:, None]))
     assert np.trapezoid(density, grid) == pytest.approx(1, rel=1e-4)
-    assert np.trapezoid(density * priors.from_points(grid[:, None])["x"], grid) == pytest.approx(
-        mean, rel=1e-4
-    )
+    assert np.trapezoid(density * priors.from_points(grid[:, None])["x"], grid) == pytest.approx(mean, rel=1e-4)
 
 
 @pytest.mark.parametrize(

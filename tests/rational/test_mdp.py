@@ -19,9 +19,7 @@ def policy_iteration(transitions, rewards, terminals, discount):
     states, choice = np.arange(len(transitions)), np.zeros(len(transitions), int)
     expected = (transitions * rewards).sum(axis=2)
     for _ in range(200):
-        values = np.linalg.solve(
-            np.eye(len(states)) - discount * transitions[states, choice], expected[states, choice]
-        )
+        values = np.linalg.solve(np.eye(len(states)) - discount * transitions[states, choice], expected[states, choice])
         q = expected + discount * transitions @ values
         choice = np.where(q.max(axis=1) > q[states, choice] + 1e-13, q.argmax(axis=1), choice)
     best = q > q.max(axis=1, keepdims=True) - 1e-6 * abs(expected).max()
@@ -65,9 +63,7 @@ def test_the_likelihood_equals_the_sum_over_every_path(weights, layout):
     cases = np.array([(start, length, end) for start in starts for length in range(1, 10) for end in (0, 1)])
     model = cogfit.catalog.grid_world(3, 2, layout)
     schedule = model.schedule(model.random_designs(len(cases)).assign(start=cases[:, 0]))
-    found = model.score(
-        {"weights": np.array([weights])}, schedule, {"length": cases[:, 1], "end": cases[:, 2]}
-    )
+    found = model.score({"weights": np.array([weights])}, schedule, {"length": cases[:, 1], "end": cases[:, 2]})
     np.testing.assert_allclose(np.exp(found[0]), [truth[tuple(case)] for case in cases], rtol=1e-10)
 
 
@@ -99,9 +95,7 @@ def test_a_users_own_tables(shape, sparse):
         discount=0.9,
         priors={"gain": dist.Uniform(1.0, 3.0)},
     )
-    values, _ = policy_iteration(
-        transitions, 2 * (rewards[..., None] if len(shape) == 2 else rewards), [10, 11], 0.9
-    )
+    values, _ = policy_iteration(transitions, 2 * (rewards[..., None] if len(shape) == 2 else rewards), [10, 11], 0.9)
     solution = solved(task, gain=2.0)
     np.testing.assert_allclose(solution.values, values, atol=1e-5)
     table = task.model().simulate({"gain": 2.0}, designs={"start": [0] * 20_000})
@@ -148,8 +142,7 @@ def test_ppo_closes_the_gap_to_value_iteration():
     for weights in ([-0.33, -0.67], [-0.9, -0.1], [-0.1, -0.2]):
         params = {"weights": np.array(weights)}
         random, optimal = (
-            exact_return(task, params, table)
-            for table in (np.full((49, 4), 0.25), solved(task, **params).policy)
+            exact_return(task, params, table) for table in (np.full((49, 4), 0.25), solved(task, **params).policy)
         )
         shares.append((task.as_pomdp().returns(policy, params).mean() - random) / (optimal - random))
     assert 0.97 < np.mean(shares) < 1.01

@@ -47,16 +47,10 @@ def test_a_report_holds_the_estimates_warnings_and_plots_and_nothing_from_outsid
 @pytest.mark.parametrize("people", [[HOSTILE], [HOSTILE, "\u5f20\u4f1f"]])
 def test_users_text_stays_text(tmp_path, people):
     model = toys.box(
-        priors={"mu": dist.Uniform(0.0, 1.0), "b[0]": dist.Cauchy(0.0, 1.0)},
-        units={"mu": "$/s$<b>"},
-        name=HOSTILE,
+        priors={"mu": dist.Uniform(0.0, 1.0), "b[0]": dist.Cauchy(0.0, 1.0)}, units={"mu": "$/s$<b>"}, name=HOSTILE
     )
     table = pd.DataFrame(
-        {
-            "participant": np.repeat(people, 20),
-            "y": np.random.default_rng(0).normal(size=20 * len(people)),
-            HOSTILE: 1,
-        }
+        {"participant": np.repeat(people, 20), "y": np.random.default_rng(0).normal(size=20 * len(people)), HOSTILE: 1}
     )
     page = Page(toys.fit(model, table, cogfit.Bolfi(60)).report(tmp_path / "report.html"))
     assert not {"script", "b"} & set(page.tags) and HOSTILE in page.text and "$/s$<b>" in page.text

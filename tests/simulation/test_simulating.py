@@ -101,10 +101,7 @@ def test_common_failures_stop_the_fit(method):
     ("simulator", "phrase"),
     [
         (lambda rng, params, designs: {"y": np.full(50, np.nan)}, "failed at each of 8 draws.*NaN"),
-        (
-            lambda rng, params, designs: {"y": np.random.default_rng(1).normal(params["mu"], 1, 50)},
-            "no noise",
-        ),
+        (lambda rng, params, designs: {"y": np.random.default_rng(1).normal(params["mu"], 1, 50)}, "no noise"),
         (
             lambda rng, params, designs: {"y": np.random.default_rng().normal(params["mu"], 1, 50)},
             "two answers for one seed",

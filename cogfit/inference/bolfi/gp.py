@@ -91,17 +91,13 @@ class Processes:
         outputs = np.where(np.ptp(outputs, axis=0) > 0, outputs - centre, 0.0)
         usual = np.append(np.full(inputs.shape[1], USUAL_LOG_SCALE), -2.0)
         kernels = (
-            earlier.kernels
-            if earlier
-            else [Kernel(it, usual, np.zeros(features.shape[1])) for it in (True, False)]
+            earlier.kernels if earlier else [Kernel(it, usual, np.zeros(features.shape[1])) for it in (True, False)]
         )
-        leading = leading & outputs.any(axis=0)
-        if leading.any():
+        voting = np.flatnonzero(leading & outputs.any(axis=0))
+        if len(voting):
             rows = np.unique(np.linspace(0, len(inputs) - 1, MOST_POINTS_TUNED).astype(int))
-            data = inputs[rows], outputs[rows][:, leading], features[rows]
-            kernels = [
-                kernel for _, kernel in sorted((_tuned(k, *data) for k in kernels), key=lambda it: it[0])
-            ]
+            data = inputs[rows], outputs[rows][:, voting], features[rows]
+            kernels = [kernel for _, kernel in sorted((_tuned(k, *data) for k in kernels), key=lambda it: it[0])]
         weights = np.exp(-0.5 * features @ kernels[0].noise_slopes)
         values, basis = _spectrum(kernels[0](inputs, inputs), weights)
         projected = basis.T @ outputs
@@ -109,9 +105,7 @@ class Processes:
         coefficients = basis @ (gains * projected)
         precision = basis**2 @ gains
         held_out = coefficients / precision, ratio * precision / weights[:, None] ** 2
-        return cls(
-            inputs, kernels, centre, basis, gains, coefficients, amplitude, amplitude * ratio, *held_out
-        )
+        return cls(inputs, kernels, centre, basis, gains, coefficients, amplitude, amplitude * ratio, *held_out)
 
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         """Each output's expected value, shaped (points, outputs)."""
@@ -161,9 +155,7 @@ def negative_evidence(
     coefficients = basis @ (gains * projected) / np.sqrt(amplitude)
     pull = 0.5 * ((basis * gains.sum(axis=1)) @ basis.T - coefficients @ coefficients.T)
     by_noise = 0.5 * ((basis**2 @ gains - coefficients**2) @ ratio / weights**2) @ features
-    deviation = (
-        np.concatenate([kernel.settings[:-1] - USUAL_LOG_SCALE, [0.0], kernel.noise_slopes]) / PRIOR_SD
-    )
+    deviation = np.concatenate([kernel.settings[:-1] - USUAL_LOG_SCALE, [0.0], kernel.noise_slopes]) / PRIOR_SD
     loss = 0.5 * (len(inputs) * np.log(amplitude).sum() - np.log(gains).sum() + deviation @ deviation)
     loss -= outputs.shape[1] * np.log(weights).sum()
     return float(loss), np.append(kernel.gradient(inputs, pull), by_noise) + deviation / PRIOR_SD

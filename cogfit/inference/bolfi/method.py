@@ -1,5 +1,6 @@
 """`Bolfi`: fit a surrogate to a few simulations, and spend the next ones where it puts the posterior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Protocol
@@ -52,7 +53,7 @@ class Surrogate(Protocol):
         """Reasons to distrust these posterior draws."""
 
 
-SURROGATES = {
+SURROGATES: dict[str, Callable[[Problem], Surrogate]] = {
     "summaries": SummariesSurrogate,
     "discrepancy": DiscrepancySurrogate,
     "likelihood": LikelihoodSurrogate,
@@ -81,7 +82,8 @@ class Bolfi:
         """See `FittingMethod`."""
         if model.priors.size > MOST_PARAMETERS:
             raise CogfitError(
-                f"Bolfi fits at most {MOST_PARAMETERS} parameters, not {model.priors.size}. Fix some, or use Exact or SmcAbc."
+                f"Bolfi fits at most {MOST_PARAMETERS} parameters, not {model.priors.size}. Fix some, or use "
+                "Exact or SmcAbc."
             )
         if self.surrogate != "likelihood":
             return fit_each(self, model, data, run, self._infer, budget=self.budget)
@@ -91,7 +93,7 @@ class Bolfi:
 
     def _infer(self, problem: Problem) -> Posterior:
         priors, rng, budget = problem.model.priors, problem.rng, problem.budget or self.budget
-        surrogate: Surrogate = SURROGATES[self.surrogate](problem)
+        surrogate = SURROGATES[self.surrogate](problem)
         first = min(budget, max(budget // 5, 2 * priors.size + 6))
         points = spread_over(priors, first, rng)
         values = surrogate.evaluate(points)
@@ -107,7 +109,7 @@ class Bolfi:
         spent, widths = [], []
         for size in filter(None, map(len, np.array_split(range(budget - first), BATCHES))):
             cloud = learn(partial(surrogate.promise, temperature=TEMPERATURE), 400, max(400, 2 * size))
-            spent.append(len(points))
+            spent.append(float(len(points)))
             widths.append(float(np.exp(np.log(cloud.std(axis=0) / from_prior.std(axis=0) + 1e-300).mean())))
             batch = np.resize(rng.permutation(np.unique(cloud, axis=0)), (size, priors.size))
             points, values = np.vstack([points, batch]), np.vstack([values, surrogate.evaluate(batch)])
@@ -116,7 +118,8 @@ class Bolfi:
         warnings, best = surrogate.warnings(cloud), surrogate.estimate(np.vstack([points, cloud]))
         if self.budget < CALLS_A_PARAMETER * priors.size:
             warnings.append(
-                f"A budget of {self.budget} is small for this model, so the posterior is rough. Allow at least {CALLS_A_PARAMETER * priors.size}."
+                f"A budget of {self.budget} is small for this model, so the posterior is rough. Allow at least "
+                f"{CALLS_A_PARAMETER * priors.size}."
             )
         return Posterior(
             priors.from_points(across_people(problem, cloud) if self.surrogate == "likelihood" else cloud),
@@ -124,12 +127,6 @@ class Bolfi:
             if best is None
             else {name: value[0] for name, value in priors.from_points(best[None]).items()},
             warnings=warnings,
-            diagnostics={
-                "Surrogate": self.surrogate,
-                "Points in the surrogate": int((~np.isnan(values[:, 0])).sum()),
-            },
-            history={
-                "Points evaluated": spent,
-                "Width of the region searched, as a share of the prior's": widths,
-            },
+            diagnostics={"Surrogate": self.surrogate, "Points in the surrogate": int((~np.isnan(values[:, 0])).sum())},
+            history={"Points evaluated": spent, "Width of the region searched, as a share of the prior's": widths},
         )

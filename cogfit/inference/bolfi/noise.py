@@ -21,10 +21,8 @@ class Warp:
     scale: np.ndarray
 
     @classmethod
-    def choose(
-        cls, simulated: np.ndarray, observed: np.ndarray, stated_sd: np.ndarray, discrete: np.ndarray
-    ) -> "Warp":
-        """Choose from simulations across the prior. A summary with a stated error keeps the scale that it is stated on."""
+    def choose(cls, simulated: np.ndarray, observed: np.ndarray, stated_sd: np.ndarray, discrete: np.ndarray) -> "Warp":
+        """Choose from simulations across the prior. A summary with a stated error stays on its own scale."""
         both = np.vstack([simulated, observed])
         free = stated_sd == 0
         proportion = free & discrete & (both.min(axis=0) >= 0) & (both.max(axis=0) <= 1)
@@ -32,9 +30,7 @@ class Warp:
         scale = np.maximum(3 * np.where(high > low, high - low, np.ptp(both, axis=0)), 10 * stated_sd)
         logged = np.zeros(len(observed), bool)
         for index in np.flatnonzero(free & (both.min(axis=0) > 0) & (high - low > 1e-6 * high)):
-            logged[index] = abs(stats.skew(np.log(simulated[:, index]))) < abs(
-                stats.skew(simulated[:, index])
-            )
+            logged[index] = abs(stats.skew(np.log(simulated[:, index]))) < abs(stats.skew(simulated[:, index]))
         return cls(
             proportion,
             np.where(logged, 0.0, observed),

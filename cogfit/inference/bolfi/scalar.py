@@ -33,9 +33,7 @@ class LossSurrogate(ABC):
         bounds = list(zip(candidates.min(axis=0), candidates.max(axis=0), strict=True))
         return optimize.minimize(lambda point: loss(point)[0], start, method="Nelder-Mead", bounds=bounds).x
 
-    def _fit(
-        self, points: np.ndarray, losses: np.ndarray, features: np.ndarray, candidates: np.ndarray
-    ) -> None:
+    def _fit(self, points: np.ndarray, losses: np.ndarray, features: np.ndarray, candidates: np.ndarray) -> None:
         earlier = self.process if self.fitted else None
         self.process = Processes.fit(inputs_of(self.priors, points), losses[:, None], features, earlier)
         self.fitted = True
@@ -63,9 +61,7 @@ class DiscrepancySurrogate(LossSurrogate):
     def update(self, points: np.ndarray, values: np.ndarray, candidates: np.ndarray) -> None:
         """See `Surrogate`. A discrepancy may span orders of magnitude, so the high ones are compressed."""
         excess = values[:, 0] - values.min()
-        self._fit(
-            points, np.arcsinh(excess / (np.median(excess) or 1.0)), np.zeros((len(points), 0)), candidates
-        )
+        self._fit(points, np.arcsinh(excess / (np.median(excess) or 1.0)), np.zeros((len(points), 0)), candidates)
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`."""
@@ -106,7 +102,7 @@ class LikelihoodSurrogate(LossSurrogate):
         return self._restored(self._predict(points)[0])
 
     def promise(self, points: np.ndarray, temperature: float) -> np.ndarray:
-        """See `Surrogate`. It is an upper confidence bound, capped so that one unexplored corner cannot take a whole batch."""
+        """See `Surrogate`. An upper confidence bound, capped so that no unexplored corner takes a whole batch."""
         mean, variance = self._predict(points)
         return self._restored(np.maximum(mean - np.sqrt(variance), self.lowest)) / temperature
 

@@ -44,12 +44,7 @@ def slack_for(
 
         start = np.clip(candidates[np.argmin((whitened(at_candidates) ** 2).sum(axis=0))], -REACH, REACH)
         found = optimize.least_squares(
-            lambda point: whitened(gaps(point[None]))[:, 0],
-            start,
-            jacobian,
-            (-REACH, REACH),
-            max_nfev=15,
-            ftol=1e-3,
+            lambda point: whitened(gaps(point[None]))[:, 0], start, jacobian, (-REACH, REACH), max_nfev=15, ftol=1e-3
         )
         return 2 * found.cost, gaps(found.x[None])[0]
 
@@ -63,8 +58,7 @@ def slack_for(
         pulls = rows @ precision
         without = ((pulls * rows).sum(axis=1, keepdims=True) - pulls**2 / np.diag(precision)).min(axis=0)
         trials = {
-            int(index): best_match(variance, np.arange(count) != index)
-            for index in np.argsort(without)[:SUSPECTS]
+            int(index): best_match(variance, np.arange(count) != index) for index in np.argsort(without)[:SUSPECTS]
         }
         lowest = min(left for left, _ in trials.values())
         for index, (left, gap_without) in trials.items():

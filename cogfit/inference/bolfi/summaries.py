@@ -37,27 +37,19 @@ class SummariesSurrogate:
     def update(self, points: np.ndarray, values: np.ndarray, candidates: np.ndarray) -> None:
         """See `Surrogate`."""
         summaries, observed = self.summaries, self.summaries.observed
-        steps = np.maximum(
-            steps_of(values), [s.step for s in summaries.statistics] if summaries.statistics else 0
-        )
+        steps = np.maximum(steps_of(values), [s.step for s in summaries.statistics] if summaries.statistics else 0)
         if not self.fitted:
-            self.warp = Warp.choose(
-                values, observed, np.sqrt(np.diag(summaries.stated_covariance)), steps > 0
-            )
+            self.warp = Warp.choose(values, observed, np.sqrt(np.diag(summaries.stated_covariance)), steps > 0)
             self.observed = self.warp(observed)
         inputs, outputs = inputs_of(self.priors, points), self.warp(values)
         # A discrete summary can look noiseless where it saturates, as when someone always picks one option.
-        step = np.maximum(
-            self.warp(observed + steps) - self.observed, self.observed - self.warp(observed - steps)
-        )
+        step = np.maximum(self.warp(observed + steps) - self.observed, self.observed - self.warp(observed - steps))
         floor = np.maximum(0.7 * step, 1e-5 * outputs.std(axis=0) + 1e-9)
         # A summary of rare events is a constant with spikes, and says nothing of how smooth the others are.
         usual = (values == np.median(values, axis=0)).mean(axis=0)
         self.leading = usual <= max(0.5, usual.min())
         # Exact ties would let a process claim that there is no noise at all, so they are broken.
-        outputs = outputs + 0.3 * step * (np.ptp(outputs, axis=0) > 0) * self.problem.rng.standard_normal(
-            outputs.shape
-        )
+        outputs = outputs + 0.3 * step * (np.ptp(outputs, axis=0) > 0) * self.problem.rng.standard_normal(outputs.shape)
         if not self.fitted:
             self._fit(inputs, outputs, np.zeros(len(points)), floor)
         # A point that the last surrogate misjudged is still near if its own summaries are.

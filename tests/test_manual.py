@@ -1,0 +1,55 @@
+"""The manual's code runs, and its links lead somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import cogfit
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    exec(compile(code_of(page), str(page), "exec"), names)
+    assert any(isinstance(value, cogfit.Fit | cogfit.Model) for value in names.values()) or "table" in names
+
+
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [
+        ("recall", {"a": 0.9, "b": 0.4}),
+        ("black_box", {"gain": 5, "bound": 0.8, "delay": 0.3}),
+        ("give_up", {"cost": 0.06}),
+    ],
+)
+def test_an_example_recovers_its_simulated_person(name, truth, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")["fit"].summary()
+    for parameter, value in truth.items():
+        assert abs(found.loc[parameter, "mean"] - value) < 3.5 * found.loc[parameter, "sd"]
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            text = (page.parent / target if target else page).read_text("utf-8")
+            headings = [
+                re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-")
+                for line in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+            ]
+            assert not anchor or anchor in headings, (page.name, target, anchor)
+
+
+def test_the_api_page_names_everything_public():
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in cogfit.__all__ if f"`{name}`" not in text] == []
