@@ -14,7 +14,7 @@ from cogfit.data.defaults import default_statistics
 from cogfit.data.statistics import Statistic, compute
 from cogfit.errors import DataError, ModelError, cause, listed
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import in_chunks
+from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import Model, chunk_size
 from cogfit.model.schedule import Columns
 from cogfit.model.spaces import decoded, typed
@@ -156,7 +156,7 @@ class _Own:
                 jax.eval_shape(vector, {name: codes[self.rows] for name, codes in self.dataset.outcomes.items()})
         except Exception:
             return None
-        return jax.jit(jax.vmap(vector))
+        return compiled(jax.vmap(vector))
 
     def _one(self, outcomes: Columns, rows: np.ndarray) -> dict[str, float]:
         model = self.model

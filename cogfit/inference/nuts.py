@@ -11,6 +11,7 @@ from cogfit.inference.likelihood import Terms
 from cogfit.inference.particles import resample
 from cogfit.inference.problem import Problem
 from cogfit.learning.networks import from_arrays, to_arrays
+from cogfit.model.batching import compiled
 from cogfit.model.compiled import Model
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import fingerprint
@@ -27,9 +28,9 @@ class Nuts:
         self.model = model
         self._at = model.priors.traceable()
         self._init, self._kernel = hmc(potential_fn_gen=lambda terms: lambda point: self._potential(point, terms))
-        self._gradient = jax.jit(jax.value_and_grad(self._potential))
-        self._start = jax.jit(self._first_state)
-        self._advance = jax.jit(self._piece)
+        self._gradient = compiled(jax.value_and_grad(self._potential))
+        self._start = compiled(self._first_state)
+        self._advance = compiled(self._piece)
 
     def has_gradient(self, problem: Problem) -> bool:
         """Whether the likelihood's gradient exists, and says how the likelihood really changes."""

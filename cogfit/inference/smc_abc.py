@@ -81,7 +81,15 @@ def _infer(problem: Problem) -> Posterior:
         last = Generation(points[kept], gaps[kept] / scale, log_weights[kept], float(distance[kept].max()))
         tolerances.append(last.tolerance)
     assert last is not None
-    adjusted, warnings = _adjusted(last)
+    adjusted, warnings = last.points.copy(), []
+    for mode in _modes(last.points):
+        if (moved := _adjusted(last.points[mode], last.gaps[mode], last.log_weights[mode])) is not None:
+            adjusted[mode] = moved
+        elif not warnings:
+            warnings.append(
+                "No simulation came close to the data, so the posterior is only the best that was found. The model "
+                "may not fit, or the budget is too small."
+            )
     effective = effective_size(last.log_weights)
     if effective < FEWEST_EFFECTIVE:
         warnings.append(
@@ -102,7 +110,7 @@ def _infer(problem: Problem) -> Posterior:
 def _propose(priors: Priors, last: Generation, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Points near the last generation's, and their importance weights. A few from the prior bound the weights."""
     centres = last.points[resample(rng, last.log_weights, KERNELS)]
-    spread = np.atleast_2d(np.cov(centres.T))
+    spread = sum(len(mode) * np.atleast_2d(np.cov(centres[mode].T)) for mode in _modes(centres)) / KERNELS
     root = np.linalg.cholesky(spread + np.diag(1e-6 * np.diag(spread) + 1e-12))
     points = centres[rng.integers(KERNELS, size=count)] + rng.standard_normal((count, priors.size)) @ root.T
     share = 0.02
@@ -143,24 +151,34 @@ def _missing_noise(
     return scale * (rng.standard_normal(gaps.shape) @ (vectors * np.sqrt(np.maximum(values, 0))).T)
 
 
-def _adjusted(last: Generation) -> tuple[np.ndarray, list[str]]:
+def _modes(points: np.ndarray) -> list[np.ndarray]:
+    """The rows of each well-separated group. One kernel or one regression cannot serve two modes."""
+    count = len(points)
+    cuts = np.arange(max(10, count // 10), min(count - 10, count * 9 // 10))
+    for column in points.T if len(cuts) else []:
+        order = np.argsort(column)
+        totals = np.cumsum(column[order] - column.mean())[cuts - 1]
+        between = totals**2 / (cuts * (count - cuts))
+        cut = cuts[between.argmax()]
+        low, high = column[order[:cut]], column[order[cut:]]
+        if high.mean() - low.mean() > 3 * (low.std() + high.std()):
+            return [rows[mode] for rows in (order[:cut], order[cut:]) for mode in _modes(points[rows])]
+    return [np.arange(count)]
+
+
+def _adjusted(points: np.ndarray, gaps: np.ndarray, log_weights: np.ndarray) -> np.ndarray | None:
     """Move each point to where it would be had its summaries matched, unless that means extrapolating."""
-    weights = np.exp(last.log_weights - last.log_weights.max())
-    weights /= weights.sum()
-    effective, centre = effective_size(last.log_weights), weights @ last.gaps
+    weights = special.softmax(log_weights)
+    effective, centre = effective_size(log_weights), weights @ gaps
     # With few points for many summaries, only the directions in which they vary most can be regressed on.
-    _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (last.gaps - centre), full_matrices=False)
+    _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (gaps - centre), full_matrices=False)
     count = min(int(effective // 8), int((spreads > 1e-6).sum()))
     basis = axes[:count].T / spreads[:count]
-    inputs, target = (last.gaps - centre) @ basis, -centre @ basis
+    inputs, target = (gaps - centre) @ basis, -centre @ basis
     if target @ target > 25 + 2 * count:
-        return last.points, [
-            "No simulation came close to the data, so the posterior is only the best that was found. The model "
-            "may not fit, or the budget is too small."
-        ]
-    mean = weights @ last.points
-    slopes = (inputs * weights[:, None]).T @ (last.points - mean)
-    residuals = last.points - mean - inputs @ slopes
+        return None
+    mean = weights @ points
+    slopes = (inputs * weights[:, None]).T @ (points - mean)
     # Residuals of a fitted regression are too small, and its prediction has an error of its own.
     widen = np.sqrt((effective + 1 + target @ target) / max(effective - count - 1, 1))
-    return mean + target @ slopes + widen * residuals, []
+    return mean + target @ slopes + widen * (points - mean - inputs @ slopes)

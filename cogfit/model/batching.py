@@ -1,10 +1,41 @@
 """Calling compiled code from NumPy: in 64 bits, and in few shapes, since each shape is a compilation."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `jax.jit`, but it keeps only the executable, and not the trace.
+
+    While any trace of it lives, JAX (0.10 to 0.12) remembers the precision that a captured NumPy array was
+    given, and fails if the array is then used at the other precision. A user's constants meet both: 64 bits
+    in a fit, and 32 in PPO or in their own code.
+    """
+    executables: dict[Any, Any] = {}
+
+    def build(arguments: tuple[Any, ...]) -> Any:
+        return jax.jit(lambda *given: function(*given)).lower(*arguments).compile()
+
+    def call(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        key = structure, *map(jax.typeof, leaves)
+        if key not in executables:
+            try:
+                executables[key] = build(arguments)
+            except Exception:
+                # The cause may be someone else's trace. A real mistake will raise again.
+                jax.clear_caches()
+            gc.collect()
+            if key not in executables:
+                executables[key] = build(arguments)
+                gc.collect()
+        return executables[key](*arguments)
+
+    return call
 
 
 def padded_length(length: int) -> int:

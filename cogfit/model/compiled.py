@@ -11,7 +11,7 @@ import numpy as np
 
 from cogfit.errors import CogfitError, ModelError, cause
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import in_chunks, padded, padded_length
+from cogfit.model.batching import compiled, in_chunks, padded, padded_length
 from cogfit.model.calling import check_outcome_names
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
@@ -113,8 +113,8 @@ class Model(BaseModel):
         rows take turns.
         """
         if self.state and self.independent_trials:
-            return jax.jit(lambda rows, *shared: jax.lax.map(lambda row: function(row, *shared), rows))
-        return jax.jit(jax.vmap(function, in_axes=(0, None, None)))
+            return compiled(lambda rows, *shared: jax.lax.map(lambda row: function(row, *shared), rows))
+        return compiled(jax.vmap(function, in_axes=(0, None, None)))
 
     def _run_indexed(self, row: tuple[Params, jax.Array], seed: jax.Array, schedule: Schedule) -> Any:
         return self.run_one(jax.random.fold_in(jax.random.key(seed), row[1]), row[0], schedule)

@@ -11,7 +11,7 @@ import numpy as np
 from numpyro.distributions import Distribution, biject_to
 
 from cogfit.errors import ModelError, cause
-from cogfit.model.batching import in_chunks
+from cogfit.model.batching import compiled, in_chunks
 
 Params = dict[str, Any]
 """Parameter values by name, in natural units. A batch has one more leading axis on each."""
@@ -37,8 +37,8 @@ class Priors(Mapping[str, Distribution]):
             name: tuple(biject_to(prior.support).inverse_shape(prior.shape())) for name, prior in priors.items()
         }
         self.size = sum(math.prod(shape) for shape in self._free_shapes.values())
-        self._draw = jax.jit(self._draw_unbounded)
-        self._evaluate = jax.jit(jax.vmap(self._natural_and_density))
+        self._draw = compiled(self._draw_unbounded)
+        self._evaluate = compiled(jax.vmap(self._natural_and_density))
 
     def __getitem__(self, name: str) -> Distribution:
         return self._priors[name]

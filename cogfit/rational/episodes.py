@@ -10,6 +10,7 @@ import numpy as np
 
 from cogfit.errors import ModelError
 from cogfit.learning.actions import Actions, Continuous, Discrete
+from cogfit.model.batching import compiled
 from cogfit.model.calling import check_outcome_names
 from cogfit.model.compiled import Model, explained
 from cogfit.model.priors import Params
@@ -113,7 +114,7 @@ class Episodes:
 
         with jax.enable_x64(False):
             keys = jax.random.split(jax.random.key(seed), count)
-            return {name: np.asarray(v, float) for name, v in jax.jit(jax.vmap(one))(keys, params).items()}
+            return {name: np.asarray(v, float) for name, v in compiled(jax.vmap(one))(keys, params).items()}
 
     def _value(self, action: jax.Array) -> jax.Array:
         space = self.task.actions

@@ -42,7 +42,7 @@ def test_resampling_people_gives_the_published_standard_errors(real_data, menu):
     data = cogfit.read(menu, real_data / "menu/bailly2014_trials.csv", columns={"time": "tct_ms"}, pool=True)
     summaries = summaries_of(menu, data.datasets[0])
     demo = {entry.statistic.name: entry for entry in cogfit.catalog.menu_times(menu).datasets[0].entries}
-    assert summaries.observed == pytest.approx([demo[name].value for name in summaries.names], abs=0.06)
+    assert summaries.observed == pytest.approx([demo[name].value for name in summaries.names], rel=0.003)
     assert np.sqrt(np.diag(summaries.stated_covariance)) == pytest.approx(
         [demo[name].se for name in summaries.names], rel=0.15
     )

@@ -148,3 +148,17 @@ def test_simulate_refuses_what_it_cannot_do(retention):
         retention.simulate(designs={"lag": [1.0, np.nan]})
     with pytest.raises(cogfit.ModelError, match="a = 7 is outside its prior"):
         retention.simulate({"a": 7}, trials=3)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_users_numpy_constant_works_before_and_after_cogfit_uses_it_in_64_bits():
+    constant = np.array([1.0, 2.0])
+
+    def shifted(x):
+        return jax.vmap(lambda it: (it * constant).sum())(x[None])[0]
+
+    before = jax.jit(shifted)
+    assert before(jnp.float32(1)) == 3
+    model = model_of(lambda key, params, design: {"y": shifted(params["mu"])})
+    assert model.simulate({"mu": 0.1}, trials=1)["y"][0] == pytest.approx(0.3, rel=1e-12)
+    assert jax.jit(lambda x: shifted(x))(jnp.float32(1)).dtype == jnp.float32

@@ -31,7 +31,7 @@ def test_the_number_of_workers_changes_nothing():
     model = failing(lambda rng, params: rng.random() < 0.1)
     one, two = (toys.fit(model, DATA, cogfit.Bolfi(60), workers=workers) for workers in (1, 2))
     np.testing.assert_array_equal(toys.draws(one, "mu"), toys.draws(two, "mu"))
-    assert one.warnings == two.warnings
+    assert one.to_arviz()["failures"]["simulation_index"].equals(two.to_arviz()["failures"]["simulation_index"])
 
 
 def test_workers_are_other_processes_and_are_used_only_when_they_pay():
