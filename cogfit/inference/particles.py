@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy import stats
 
-from cogfit.model.priors import Priors
 from cogfit.progress import Report
 
 LogLikelihood = Callable[[np.ndarray], np.ndarray]
@@ -14,6 +14,16 @@ LogLikelihood = Callable[[np.ndarray], np.ndarray]
 
 MOST_STAGES = 200
 MOST_SWEEPS = 30
+
+
+class Source(Protocol):
+    """A distribution of points to start from, such as `Priors`."""
+
+    def sample_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draws, shaped (count, size)."""
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Their log density, up to a constant."""
 
 
 class Impossible(Exception):
@@ -66,7 +76,7 @@ def largest_power(log_weights: np.ndarray, wanted: float, most: float) -> float:
 
 
 def sample(
-    priors: Priors,
+    priors: Source,
     log_likelihood: LogLikelihood,
     rng: np.random.Generator,
     particles: int,
@@ -97,7 +107,7 @@ def sample(
 
 
 def move(
-    priors: Priors, log_likelihood: LogLikelihood, cloud: Cloud, power: float, rng: np.random.Generator, moves: float
+    priors: Source, log_likelihood: LogLikelihood, cloud: Cloud, power: float, rng: np.random.Generator, moves: float
 ) -> tuple[Cloud, float]:
     """Metropolis sweeps until the average particle has made `moves` moves. Also gives the share accepted.
 

@@ -1,8 +1,9 @@
-"""Where the surrogates are fitted: their input space, and the first points in it."""
+"""Where the surrogates are fitted: their inputs, their first points, and the region still in play."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import spatial, special, stats
 
+from cogfit.inference.particles import LogLikelihood
 from cogfit.model.priors import Priors
 
 CANDIDATES = 4096
@@ -29,3 +30,56 @@ def spread_over(priors: Priors, count: int, rng: np.random.Generator) -> np.ndar
         chosen.append(int(np.argmin(((ranks - target) ** 2).sum(axis=1))))
         ranks[chosen[-1]] = np.inf
     return candidates[chosen]
+
+
+class Start:
+    """Where sampling a surrogate starts: half from the prior, and half around the last stage's draws.
+
+    From the prior alone, particles would drift to where the surrogate is vague and miss a narrow peak.
+    """
+
+    def __init__(self, priors: Priors, cloud: np.ndarray) -> None:
+        self.priors, self.centre = priors, cloud.mean(axis=0)
+        spread = np.atleast_2d(np.cov(cloud.T))
+        self.root = np.linalg.cholesky(2 * spread + np.diag(1e-6 * np.diag(spread) + 1e-20))
+        self.standard = stats.multivariate_t(np.zeros(priors.size), df=4)
+
+    def sample_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draws, shaped (count, size)."""
+        near = self.centre + self.standard.rvs(count, rng).reshape(count, -1) @ self.root.T
+        return np.where(np.arange(count)[:, None] % 2, near, self.priors.sample_points(rng, count))
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Their log density, up to a constant."""
+        near = self.standard.logpdf(np.linalg.solve(self.root, (points - self.centre).T).T)
+        return np.logaddexp(near - np.log(np.diag(self.root)).sum(), self.priors.log_density(points))
+
+    def toward(self, log_likelihood: LogLikelihood) -> LogLikelihood:
+        """What stands for the likelihood when this stands for the prior."""
+        return lambda points: log_likelihood(points) + self.priors.log_density(points) - self.log_density(points)
+
+
+class Region:
+    """The part of the prior that is still in play, and the inputs of a process that is fitted there alone.
+
+    A point is out if the closest simulation to it was ruled out, or if it lies far beyond both the prior's
+    draws and the simulations that were kept. There a process would only be guessing.
+    """
+
+    def __init__(self, priors: Priors, points: np.ndarray, kept: np.ndarray, from_prior: np.ndarray) -> None:
+        self.priors, self.kept = priors, kept
+        inputs = inputs_of(priors, points)
+        self.centre, self.scale = (0.0, 1.0) if kept.all() else (inputs[kept].mean(axis=0), inputs[kept].std(axis=0))
+        self.tree = spatial.KDTree(self.inputs(points))
+        known = inputs_of(priors, np.vstack([from_prior, points[kept]]))
+        self.low, self.high = known.min(axis=0) - 0.5, known.max(axis=0) + 0.5
+
+    def inputs(self, points: np.ndarray) -> np.ndarray:
+        """Points as the process's inputs."""
+        return (inputs_of(self.priors, points) - self.centre) / self.scale
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Which points are in play."""
+        inputs = inputs_of(self.priors, points)
+        inside = ((inputs > self.low) & (inputs < self.high)).all(axis=1)
+        return inside if self.kept.all() else inside & self.kept[self.tree.query(self.inputs(points))[1]]

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from cogfit.data.dataset import Data
 from cogfit.errors import CogfitError, listed, whole_number
 from cogfit.inference import particles
-from cogfit.inference.bolfi.geometry import spread_over
+from cogfit.inference.bolfi.geometry import Start, spread_over
 from cogfit.inference.bolfi.scalar import DiscrepancySurrogate, LikelihoodSurrogate
 from cogfit.inference.bolfi.summaries import SummariesSurrogate
 from cogfit.inference.each import fit_each
@@ -104,7 +104,8 @@ class Bolfi:
             # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
             with threadpool_limits(1):
                 surrogate.update(points[usable], values[usable], np.vstack([from_prior, cloud]))
-                return particles.sample(priors, log_likelihood, rng, count, draws).points
+                start = Start(priors, cloud)
+                return particles.sample(start, start.toward(log_likelihood), rng, count, draws).points
 
         spent, widths = [], []
         for size in filter(None, map(len, np.array_split(range(budget - first), BATCHES))):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, optimize, special
 
-from cogfit.inference.bolfi.geometry import inputs_of
+from cogfit.inference.bolfi.geometry import Region
 from cogfit.inference.bolfi.gp import Processes
 from cogfit.inference.bolfi.noise import Warp, correlation_of, steps_of
 from cogfit.inference.bolfi.slack import slack_for
@@ -11,18 +11,22 @@ from cogfit.inference.particles import largest_power
 from cogfit.inference.problem import Problem
 
 MOST_HELD_OUT = 120
-NEAR = 40.0
-"""A squared distance from the best fit, in posterior SDs, within which the surrogate has to be accurate."""
+NEAR, FAR = 40.0, 2500.0
+"""Squared distances from the best fit, in posterior SDs: where accuracy matters, and where nothing does."""
 
 
 class SummariesSurrogate:
     """Learns each summary's mean across the prior, and the summaries' noise near the best fit."""
 
     processes: Processes
+    region: Region
+    warp: Warp
+    observed: np.ndarray
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.priors, self.summaries = problem, problem.model.priors, problem.summaries
         self.fitted = False
+        self.from_prior = self.priors.sample_points(problem.rng, 2000)
         # Variance that a model lacks in one condition, such as that between people, it lacks in the others.
         statistics = self.summaries.statistics or []
         spreads = np.array(
@@ -36,34 +40,23 @@ class SummariesSurrogate:
 
     def update(self, points: np.ndarray, values: np.ndarray, candidates: np.ndarray) -> None:
         """See `Surrogate`."""
-        summaries, observed = self.summaries, self.summaries.observed
-        steps = np.maximum(steps_of(values), [s.step for s in summaries.statistics] if summaries.statistics else 0)
         if not self.fitted:
-            self.warp = Warp.choose(values, observed, np.sqrt(np.diag(summaries.stated_covariance)), steps > 0)
-            self.observed = self.warp(observed)
-        inputs, outputs = inputs_of(self.priors, points), self.warp(values)
-        # A discrete summary can look noiseless where it saturates, as when someone always picks one option.
-        step = np.maximum(self.warp(observed + steps) - self.observed, self.observed - self.warp(observed - steps))
-        floor = np.maximum(0.7 * step, 1e-5 * outputs.std(axis=0) + 1e-9)
-        # A summary of rare events is a constant with spikes, and says nothing of how smooth the others are.
-        usual = (values == np.median(values, axis=0)).mean(axis=0)
-        self.leading = usual <= max(0.5, usual.min())
-        # Exact ties would let a process claim that there is no noise at all, so they are broken.
-        outputs = outputs + 0.3 * step * (np.ptp(outputs, axis=0) > 0) * self.problem.rng.standard_normal(outputs.shape)
-        if not self.fitted:
-            self._fit(inputs, outputs, np.zeros(len(points)), floor)
+            self._fit(points, values, np.zeros(len(points)))
         # A point that the last surrogate misjudged is still near if its own summaries are.
-        own = self._misfit(outputs)
-        distance = self._misfit(self.processes.mean(inputs))
-        self._fit(inputs, outputs, np.minimum(distance - distance.min(), own - own.min() + 10), floor)
+        own = self._misfit(self.warp(values))
+        predicted = np.where(self.region.holds(points), self._misfit(self._gaps(points) + self.observed), np.inf)
+        outputs = self._fit(points, values, np.minimum(predicted - predicted.min(), own - own.min() + 10))
         worst = self._calibrate(outputs)
-        self.slack = slack_for(self._gaps, self.covariance, np.vstack([points, candidates]), worst, self.kin)
+        candidates = np.vstack([points, candidates])
+        self.slack = slack_for(self._gaps, self.covariance, candidates[self.region.holds(candidates)], worst, self.kin)
         self._set_noise(self.covariance + np.diag(self.slack))
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`. The surrogate's own uncertainty adds to the noise."""
-        mean, variance = self.processes.predict(inputs_of(self.priors, points))
-        return self._density(mean - self.observed, variance) / self.caution
+        mean, variance = self.processes.predict(self.region.inputs(points))
+        return np.where(
+            self.region.holds(points), self._density(mean - self.observed, variance) / self.caution, -np.inf
+        )
 
     def promise(self, points: np.ndarray, temperature: float) -> np.ndarray:
         """See `Surrogate`."""
@@ -74,7 +67,7 @@ class SummariesSurrogate:
 
     def warnings(self, draws: np.ndarray) -> list[str]:
         """See `Surrogate`."""
-        mean, variance = self.processes.predict(inputs_of(self.priors, draws[:500]))
+        mean, variance = self.processes.predict(self.region.inputs(draws[:500]))
         sentences = []
         eased = np.flatnonzero(self.slack > 16 * np.diag(self.covariance))
         if len(eased):
@@ -91,13 +84,22 @@ class SummariesSurrogate:
             )
         return sentences
 
-    def _fit(self, inputs: np.ndarray, outputs: np.ndarray, distance: np.ndarray, floor: np.ndarray) -> None:
-        """Far points need only be matched loosely. That lets one process resolve a speck in a wide prior."""
-        start = self.processes if self.fitted else None
-        features = np.column_stack(
-            [np.log1p(distance / NEAR), np.log1p(distance / NEAR**2), inputs - np.median(inputs, axis=0)]
-        )
-        self.processes = Processes.fit(inputs, outputs, features, start, self.leading)
+    def _fit(self, points: np.ndarray, values: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        """Fit the processes and the noise, given each point's distance from the best fit, and return the outputs.
+
+        Far points need only be matched loosely, and very far ones are ruled out. That lets one process resolve a
+        speck in a wide prior.
+        """
+        fewest = min(len(points), 20 + 4 * self.priors.size)
+        kept = distance <= max(FAR, np.sort(distance)[fewest - 1])
+        same_inputs = self.fitted and kept.all() and self.region.kept.all()
+        self.region = Region(self.priors, points, kept, self.from_prior)
+        inputs, distance = self.region.inputs(points[kept]), distance[kept]
+        outputs, floor, leading = self._outputs(values[kept], rechoose=not same_inputs)
+        features = [np.log1p(distance / NEAR), np.log1p(distance / NEAR**2), inputs - np.median(inputs, axis=0)]
+        earlier = self.processes if same_inputs else None
+        self.processes = Processes.fit(inputs, outputs, np.column_stack(features), earlier, leading)
+
         enough = min(0.7 * len(inputs), max(0.4 * len(inputs), 30))
         self.nearness = np.exp(largest_power(-distance / 2, enough, 0.25) * -distance / 2)
         errors, shares = self.processes.errors, self.processes.noise_shares
@@ -106,6 +108,24 @@ class SummariesSurrogate:
         self.covariance = self.summaries.covariance(self.noise, self.warp.slope(self.summaries.observed))
         self._set_noise(self.covariance)
         self.fitted = True
+        return outputs
+
+    def _outputs(self, values: np.ndarray, rechoose: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The warped summaries, the least noise that each can have, and which may shape the kernel."""
+        summaries, observed = self.summaries, self.summaries.observed
+        steps = np.maximum(steps_of(values), [s.step for s in summaries.statistics] if summaries.statistics else 0)
+        if rechoose:
+            self.warp = Warp.choose(values, observed, np.sqrt(np.diag(summaries.stated_covariance)), steps > 0)
+            self.observed = self.warp(observed)
+        outputs = self.warp(values)
+        # A discrete summary can look noiseless where it saturates, as when someone always picks one option.
+        step = np.maximum(self.warp(observed + steps) - self.observed, self.observed - self.warp(observed - steps))
+        floor = np.maximum(0.7 * step, 1e-5 * outputs.std(axis=0) + 1e-9)
+        # Exact ties would let a process claim that there is no noise at all, so they are broken.
+        outputs += 0.3 * step * (np.ptp(outputs, axis=0) > 0) * self.problem.rng.standard_normal(outputs.shape)
+        # A summary of rare events is a constant with spikes, and says nothing of how smooth the others are.
+        usual = (values == np.median(values, axis=0)).mean(axis=0)
+        return outputs, floor, usual <= max(0.5, usual.min())
 
     def _calibrate(self, outputs: np.ndarray) -> float:
         """Test the surrogate on the simulations near the best fit, each held out in turn as if it were the data.
@@ -141,4 +161,4 @@ class SummariesSurrogate:
         return ((((outputs - self.observed) / self.sd) @ self.whitening) ** 2).sum(axis=1)
 
     def _gaps(self, points: np.ndarray) -> np.ndarray:
-        return self.processes.mean(inputs_of(self.priors, points)) - self.observed
+        return self.processes.mean(self.region.inputs(points)) - self.observed
