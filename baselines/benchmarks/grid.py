@@ -10,6 +10,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 import cogfit
 
@@ -33,6 +34,17 @@ def recovery(methods: dict[str, cogfit.FittingMethod], size: int, features: int,
     print(table.agg({"error": ["mean", "sem"], "covered": "mean", "seconds": ["median", "max"]}).round(3), flush=True)
 
 
+def quadrature() -> None:
+    """Print the error of the posterior mean with no sampler, on the same data."""
+    cells, errors = -(np.indices((100, 100)).reshape(2, -1).T + 0.5) / 100, []
+    for layout in range(LAYOUTS):
+        model = cogfit.catalog.grid_world(layout=layout)
+        data = cogfit.read(model, model.simulate({"weights": TRUTHS[2]}, trials=PATHS, seed=layout)).datasets[0]
+        weights = special.softmax(model.score({"weights": cells}, data.schedule, data.outcomes).sum(axis=1))
+        errors.append(np.linalg.norm(weights @ cells - TRUTHS[2]))
+    print(f"By quadrature, 2 features: {np.mean(errors):.3f}, standard error {stats.sem(errors):.3f}")
+
+
 def likelihood_speed() -> None:
     """Print the time of one evaluation, value iteration included."""
     model = cogfit.catalog.grid_world()
@@ -51,6 +63,8 @@ def main() -> None:
         from baselines.skopt_minimize import GpMinimize
 
         recovery({"Algorithm 1": cogfit.Bolfi(surrogate="likelihood"), "gp_minimize": GpMinimize()}, 9, 2, PEER_LAYOUTS)
+    elif "--quadrature" in sys.argv:
+        quadrature()
     elif "--speed" in sys.argv:
         likelihood_speed()
         for features in TRUTHS:

@@ -7,9 +7,10 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cogfit.data.cells import Cells, Invalid
-from cogfit.data.columns import Reported, reported_columns
+from cogfit.data.columns import Reported, count_column, reported_columns
 from cogfit.data.dataset import Dataset, Entry
 from cogfit.data.numbers import is_missing, text_of
 from cogfit.data.statistics import Condition, condition_label, outcome_statistic
@@ -19,7 +20,7 @@ from cogfit.model.base import MOST_ROWS, BaseModel
 from cogfit.model.schedule import Schedule
 from cogfit.model.spaces import Space, typed, without_range
 
-# Where standard errors set a row's weight, its n does not matter, and it is simulated with this many trials.
+# Where standard errors set a row's weight and trials are independent, it is simulated with this many trials.
 FEWEST_STAND_INS, MOST_STAND_INS = 1000, 5000
 
 Mix = tuple[tuple[float, float], ...]
@@ -35,10 +36,9 @@ class Row:
     values: dict[Reported, tuple[float, float]]
     place: int
 
-    @property
-    def trials(self) -> int:
-        """How many trials to simulate."""
-        if any(math.isnan(se) for _, se in self.values.values()):
+    def trials(self, model: BaseModel) -> int:
+        """How many trials to simulate. A learner's statistics depend on how long it runs, so it gets exactly `n`."""
+        if not model.independent_trials or any(math.isnan(se) for _, se in self.values.values()):
             return int(self.n)
         return int(np.clip(np.nan_to_num(self.n), FEWEST_STAND_INS, MOST_STAND_INS))
 
@@ -57,7 +57,7 @@ class Aggregates:
         designs = [cells.each(name, _mix_reader(cells, name, space)) for name, space in model.designs.items()]
         n = _numbers(
             cells,
-            "n",
+            count_column(model),
             1,
             lambda value: 1 <= value <= MOST_ROWS and value.is_integer(),
             f"a whole number of trials from 1 to {MOST_ROWS:,}",
@@ -75,15 +75,28 @@ class Aggregates:
                     raise DataError(
                         f"{table.place(row)}: {name} needs the number of trials behind it"
                         f"{' (at least 2)' if reported.statistic == 'sd' else ''}, or a standard error. Add a "
-                        f"column n or {name}_se, or give one n for every row with --constant n=100 (constants=)."
+                        f"column {count_column(model)} or {name}_se, or --constant {count_column(model)}=100 "
+                        "(constants=)."
                     )
                 if abs(values[row].setdefault(key, (value[row], se[row]))[0] - value[row]) > 0.01:
                     raise DataError(f"{table.place(row)}: {name} divided by n is not the proportion beside it.")
+                if not math.isnan(se[row]):
+                    values[row][key] = value[row], se[row]
             if blank := int(np.isnan(value).sum()):
                 cells.notes.append(f"{name} is not given in {counted(blank, 'row')}.")
         for row in range(count):
             if not values[row]:
                 raise DataError(f"{table.place(row)} has no statistic in it. Remove it, or leave it out with --where.")
+            if math.isnan(n[row]) and not model.independent_trials:
+                raise DataError(
+                    f"{table.place(row)} needs {count_column(model)}, one person's number of trials, since this "
+                    "model's "
+                    "trials may depend on earlier ones. If they do not, give the model independent_trials=True."
+                )
+            for name in model.outcomes:
+                shares = [it[0] for key, it in values[row].items() if key.outcome == name and key.level is not None]
+                if sum(shares) > 1 + 0.005 * len(shares):
+                    raise DataError(f"{table.place(row)}: the proportions of {name} sum to {sum(shares):.3g}, above 1.")
         return cls([Row(tuple(d[i] for d in designs), n[i], values[i], table.numbers[i]) for i in range(count)], people)
 
     @classmethod
@@ -108,8 +121,9 @@ class Aggregates:
         found = []
         for participant, indices in groups.items():
             rows = [self.rows[index] for index in indices]
-            pooled = len(set(self.people[indices])) > 1
-            found.append(_dataset(model, participant, _across_people(rows) if pooled else rows))
+            if len(set(self.people[indices])) > 1:
+                rows = _across_people(model, rows, self.people[indices])
+            found.append(_dataset(model, participant, rows))
         return found
 
 
@@ -196,33 +210,33 @@ def _mix_reader(cells: Cells, name: str, space: Space) -> Callable[[Any], Mix]:
     return mix
 
 
-def _across_people(rows: list[Row]) -> list[Row]:
+def _across_people(model: BaseModel, rows: list[Row], people: np.ndarray) -> list[Row]:
     """Average each condition over people, whose differences give the standard errors."""
-    by_design: dict[tuple[Mix, ...], list[Row]] = {}
-    for row in rows:
-        by_design.setdefault(row.designs, []).append(row)
+    conditions: dict[tuple[Mix, ...], list[tuple[str, Row]]] = {}
+    for person, row in zip(people, rows, strict=True):
+        conditions.setdefault(row.designs, []).append((person, row))
     pooled = []
-    for designs, same in by_design.items():
-        values = {}
-        for key in dict.fromkeys(key for row in same for key in row.values):
-            numbers = [row.values[key][0] for row in same if key in row.values]
-            if len(numbers) < 2:
+    for designs, same in conditions.items():
+        total, place, values = sum(row.n for _, row in same), same[0][1].place, {}
+        for key in dict.fromkeys(key for _, row in same for key in row.values):
+            given = [(person, row.values[key][0]) for person, row in same if key in row.values]
+            means = pd.DataFrame(given).groupby(0)[1].mean()
+            if len(means) < 2:
                 raise DataError(
-                    f"Row {same[0].place} is the only one in its condition, so pooling cannot tell how much "
-                    "people differ there. Leave it out with --where."
+                    f"The condition of row {place} has only one person, so pooling cannot tell how much people "
+                    "differ there. Leave it out with --where."
                 )
-            # People who agree exactly show no spread, and then the trials' own noise is all there is.
-            values[key] = (
-                float(np.mean(numbers)),
-                float(np.std(numbers, ddof=1) / math.sqrt(len(numbers))) or math.nan,
-            )
-        total = sum(row.n for row in same)
-        pooled.append(Row(designs, FEWEST_STAND_INS if math.isnan(total) else total, values, same[0].place))
+            # People can agree by chance, but a proportion is no surer than its trials make it.
+            mean = float(means.mean())
+            least = 0.0 if key.level is None or math.isnan(total) else math.sqrt(mean * (1 - mean) / total)
+            values[key] = mean, max(float(means.std()) / math.sqrt(len(means)), least) or math.nan
+        n = total if model.independent_trials else round(total / len({person for person, _ in same}))
+        pooled.append(Row(designs, FEWEST_STAND_INS if math.isnan(n) else n, values, place))
     return pooled
 
 
 def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -> Dataset:
-    total = sum(row.trials for row in rows)
+    total = sum(row.trials(model) for row in rows)
     if total > MOST_ROWS:
         raise DataError(
             f"The table stands for {total:,} trials, and the limit is {MOST_ROWS:,}. Give standard errors in "
@@ -231,7 +245,7 @@ def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -
     entries, blocks, labels, start = [], [], [], 0
     for index, row in enumerate(rows):
         cells = list(product(*row.designs))
-        edges = np.round(np.cumsum([0, *(math.prod(share for _, share in cell) for cell in cells)]) * row.trials)
+        edges = np.round(np.cumsum([0, *(math.prod(share for _, share in cell) for cell in cells)]) * row.trials(model))
         codes = np.array([[code for code, _ in cell] for cell in cells]).reshape(len(cells), len(model.designs))
         blocks.append(np.repeat(codes, np.diff(edges).astype(int), axis=0))
         label = ", ".join(
@@ -241,15 +255,15 @@ def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -
         labels.append(label)
         repeat = labels.count(label)
         condition = Condition(
-            label if repeat == 1 else f"{label} (repeat {repeat})".strip(), np.arange(start, start + row.trials)
+            label if repeat == 1 else f"{label} (repeat {repeat})".strip(), np.arange(start, start + row.trials(model))
         )
-        start += row.trials
+        start += row.trials(model)
         for key, (value, se) in row.values.items():
             statistic = outcome_statistic(key.outcome, model.outcomes[key.outcome], key.statistic, condition, key.level)
             entries.append(Entry(statistic, value, se, index))
     columns = np.concatenate(blocks).T
     designs = {name: typed(space, column) for (name, space), column in zip(model.designs.items(), columns, strict=True)}
-    conditions = np.repeat(np.arange(len(rows)), [row.trials for row in rows])
+    conditions = np.repeat(np.arange(len(rows)), [row.trials(model) for row in rows])
     schedule = Schedule.of(designs, total, blocks=conditions if model.reset_on else None)
     places = np.array([row.place for row in rows])[conditions]
     return Dataset(participant, schedule, {}, np.ones(total, bool), places, tuple(entries), conditions)

@@ -12,9 +12,9 @@ import pandas as pd
 
 from cogfit.data.numbers import AmbiguousNumber, is_missing, marks_shown, number, text_of
 from cogfit.data.options import ReadOptions
-from cogfit.data.tables import Table, plain
+from cogfit.data.tables import Table
 from cogfit.data.units import clashing_unit, conversion, unit_advice
-from cogfit.errors import DataError, cause, listed
+from cogfit.errors import DataError, listed
 from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
 
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -49,7 +49,7 @@ class Cells:
             except Invalid as fault:
                 faults[index] = str(fault)
             except AmbiguousNumber as doubt:
-                raise _ambiguous(self.table.place(int(np.argmax(which == index)), position), doubt) from None
+                raise ambiguous(self.table.place(int(np.argmax(which == index)), position), doubt) from None
         refused = np.flatnonzero(np.isin(which, list(faults)) & (True if strict is None else strict))
         if len(refused):
             more = f" ({len(refused):,} rows are invalid in this column.)" if len(refused) > 1 else ""
@@ -62,6 +62,7 @@ class Cells:
         """A design's or outcome's codes, in the model's unit. A lost outcome is NaN."""
         coder = self.coder(name, space)
         coding: dict[str, float] = {}
+        recoded = {_key(old) for old in self.options.maps.get(name, {})}
 
         def read(cell: Any) -> float:
             code = coder(cell)
@@ -70,7 +71,7 @@ class Cells:
                     " If such trials were lost, add --allow-lost (allow_lost=True)." if may_be_lost is False else ""
                 )
                 raise Invalid(f"{name} is missing, and must be {space}.{advice}")
-            if isinstance(space, Binary | Choice) and not math.isnan(code):
+            if (isinstance(space, Binary | Choice) or _key(cell) in recoded) and not math.isnan(code):
                 coding[text_of(cell)] = code
             return code
 
@@ -78,7 +79,8 @@ class Cells:
         if coding and (may_be_lost is not None or name in self.options.maps):
             labels = space.options if isinstance(space, Choice) and space.labelled else None
             pairs = (
-                f"{text} as {labels[int(code)] if labels else f'{code:g}'}" for text, code in sorted(coding.items())
+                f"{text} as {labels[int(code)] if labels else f'{code:g} {space.unit}'.strip()}"
+                for text, code in sorted(coding.items())
             )
             self.notes.append(f"Coding of {name}: {listed(pairs)}.")
         return codes
@@ -93,6 +95,8 @@ class Cells:
             mapped = bool(maps) and _key(cell) in maps
             value = maps[_key(cell)] if mapped else cell
             if labels:
+                # Spreadsheets, and cogfit's own files, guard text such as "-" with an apostrophe.
+                value = value if value in labels else re.sub(r"^'(?=[=+@-])", "", text_of(value))
                 same = [i for i, label in enumerate(labels) if label == text_of(value)]
                 same = same or [i for i, label in enumerate(labels) if _key(label) == _key(value)]
                 if len(same) == 1:
@@ -143,53 +147,13 @@ class Cells:
         self._refuse_twins(self.positions[name])
         return labels
 
-    def selected(self) -> tuple[np.ndarray, set[int]]:
-        """Which rows `where` keeps, and the positions of the columns that it looks at."""
-        where = self.options.where
-        if not where:
-            return np.ones(len(self.table.numbers), bool), set()
-        code = re.sub(r"'[^']*'|\"[^\"]*\"", "", where)
-        words = {quoted or word for quoted, word in re.findall(r"`([^`]*)`|([^\W\d]\w*)", code)}
-        by_name = {plain(name): i for i, name in enumerate(self.table.header)} | self.positions
-        by_name |= {name: i for i, name in enumerate(self.table.header)}
-        used = {word: by_name.get(word, by_name.get(plain(word))) for word in words}
-        frame = pd.DataFrame({word: self._as_written(i) for word, i in used.items() if i is not None})
-        try:
-            kept = frame.eval(where, engine="python", local_dict={}, global_dict={})
-        except Exception as error:
-            raise DataError(
-                f"Cannot apply --where {where!r}: {cause(error)}. The columns are: {listed(self.table.header, 40)}."
-            ) from error
-        if not isinstance(kept, pd.Series) or kept.dtype != bool:
-            raise DataError(f'--where {where!r} must be true or false for each row, such as "block == 2".')
-        return kept.to_numpy(), {i for i in used.values() if i is not None}
-
     @cached_property
     def _table_marks(self) -> set[str]:
         """Another column can show that 1,234 is a decimal or a thousand, but not that 1.234 is a thousand."""
-        marks = set().union(*(_marks(self.table.columns[position]) for position in self.positions.values()))
-        dotted = any(
-            isinstance(cell, str) and "." in cell
-            for name, position in self.positions.items()
-            if name != "participant"
-            for cell in _sample(self.table.columns[position])
-        )
+        columns = [self.table.columns[position] for name, position in self.positions.items() if name != "participant"]
+        marks = set().union(*map(_marks, columns))
+        dotted = any(isinstance(cell, str) and "." in cell for column in columns for cell in _sample(column))
         return marks | {"."} if dotted and "," in marks else marks
-
-    def _as_written(self, position: int) -> np.ndarray:
-        """A column for `where`: numbers or truth values if it holds nothing else, and otherwise text."""
-        which, distinct = pd.factorize(self.table.columns[position], use_na_sentinel=False)
-        read, cells = self.reader(position), distinct.tolist()
-        if all(_key(cell) in TRUTH for cell in cells):
-            return np.array([TRUTH[_key(cell)] for cell in cells], bool)[which]
-        try:
-            values = [math.nan if is_missing(cell) else TRUTH.get(_key(cell), read(cell)) for cell in cells]
-        except AmbiguousNumber as doubt:
-            raise _ambiguous(f"{self.table.source}, column {self.table.header[position]!r}", doubt) from None
-        if None not in values:
-            return np.array(values, float)[which]
-        self._refuse_twins(position)
-        return np.array([text_of(cell) for cell in cells], object)[which]
 
     def _refuse_twins(self, position: int) -> None:
         seen: dict[str, str] = {}
@@ -214,7 +178,8 @@ def _key(cell: Any) -> str:
     return re.sub(r"^([+-]?\d+)[.,]0{1,2}$", r"\1", text_of(cell).casefold())
 
 
-def _ambiguous(place: str, doubt: AmbiguousNumber) -> DataError:
+def ambiguous(place: str, doubt: AmbiguousNumber) -> DataError:
+    """The error for a number that could be read in two ways."""
     return DataError(f"{place}: {doubt}. Say which is the decimal mark, with --decimal . or --decimal , (decimal=).")
 
 

@@ -1,23 +1,16 @@
 """Matching a table's header to the names that a model knows."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
 from cogfit.data.tables import Table, plain
 from cogfit.errors import DataError, listed, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.spaces import Binary, Choice
-
-PERSON = re.compile(
-    r"(participant|subject|subj|sub|sbj|person|user|observer|worker|student|respondent|patient|child|player"
-    r"|listener|reader|rater|animal|rat|monkey|ppt|pp|vp|ppn|prolific)s?(p?id|idx|index|nr|no|num|number|code|name|n)?"
-    r"|[psu]?id|ss?n|uuid|name|initials"
-)
 
 
 @dataclass(frozen=True)
@@ -44,11 +37,18 @@ def reported_columns(model: BaseModel) -> dict[str, Reported]:
     return names
 
 
+def count_column(model: BaseModel) -> str:
+    """The name of an aggregate table's trial counts: `n`, unless the model has one of its own, as n-back has."""
+    return "n_trials" if "n" in {*model.designs, *model.outcomes} else "n"
+
+
 def known_names(model: BaseModel) -> list[str]:
     """Every column name that means something to this model."""
     statistics = [column for name in reported_columns(model) for column in (name, f"{name}_se")]
     block = [model.reset_on] if model.reset_on else []
-    return list(dict.fromkeys(["participant", *block, *model.designs, *model.outcomes, "n", *statistics]))
+    return list(
+        dict.fromkeys(["participant", *block, *model.designs, *model.outcomes, count_column(model), *statistics])
+    )
 
 
 def check_options(model: BaseModel, options: ReadOptions) -> None:
@@ -87,31 +87,14 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
     for name, value in options.constants.items():
         if name in found:
             raise DataError(f"{table.source} already has a column for {name}, so it cannot also be a constant.")
+        # A flag's number is not written the way that the file's are.
+        with suppress(ValueError, TypeError):
+            value = float(value)
         found[name] = len(table.header)
         table = replace(
             table, header=[*table.header, name], columns=[*table.columns, np.full(len(table.numbers), value, object)]
         )
     return table, found
-
-
-def person_column(table: Table, used: set[int], pool: bool) -> int | None:
-    """The unmapped column that tells people apart. Only a pooled fit may use it unasked."""
-    candidates = {}
-    for position, name in enumerate(table.header):
-        if position not in used and PERSON.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
-            people = len({text_of(cell) for cell in table.columns[position]})
-            numbers_the_rows = plain(name) in ("id", "uuid", "name") and people == len(table.numbers)
-            if people > 1 and not numbers_the_rows:
-                candidates[position] = people
-    if not candidates or (pool and len(candidates) == 1):
-        return next(iter(candidates), None)
-    position = next(iter(candidates))
-    name = table.header[position]
-    raise DataError(
-        f"The column {name!r} of {table.source} looks like a person's id, with {candidates[position]} values. "
-        f"Add --column participant={name} (columns={{'participant': {name!r}}}) to say who is who"
-        + ("." if pool else ", or --pool (pool=True) to fit one parameter set to everyone.")
-    )
 
 
 def missing_column(table: Table, what: str, name: str, used: Sequence[int]) -> DataError:

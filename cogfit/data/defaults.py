@@ -12,6 +12,7 @@ from cogfit.model.schedule import Columns
 from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
 
 MOST_CONDITIONS = 128
+MOST_BY_CONDITION = 900
 MOST_LEVELS = 12
 TRIALS_A_CONDITION = 4
 TRIALS_A_BIN = 25
@@ -23,6 +24,9 @@ TRIALS_FOR = {"mean": 1, "sd": 5, "median": 20, "q10": 20, "q90": 20}
 def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """The statistics of a trial table. Conditions and scales come from the observed trials."""
     groups = conditions(model, dataset)
+    measures = sum(len(_measures(model.outcomes[name], ["mean", "sd"])) for name in dataset.outcomes)
+    if measures * len(groups) > MOST_BY_CONDITION:
+        groups = [Condition("", np.flatnonzero(dataset.scored))]
     chosen = model.summaries if isinstance(model.summaries, list | tuple) else None
     statistics: list[Statistic] = []
     for name in dataset.outcomes:

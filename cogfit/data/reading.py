@@ -1,6 +1,7 @@
 """`read`: from files or DataFrames to data that have been checked against a model."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -11,10 +12,13 @@ import pandas as pd
 
 from cogfit.data.aggregates import Aggregates
 from cogfit.data.cells import Cells
-from cogfit.data.columns import check_options, known_names, match, missing_column, person_column, reported_columns
+from cogfit.data.columns import check_options, known_names, match
 from cogfit.data.dataset import Data
 from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
+from cogfit.data.people import person_column
+from cogfit.data.selection import Selection
+from cogfit.data.shape import shape_of
 from cogfit.data.tables import Source, plain, read_table
 from cogfit.data.trials import Trials
 from cogfit.errors import DataError, counted, listed, suggestion
@@ -50,17 +54,27 @@ class _Reader:
         self.model, self.options = model, options
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        self.left_out = 0
-        self.recorded: list[str] | None = None
+        self.selection = Selection(options.where)
+        self.held: list[str] = []
 
     def part(self, source: Source, default_person: str) -> Trials | Aggregates:
         model, options = self.model, self.options
         table = read_table(source, [*known_names(model), *options.columns.values()], options.sheet)
         table, positions = match(table, model, options)
         cells = Cells(table, positions, options, self.notes)
-        aggregate = self._shape(cells)
-        wanted, looked_at = cells.selected()
-        self.left_out += int((~wanted).sum())
+        aggregate, outcomes = shape_of(cells, model)
+        held = ["aggregates"] if aggregate else outcomes
+        if self.held not in ([], held):
+            raise DataError(f"{table.source} holds {listed(held)}, but an earlier file holds {listed(self.held)}.")
+        self.held = held
+        if absent := [name for name in model.outcomes if name not in outcomes]:
+            self.notes.append(f"Outcomes not in the data, and so not fitted: {listed(absent)}.")
+        if len(table.header) == 1 and (gaps := int((np.diff(table.numbers) > 1).sum())):
+            self.warnings.append(
+                f"{table.source} has {counted(gaps, 'gap')} in its one column, taken as empty rows and not as "
+                "lost trials."
+            )
+        wanted, looked_at = self.selection.apply(cells)
         chosen_by = [name for name in model.outcomes if positions.get(name) in looked_at]
         if chosen_by and not wanted.all():
             self.warnings.append(
@@ -68,7 +82,7 @@ class _Reader:
                 "the estimates may be biased. Prefer a model that can produce such trials."
             )
         if "participant" not in positions:
-            found = person_column(table.take(wanted), set(positions.values()), options.pool)
+            found = person_column(table.take(wanted), set(positions.values()), options.pool, aggregate)
             positions |= {} if found is None else {"participant": found}
         self._note_columns(cells.take(wanted), looked_at)
         if aggregate or model.independent_trials:
@@ -81,103 +95,66 @@ class _Reader:
         return Aggregates.read(cells, model, people) if aggregate else Trials.read(cells, model, people, wanted)
 
     def finish(self, parts: list[Any]) -> Data:
-        model, table = self.model, type(parts[0]).join(parts)
-        if not table.usable.any():
-            reason = (
-                f"--where {self.options.where!r} leaves no rows"
-                if self.left_out
-                else "Every trial was lost, which leaves nothing"
-            )
-            raise DataError(f"{reason} to fit.")
-        groups = {
-            str(label): np.asarray(rows)
-            for label, rows in pd.Series(table.people).groupby(table.people, sort=False).indices.items()
-        }
+        model, table, left_out = self.model, type(parts[0]).join(parts), self.selection.account()
         usable = table.usable
-        empty = [label for label, rows in groups.items() if not usable[rows].any()]
-        people = {label: rows for label, rows in sorted(groups.items(), key=lambda it: it[1][0]) if label not in empty}
-        pooled = self.options.pool and len(people) > 1
-        lead = [
-            f"Read {table.account()}"
-            + (
-                f" of {len(people):,} people, {'pooled' if pooled else 'each fitted alone'}."
-                if len(people) > 1
-                else "."
-            )
-        ]
-        kept = (
-            ""
-            if model.independent_trials or isinstance(table, Aggregates)
-            else " Those that are trials still update the state."
-        )
-        lead.append(
-            f"Rows left out: {self.left_out:,}, by {self.options.where}.{kept}"
-            if self.left_out
-            else "Rows left out: none."
-        )
-        if empty:
-            lead.append(f"No trials are left to fit for: {listed(empty)}.")
-        if pooled and len(people) < FEW_PEOPLE:
-            self.warnings.append(
-                f"Only {len(people)} people are pooled. That says little about how people differ, so the "
-                "intervals may be too narrow."
-            )
-        if isinstance(table, Aggregates) and not model.independent_trials:
-            order = "each row as a block of its own" if model.reset_on else "the rows one after another"
-            text = f"An aggregate table does not give the order of trials, so the model runs {order}."
-            (self.warnings if isinstance(model, Model) else self.notes).append(text)
-        numbered = all(
-            label.lstrip("-").isdecimal() and len(label) < 19 and str(int(label)) == label for label in people
-        )
-        named: dict[str | int | None, np.ndarray] = {
-            int(label) if numbered else label: rows for label, rows in people.items()
-        }
-        datasets = table.datasets(
-            model, {None: np.concatenate(list(people.values()))} if pooled or len(people) == 1 else named
-        )
-        for dataset in datasets if model.trained_range else []:
-            model.trained_range.check_values(dataset.schedule.designs)  # type: ignore[union-attr]
-        notes = tuple(dict.fromkeys(lead + self.notes))
-        return Data(tuple(datasets), notes, tuple(dict.fromkeys(self.warnings)), frozenset(self.options.units))
-
-    def _shape(self, cells: Cells) -> bool:
-        """Check that the needed columns are there, and say whether the table is an aggregate one."""
-        model, table, positions = self.model, cells.table, cells.positions
-        reported = reported_columns(model)
-        recorded = [name for name in model.outcomes if name in positions]
-        statistics = [name for name in reported if name in positions and name not in model.designs]
-        aggregate = not recorded or any(name in self.options.columns for name in statistics)
-        if aggregate and not statistics:
-            first = next(iter(model.outcomes))
-            what = f"an outcome ({listed(model.outcomes)}), or for a statistic of one such as {next(iter(reported))}"
-            raise missing_column(table, what, first, list(positions.values()))
-        block = [model.reset_on] if model.reset_on and not aggregate else []
-        for name in [*model.designs, *block]:
-            if name not in positions:
-                raise missing_column(
-                    table,
-                    f"the {'design' if name in model.designs else 'block'} {name!r}",
-                    name,
-                    list(positions.values()),
-                )
-        used = [column for name in statistics for column in (name, f"{name}_se")] + ["n"] if aggregate else recorded
-        for name in set(positions) - {"participant", *model.designs, *block, *used}:
-            if not (aggregate and name.endswith("_se")):
-                del positions[name]
-        outcomes = (
-            [name for name in model.outcomes if any(reported[s].outcome == name for s in statistics)]
-            if aggregate
-            else recorded
-        )
-        shape = ["aggregates"] if aggregate else recorded
-        if self.recorded not in (None, shape):
+        if not usable.any():
+            lost = "Every trial was lost, which leaves nothing to fit."
             raise DataError(
-                f"{table.source} holds {listed(shape)}, but an earlier file holds {listed(self.recorded or [])}."
+                f"--where {self.options.where!r} leaves no rows to fit." if self.selection.left_out else lost
             )
-        self.recorded = shape
-        if absent := [name for name in model.outcomes if name not in outcomes]:
-            self.notes.append(f"Outcomes not in the data, and so not fitted: {listed(absent)}.")
-        return aggregate
+        rows_of = pd.Series(table.people).groupby(table.people, sort=False).indices
+        everyone = {str(label): np.asarray(rows_of[label]) for label in pd.unique(table.people)}
+        people = {label: rows for label, rows in everyone.items() if usable[rows].any()}
+        if len(people) < len(everyone):
+            self.notes.append(
+                f"No trials are left to fit for: {listed(label for label in everyone if label not in people)}."
+            )
+        self._note_assumptions(table, len(people))
+        if self.options.pool or len(people) == 1:
+            datasets = table.datasets(model, {None: np.concatenate(list(people.values()))})
+        else:
+            numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in people)
+            datasets = table.datasets(
+                model, {int(label) if numbered else label: rows for label, rows in people.items()}
+            )
+        if model.trained_range:
+            for dataset in datasets:
+                model.trained_range.check_values(dataset.schedule.designs)
+        whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
+        notes = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", left_out, *self.notes]
+        return Data(
+            tuple(datasets),
+            tuple(dict.fromkeys(notes)),
+            tuple(dict.fromkeys(self.warnings)),
+            frozenset(self.options.units),
+        )
+
+    def _note_assumptions(self, table: Trials | Aggregates, people: int) -> None:
+        if self.options.pool and people == 1:
+            self.warnings.append(
+                "Pooling was asked for, but nothing tells people apart, so the data count as one person's. If they "
+                "are not, the intervals are too narrow: say who is who with --column participant=COLUMN."
+            )
+        elif self.options.pool and people < FEW_PEOPLE:
+            self.warnings.append(
+                f"Only {people} people are pooled. That says little about how people differ, so the intervals may "
+                "be too narrow."
+            )
+        if self.model.independent_trials:
+            return
+        if isinstance(table, Aggregates):
+            order = "with each row as a block of n trials" if self.model.reset_on else "as one session, row after row"
+            text = f"An aggregate table does not give the order of trials, so it is run {order}."
+            (self.warnings if isinstance(self.model, Model) else self.notes).append(text)
+            return
+        if teaching := int((~table.wanted & ~table.lost).sum()):
+            self.notes.append(f"{teaching:,} of the rows left out are trials, which still update the state.")
+        if partial := int(table.partial.sum()):
+            self.warnings.append(
+                f"{counted(partial, 'trial')} had some outcomes but not all, and could not update the state. If "
+                "the person learned from them, fill in the missing values with --map and leave the rows out with "
+                "--where."
+            )
 
     def _note_columns(self, cells: Cells, looked_at: set[int]) -> None:
         table, ignored = cells.table, []

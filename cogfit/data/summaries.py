@@ -24,6 +24,10 @@ MOST_SUMMARIES = 1000
 WORTH_COMPILING = 256
 
 
+class UndefinedSummary(ModelError):
+    """A model's own summary has no value for an observed data set, as a logit has none for a perfect score."""
+
+
 @dataclass(frozen=True)
 class Summaries:
     """A data set's summaries.
@@ -73,6 +77,16 @@ class Summaries:
         values, vectors = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, stated).T))
         return root @ (vectors * np.maximum(values, 1)) @ vectors.T @ root.T
 
+    def steps(self, simulated: np.ndarray) -> np.ndarray:
+        """The least by which each summary changes, if it is discrete by nature or repeats its values; otherwise 0."""
+        steps = np.array([s.step for s in self.statistics]) if self.statistics else np.zeros(len(self.names))
+        for index, column in enumerate(simulated.T):
+            gaps = np.diff(np.sort(column))
+            tied = gaps <= 1e-9 * abs(column).max()
+            if 0.1 < tied.mean() < 1:
+                steps[index] = max(steps[index], gaps[~tied].min())
+        return steps
+
     def words(self, index: int) -> str:
         """One summary, for a reader."""
         if self.statistics is None:
@@ -116,9 +130,8 @@ class _Own:
         observed = self._one(self.dataset.outcomes, self.rows)
         self.names = list(observed)
         if bad := [name for name, value in observed.items() if not np.isfinite(value)]:
-            whose = "" if self.dataset.participant is None else f" of participant {self.dataset.participant}"
-            raise ModelError(
-                f"The summary {listed(bad)} is not finite for the observed data{whose}. Make summaries give a "
+            raise UndefinedSummary(
+                f"The summary {listed(bad)} is not finite for the observed data. Make summaries give a "
                 "number for any data set, such as one with no errors."
             )
         return Summaries(self.dataset, tuple(map(str, observed)), np.array(list(observed.values())), self.of)

@@ -7,12 +7,14 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cogfit.data.numbers import text_of
 from cogfit.errors import DataError, listed
 from cogfit.model.base import MOST_ROWS
 from cogfit.storage.atomic import PathLike
@@ -82,12 +84,19 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     # An index may say who is who, and must not be overlooked.
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
-    columns = [frame.iloc[:, i].to_numpy() for i in range(frame.shape[1])]
+    columns = [_cells(frame.iloc[:, i]) for i in range(frame.shape[1])]
     table = Table("the table", [str(name).strip() for name in frame.columns], columns, np.arange(len(frame)) + 1)
     if frame.empty:
         raise DataError("The table has no rows.")
     # With a single column, an empty row is a missing response and has to be seen as one.
     return table.take(frame.notna().any(axis=1).to_numpy()) if len(columns) > 1 else table
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    """Numbers stay numbers. A list, a date or a duration becomes text, which is refused if it is needed."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy()
+    return np.array([cell if isinstance(cell, str | Number | None) else text_of(cell) for cell in column], object)
 
 
 def _from_text(source: str, text: str, names: set[str]) -> Table:

@@ -28,6 +28,11 @@ class Trials:
         """The trials that lack an outcome."""
         return np.isnan(np.sum(list(self.outcomes.values()), axis=0))
 
+    @property
+    def partial(self) -> np.ndarray:
+        """The trials that lack some outcomes and have others."""
+        return self.lost & ~np.isnan(list(self.outcomes.values())).all(axis=0)
+
     @classmethod
     def read(cls, cells: Cells, model: BaseModel, people: np.ndarray, wanted: np.ndarray) -> "Trials":
         """Code a table. A row that is not `wanted` stays if it is a valid trial, for a learner to see."""
@@ -37,6 +42,10 @@ class Trials:
             for name, space in model.outcomes.items()
             if name in cells.positions
         }
+        for name in outcomes if not wanted.all() else []:
+            # A response too fast to score is out of range, and yet it happened.
+            beyond = cells.codes(name, without_range(model.outcomes[name]), np.zeros_like(wanted), may_be_lost=True)
+            outcomes[name] = np.where(wanted, outcomes[name], beyond)
         blocks = cells.labels(model.reset_on, wanted) if model.reset_on else np.zeros(len(people), object)
         # NaN is the one value that differs from itself.
         shown = np.all([column == column for column in [people, blocks, *designs.values()]], axis=0)

@@ -38,7 +38,7 @@ def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list
                 )
         if stats.kstest(place, "uniform").statistic < 2 * UNMOVED and place.std() > (1 - 2 * UNMOVED) / np.sqrt(12):
             sentences.append(
-                f"The posterior of {name} has hardly moved from its prior, so the data say little about it."
+                f"The posterior of {name} has hardly moved from its prior, so this fit says little about it."
             )
     ranks = {name: stats.rankdata(draws) for name, draws in after.items() if np.ptp(draws) > 0}
     for first, second in combinations(ranks, 2):

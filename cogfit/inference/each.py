@@ -10,6 +10,8 @@ import numpy as np
 
 from cogfit import __version__
 from cogfit.data.dataset import Data
+from cogfit.data.defaults import default_statistics
+from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_of
 from cogfit.errors import CogfitError
 from cogfit.inference.assembly import Outcome, assemble
 from cogfit.inference.checks import posterior_warnings
@@ -51,7 +53,7 @@ def fit_each(
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
     started = time.monotonic()
-    probe = Probe.of(model, data)
+    probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
     predictions, workers = PREDICTIONS, 1
     if isinstance(model, BlackBox):
@@ -70,7 +72,6 @@ def fit_each(
     ]
 
     outcomes: list[Outcome] = []
-    shared: dict[Any, Any] = {}
     with (
         journal(run.checkpoint, fingerprint(probe.identity, observed, name, settings, run.seed, __version__)) as kept,
         progress(f"Fitting with {name}", run.verbose) as report,
@@ -83,23 +84,30 @@ def fit_each(
             rng = np.random.default_rng([run.seed, 1, zlib.crc32(str(dataset.participant).encode())])
             simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers, kept)
             share = lambda part, index=index: report((index + part) / len(data.datasets))  # noqa: E731
-            problems.append(Problem(model, dataset, rng, simulator, budget, share, shared))
-            problems[-1].summaries  # noqa: B018 - a mistake in anyone's summaries shows before any long work.
+            problems.append(Problem(model, dataset, rng, simulator, budget, share))
+        _settle_summaries(problems, needed=not likelihood)
         while problems:
             problem = problems.pop(0)
-            posterior = _checked(infer(problem), model, name)
+            posterior = _posterior(problem, infer, name)
             prediction = predict(problem, posterior.draws, predictions)
             scores = _scores(problem, posterior.draws, MOST_VALUES // trials) if likelihood else None
-            failures = problem.simulator.failures
+            failures = problem.simulator.failures, problem.undefined
             warnings = [
-                *prediction.warnings(),
+                *problem.warnings,
                 *posterior.warnings,
+                *prediction.warnings(),
                 *posterior_warnings(model.priors, prior, posterior.draws),
-                *failures.warnings(),
+                *(sentence for record in failures for sentence in record.warnings()),
             ]
             outcomes.append(
                 Outcome(
-                    problem.dataset, posterior, prediction, scores, failures.found, problem.simulator.calls, warnings
+                    problem.dataset,
+                    posterior,
+                    prediction,
+                    scores,
+                    [*failures[0].found, *failures[1].found],
+                    problem.simulator.calls,
+                    warnings,
                 )
             )
             problem.report(1.0)
@@ -126,6 +134,32 @@ def settings_of(method: object) -> dict[str, Any]:
         for name, value in plain.items()
         if not name.startswith("_") and isinstance(value, str | int | float | None)
     }
+
+
+def _settle_summaries(problems: list[Problem], needed: bool) -> None:
+    """Find a mistake in the summaries before any long work, but let no extreme person stop the others' fits."""
+    undefined = []
+    for problem in problems:
+        try:
+            problem.summaries = summaries_of(problem.model, problem.dataset)
+        except UndefinedSummary as error:
+            undefined.append(error)
+            problem.summaries = from_statistics(problem.dataset, default_statistics(problem.model, problem.dataset))
+            problem.warnings += [f"{error} The default summaries were used instead."] if needed else []
+    if needed and len(undefined) == len(problems):
+        raise undefined[0]
+
+
+def _posterior(problem: Problem, infer: Callable[[Problem], Posterior], method: str) -> Posterior:
+    """A data set's posterior, kept whole so that resuming a large study skips the people who were done."""
+    simulator, key = problem.simulator, fingerprint(problem.simulator.seed, problem.dataset.participant, "posterior")
+    if kept := simulator.journal.get(key):
+        simulator.calls = simulator.failures.total = int(kept["calls"])
+        return Posterior.from_arrays(kept)
+    posterior = _checked(infer(problem), problem.model, method)
+    if not (simulator.failures.found or problem.undefined.found):
+        simulator.journal.put(key, posterior.to_arrays() | {"calls": np.array(simulator.calls)})
+    return posterior
 
 
 def _checked(posterior: Posterior, model: BaseModel, method: str) -> Posterior:

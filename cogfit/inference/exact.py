@@ -20,6 +20,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
 
 CHAINS = 4
+SCOUTS = 256
 HIGHEST_R_HAT = 1.01
 FEWEST_EFFECTIVE = 400
 
@@ -30,7 +31,7 @@ class Exact:
 
     Attributes:
         sampler: `"nuts"`; `"particles"`, which needs no gradient; or `"auto"`, which takes NUTS if the
-            likelihood has a useful gradient and the chains then agree, and particles otherwise.
+            likelihood has a useful gradient and the chains then cover the posterior, and particles otherwise.
         draws: how many posterior draws to keep, over all chains.
         particles: how many particles the gradient-free sampler moves. By default 96 a parameter, and at
             least 256.
@@ -56,15 +57,16 @@ class Exact:
     def _infer(self, problem: Problem) -> Posterior:
         model = problem.model
         if self.sampler != "particles" and isinstance(model, Model):
-            if "nuts" not in problem.shared:
-                problem.shared["nuts"] = Nuts(model)
-            if problem.shared["nuts"].has_gradient(problem):
-                posterior, sound = self._by_nuts(problem, problem.shared["nuts"])
-                if sound or self.sampler == "nuts":
+            if "nuts" not in model.compiled:
+                model.compiled["nuts"] = Nuts(model)
+            if model.compiled["nuts"].has_gradient(problem):
+                posterior, sound = self._by_nuts(problem, model.compiled["nuts"])
+                if self.sampler == "nuts" or sound:
                     return posterior
                 posterior = self._by_particles(problem)
                 return replace(
-                    posterior, diagnostics=posterior.diagnostics | {"Sampler": "particles, as NUTS did not converge"}
+                    posterior,
+                    diagnostics=posterior.diagnostics | {"Sampler": "particles, as NUTS did not cover the posterior"},
                 )
         if self.sampler == "nuts":
             raise CogfitError(
@@ -98,8 +100,9 @@ class Exact:
             "Effective draws": round(effective),
             "Divergences": diverged,
         }
+        sound = not warnings and (self.sampler == "nuts" or not _missed_a_mode(problem, points))
         draws = problem.model.priors.from_points(across_people(problem, points))
-        return Posterior(draws, CHAINS, warnings=warnings, diagnostics=diagnostics, sample_stats=stats), not warnings
+        return Posterior(draws, CHAINS, warnings=warnings, diagnostics=diagnostics, sample_stats=stats), sound
 
     def _by_particles(self, problem: Problem) -> Posterior:
         priors = problem.model.priors
@@ -129,3 +132,19 @@ class Exact:
         return Posterior(
             priors.from_points(across_people(problem, sample.points)), warnings=warnings, diagnostics=diagnostics
         )
+
+
+def _missed_a_mode(problem: Problem, chains: np.ndarray) -> bool:
+    """Whether a few particles find good parameters where no chain went. Chains in one mode look converged."""
+    priors = problem.model.priors
+
+    def log_likelihood(points: np.ndarray) -> np.ndarray:
+        return problem.log_likelihood(priors.from_points(points))
+
+    scouts = particles.sample(priors, log_likelihood, problem.rng, SCOUTS, SCOUTS).points
+    found, known = (
+        log_likelihood(it) + priors.log_density(it) for it in (scouts, chains[:: -(-len(chains) // SCOUTS)])
+    )
+    elsewhere = ((scouts < chains.min(axis=0)) | (scouts > chains.max(axis=0))).any(axis=1)
+    # Particles that are far below the chains in density have only failed to arrive.
+    return bool((elsewhere & (found > known.min() - 5)).mean() > 0.03 + 20 * priors.size / len(chains))

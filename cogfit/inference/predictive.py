@@ -10,7 +10,6 @@ from scipy import stats
 from cogfit.data.defaults import by_condition, conditions, default_statistics
 from cogfit.data.statistics import Condition, Statistic, compute
 from cogfit.data.summaries import Summaries, from_statistics
-from cogfit.inference.bolfi.noise import steps_of
 from cogfit.inference.problem import Problem
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
@@ -53,7 +52,7 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
     total = len(next(iter(draws.values())))
     chosen = np.unique(np.linspace(0, total - 1, count).astype(int))
     outcomes, returned = problem.simulator.outcomes({name: values[chosen] for name, values in draws.items()})
-    if dataset.entries or not callable(model.summaries):
+    if problem.summaries.statistics:
         compared = [problem.summaries]
     else:
         compared = [
@@ -61,7 +60,9 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
             from_statistics(dataset, [s for s in default_statistics(model, dataset) if s.kind == "mean" and s.outcome]),
         ]
     limit = FALSE_ALARMS / sum(len(summaries.names) for summaries in compared)
-    tables = [_compare(summaries, outcomes, limit, problem.rng) for summaries in compared]
+    tables = [
+        _compare(summaries, outcomes, limit, np.random.default_rng(problem.simulator.seed)) for summaries in compared
+    ]
     if unseen := _unobserved(problem):
         tables.append(
             _table(unseen, [s.name for s in unseen], np.full(len(unseen), np.nan), compute(unseen, outcomes)).assign(
@@ -81,7 +82,7 @@ def _compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.rand
     # Summaries may be skewed or discrete, so the spread is that of the observed value's side, and at least a step.
     side = np.sign(simulated - centre) == np.sign(observed - centre)
     one_sided = np.sqrt(((simulated - centre) ** 2 * side).sum(axis=0) / np.maximum(side.sum(axis=0), 1))
-    steps = np.maximum(steps_of(simulated), [s.step for s in summaries.statistics] if summaries.statistics else 0)
+    steps = summaries.steps(simulated)
     spread = np.max([one_sided, simulated.std(axis=0, ddof=1), 0.7 * steps, 1e-9 * abs(observed) + 1e-300], axis=0)
     z = (observed - centre) / spread
     beyond = (observed < simulated.min(axis=0)) | (observed > simulated.max(axis=0))

@@ -1,18 +1,19 @@
 """`Problem`: all that a method needs to fit one data set."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from cogfit.data.dataset import Dataset
-from cogfit.data.summaries import Summaries, summaries_of
+from cogfit.data.summaries import Summaries
 from cogfit.errors import CogfitError, DataError, ModelError, cause
 from cogfit.inference.likelihood import Terms, evaluate, terms_of
 from cogfit.model.base import BaseModel
-from cogfit.model.priors import Params, describe_values
+from cogfit.model.priors import Params
 from cogfit.progress import Report
+from cogfit.simulation.failures import NO_SIMULATION, Failures
 from cogfit.simulation.simulator import Simulator
 from cogfit.storage.checkpoint import fingerprint
 
@@ -27,7 +28,8 @@ class Problem:
     Attributes:
         budget: how many data sets the method may simulate, if it has a budget.
         report: takes the share of this data set's work that is done. `simulate` calls it too.
-        shared: a place to keep compiled code from one participant to the next.
+        summaries: the observed summaries, with their names.
+        undefined: the record of parameter sets at which the log likelihood was NaN.
     """
 
     model: BaseModel
@@ -36,12 +38,9 @@ class Problem:
     simulator: Simulator
     budget: int | None = None
     report: Report = lambda share: None
-    shared: dict[Any, Any] = field(default_factory=dict)
-
-    @cached_property
-    def summaries(self) -> Summaries:
-        """The observed summaries, with their names."""
-        return summaries_of(self.model, self.dataset)
+    summaries: Summaries = field(init=False)
+    undefined: Failures = field(default_factory=lambda: Failures("evaluations of the likelihood"))
+    warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def terms(self) -> Terms:
@@ -79,25 +78,34 @@ class Problem:
         return values
 
     def log_likelihood(self, params: Params) -> np.ndarray:
-        """The log likelihood of the data for each parameter set. Where it is undefined, it counts as impossible."""
+        """The log likelihood of the data for each parameter set. A NaN is a failure, and is returned as -inf."""
 
         def compute() -> dict[str, np.ndarray]:
             return {"total": evaluate(self.model, self.terms, params, np.zeros(len(self.terms.weights)))[:, 0]}
 
         totals = self.simulator.journal.remember(fingerprint(self.simulator.seed, params), compute)["total"]
+        causes = {}
+        if len(broken := np.flatnonzero(~(totals < np.inf))):
+            where = self._worst_row(
+                {name: values[broken] for name, values in params.items()}, lambda it: ~(it < np.inf)
+            )
+            text = f"the log likelihood of {where} was NaN or +inf (it should be -inf where data are impossible)"
+            causes = dict.fromkeys(broken.tolist(), text)
+        self.undefined.record(params, self.simulator.seed, np.full(len(totals), NO_SIMULATION), causes)
         return np.where(np.isfinite(totals), totals, -np.inf)
 
     def impossible(self, params: Params) -> CogfitError:
         """The error for data whose likelihood is zero at every one of these draws from the prior."""
-        params = {name: values[:64] for name, values in params.items()}
-        scores = evaluate(self.model, self.terms, params)
-        term = int(np.argmax((~np.isfinite(scores)).mean(axis=0)))
-        where = "the table" if self.dataset.entries else f"row {self.dataset.places[term]}"
-        where += "" if self.dataset.participant is None else f" (participant {self.dataset.participant})"
-        if np.isnan(scores[:, term]).all():
-            at = describe_values({name: values[0] for name, values in params.items()})
-            return ModelError(f"The log likelihood of {where} is NaN at every parameter set tried, such as {at}.")
         return DataError(
-            f"The model cannot produce {where}: its likelihood is zero at every parameter set tried. "
-            "Check that row and the priors, or give the model a way to produce it, such as lapses."
+            f"The model cannot produce {self._worst_row(params, np.isneginf)}: its likelihood is zero at every "
+            "parameter "
+            "set tried. Check that row and the priors, or give the model a way to produce it, such as lapses."
         )
+
+    def _worst_row(self, params: Params, faulty: Callable[[np.ndarray], np.ndarray]) -> str:
+        """The row whose score is most often faulty."""
+        scores = evaluate(self.model, self.terms, {name: values[:64] for name, values in params.items()})
+        where = (
+            "the table" if self.dataset.entries else f"row {self.dataset.places[faulty(scores).sum(axis=0).argmax()]}"
+        )
+        return where + ("" if self.dataset.participant is None else f" (participant {self.dataset.participant})")

@@ -1,5 +1,6 @@
 """What a fitting method is given, and what it gives back."""
 
+import json
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -10,6 +11,7 @@ from cogfit.errors import checked_seed, whole_number
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.simulation.workers import MOST_WORKERS
+from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
@@ -60,3 +62,22 @@ class Posterior:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
+
+    def to_arrays(self) -> Arrays:
+        """Everything as named arrays, for a checkpoint."""
+        words = json.dumps([self.chains, self.warnings, self.diagnostics, self.history], default=float)
+        groups = {"draws": self.draws, "estimate": self.estimate or {}, "stats": self.sample_stats}
+        flat = {
+            f"{group}/{name}": np.asarray(array) for group, arrays in groups.items() for name, array in arrays.items()
+        }
+        return flat | {"words": np.array(words)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Posterior":
+        """The inverse of `to_arrays`."""
+        chains, warnings, diagnostics, history = json.loads(arrays["words"].item())
+        draws, estimate, stats = (
+            {name.removeprefix(group): array for name, array in arrays.items() if name.startswith(group)}
+            for group in ("draws/", "estimate/", "stats/")
+        )
+        return cls(draws, chains, estimate or None, warnings, diagnostics, stats, history)

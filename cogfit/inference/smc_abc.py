@@ -77,11 +77,14 @@ def _infer(problem: Problem) -> Posterior:
         scale = np.sqrt(np.diag(_noise(points, gaps)))
         distance = np.linalg.norm(gaps / scale, axis=1)
         count = min(len(points), int(np.clip(KEPT_SHARE * size, FEWEST_KEPT, MOST_KEPT)))
-        kept = np.lexsort((rng.random(len(distance)), distance))[:count]
+        # Discrete summaries tie, and a tie with the last one kept is as good as it.
+        count = min(int((distance <= np.sort(distance)[count - 1]).sum()), MOST_KEPT)
+        kept = np.argsort(distance, kind="stable")[:count]
         last = Generation(points[kept], gaps[kept] / scale, log_weights[kept], float(distance[kept].max()))
         tolerances.append(last.tolerance)
     assert last is not None
-    adjusted, warnings = last.points.copy(), []
+    adjusted = last.points.copy()
+    warnings: list[str] = []
     for mode in _modes(last.points):
         if (moved := _adjusted(last.points[mode], last.gaps[mode], last.log_weights[mode])) is not None:
             adjusted[mode] = moved
@@ -113,7 +116,7 @@ def _propose(priors: Priors, last: Generation, count: int, rng: np.random.Genera
     spread = sum(len(mode) * np.atleast_2d(np.cov(centres[mode].T)) for mode in _modes(centres)) / KERNELS
     root = np.linalg.cholesky(spread + np.diag(1e-6 * np.diag(spread) + 1e-12))
     points = centres[rng.integers(KERNELS, size=count)] + rng.standard_normal((count, priors.size)) @ root.T
-    share = 0.02
+    share = 0.05
     points = np.where(rng.random((count, 1)) < share, priors.sample_points(rng, count), points)
     white, white_centres = (np.linalg.solve(root, it.T).T for it in (points, centres))
     kernels = np.concatenate(

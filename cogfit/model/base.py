@@ -66,6 +66,8 @@ class BaseModel(ABC):
         self.units = dict(units or {})
         self.name = name or getattr(simulator, "__name__", "model")
         self.trained_range = trained_range
+        # Where a method keeps what it has compiled for this model, for other participants and later fits.
+        self.compiled: dict[str, Any] = {}
         self._check_names()
         self._check_trained_range()
 
@@ -212,7 +214,7 @@ class BaseModel(ABC):
 
     def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
         variant = copy.copy(self)
-        variant.priors, variant.fixed = Priors(priors), fixed
+        variant.priors, variant.fixed, variant.compiled = Priors(priors), fixed, {}
         variant._check_trained_range()
         return variant
 

@@ -104,6 +104,9 @@ class Priors(Mapping[str, Distribution]):
         """The centre and scale that turn NumPyro's unconstrained values into points."""
         draws = self._unbounded(np.random.default_rng(0), DRAWS_A_CALL)
         low, centre, high = np.quantile(draws, [0.1587, 0.5, 0.8413], axis=0)
+        if not (high > low).all():
+            priors = "; ".join(f"{name} ~ {describe_prior(prior)}" for name, prior in self.items())
+            raise ModelError(f"A prior's draws are NaN or all the same. Check the arguments of: {priors}.")
         return centre, (high - low) / 2
 
     def _unscaled(self, points: np.ndarray) -> np.ndarray:
@@ -188,6 +191,9 @@ def _checked(name: str, prior: object) -> Distribution:
         raise ModelError(
             f"The prior of {name!r} must be one that can be drawn from and has a density: {cause(error)}."
         ) from error
+    low, high = (getattr(prior.support, end, edge) for end, edge in (("lower_bound", -np.inf), ("upper_bound", np.inf)))
+    if not discrete and not np.all(np.less(low, high)):
+        raise ModelError(f"The prior of {name!r} needs its lower bound first, and below the upper one.")
     if discrete:
         raise ModelError(f"The prior of {name!r} is discrete, and cogfit fits continuous parameters only.")
     return prior

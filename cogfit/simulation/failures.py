@@ -11,6 +11,8 @@ from cogfit.model.priors import Params, describe_values, scalars
 
 MOST_FAILING = 0.4
 JUDGED_AFTER = 20
+NO_SIMULATION = -1
+"""The index of a failure that was the likelihood's."""
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,15 @@ class Failure:
     cause: str
 
     def __str__(self) -> str:
-        return f"at {describe_values(self.params)} (seed {self.seed}, simulation {self.index}), {self.cause}"
+        which = "" if self.index == NO_SIMULATION else f" (seed {self.seed}, simulation {self.index})"
+        return f"at {describe_values(self.params)}{which}, {self.cause}"
 
 
 @dataclass
 class Failures:
-    """The record of one data set's simulations."""
+    """The record of one data set's simulations, or of the evaluations of its likelihood."""
 
+    noun: str = "simulations"
     found: list[Failure] = field(default_factory=list)
     total: int = 0
     _params: list[Params] = field(default_factory=list)
@@ -63,7 +67,7 @@ class Failures:
         ]
 
     def _share(self) -> str:
-        return f"{len(self.found):,} of {self.total:,} simulations ({len(self.found) / self.total:.1%}) failed"
+        return f"{len(self.found):,} of {self.total:,} {self.noun} ({len(self.found) / self.total:.1%}) failed"
 
     def _example(self) -> Failure:
         commonest = Counter(failure.cause for failure in self.found).most_common(1)[0][0]
@@ -86,5 +90,5 @@ class Failures:
     def _stop(self) -> None:
         raise SimulationError(
             f"{self._share()}, too many for a fit to be trusted. For example, {self._example()}. "
-            f"{' '.join([*self._dependence(), ''])}Mend the simulator, or narrow the priors to where it works."
+            f"{' '.join([*self._dependence(), ''])}Mend the model, or narrow the priors to where it works."
         )

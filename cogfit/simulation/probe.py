@@ -35,13 +35,13 @@ class Probe:
         self.params = self.model.priors.sample(np.random.default_rng(0), TRIES)
 
     @classmethod
-    def of(cls, model: BaseModel, data: Data) -> "Probe":
+    def of(cls, model: BaseModel, data: Data, needs_noise: bool) -> "Probe":
         """Probe a model, and raise if it or the data's units are wrong."""
         schedule = data.datasets[0].schedule
         if model.independent_trials and schedule.trials < FEWEST_TRIALS and not isinstance(model, BlackBox):
             schedule = schedule.take(np.arange(FEWEST_TRIALS) % schedule.trials)
         probe = cls(model, schedule)
-        probe._check_randomness()
+        probe._check_randomness(needs_noise)
         probe._check_units(data)
         return probe
 
@@ -75,7 +75,7 @@ class Probe:
             self.results[draw] = self._simulate(draw, draw)
         return self.results[draw]
 
-    def _check_randomness(self) -> None:
+    def _check_randomness(self, needs_noise: bool) -> None:
         source = "the rng" if isinstance(self.model, BlackBox) else "the key"
         unchanged = 0
         for draw in range(TRIES):
@@ -89,7 +89,7 @@ class Probe:
                     f"number from {source} that it is given, not from np.random or random, and keep nothing "
                     "between calls."
                 )
-            if not _same(first, self._simulate(draw, draw + TRIES)):
+            if not needs_noise or not _same(first, self._simulate(draw, draw + TRIES)):
                 return
             unchanged += 1
         if not unchanged:
@@ -107,7 +107,7 @@ class Probe:
         if not discrete or unchanged * self.schedule.trials >= 2 * FEWEST_TRIALS:
             raise ModelError(
                 f"The simulator gives the same data whatever its seed, so it has no noise. Draw from {source} "
-                "that it is given, and do not seed a generator inside it."
+                "that it is given, and do not seed a generator inside it. If it is meant to have none, use Exact."
             )
 
     def _check_units(self, data: Data) -> None:
@@ -115,7 +115,10 @@ class Probe:
             if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units:
                 sizes = abs(np.concatenate([dataset.schedule.designs[name] for dataset in data.datasets]))
                 top = max(abs(space.low), abs(space.high))
-                large, small = (np.median(sizes) > 30 * top, 0 < sizes.max() < min(top / 500, max(space.low, 0) / 30))
+                large, small = (
+                    np.median(sizes) > (10 if sizes.min() > top else 30) * top,
+                    0 < sizes.max() < min(top / 500, max(space.low, 0) / 30),
+                )
                 if large or small:
                     raise _wrong_unit(
                         name, space.unit, float(np.median(sizes)), f"the model's range ends at {top:g}", bool(large)

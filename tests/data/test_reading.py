@@ -146,3 +146,86 @@ def test_names_that_differ_only_in_case_are_not_confused():
     model = toys.box(designs={"D": cogfit.Real(0, 9), "d": cogfit.Real(0, 9)}, priors={"x": dist.Normal(0.0, 1.0)})
     designs = read(model, {"d": [1], "D": [2], "Y": [0.5]}).datasets[0].schedule.designs
     assert (designs["d"][0], designs["D"][0]) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "column", ["Participant Private ID", "ResponseId", "run_id", "id_subject", "SubjectInitials", "P"]
+)
+def test_other_names_for_a_person_are_noticed_and_can_be_overruled(column):
+    table = {column: ["x", "x", "y", "y"], "block_id": [1, 1, 2, 2], "heads": [0, 1, 1, 1]}
+    with pytest.raises(cogfit.DataError, match=f"--column participant={column} "):
+        read(toys.coin(), table)
+    assert read(toys.coin(), table, constants={"participant": "me"}).datasets[0].people == 1
+
+
+def test_a_unique_id_numbers_trials_but_names_people_in_an_aggregate_table():
+    assert read(toys.coin(), {"id": [1, 2, 3], "heads": [0, 1, 1]}).datasets[0].people == 1
+    assert "nothing tells people apart" in read(toys.coin(), {"heads": [0, 1]}, pool=True).warnings[0]
+    with pytest.raises(cogfit.DataError, match="person's id"):
+        read(toys.coin(), {"id": [1, 2, 3], "n": 10, "heads_count": [2, 5, 8]})
+
+
+def test_pooling_aggregates_counts_people_and_not_rows_and_is_no_surer_than_the_trials():
+    table = {"participant": [1, 1, 2, 2], "n": 100, "heads_mean": [0.2, 0.4, 0.6, 0.8]}
+    assert read(toys.coin(), table, pool=True).datasets[0].entries[0].se == pytest.approx(0.2)
+    table["heads_mean"] = [0.5, 0.5, 0.49, 0.51]
+    assert read(toys.coin(), table, pool=True).datasets[0].entries[0].se == pytest.approx(0.025)
+
+
+def test_a_learner_is_simulated_for_one_persons_trials_whatever_sets_the_weight():
+    model = toys.box(independent_trials=False)
+    assert read(model, {"n": [20], "y_mean": 0.5, "y_mean_se": 0.02}).datasets[0].schedule.trials == 20
+    assert (
+        read(model, {"participant": [1, 2], "n": 20, "y_mean": [0.4, 0.6]}, pool=True).datasets[0].schedule.trials == 20
+    )
+    with pytest.raises(cogfit.DataError, match="one person's number of trials"):
+        read(model, {"y_mean": [0.5], "y_mean_se": 0.02})
+
+
+def test_means_under_an_outcomes_own_name_are_not_taken_for_trials():
+    for extra in ({"n": [100, 100]}, {"rt_sd": [0.1, 0.2]}):
+        table = {"lag": [1, 2], "rt": [0.5, 0.7]} | extra
+        with pytest.raises(cogfit.DataError, match="--column rt_mean=rt"):
+            read(TIMED, table)
+        assert not read(TIMED, table, columns={"rt": "rt"}).aggregate
+    assert read(TIMED, {"lag": [1, 2], "rt": [0.5, 0.7], "n": 100}, columns={"rt_mean": "rt"}).aggregate
+    assert not read(TIMED, {"lag": [1, 2, 3], "rt": 0.5, "n": [1, 2, 3]}).aggregate
+    with pytest.raises(cogfit.DataError, match="--column rt_mean_se=rt_sem"):
+        read(TIMED, {"lag": [1], "n": 100, "rt_mean": 0.5, "rt_sem": 0.1})
+
+
+def test_a_design_called_n_is_not_the_number_of_trials():
+    model, table = toys.box(designs={"n": cogfit.Integer(1, 3)}), {"n": [1, 2], "y_mean": 0.5}
+    with pytest.raises(cogfit.DataError, match="n_trials"):
+        read(model, table)
+    assert read(model, table | {"n_trials": 50}).datasets[0].schedule.trials == 100
+
+
+def test_where_compares_numbers_in_a_column_of_text_and_ignores_case():
+    table = {"block": ["Practice", "1", "2", "practice"], "lag": [1, 2, 3, 4], "rt": 0.5}
+    for where, lags in {
+        "block != 1": [1, 3, 4],
+        "block != 'PRACTICE'": [2, 3],
+        "block in [2, 'practice']": [1, 3, 4],
+    }.items():
+        assert read(TIMED, table, where=where).datasets[0].schedule.designs["lag"].tolist() == lags
+    with pytest.raises(cogfit.DataError, match="'practise', which is in none"):
+        read(TIMED, table, where="block != 'practise'")
+
+
+def test_a_response_too_fast_to_score_still_teaches():
+    model = toys.box(outcomes={"won": cogfit.Binary(), "rt": cogfit.Real(0.15, 5)}, independent_trials=False)
+    data = read(model, {"won": [0, 1, 0, 1], "rt": [0.5, 0.05, 0.6, None]}, where="rt > 0.15")
+    (dataset,) = data.datasets
+    assert dataset.schedule.lost.tolist() == [False, False, False, True] and dataset.outcomes["won"][1] == 1
+    assert dataset.scored.tolist() == [True, False, True, False] and "1 trial had some outcomes" in data.warnings[1]
+
+
+def test_odd_cells_of_a_data_frame():
+    assert "keys (2 values)" in read(TIMED, {"lag": [1, 2], "rt": 0.5, "keys": [["a"], ["b", "c"]]}).notes[-1]
+    with pytest.raises(cogfit.DataError, match="not allowed"):
+        read(toys.box(), {"y": pd.to_timedelta([0.5], "s")})
+    signs = toys.box(outcomes={"said": cogfit.Choice(["+", "-"])})
+    assert read(signs, {"said": ["'-", "+"]}).datasets[0].outcomes["said"].tolist() == [1, 0]
+    with pytest.raises(cogfit.DataError, match="sum to 1.5"):
+        read(signs, {"n": [100], "said_+_count": 80, "said_-_count": 70})

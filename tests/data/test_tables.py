@@ -168,3 +168,8 @@ def test_a_written_number_is_read_back_or_called_ambiguous(digits, decimals, gro
         assert number(text, [], ";") == value
     except AmbiguousNumber:
         assert text[-4] in ".,"
+
+
+def test_a_constant_says_nothing_of_the_files_decimal_mark(tmp_path):
+    with pytest.raises(cogfit.DataError, match="could be"):
+        read_text(tmp_path, "side;rt\nleft;1,234\n", constants={"lag": "0.5"})

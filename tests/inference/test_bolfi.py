@@ -1,7 +1,8 @@
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
 
 import cogfit
 from baselines.diffusion import diffusion
@@ -94,3 +95,15 @@ def test_algorithm_2_minimises_the_models_own_discrepancy_and_says_not_to_trust_
         result, "width of its posterior is arbitrary"
     )
     assert toys.fit(model, table, cogfit.Bolfi()).estimate["mu"] == pytest.approx(0.3, abs=0.025)
+
+
+def test_priors_a_thousand_times_wider_than_the_posterior():
+    model = toys.box(
+        lambda rng, params, designs: {"y": rng.normal(params["a"] + params["b"] * designs["x"], params["s"])},
+        priors={"a": dist.Normal(0.0, 10.0), "b": dist.Normal(0.0, 10.0), "s": dist.HalfCauchy(5.0)},
+        designs={"x": cogfit.Integer(1, 4)},
+    )
+    table = model.simulate({"a": 0.4, "b": 0.05, "s": 0.1}, trials=400)
+    result, line = toys.fit(model, table), stats.linregress(table["x"], table["y"])
+    toys.assert_close(toys.draws(result, "a"), line.intercept, line.intercept_stderr, 25)
+    toys.assert_close(toys.draws(result, "b"), line.slope, line.stderr, 25)

@@ -84,6 +84,7 @@ def test_someone_who_always_picks_one_option_disturbs_nobody(method):
     first, second = (toys.fit(toys.coin(), pd.concat([other, ordinary]), method) for other in others)
     np.testing.assert_array_equal(toys.draws(first, "p", participant="b"), toys.draws(second, "p", participant="b"))
     truth = stats.beta(31, 1)
+    # The posterior is nearly exponential, and such a distribution's SD is four times as hard to estimate.
     toys.assert_close(toys.draws(first, "p", participant="a"), truth.mean(), truth.std(), WORTH[method] / 4)
 
 

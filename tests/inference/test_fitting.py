@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import cogfit
+from cogfit.inference import nuts
 from tests import toys
 
 DATA = pd.DataFrame({"y": np.random.default_rng(0).normal(0.4, 1, 50)})
@@ -83,8 +84,6 @@ def test_a_changed_simulator_does_not_resume_from_stale_work():
 
 
 def test_nuts_resumes_and_ends_the_same(monkeypatch):
-    from cogfit.inference import nuts
-
     pieces, original = [], nuts.to_arrays
 
     def counting(state):
@@ -167,3 +166,68 @@ def test_own_summaries_agree_whether_compiled_or_looped():
     compiled = with_summaries(jnp)
     np.testing.assert_allclose(compiled, with_summaries(np), atol=1e-8)
     toys.assert_close(compiled, *toys.normal_posterior(DATA["y"]), 100)
+
+
+def test_a_mode_that_every_chain_missed_is_found(monkeypatch):
+    model = cogfit.Model(
+        lambda key, params, design: {"y": params["m"] ** 2 + 0.3 * jax.random.normal(key)},
+        priors={"m": dist.Normal(0.0, 1.0)},
+        outcomes={"y": cogfit.Real()},
+        log_likelihood=lambda outcome, params, design: dist.Normal(params["m"] ** 2, 0.3).log_prob(outcome["y"]),
+    )
+    # One time in eight, all four chains start on one side.
+    monkeypatch.setattr(nuts, "resample", lambda rng, weights, count: np.repeat(weights.argmax(), count))
+    assert 0.35 < (toys.draws(toys.fit(model, model.simulate({"m": 1.0}, trials=30)), "m") > 0).mean() < 0.65
+
+
+def test_a_nan_likelihood_is_a_failure_and_not_a_zero():
+    def undefined_below(edge):
+        return toys.box(log_likelihood=lambda *given: log_likelihood(*given) + (np.nan if given[1]["mu"] < edge else 0))
+
+    assert toys.warned(toys.fit(undefined_below(0.25), DATA), "depend on the parameters", "to 0.25")
+    with pytest.raises(cogfit.SimulationError, match="log likelihood of row 1 was NaN"):
+        toys.fit(undefined_below(0.6), DATA)
+
+
+def test_a_summary_that_one_person_has_no_value_for_stops_nobody():
+    coin = toys.coin()
+
+    def summaries(outcomes, designs):
+        return {"log_tails": jnp.log(jnp.sum(1 - outcomes["heads"]))}
+
+    model = cogfit.Model(coin.simulator, priors=coin.priors, outcomes=coin.outcomes, summaries=summaries)
+    result = toys.fit(model, pd.DataFrame({"participant": np.repeat([1, 2], 30), "heads": [1] * 45 + [0] * 15}))
+    assert result.estimate["p"] == pytest.approx([31 / 32, 0.5], abs=0.04)
+    assert toys.warned(result, "Participant 1", "default summaries were used")
+
+
+def test_a_deterministic_task_is_fitted_by_its_likelihood():
+    task = cogfit.Mdp(
+        transitions=np.eye(3)[[[1, 2], [2, 2], [2, 2]]],
+        rewards=lambda params: jnp.tile(jnp.array([-1.0, -params["effort"]]), (3, 1)),
+        starts=[0],
+        terminals=[2],
+        max_steps=4,
+        discount=0.9,
+        priors={"effort": dist.Uniform(1.0, 3.0)},
+    )
+    result = toys.fit(task.model(), task.model().simulate({"effort": 2.5}, trials=40))
+    toys.assert_close(toys.draws(result, "effort"), (1.9 + 3) / 2, 1.1 / 12**0.5, 600)
+
+
+def test_resuming_a_study_skips_the_people_who_were_done():
+    started = []
+
+    class Fragile(cogfit.Bolfi):
+        def _infer(self, problem):
+            started.append(problem.dataset.participant)
+            if len(started) == 2:
+                raise KeyboardInterrupt
+            return super()._infer(problem)
+
+    table = DATA.assign(participant=np.repeat(["a", "b"], 25))
+    with pytest.raises(KeyboardInterrupt):
+        toys.fit(toys.box(), table, Fragile(60, "discrepancy"))
+    resumed, whole = (toys.fit(toys.box(), table, Fragile(60, "discrepancy")).to_arviz() for _ in range(2))
+    assert started == list("abbab")
+    assert resumed.equals(whole) and resumed.attrs | {"seconds": 0} == whole.attrs | {"seconds": 0}

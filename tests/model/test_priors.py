@@ -63,6 +63,7 @@ def test_the_density_of_points_integrates_to_the_prior(prior, mean):
         (0.5, "use fixed="),
         (stats.norm(), "NumPyro distribution"),
         (dist.Poisson(1.0), "discrete"),
+        (dist.Uniform(1.0, 0.0, validate_args=False), "lower bound first"),
         (dist.ImproperUniform(dist.constraints.real, (), ()), "drawn from"),
     ],
 )

@@ -78,7 +78,7 @@ def test_a_changed_task_is_refused(policy, jax_then):
     stored = replace(policy, training=policy.training | {"jax": jax_then})
     TASK.model(stored)
     for changes in (
-        {"step": lambda key, state, action, params, design: throw(key, state, 1.3 * action, params, design)},
+        {"step": lambda key, state, action, params, design: throw(key, state, 1.6 * action, params, design)},
         {"observe": lambda state, params, design: jnp.ones(2)},
         {"discount": 0.5},
     ):

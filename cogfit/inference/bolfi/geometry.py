@@ -69,7 +69,8 @@ class Region:
     def __init__(self, priors: Priors, points: np.ndarray, kept: np.ndarray, from_prior: np.ndarray) -> None:
         self.priors, self.kept = priors, kept
         inputs = inputs_of(priors, points)
-        self.centre, self.scale = (0.0, 1.0) if kept.all() else (inputs[kept].mean(axis=0), inputs[kept].std(axis=0))
+        self.centre = 0.0 if kept.all() else inputs[kept].mean(axis=0)
+        self.scale = 1.0 if kept.all() else inputs[kept].std(axis=0)
         self.tree = spatial.KDTree(self.inputs(points))
         known = inputs_of(priors, np.vstack([from_prior, points[kept]]))
         self.low, self.high = known.min(axis=0) - 0.5, known.max(axis=0) + 0.5

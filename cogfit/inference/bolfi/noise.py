@@ -51,17 +51,6 @@ class Warp:
         return 1 / np.hypot(self.scale, observed - self.centre)
 
 
-def steps_of(simulated: np.ndarray) -> np.ndarray:
-    """The least by which each summary changes, if it takes the same values again and again; otherwise 0."""
-    steps = np.zeros(simulated.shape[1])
-    for index, column in enumerate(simulated.T):
-        gaps = np.diff(np.sort(column))
-        tied = gaps <= 1e-9 * abs(column).max()
-        if 0.1 < tied.mean() < 1:
-            steps[index] = gaps[~tied].min()
-    return steps
-
-
 def correlation_of(residuals: np.ndarray, weights: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """Weighted correlations, shrunk as cross-validation prefers. Variation below `floor` counts for little.
 

@@ -5,7 +5,7 @@ from scipy import linalg, optimize, special
 
 from cogfit.inference.bolfi.geometry import Region
 from cogfit.inference.bolfi.gp import Processes
-from cogfit.inference.bolfi.noise import Warp, correlation_of, steps_of
+from cogfit.inference.bolfi.noise import Warp, correlation_of
 from cogfit.inference.bolfi.slack import slack_for
 from cogfit.inference.particles import largest_power
 from cogfit.inference.problem import Problem
@@ -80,7 +80,8 @@ class SummariesSurrogate:
         importance = mean.var(axis=0) / self.sd**2
         if importance @ np.median(variance / self.sd**2, axis=0) > 0.5 * importance.sum():
             sentences.append(
-                "Too few simulations lie near the posterior for the surrogate to be accurate there. Raise the budget."
+                "Too few simulations lie near the posterior for the surrogate to be accurate there, so it may be "
+                "wrong or too wide. Raise the budget, or narrow the priors."
             )
         return sentences
 
@@ -113,7 +114,7 @@ class SummariesSurrogate:
     def _outputs(self, values: np.ndarray, rechoose: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The warped summaries, the least noise that each can have, and which may shape the kernel."""
         summaries, observed = self.summaries, self.summaries.observed
-        steps = np.maximum(steps_of(values), [s.step for s in summaries.statistics] if summaries.statistics else 0)
+        steps = summaries.steps(values)
         if rechoose:
             self.warp = Warp.choose(values, observed, np.sqrt(np.diag(summaries.stated_covariance)), steps > 0)
             self.observed = self.warp(observed)

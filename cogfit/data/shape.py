@@ -1,0 +1,71 @@
+"""Telling a trial table from an aggregate one, and checking that it has the columns which its shape needs."""
+
+import pandas as pd
+
+from cogfit.data.cells import Cells
+from cogfit.data.columns import count_column, missing_column, reported_columns
+from cogfit.data.tables import plain
+from cogfit.errors import DataError, listed
+from cogfit.model.base import BaseModel
+
+
+def shape_of(cells: Cells, model: BaseModel) -> tuple[bool, list[str]]:
+    """Whether the table is an aggregate one, and the outcomes that it holds. Unused columns are unmatched."""
+    table, positions, reported = cells.table, cells.positions, reported_columns(model)
+    recorded = [name for name in model.outcomes if name in positions]
+    statistics = [name for name in reported if name in positions and name not in {*model.designs, *model.outcomes}]
+    aggregate = not recorded or any(name in cells.options.columns for name in statistics)
+    if aggregate and not statistics:
+        what = f"an outcome ({listed(model.outcomes)}), or for a statistic of one such as {next(iter(reported))}"
+        raise missing_column(table, what, next(iter(model.outcomes)), list(positions.values()))
+    block = [model.reset_on] if model.reset_on and not aggregate else []
+    for name in [*model.designs, *block]:
+        if name not in positions:
+            what = f"the {'design' if name in model.designs else 'block'} {name!r}"
+            raise missing_column(table, what, name, list(positions.values()))
+    if aggregate:
+        _refuse_stray_errors(cells, model)
+        used = [*statistics, *(f"{name}_se" for name in reported), count_column(model)]
+        recorded = [name for name in model.outcomes if any(reported[it].outcome == name for it in statistics)]
+    else:
+        _refuse_hidden_aggregates(cells, model, recorded, statistics)
+        used = recorded
+    for name in set(positions) - {"participant", *model.designs, *block, *used}:
+        del positions[name]
+    return aggregate, recorded
+
+
+def _refuse_hidden_aggregates(cells: Cells, model: BaseModel, recorded: list[str], statistics: list[str]) -> None:
+    """A column `rt` beside `n` or `rt_sd` is more likely a mean than a trial."""
+    signs, count = list(statistics), count_column(model)
+    if count in cells.positions:
+        values = pd.to_numeric(pd.Series(cells.table.columns[cells.positions[count]]), errors="coerce")
+        numbers_the_trials = values.min() <= 1 and (values.diff() == 1).mean() >= 0.5
+        signs += [count] if values.max() > 1 and not numbers_the_trials else []
+    name = recorded[0]
+    header = cells.table.header[cells.positions[name]]
+    if signs and plain(cells.options.columns.get(name, "")) != plain(name):
+        raise DataError(
+            f"{cells.table.source} has {header!r}, as a table of trials would, but also {listed(signs)}, as an "
+            "aggregate "
+            f"table would. If each row is a condition, put its mean or proportion under the name {name}_mean "
+            f"(--column {name}_mean={header}). If each row is one trial, "
+            + (
+                f"confirm that with --column {name}={name}."
+                if plain(header) == plain(name)
+                else f"remove {listed(signs)}."
+            )
+        )
+
+
+def _refuse_stray_errors(cells: Cells, model: BaseModel) -> None:
+    """Ignoring a standard error would leave `n` to set the weight, and the intervals too narrow."""
+    for position, header in enumerate(cells.table.header):
+        for name in model.outcomes:
+            stray = plain(header) in {plain(f"{name}_se"), plain(f"{name}_sem"), plain(f"{name}_mean_sem"), "se", "sem"}
+            unclaimed = position not in cells.positions.values() and f"{name}_mean_se" not in cells.positions
+            if stray and unclaimed and f"{name}_mean" in cells.positions:
+                raise DataError(
+                    f"The column {header!r} of {cells.table.source} looks like a standard error. Say whose, as in "
+                    f"--column {name}_mean_se={header}, or remove it."
+                )
