@@ -1,9 +1,5 @@
-"""`Bolfi(budget=200)` on the black-box diffusion model, against a long `SmcAbc` run on the same summaries.
+"""`Bolfi(budget=200)` on the black-box diffusion model, against a long `SmcAbc` run on the same summaries."""
 
-With `--peers`, ELFI's BOLFI fits the first data sets too.
-"""
-
-import sys
 import time
 import warnings
 
@@ -12,7 +8,7 @@ import pandas as pd
 import cogfit
 from baselines.diffusion import diffusion
 
-DATA_SETS, PEER_DATA_SETS, TRIALS, REFERENCE_BUDGET = 10, 3, 100, 200_000
+DATA_SETS, TRIALS, REFERENCE_BUDGET = 10, 100, 200_000
 
 
 def main() -> None:
@@ -22,13 +18,8 @@ def main() -> None:
         "Bolfi": cogfit.Bolfi(),
         "Algorithm 2": cogfit.Bolfi(surrogate="discrepancy"),
     }
-    peers = "--peers" in sys.argv
-    if peers:
-        from baselines.elfi_bolfi import ElfiBolfi
-
-        methods["ELFI"] = ElfiBolfi()
     rows = []
-    for seed in range(PEER_DATA_SETS if peers else DATA_SETS):
+    for seed in range(DATA_SETS):
         data = diffusion().simulate(trials=TRIALS, seed=1000 + seed)
         reference = cogfit.fit(diffusion(), data, cogfit.SmcAbc(REFERENCE_BUDGET), workers=1, verbose=False).summary()
         for name, method in methods.items():

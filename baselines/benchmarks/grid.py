@@ -1,7 +1,4 @@
-"""The grid world: recovery over 30 layouts, the likelihood's speed, and a large board.
-
-With `--peers`, scikit-optimize's Algorithm 1 runs beside cogfit's on the first layouts.
-"""
+"""The grid world: recovery over 30 layouts, the likelihood's speed, and a large board."""
 
 import sys
 import time
@@ -15,7 +12,7 @@ from scipy import special, stats
 import cogfit
 
 TRUTHS = {2: [-0.33, -0.67], 3: [-0.25, -0.5, -0.75]}
-LAYOUTS, PEER_LAYOUTS, PATHS = 30, 3, 1000
+LAYOUTS, PATHS = 30, 1000
 
 
 def recovery(methods: dict[str, cogfit.FittingMethod], size: int, features: int, layouts: int) -> None:
@@ -59,16 +56,12 @@ def likelihood_speed() -> None:
 def main() -> None:
     """The two algorithms get the paper's 200 evaluations for each feature, and the rest their defaults."""
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
-    if "--peers" in sys.argv:
-        from baselines.skopt_minimize import GpMinimize
-
-        recovery({"Algorithm 1": cogfit.Bolfi(surrogate="likelihood"), "gp_minimize": GpMinimize()}, 9, 2, PEER_LAYOUTS)
-    elif "--quadrature" in sys.argv:
+    if "--quadrature" in sys.argv:
         quadrature()
     elif "--speed" in sys.argv:
         likelihood_speed()
         for features in TRUTHS:
-            recovery({"Exact": cogfit.Exact(), "Bolfi": cogfit.Bolfi()}, 31, features, 3)
+            recovery({"Exact": cogfit.Exact(), "Bolfi": cogfit.Bolfi()}, 31, features, 2)
     else:
         for features in TRUTHS:
             paper = {

@@ -29,10 +29,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
             except Exception:
                 # The cause may be someone else's trace. A real mistake will raise again.
                 jax.clear_caches()
-            gc.collect()
-            if key not in executables:
-                executables[key] = build(arguments)
                 gc.collect()
+        if key not in executables:
+            executables[key] = build(arguments)
         return executables[key](*arguments)
 
     return call
