@@ -16,7 +16,7 @@ from cogfit.errors import CogfitError
 from cogfit.inference.assembly import Outcome, assemble
 from cogfit.inference.checks import posterior_warnings
 from cogfit.inference.likelihood import evaluate
-from cogfit.inference.predictive import predict
+from cogfit.inference.predictive import Prediction, predict
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
@@ -52,76 +52,78 @@ def fit_each(
     """
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
-    started = time.monotonic()
+    started, name, settings = time.monotonic(), type(method).__name__, _settings(method)
     probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
-    predictions, workers = PREDICTIONS, 1
-    if isinstance(model, BlackBox):
-        # Its calls are costly, so its budget also pays for the probe and the check against predictions.
-        predictions = min(PREDICTIONS, max(FEWEST_PREDICTIONS, budget // 10)) if budget else BLACK_BOX_PREDICTIONS
-        calls = (budget or predictions) * len(data.datasets)
-        workers = worker_count(run.workers, probe.seconds_a_call, calls, model.call(probe.schedule, 0))
-        if budget and (budget := budget - probe.calls - predictions) < 10:
-            raise CogfitError(f"The budget is too small: checking the simulator took {probe.calls} calls of it.")
-    predictions = min(predictions, max(20, MOST_VALUES // trials))
+    budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
     prior = model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS)
-    name, settings = type(method).__name__, settings_of(method)
-    observed = [
-        (d.participant, d.schedule, d.outcomes, d.scored, [(e.statistic.name, e.value, e.se) for e in d.entries])
-        for d in data.datasets
-    ]
+    problems = []
+    for dataset in data.datasets:
+        # A person's seed comes from their label, so their result does not depend on who else is there.
+        rng = np.random.default_rng([run.seed, 1, zlib.crc32(str(dataset.participant).encode())])
+        simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers)
+        problems.append(Problem(model, dataset, rng, simulator, budget))
+    _settle_summaries(problems, needed=not likelihood)
+    identity = fingerprint(_identity(probe, problems, likelihood), name, settings, run.seed, __version__)
 
     outcomes: list[Outcome] = []
-    with (
-        journal(run.checkpoint, fingerprint(probe.identity, observed, name, settings, run.seed, __version__)) as kept,
-        progress(f"Fitting with {name}", run.verbose) as report,
-    ):
+    with journal(run.checkpoint, identity) as kept, progress(f"Fitting with {name}", run.verbose) as report:
         if kept.resumed and run.verbose:
             say("Resuming an interrupted fit.")
-        problems = []
-        for index, dataset in enumerate(data.datasets):
-            # A person's seed comes from their label, so their result does not depend on who else is there.
-            rng = np.random.default_rng([run.seed, 1, zlib.crc32(str(dataset.participant).encode())])
-            simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers, kept)
-            share = lambda part, index=index: report((index + part) / len(data.datasets))  # noqa: E731
-            problems.append(Problem(model, dataset, rng, simulator, budget, share))
-        _settle_summaries(problems, needed=not likelihood)
         while problems:
             problem = problems.pop(0)
+            problem.simulator.journal = kept
+            problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
-            prediction = predict(problem, posterior.draws, predictions)
+            prediction = predict(problem, posterior.draws, min(predictions, max(20, MOST_VALUES // trials)))
             scores = _scores(problem, posterior.draws, MOST_VALUES // trials) if likelihood else None
-            failures = problem.simulator.failures, problem.undefined
-            warnings = [
-                *problem.warnings,
-                *posterior.warnings,
-                *prediction.warnings(),
-                *posterior_warnings(model.priors, prior, posterior.draws),
-                *(sentence for record in failures for sentence in record.warnings()),
-            ]
-            outcomes.append(
-                Outcome(
-                    problem.dataset,
-                    posterior,
-                    prediction,
-                    scores,
-                    [*failures[0].found, *failures[1].found],
-                    problem.simulator.calls,
-                    warnings,
-                )
-            )
-            problem.report(1.0)
-    about = {
-        "method": name,
-        "settings": settings,
-        "seed": run.seed,
-        "seconds": round(time.monotonic() - started, 2),
-        "probe_calls": probe.calls,
-    }
+            outcomes.append(_outcome(problem, prior, posterior, prediction, scores))
+            problem.report(0.0)
+    seconds = round(time.monotonic() - started, 2)
+    about = {"method": name, "settings": settings, "seed": run.seed, "seconds": seconds, "probe_calls": probe.calls}
     return Fit(assemble(model, data, prior, outcomes, about))
 
 
-def settings_of(method: object) -> dict[str, Any]:
+def _allowance(probe: Probe, budget: int | None, people: int, run: Run) -> tuple[int | None, int, int]:
+    """The simulations left to the method, the number of predictions, and the number of workers."""
+    if not isinstance(probe.model, BlackBox):
+        return budget, PREDICTIONS, 1
+    # Its calls are costly, so its budget also pays for the probe and the check against predictions.
+    predictions = min(PREDICTIONS, max(FEWEST_PREDICTIONS, budget // 10)) if budget else BLACK_BOX_PREDICTIONS
+    call = probe.model.call(probe.schedule, 0)
+    workers = worker_count(run.workers, probe.seconds_a_call, (budget or predictions) * people, call)
+    if budget and (budget := budget - probe.calls - predictions) < 10:
+        raise CogfitError(f"The budget is too small: checking the simulator took {probe.calls} calls of it.")
+    return budget, predictions, workers
+
+
+def _identity(probe: Probe, problems: list[Problem], likelihood: bool) -> str:
+    """A fingerprint of the data, and of what the model's functions make of them."""
+    first = problems[0]
+    parts = [probe.identity, evaluate(first.model, first.terms, probe.params) if likelihood else None]
+    for problem in problems:
+        dataset, summaries = problem.dataset, problem.summaries
+        trials = dataset.participant, dataset.schedule, dataset.outcomes, dataset.scored
+        parts.append(fingerprint(trials, summaries.names, summaries.observed, [entry.se for entry in dataset.entries]))
+    return fingerprint(parts)
+
+
+def _outcome(
+    problem: Problem, prior: Params, posterior: Posterior, prediction: Prediction, scores: tuple[int, np.ndarray] | None
+) -> Outcome:
+    records = problem.simulator.failures, problem.undefined
+    warnings = [
+        *problem.warnings,
+        *posterior.warnings,
+        *prediction.warnings(numbers=problem.dataset.participant is None),
+        *posterior_warnings(problem.model.priors, prior, posterior.draws),
+        *(sentence for record in records for sentence in record.warnings()),
+    ]
+    failures = [failure for record in records for failure in record.found]
+    return Outcome(problem.dataset, posterior, prediction, scores, failures, problem.simulator.calls, warnings)
+
+
+def _settings(method: object) -> dict[str, Any]:
     """A method's public attributes that are plain values."""
     values = (
         {f.name: getattr(method, f.name) for f in dataclasses.fields(method)}

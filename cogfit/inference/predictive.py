@@ -28,22 +28,19 @@ class Prediction:
     outcomes: Columns
     table: pd.DataFrame
 
-    def warnings(self) -> list[str]:
-        """A sentence that names what the model misses."""
-        missed = self.table[self.table["missed"]].sort_values("z", key=abs, ascending=False, kind="stable")
+    def warnings(self, numbers: bool) -> list[str]:
+        """A sentence that names what the model misses. Without `numbers`, people with the same misses share it."""
+        missed = self.table[self.table["missed"]]
         if missed.empty:
             return []
-        parts = [
-            f"{row['measure']}{' at ' + row['condition'] if row['condition'] else ''} "
-            f"(observed {_rounded(row['observed'])}, predicted "
-            f"{_rounded(row['predicted'])}{' ' + row['unit'] if row['unit'] else ''})"
-            for _, row in missed.head(NAMED).iterrows()
-        ]
-        more = f"; and {len(missed) - NAMED} more" if len(missed) > NAMED else ""
-        return [
-            f"The fitted model misses the data: {'; '.join(parts)}{more}. The estimates describe a model that "
-            "does not fully fit."
-        ]
+        parts = []
+        for _, row in missed.loc[missed["z"].abs().nlargest(NAMED).index].sort_index().iterrows():
+            values = f"observed {_rounded(row['observed'])}, predicted {_rounded(row['predicted'])} {row['unit']}"
+            detail = values.strip() if numbers else f"predicted too {'low' if row['z'] > 0 else 'high'}"
+            parts.append(f"{row['measure']}{' at ' + row['condition'] if row['condition'] else ''} ({detail})")
+        parts += [f"and {len(missed) - NAMED} more"] if len(missed) > NAMED else []
+        advice = "The estimates describe a model that does not fully fit."
+        return [f"The fitted model misses the data: {'; '.join(parts)}. {advice}"]
 
 
 def predict(problem: Problem, draws: Params, count: int) -> Prediction:

@@ -85,7 +85,7 @@ def pairs(values: Mapping[str, np.ndarray]) -> bytes:
     )
     # ArviZ labels the first histogram's density axis as if it were the parameter's.
     for index, axes in enumerate(np.diag(plot.viz["plot"].values)):
-        axes.set_yticks([])
+        axes.set(yticks=[], ylim=(0, None))
         axes.set_ylabel("" if index == 0 else axes.get_ylabel())
     return _png(plot.viz["figure"].item())
 

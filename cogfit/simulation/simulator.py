@@ -27,11 +27,9 @@ Block = tuple[np.ndarray, Columns, dict[int, str]]
 class Simulator:
     """Simulates a schedule under any parameters. Simulation number i always has the same randomness."""
 
-    def __init__(
-        self, model: BaseModel, schedule: Schedule, seed: int, workers: int = 1, journal: Journal | None = None
-    ) -> None:
+    def __init__(self, model: BaseModel, schedule: Schedule, seed: int, workers: int = 1) -> None:
         self.model, self.schedule, self.seed, self.workers = model, schedule, seed, workers
-        self.journal = journal or Journal()
+        self.journal = Journal()
         self.failures = Failures()
         self.calls = 0
 

@@ -231,3 +231,19 @@ def test_resuming_a_study_skips_the_people_who_were_done():
     resumed, whole = (toys.fit(toys.box(), table, Fragile(60, "discrepancy")).to_arviz() for _ in range(2))
     assert started == list("abbab")
     assert resumed.equals(whole) and resumed.attrs | {"seconds": 0} == whole.attrs | {"seconds": 0}
+
+
+def test_a_changed_likelihood_does_not_resume_from_stale_work():
+    calls, shift = [], [0.3]
+
+    def shifted(outcomes, params, designs):
+        calls.append(1)
+        if len(calls) == 3000:
+            raise KeyboardInterrupt
+        return log_likelihood(outcomes, {"mu": params["mu"] + shift[0]}, designs)
+
+    with pytest.raises(KeyboardInterrupt):
+        toys.fit(toys.box(log_likelihood=shifted), DATA)
+    shift[0] = 0.0
+    again, fresh = (toys.fit(toys.box(log_likelihood=it), DATA) for it in (shifted, log_likelihood))
+    np.testing.assert_array_equal(toys.draws(again, "mu"), toys.draws(fresh, "mu"))
