@@ -50,7 +50,7 @@ def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list
         )
         if not tied_by_prior:
             sentences.append(
-                f"The data can hardly tell {first} from {second} ({'one makes up for the other' if correlation < 0 else 'they rise together'}), so "
+                f"The data can hardly tell {first} from {second} (one can make up for the other), so "
                 "interpret them together."
             )
     return sentences
