@@ -26,6 +26,7 @@ class SummariesSurrogate:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.priors, self.summaries = problem, problem.model.priors, problem.summaries
         self.fitted = False
+        self.caution = self.roughness = 1.0
         self.from_prior = self.priors.sample_points(problem.rng, 2000)
         # Variance that a model lacks in one condition, such as that between people, it lacks in the others.
         statistics = self.summaries.statistics or []
@@ -92,7 +93,7 @@ class SummariesSurrogate:
         speck in a wide prior.
         """
         fewest = min(len(points), 20 + 4 * self.priors.size)
-        kept = distance <= max(FAR, np.sort(distance)[fewest - 1])
+        kept = distance <= max(FAR * self.caution * self.roughness, np.sort(distance)[fewest - 1])
         same_inputs = self.fitted and kept.all() and self.region.kept.all()
         self.region = Region(self.priors, points, kept, self.from_prior)
         inputs, distance = self.region.inputs(points[kept]), distance[kept]
@@ -108,6 +109,8 @@ class SummariesSurrogate:
         self.noise = correlation_of(errors, self.nearness, floor) * np.sqrt(np.outer(variance, variance))
         self.covariance = self.summaries.covariance(self.noise, self.warp.slope(self.summaries.observed))
         self._set_noise(self.covariance)
+        # Where summaries jump, the surrogate's errors dwarf the noise, and so distances in noise SDs overstate.
+        self.roughness = max(1.0, np.average(self._misfit(errors + self.observed), weights=self.nearness) / len(floor))
         self.fitted = True
         return outputs
 
