@@ -169,7 +169,7 @@ def _panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, An
     names = names[:MOST_PANELS]
     columns = 2 if len(names) == 4 else min(3, len(names))
     rows = -(-len(names) // columns)
-    figure = Figure(figsize=(min(9.5, 1 + 3.6 * columns), height * rows))
+    figure = Figure(figsize=(min(9.5, 3 + 3 * columns), height * rows))
     return figure, {name: figure.add_subplot(rows, columns, index + 1) for index, name in enumerate(names)}
 
 
