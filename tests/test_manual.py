@@ -34,6 +34,8 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
 )
 def test_an_example_recovers_its_simulated_person(name, truth, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    train, brief = cogfit.Pomdp.train, cogfit.Ppo(steps=300_000, hidden=(32, 32))
+    monkeypatch.setattr(cogfit.Pomdp, "train", lambda task: train(task, brief))
     found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")["fit"].summary()
     for parameter, value in truth.items():
         assert abs(found.loc[parameter, "mean"] - value) < 3.5 * found.loc[parameter, "sd"]

@@ -60,6 +60,8 @@ def test_each_real_menu_user_is_fitted(real_data):
             "participant=user",
             "--column",
             "time=tct_ms",
+            "--budget",
+            "100",
             "--out",
             "fit",
         ]
@@ -187,15 +189,12 @@ def test_the_fit_is_saved_before_its_report_is_made(monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_keeps_the_work_of_worker_processes(tmp_path):
-    command = [sys.executable, "-m", "cogfit", "fit", "lab.py:model", "y.csv", "--workers", "2", "--out", "fit"]
+    # A shell's background jobs inherit an ignored SIGINT.
+    start = "import signal, cogfit.cli; signal.signal(signal.SIGINT, signal.default_int_handler); cogfit.cli.main()"
+    command = [sys.executable, "-c", start, "fit", "lab.py:model", "y.csv", "--workers", "2", "--out", "fit"]
     calls = tmp_path / "calls"
     calls.touch()
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while calls.stat().st_size < 100 and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)

@@ -99,7 +99,9 @@ def test_a_workbook_with_notes_and_a_title_gives_the_same(tmp_path, rows):
     with pd.ExcelWriter(tmp_path / "data.xlsx") as writer:
         pd.DataFrame([["Collected in spring"]]).to_excel(writer, sheet_name="notes", header=False, index=False)
         sheet = [["Table 1"], [], [name.upper() for name in rows[0]], rows[1], [], *rows[2:]]
-        pd.DataFrame(sheet).to_excel(writer, sheet_name="data", header=False, index=False, startcol=1)
+        pd.DataFrame([row + [None] * (len(rows[0]) - len(row)) for row in sheet]).to_excel(
+            writer, sheet_name="data", header=False, index=False, startcol=1
+        )
     assert content(tmp_path / "data.xlsx") == content(frame(rows))
 
 

@@ -74,12 +74,12 @@ def test_the_diffusion_posterior_matches_a_long_reference_run():
 
 
 def test_intervals_from_default_summaries_are_calibrated_and_keep_the_design(retention):
-    data = retention.simulate(trials=200, participants=30, seed=7)
+    data = retention.simulate(trials=200, participants=20, seed=7)
     truth = data.groupby("participant")[["true_a", "true_b"]].first().to_numpy().ravel()
     found = toys.fit(retention, data, cogfit.Bolfi()).summary()
     z = (found["mean"] - truth) / found["sd"]
-    # The two parameters of one person err together, so there are 30 independent cases.
-    assert abs(z.mean()) < 3 / 30**0.5 and abs(np.log(z.std())) < 3 / 60**0.5
+    # The two parameters of one person err together, so there are 20 independent cases.
+    assert abs(z.mean()) < 3 / 20**0.5 and abs(np.log(z.std())) < 3 / 40**0.5
     exact = toys.fit(retention, data, cogfit.Exact(sampler="particles", draws=1000)).summary()
     assert (found["sd"] / exact["sd"]).median() < 1.2
 

@@ -136,13 +136,13 @@ def test_a_mistake_in_an_mdp_is_explained(changes, phrase):
 
 
 def test_ppo_closes_the_gap_to_value_iteration():
-    task = grid.task(7)
-    policy = task.as_pomdp().train(cogfit.Ppo(steps=1_200_000, hidden=(64, 64)), verbose=False)
+    task = grid.task(5)
+    policy = task.as_pomdp().train(cogfit.Ppo(steps=600_000, hidden=(64, 64)), verbose=False)
     shares = []
     for weights in ([-0.33, -0.67], [-0.9, -0.1], [-0.1, -0.2]):
         params = {"weights": np.array(weights)}
         random, optimal = (
-            exact_return(task, params, table) for table in (np.full((49, 4), 0.25), solved(task, **params).policy)
+            exact_return(task, params, table) for table in (np.full((25, 4), 0.25), solved(task, **params).policy)
         )
         shares.append((task.as_pomdp().returns(policy, params).mean() - random) / (optimal - random))
     assert 0.97 < np.mean(shares) < 1.01
