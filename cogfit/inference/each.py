@@ -15,7 +15,7 @@ from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_o
 from cogfit.errors import CogfitError
 from cogfit.inference.assembly import Outcome, assemble
 from cogfit.inference.checks import posterior_warnings
-from cogfit.inference.likelihood import evaluate
+from cogfit.inference.likelihood import evaluate, terms_of
 from cogfit.inference.predictive import Prediction, predict
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
@@ -52,6 +52,10 @@ def fit_each(
     """
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
+    if likelihood:
+        # Data that have no likelihood are refused before anything is simulated.
+        for dataset in data.datasets:
+            terms_of(model, dataset)
     started, name, settings = time.monotonic(), type(method).__name__, _settings(method)
     probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)

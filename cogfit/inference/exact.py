@@ -10,7 +10,6 @@ from cogfit.data.dataset import Data
 from cogfit.errors import CogfitError, whole_number
 from cogfit.inference import particles
 from cogfit.inference.each import fit_each
-from cogfit.inference.likelihood import terms_of
 from cogfit.inference.nuts import Nuts
 from cogfit.inference.pooling import across_people
 from cogfit.inference.problem import Problem
@@ -50,8 +49,6 @@ class Exact:
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
-        for dataset in data.datasets:
-            terms_of(model, dataset)
         return fit_each(self, model, data, run, self._infer, likelihood=True)
 
     def _infer(self, problem: Problem) -> Posterior:

@@ -98,8 +98,7 @@ class Problem:
         """The error for data whose likelihood is zero at every one of these draws from the prior."""
         return DataError(
             f"The model cannot produce {self._worst_row(params, np.isneginf)}: its likelihood is zero at every "
-            "parameter "
-            "set tried. Check that row and the priors, or give the model a way to produce it, such as lapses."
+            "parameter set tried. Check that row and the priors, or give the model a way to produce it, such as lapses."
         )
 
     def _worst_row(self, params: Params, faulty: Callable[[np.ndarray], np.ndarray]) -> str:

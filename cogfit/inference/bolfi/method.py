@@ -15,7 +15,6 @@ from cogfit.inference.bolfi.geometry import Start, spread_over
 from cogfit.inference.bolfi.scalar import DiscrepancySurrogate, LikelihoodSurrogate
 from cogfit.inference.bolfi.summaries import SummariesSurrogate
 from cogfit.inference.each import fit_each
-from cogfit.inference.likelihood import terms_of
 from cogfit.inference.pooling import across_people
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
@@ -87,8 +86,6 @@ class Bolfi:
             )
         if self.surrogate != "likelihood":
             return fit_each(self, model, data, run, self._infer, budget=self.budget)
-        for dataset in data.datasets:
-            terms_of(model, dataset)
         return fit_each(self, model, data, run, self._infer, likelihood=True)
 
     def _infer(self, problem: Problem) -> Posterior:
