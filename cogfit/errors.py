@@ -19,6 +19,10 @@ class DataError(CogfitError):
     """A table that cannot be read, or that does not match the model."""
 
 
+class AdaptiveDataError(DataError):
+    """Trials that a policy chose from earlier answers, given to a method that would treat them as fixed."""
+
+
 class SimulationError(CogfitError):
     """Too many simulations failed for a fit to be trusted."""
 
@@ -55,6 +59,13 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise CogfitError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
     return int(value)
+
+
+def positive_number(name: str, value: object) -> float:
+    """Return `value` if it is a number above 0."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise CogfitError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
 
 
 def checked_seed(seed: object) -> int:

@@ -11,6 +11,9 @@ if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[int(os.environ["PYTEST_XDIST_WORKER"][2:]) % len(cores)]})
 
+# Most of the tests' time goes into compiling code that then runs once.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+
 settings.register_profile("cogfit", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("cogfit")
 

@@ -8,6 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 import cogfit
+from cogfit.design.sessions import Sessions
 
 
 def fit(*arguments, **options):
@@ -115,3 +116,106 @@ def assert_close(sample, mean, sd, effective):
     """Centre and spread, each within four standard errors of `effective` independent draws."""
     assert abs(sample.mean() - mean) < 4 * sd / np.sqrt(effective)
     assert abs(np.log(sample.std() / sd)) < 4 / np.sqrt(2 * effective)
+
+
+def train(*arguments, **options):
+    return cogfit.train(*arguments, **{"verbose": False, **options})
+
+
+def gaussian(mean, sd, likelihood=True, **declared):
+    """y ~ N(mean(params, design, *state), sd(design, *state)^2)."""
+
+    def simulate(key, params, design, *state):
+        return {"y": mean(params, design, *state) + sd(design, *state) * jax.random.normal(key)}
+
+    def log_likelihood(outcome, params, design, *state):
+        return jax.scipy.stats.norm.logpdf(outcome["y"], mean(params, design, *state), sd(design, *state))
+
+    return cogfit.Model(
+        simulate, outcomes={"y": cogfit.Real()}, log_likelihood=log_likelihood if likelihood else None, **declared
+    )
+
+
+@cache
+def line(likelihood=True):
+    """y ~ N(a + b x, 0.5^2), with standard normal a and b."""
+    return gaussian(
+        lambda params, design: params["a"] + params["b"] * design["x"],
+        lambda design: 0.5,
+        likelihood,
+        priors={"a": dist.Normal(0.0, 1.0), "b": dist.Normal(0.0, 1.0)},
+        designs={"x": cogfit.Real(-1, 1)},
+    )
+
+
+def line_posterior(x, y):
+    """The mean and covariance of a and b."""
+    rows = np.column_stack([np.ones(len(x)), x])
+    covariance = np.linalg.inv(np.eye(2) + rows.T @ rows / 0.25)
+    return covariance @ rows.T @ np.asarray(y) / 0.25, covariance
+
+
+@cache
+def rasch():
+    return cogfit.catalog.rasch()
+
+
+@cache
+def rasch_policy(kind):
+    """A policy for ten items. The Analyst's training is a fraction of the default."""
+    methods = {"analyst": cogfit.Analyst(budget=250_000), "greedy": cogfit.Greedy(), "random": cogfit.Random()}
+    return train(rasch(), methods[kind], trials=10, checkpoint=False)
+
+
+def rasch_moments(difficulty, correct):
+    """The posterior mean and variance of ability by quadrature, for trials along the last axis."""
+    grid = np.linspace(-10, 10, 201)
+    logits = (grid - np.asarray(difficulty)[..., None]) * (2 * np.asarray(correct)[..., None] - 1)
+    weights = np.exp(-np.logaddexp(0, -logits).sum(axis=-2) - grid**2 / 8)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights @ grid, weights @ grid**2 - (weights @ grid) ** 2
+
+
+def sessions(policy, people, seed=0):
+    """Simulated people from the prior, and their histories."""
+    params = policy.model.priors.sample(np.random.default_rng(seed), people)
+    return params, Sessions(policy).run(params, seed + np.arange(people))
+
+
+def answer_all(experiment, ability=1.0):
+    """A person who gets exactly the items below their ability."""
+    while not experiment.done:
+        experiment.tell({"correct": experiment.ask()["difficulty"] < ability})
+    return experiment
+
+
+class Staircase:
+    """A design method from outside the package, in plain Python."""
+
+    def __init__(self, step=1.0):
+        self.step = step
+
+    def train(self, model, trials, run):
+        return Stairs(model, trials, self.step)
+
+    def restore(self, model, trials, arrays):
+        return Stairs(model, trials, float(arrays["step"]))
+
+
+class Stairs(cogfit.Policy):
+    def __init__(self, model, trials, step):
+        super().__init__(model, trials)
+        self.step = step
+
+    def start(self, seed):
+        return 0.0
+
+    def propose(self, state):
+        return {"difficulty": state}
+
+    def observe(self, state, design, outcome):
+        move = 0 if outcome is None else self.step * (2 * outcome["correct"] - 1)
+        return float(np.clip(design["difficulty"] + move, -6, 6))
+
+    def arrays(self):
+        return {"step": np.array(self.step)}

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 import cogfit
-from cogfit.cli import demo, fit, models, simulate
+from cogfit.cli import compare, demo, fit, models, simulate, train
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.progress import say
 
 app = App(
     name="cogfit",
-    help="Fit simulator-based models of people.",
+    help="Fit simulator-based models of people, and choose the trials of an experiment.",
     version=cogfit.__version__,
     result_action="return_none",
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )
-for command in (demo.demo, models.models, simulate.simulate, fit.fit):
+for command in (demo.demo, models.models, simulate.simulate, fit.fit, train.train, compare.compare):
     app.command(command)
 
 

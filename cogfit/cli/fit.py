@@ -1,12 +1,13 @@
 """`cogfit fit`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.loading import load_method, load_model
+from cogfit.cli.loading import load_fitting_method, load_model
 from cogfit.cli.results import check_writable, write_results
 from cogfit.errors import CogfitError
 
@@ -18,6 +19,7 @@ def fit(
     out: Path,
     method: str | None = None,
     budget: int | None = None,
+    policy: Path | None = None,
     workers: int | None = None,
     seed: int = 0,
     column: Repeated = (),
@@ -37,11 +39,13 @@ def fit(
 
     Args:
         model: A built-in model, or file.py:name.
-        data: CSV, TSV or xlsx files. Several files with no participant column are one person each.
+        data: CSV, TSV or xlsx files, or logs. Several files with no participant column are one person each.
         out: The folder for posterior.nc, summary.csv and report.html.
         method: exact, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, or file.py:name. By default
             a sound one is chosen.
         budget: Simulated data sets for each participant.
+        policy: The file of the policy that chose these trials. Its own estimator is then the default method, and
+            any other simulates through it.
         workers: Processes for a black box. By default, every core if it is slow.
         seed: The random seed.
         column: The file's column for one of the model's names, as model_name=file_column.
@@ -63,7 +67,7 @@ def fit(
         raise CogfitError("Name at least one data file: cogfit fit MODEL DATA --out DIR.")
     check_writable(out)
     loaded = load_model(model, option, prior, fix)
-    chosen = load_method(method, budget) if method else None
+    chosen = load_fitting_method(method, {} if budget is None else {"budget": budget}) if method else None
     table = cogfit.read(
         loaded,
         list(data),
@@ -77,7 +81,9 @@ def fit(
         decimal=decimal,
         sheet=sheet,
     )
-    if chosen is None:
+    chooser = None if policy is None else cogfit.load(policy, loaded)
+    if chosen is None and (chooser is None or budget is not None):
         chosen, reason = choose_method(loaded, table, budget)
         table = replace(table, notes=(*table.notes, reason))
-    write_results(cogfit.fit(loaded, table, chosen, seed=seed, workers=workers, checkpoint=out), out)
+    run = chooser.fit if chooser else partial(cogfit.fit, loaded)
+    write_results(run(table, chosen, seed=seed, workers=workers, checkpoint=out), out)

@@ -12,13 +12,14 @@ import cogfit
 from cogfit.cli import arguments
 from cogfit.errors import CogfitError, cause, listed, suggestion
 
-METHODS = {
+FITTING_METHODS = {
     "exact": ("Exact", {}),
     "bolfi": ("Bolfi", {}),
     "bolfi-discrepancy": ("Bolfi", {"surrogate": "discrepancy"}),
     "bolfi-likelihood": ("Bolfi", {"surrogate": "likelihood"}),
     "smc-abc": ("SmcAbc", {}),
 }
+DESIGN_METHODS: dict[str, Any] = {name.lower(): (name, {}) for name in ("Analyst", "Greedy", "Dad", "Fixed", "Random")}
 
 
 def load_model(name: str, options: Sequence[str] = (), priors: Sequence[str] = (), fixed: Sequence[str] = ()) -> Any:
@@ -43,23 +44,36 @@ def load_model(name: str, options: Sequence[str] = (), priors: Sequence[str] = (
     return model.fix(held) if held else model
 
 
-def load_method(name: str, budget: int | None) -> Any:
-    """A fitting method, with the budget if one is given."""
-    if ".py" in name:
-        found, settings = _from_file(name), {}
-    else:
-        kind, settings = _built_in("method", name, METHODS)
-        found = getattr(cogfit, kind)
-    finished = not isinstance(found, type) and isinstance(found, cogfit.FittingMethod)
-    if budget is not None and (finished or (callable(found) and "budget" not in inspect.signature(found).parameters)):
-        raise CogfitError(f"{name} takes no --budget.")
-    method = (
-        found
-        if finished or not callable(found)
-        else _called(name, found, settings | ({} if budget is None else {"budget": budget}))
+def load_fitting_method(name: str, settings: Mapping[str, Any]) -> Any:
+    """A fitting method with these settings."""
+    return _method(
+        name, settings, FITTING_METHODS, cogfit.FittingMethod, "a fitting method: it has no fit(model, data, run)"
     )
-    if not isinstance(method, cogfit.FittingMethod):
-        raise CogfitError(f"{name} is not a fitting method: it has no fit(model, data, run).")
+
+
+def load_design_method(name: str, settings: Mapping[str, Any]) -> Any:
+    """A design method with these settings."""
+    return _method(
+        name, settings, DESIGN_METHODS, cogfit.DesignMethod, "a design method: it has no train(model, trials, run)"
+    )
+
+
+def _method(name: str, settings: Mapping[str, Any], known: Mapping[str, Any], protocol: Any, wanted: str) -> Any:
+    if ".py" in name:
+        found, preset = _from_file(name), {}
+    else:
+        kind, preset = _built_in("method", name, known)
+        found = getattr(cogfit, kind)
+    finished = not callable(found) or (not isinstance(found, type) and isinstance(found, protocol))
+    taken = {} if finished else inspect.signature(found).parameters
+    for setting in settings:
+        if setting not in taken:
+            raise CogfitError(
+                f"{name} takes no --{setting}.{suggestion(setting, taken)} Its settings: {listed(taken)}."
+            )
+    method = found if finished else _called(name, found, preset | dict(settings))
+    if not isinstance(method, protocol):
+        raise CogfitError(f"{name} is not {wanted}.")
     return method
 
 

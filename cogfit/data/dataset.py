@@ -51,12 +51,14 @@ class Data:
     """Everything that was read: one `Dataset` for each fit to make, and an account of the reading.
 
     `stated_units` names the designs and outcomes whose unit the user gave, and so needs no guessing.
+    `policies` has the label of each adaptive policy that chose some of the trials.
     """
 
     datasets: tuple[Dataset, ...]
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     stated_units: frozenset[str] = field(default_factory=frozenset)
+    policies: tuple[str, ...] = ()
 
     @property
     def aggregate(self) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from cogfit.data.aggregates import Aggregates
 from cogfit.data.cells import Cells
 from cogfit.data.columns import check_options, known_names, match
 from cogfit.data.dataset import Data
+from cogfit.data.logs import POLICY_COLUMN, is_log
 from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
 from cogfit.data.people import person_column
@@ -56,9 +57,11 @@ class _Reader:
         self.warnings: list[str] = []
         self.selection = Selection(options.where)
         self.held: list[str] = []
+        self.policies: list[str] = []
 
     def part(self, source: Source, default_person: str) -> Trials | Aggregates:
-        model, options = self.model, self.options
+        model = self.model
+        options = replace(self.options, allow_lost=True) if is_log(source) else self.options
         table = read_table(source, [*known_names(model), *options.columns.values()], options.sheet)
         table, positions = match(table, model, options)
         cells = Cells(table, positions, options, self.notes)
@@ -81,6 +84,9 @@ class _Reader:
                 f"Rows were left out by their {listed(chosen_by)}, but the model does not know of that cut, so "
                 "the estimates may be biased. Prefer a model that can produce such trials."
             )
+        for position in (i for i, name in enumerate(table.header) if plain(name) == POLICY_COLUMN):
+            self.policies += filter(None, map(text_of, pd.unique(table.columns[position][wanted]).tolist()))
+            looked_at = looked_at | {position}
         if "participant" not in positions:
             found = person_column(table.take(wanted), set(positions.values()), options.pool, aggregate)
             positions |= {} if found is None else {"participant": found}
@@ -121,12 +127,16 @@ class _Reader:
             for dataset in datasets:
                 model.trained_range.check_values(dataset.schedule.designs)
         whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
+        self.notes += (
+            [f"Designs chosen adaptively by: {listed(dict.fromkeys(self.policies))}."] if self.policies else []
+        )
         notes = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", left_out, *self.notes]
         return Data(
             tuple(datasets),
             tuple(dict.fromkeys(notes)),
             tuple(dict.fromkeys(self.warnings)),
             frozenset(self.options.units),
+            tuple(dict.fromkeys(self.policies)),
         )
 
     def _note_assumptions(self, table: Trials | Aggregates, people: int) -> None:

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cogfit.data.numbers import text_of
+from cogfit.data.logs import is_log, read_log
+from cogfit.data.numbers import is_missing, text_of
 from cogfit.errors import DataError, listed
 from cogfit.model.base import MOST_ROWS
 from cogfit.storage.atomic import PathLike
@@ -23,6 +24,7 @@ MOST_BYTES = 500_000_000
 ROWS_SEARCHED = 200
 # On a tie the comma loses, so that one column of decimal commas stays one column.
 SEPARATORS = ("\t", ";", "|", ",")
+_NUMERIC = re.compile(r"[\d\s.,;|+-]+")
 
 Source = pd.DataFrame | PathLike
 Row = tuple[int, Sequence[Any]]
@@ -60,6 +62,8 @@ def read_table(source: Source, wanted: Collection[str], sheet: str | None = None
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
     path = Path(source)
+    if is_log(path):
+        return replace(_from_frame(read_log(path)), source=str(path), row_word="trial")
     if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav", ".mat", ".json"):
         raise DataError(f"cogfit reads CSV, TSV and xlsx files. Save {path} as one of them.")
     try:
@@ -152,19 +156,23 @@ def _header(rows: Iterable[Row], names: set[str]) -> tuple[tuple[int, int], int]
     best = (0, 0), 0
     for number, cells in islice((row for row in rows if _filled(row[1])), ROWS_SEARCHED):
         score = len(names & {plain(cell) for cell in cells}), _filled(cells)
+        if not names:
+            # Where any names will do, the header is the row with the most words.
+            score = 0, sum(not (is_missing(cell) or _NUMERIC.fullmatch(str(cell))) for cell in cells)
         best = max(best, (score, number), key=lambda it: it[0])
     return best
 
 
 def _from_rows(source: str, rows: Iterable[Row], header_number: int, row_word: str) -> Table:
     header: list[str] = []
-    body, numbers = [], []
+    body, numbers, has_rows = [], [], False
     for number, cells in rows:
+        has_rows = has_rows or bool(_filled(cells))
         if number == header_number:
             header = [str(cell).strip() for cell in cells]
             while not header[-1]:
                 header.pop()
-        elif number > header_number and any(str(cell).strip() for cell in cells):
+        elif 0 < header_number < number and any(str(cell).strip() for cell in cells):
             if len(cells) > len(header) and _filled(cells[len(header) :]):
                 raise DataError(
                     f"{source}, {row_word} {number} has more cells than the header's {len(header)} "
@@ -174,6 +182,8 @@ def _from_rows(source: str, rows: Iterable[Row], header_number: int, row_word: s
             numbers.append(number)
             if len(body) > MOST_ROWS:
                 raise DataError(f"{source} has more than {MOST_ROWS:,} rows, which is the limit.")
+    if not header_number and has_rows:
+        raise DataError(f"{source} needs a header that names its columns in words.")
     if not body:
         raise DataError(f"{source} has no rows of data.")
     return Table(source, header, list(np.array(body, dtype=object).T), np.array(numbers), row_word)

@@ -20,6 +20,7 @@ from cogfit.model.priors import Params, describe_prior, scalars
 from cogfit.model.spaces import Choice, Real, decoded, typed
 from cogfit.simulation.failures import Failure
 
+PRIOR_DRAWS = 4000
 LIBRARIES = ("jax", "numpyro", "numpy", "scipy", "arviz-base")
 
 
@@ -44,29 +45,16 @@ def assemble(
     posteriors = [outcome.posterior for outcome in outcomes]
     # Draws stay in chains only if everyone's are chains.
     chains = min(posterior.chains for posterior in posteriors)
-    estimates = [p.estimate or {name: draws.mean(axis=0) for name, draws in p.draws.items()} for p in posteriors]
     groups = {
-        "posterior": _by_person([p.draws for p in posteriors], people, chains),
-        "prior": _by_person([prior], [None], 1),
-        "point_estimate": _by_person(
-            [{n: np.asarray(e[n])[None] for n in model.priors} for e in estimates], people, 1
-        ).isel(chain=0, draw=0, drop=True),
+        **_parameter_groups(model, prior, posteriors, people, chains),
         "predictive_check": _stacked([outcome.prediction.table for outcome in outcomes], people, "check"),
         **(_aggregate_groups(outcomes) if data.aggregate else _trial_groups(model, outcomes, chains)),
     }
-    for name in ("posterior", "prior", "point_estimate"):
-        for parameter, unit in model.units.items():
-            if parameter in model.priors:
-                groups[name][parameter].attrs["units"] = unit
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
         groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
     if any(outcome.failures for outcome in outcomes):
         groups["failures"] = _stacked([_failure_table(outcome.failures) for outcome in outcomes], people, "failure")
     about = about | {
-        "model": model.name,
-        "priors": {name: describe_prior(distribution) for name, distribution in model.priors.items()},
-        "fixed": {name: value.tolist() for name, value in model.fixed.items()},
-        "units": model.units,
         "notes": list(data.notes),
         "warnings": [*data.warnings, *_merged_warnings(outcomes)],
         "simulations": sum(outcome.calls for outcome in outcomes) + about["probe_calls"],
@@ -74,6 +62,45 @@ def assemble(
             o.posterior.diagnostics | {"Simulations": o.calls, "Failed": len(o.failures)} for o in outcomes
         ],
         "history": [posterior.history for posterior in posteriors],
+    }
+    return _tree(model, groups, about)
+
+
+def prior_only(model: BaseModel, seed: int) -> xr.DataTree:
+    """The fit to no data."""
+    draws = model.priors.sample(np.random.default_rng(seed), PRIOR_DRAWS)
+    groups = _parameter_groups(model, draws, [Posterior(draws)], [None], 1)
+    about = {"method": "the prior", "settings": {}, "seed": seed, "seconds": 0.0, "probe_calls": 0, "simulations": 0}
+    warnings = ["There are no trials yet, so this is the prior."]
+    return _tree(
+        model, groups, about | {"notes": ["Read 0 trials."], "warnings": warnings, "diagnostics": [{}], "history": [{}]}
+    )
+
+
+def _parameter_groups(
+    model: BaseModel, prior: Params, posteriors: list[Posterior], people: list[Any], chains: int
+) -> dict[str, xr.Dataset]:
+    estimates = [p.estimate or {name: draws.mean(axis=0) for name, draws in p.draws.items()} for p in posteriors]
+    groups = {
+        "posterior": _by_person([p.draws for p in posteriors], people, chains),
+        "prior": _by_person([prior], [None], 1),
+        "point_estimate": _by_person(
+            [{n: np.asarray(e[n])[None] for n in model.priors} for e in estimates], people, 1
+        ).isel(chain=0, draw=0, drop=True),
+    }
+    for group in groups.values():
+        for parameter, unit in model.units.items():
+            if parameter in model.priors:
+                group[parameter].attrs["units"] = unit
+    return groups
+
+
+def _tree(model: BaseModel, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> xr.DataTree:
+    about = about | {
+        "model": model.name,
+        "priors": {name: describe_prior(distribution) for name, distribution in model.priors.items()},
+        "fixed": {name: value.tolist() for name, value in model.fixed.items()},
+        "units": model.units,
         "versions": {"cogfit": __version__} | {name: version(name) for name in LIBRARIES},
     }
     attrs = {

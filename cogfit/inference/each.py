@@ -12,8 +12,8 @@ from cogfit import __version__
 from cogfit.data.dataset import Data
 from cogfit.data.defaults import default_statistics
 from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_of
-from cogfit.errors import CogfitError
-from cogfit.inference.assembly import Outcome, assemble
+from cogfit.errors import AdaptiveDataError, CogfitError, listed
+from cogfit.inference.assembly import PRIOR_DRAWS, Outcome, assemble
 from cogfit.inference.checks import posterior_warnings
 from cogfit.inference.likelihood import evaluate, terms_of
 from cogfit.inference.predictive import Prediction, predict
@@ -23,13 +23,13 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
+from cogfit.model.symmetry import in_order
 from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
 from cogfit.simulation.workers import worker_count
 from cogfit.storage.checkpoint import fingerprint, journal
 
-PRIOR_DRAWS = 4000
 PREDICTIONS, FEWEST_PREDICTIONS, BLACK_BOX_PREDICTIONS = 200, 4, 100
 MOST_VALUES = 20_000_000
 """The most that a group with a value for each draw and trial may hold. Past it, fewer draws are used."""
@@ -52,15 +52,21 @@ def fit_each(
     """
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
+    if data.policies and not likelihood:
+        raise AdaptiveDataError(
+            f"These trials were chosen by an adaptive policy ({listed(data.policies, 3)}). {type(method).__name__} "
+            "would simulate them as if they were fixed, and its intervals would be wrong. Use Exact, or the policy "
+            "itself: policy.fit(data, method), or --policy FILE."
+        )
     if likelihood:
         # Data that have no likelihood are refused before anything is simulated.
         for dataset in data.datasets:
             terms_of(model, dataset)
-    started, name, settings = time.monotonic(), type(method).__name__, _settings(method)
+    started, name, settings = time.monotonic(), getattr(method, "name", type(method).__name__), settings_of(method)
     probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
-    prior = model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS)
+    prior = in_order(model, model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS))
     problems = []
     for dataset in data.datasets:
         # A person's seed comes from their label, so their result does not depend on who else is there.
@@ -127,7 +133,7 @@ def _outcome(
     return Outcome(problem.dataset, posterior, prediction, scores, failures, problem.simulator.calls, warnings)
 
 
-def _settings(method: object) -> dict[str, Any]:
+def settings_of(method: object) -> dict[str, Any]:
     """A method's public attributes that are plain values."""
     values = (
         {f.name: getattr(method, f.name) for f in dataclasses.fields(method)}
@@ -135,11 +141,11 @@ def _settings(method: object) -> dict[str, Any]:
         else getattr(method, "__dict__", {})
     )
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
-    return {
-        name: value
-        for name, value in plain.items()
-        if not name.startswith("_") and isinstance(value, str | int | float | None)
-    }
+    return {name: value for name, value in plain.items() if not name.startswith("_") and _is_plain(value)}
+
+
+def _is_plain(value: object) -> bool:
+    return all(isinstance(item, str | int | float | None) for item in (value if isinstance(value, tuple) else [value]))
 
 
 def _settle_summaries(problems: list[Problem], needed: bool) -> None:
@@ -177,7 +183,9 @@ def _checked(posterior: Posterior, model: BaseModel, method: str) -> Posterior:
             raise CogfitError(
                 f"{method} must give finite draws of {name} shaped {('draws', *shape)}, not {draws[name].shape}."
             )
-    return dataclasses.replace(posterior, draws=draws)
+    # Sorted, a parameter with arbitrary labels has a mean and an interval that say something.
+    estimate = posterior.estimate and in_order(model, posterior.estimate)
+    return dataclasses.replace(posterior, draws=in_order(model, draws), estimate=estimate)
 
 
 def _scores(problem: Problem, draws: Params, most: int) -> tuple[int, np.ndarray] | None:

@@ -15,7 +15,7 @@ from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.smc_abc import SmcAbc
-from cogfit.model.base import BaseModel
+from cogfit.model.base import BaseModel, check_model
 from cogfit.progress import say
 from cogfit.storage.checkpoint import Checkpoint
 
@@ -42,9 +42,7 @@ def fit(
         verbose: say what was read, and show progress, on standard error.
         options: how to read the table; see `ReadOptions`.
     """
-    if not isinstance(model, BaseModel):
-        hint = " A built-in model is a function: call it, as in cogfit.catalog.retention()." if callable(model) else ""
-        raise CogfitError(f"model must be a cogfit.Model or cogfit.BlackBox, not {model!r}.{hint}")
+    check_model(model)
     if method is not None and (isinstance(method, type) or not isinstance(method, FittingMethod)):
         raise CogfitError(f"method must be a fitting method such as cogfit.Bolfi(), with the brackets, not {method!r}.")
     run = Run(seed, workers, checkpoint, verbose)

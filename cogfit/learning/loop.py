@@ -28,19 +28,22 @@ def train(
     checkpoint: Checkpoint = True,
     label: str = "Training",
     verbose: bool = True,
+    done: Callable[[list[Metrics]], float] | None = None,
 ) -> tuple[S, list[Metrics]]:
     """Apply `step(state, iteration)` in turn, and return the last state with every step's metrics.
 
     `state` is a tree of arrays. `identity` is a fingerprint of the job: an interrupted job with the same
-    one resumes, and ends as if it had never stopped. A metric named `loss` must stay finite.
+    one resumes, and ends as if it had never stopped. A metric named `loss` must stay finite. `done`
+    takes the metrics so far and gives the share of the work that is done; training ends early when that is 1.
     """
+    share = done or (lambda history: len(history) / iterations)
     folder = checkpoint_folder(checkpoint, identity)
     history: list[Metrics] = []
     if folder and (folder / "state.npz").exists():
         header, arrays = read_archive(folder / "state.npz", CHECKPOINT)
         state, history = from_arrays(state, arrays), header["history"]
         if verbose:
-            say(f"Resuming from {len(history) / iterations:.0%}.")
+            say(f"Resuming from {share(history):.0%}.")
     # One name holds both, so that an interruption cannot fall between their updates.
     finished = state, len(history)
 
@@ -53,12 +56,14 @@ def train(
     with progress(label, verbose) as report:
         try:
             for iteration in range(len(history), iterations):
+                if (reached := share(history)) >= 1:
+                    break
+                report(reached)
                 state, metrics = step(state, iteration)
                 history.append({name: float(value) for name, value in metrics.items()})
                 if not abs(history[-1].get("loss", 0.0)) < float("inf"):
                     raise CogfitError(f"{label} stopped at a NaN. Is every reward and observation finite?")
                 finished = state, iteration + 1
-                report(finished[1] / iterations)
                 if time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
                     save()
                     saved_at = time.monotonic()

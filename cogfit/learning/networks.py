@@ -34,6 +34,24 @@ class _Relu(eqx.Module):
         return jax.nn.relu(x)
 
 
+class Dense(eqx.Module):
+    """A linear layer in 32 bits for inputs shaped (features, batch). NumPy draws it, so that nothing compiles."""
+
+    weight: jax.Array
+    bias: jax.Array
+
+    def __init__(
+        self, rng: np.random.Generator, inputs: int, outputs: int, gain: float = 2**0.5, bias: float = 0.0
+    ) -> None:
+        weight = rng.standard_normal((outputs, inputs)) * gain / max(inputs, 1) ** 0.5
+        self.weight = jax.device_put(weight.astype(np.float32))
+        self.bias = jax.device_put((bias * rng.standard_normal((outputs, 1))).astype(np.float32))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """The layer's output."""
+        return self.weight @ x + self.bias
+
+
 def to_arrays(tree: Any) -> Arrays:
     """A tree's leaves, by position."""
     return {f"leaf{index}": np.asarray(leaf) for index, leaf in enumerate(jax.tree.leaves(tree))}

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
 
-from cogfit.errors import ModelError, checked_seed, listed, suggestion, whole_number
+from cogfit.errors import CogfitError, ModelError, checked_seed, listed, suggestion, whole_number
 from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import Choice, Spaces, checked_spaces, decoded, sample_design, typed, without_range
+from cogfit.model.spaces import Choice, Spaces, checked_spaces, decoded, sample_session, typed, without_range
 from cogfit.model.trained import TrainedRange
 
 MOST_ROWS = 5_000_000
@@ -41,6 +41,7 @@ class BaseModel(ABC):
         fixed: Mapping[str, Any] | None = None,
         units: Mapping[str, str] | None = None,
         name: str | None = None,
+        exchangeable: Sequence[str] = (),
         trained_range: TrainedRange | None = None,
         **unknown: Any,
     ) -> None:
@@ -66,6 +67,7 @@ class BaseModel(ABC):
         self.units = dict(units or {})
         self.name = name or getattr(simulator, "__name__", "model")
         self.trained_range = trained_range
+        self.exchangeable = (exchangeable,) if isinstance(exchangeable, str) else tuple(exchangeable)
         # Where a method keeps what it has compiled for this model, for other participants and later fits.
         self.compiled: dict[str, Any] = {}
         self._check_names()
@@ -148,8 +150,7 @@ class BaseModel(ABC):
     def random_designs(self, trials: int, seed: int = 0) -> pd.DataFrame:
         """A table of random trials. If the block is a design, each block's trials are together."""
         with jax.enable_x64(True):
-            keys = jax.random.split(jax.random.key(seed), trials)
-            codes = jax.vmap(lambda key: sample_design(self.designs, key))(keys)
+            codes = sample_session(self.designs, jax.random.key(seed), trials)
         columns = {name: decoded(space, np.asarray(codes[name])) for name, space in self.designs.items()}
         if self.reset_on:
             columns[self.reset_on] = np.sort(columns.get(self.reset_on, np.ones(trials, int)))
@@ -255,9 +256,16 @@ class BaseModel(ABC):
                     raise ModelError(f"{name!r} cannot be a name: use text without '/', and not {listed(RESERVED)}.")
                 if names.count(name) > 1:
                     raise ModelError(f"The name {name!r} is declared twice.")
-        self._known(self.units)
+        self._known(dict.fromkeys([*self.units, *self.exchangeable]))
 
     def _check_trained_range(self) -> None:
         if self.trained_range:
             self.trained_range.check_values(self.fixed)
             self.trained_range.check_priors(self.priors)
+
+
+def check_model(model: object) -> None:
+    """Refuse anything else where a model is wanted."""
+    if not isinstance(model, BaseModel):
+        hint = " A built-in model is a function: call it, as in cogfit.catalog.retention()." if callable(model) else ""
+        raise CogfitError(f"model must be a cogfit.Model or cogfit.BlackBox, not {model!r}.{hint}")

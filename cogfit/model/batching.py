@@ -7,6 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
+OPTIONS: Any = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+"""XLA's older code generator compiles in half the time, and its code is as fast. Later versions have lost it."""
+
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `jax.jit`, but it keeps only the executable, and not the trace.
@@ -18,7 +21,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     executables: dict[Any, Any] = {}
 
     def build(arguments: tuple[Any, ...]) -> Any:
-        return jax.jit(lambda *given: function(*given)).lower(*arguments).compile()
+        return jax.jit(lambda *given: function(*given)).lower(*arguments).compile(OPTIONS)
 
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
@@ -33,6 +36,17 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         if key not in executables:
             executables[key] = build(arguments)
         return executables[key](*arguments)
+
+    return call
+
+
+def compiled_32(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `compiled`, but always in 32 bits, as networks and policies run."""
+    inner = compiled(function)
+
+    def call(*arguments: Any) -> Any:
+        with jax.enable_x64(False):
+            return inner(*arguments)
 
     return call
 

@@ -54,6 +54,8 @@ class Model(BaseModel):
         fixed: values for parameters that have no prior.
         units: a unit for any parameter, shown in results.
         name: shown in messages and reports.
+        exchangeable: parameters whose first axis has arbitrary labels, as a mixture's components do.
+            Reordering that axis of them all together must change nothing.
     """
 
     def __init__(self, simulator: Callable[..., Any], *, state: State | None = None, **declared: Any) -> None:
@@ -86,11 +88,8 @@ class Model(BaseModel):
         """One data set, as a pure function. `params` includes the fixed ones."""
 
         def trial(index: jax.Array, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
-            with explained("simulator(key, params, design" + (", state)" if state else ")")):
-                outcome = self.simulator(jax.random.fold_in(key, index), params, design, *state)
-            check_outcome_names(outcome, list(self.outcomes))
-            codes = {name: _scalar(f"The outcome {name!r}", outcome[name]) for name in self.outcomes}
-            return {name: _as_recorded(self.outcomes[name], code) for name, code in codes.items()}, codes
+            codes = self.run_trial(jax.random.fold_in(key, index), params, design, state)
+            return {name: as_recorded(self.outcomes[name], code) for name, code in codes.items()}, codes
 
         return self._over_trials(trial, jnp.arange(len(schedule.fresh)), params, schedule)
 
@@ -98,13 +97,23 @@ class Model(BaseModel):
         """Each trial's log likelihood, as a pure function. `params` includes the fixed ones."""
 
         def trial(outcome: Params, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
-            if self.log_likelihood is None:
-                raise ModelError(f"{self.name} has no log_likelihood.")
-            with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")")):
-                value = self.log_likelihood(outcome, params, design, *state)
-            return outcome, _scalar("The log likelihood", value)
+            return outcome, self.score_trial(outcome, params, design, state)
 
         return self._over_trials(trial, outcomes, params, schedule)
+
+    def run_trial(self, key: jax.Array, params: Params, design: Params, state: tuple[Any, ...]) -> Params:
+        """One trial's outcome codes. `state` holds the state, or nothing if the model has none."""
+        with explained("simulator(key, params, design" + (", state)" if state else ")")):
+            outcome = self.simulator(key, params, design, *state)
+        check_outcome_names(outcome, list(self.outcomes))
+        return {name: _scalar(f"The outcome {name!r}", outcome[name]) for name in self.outcomes}
+
+    def score_trial(self, outcome: Params, params: Params, design: Params, state: tuple[Any, ...]) -> jax.Array:
+        """One trial's log likelihood."""
+        if self.log_likelihood is None:
+            raise ModelError(f"{self.name} has no log_likelihood.")
+        with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")")):
+            return _scalar("The log likelihood", self.log_likelihood(outcome, params, design, *state))
 
     def _batched(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile `function(row, *shared)` for many rows.
@@ -187,7 +196,7 @@ def _scalar(what: str, value: Any) -> jax.Array:
     return array.reshape(())
 
 
-def _as_recorded(space: Space, code: jax.Array) -> jax.Array:
+def as_recorded(space: Space, code: jax.Array) -> jax.Array:
     """A simulated outcome in the type that a recorded one has, so that `update` sees no difference."""
     fractions = isinstance(space, Real) or (isinstance(space, Choice) and space.codes.dtype.kind == "f")
     return code.astype(float if fractions else int)

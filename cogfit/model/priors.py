@@ -80,6 +80,12 @@ class Priors(Mapping[str, Distribution]):
         centre, scale = self.standardisation
         return lambda point: self._natural_and_density(point * scale + centre)
 
+    def coordinates(self, name: str) -> np.ndarray:
+        """Where a parameter lies in a point: positions, in the shape of its unbounded values."""
+        names, shapes = list(self._free_shapes), list(self._free_shapes.values())
+        start, shape = sum(map(math.prod, shapes[: names.index(name)])), self._free_shapes[name]
+        return start + np.arange(math.prod(shape)).reshape(shape)
+
     def bounds(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest value of each element of a parameter; infinite where there is none."""
         support = self[name].support

@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from numpyro.distributions import Distribution
 
 from cogfit.errors import ModelError, listed
@@ -179,6 +180,27 @@ class Choice:
         return f"one of {listed(self.options)}" + (f" {self.unit}" if self.unit else "")
 
 
+@dataclass(frozen=True)
+class Items(Choice):
+    """A pool of items, such as questions, of which a person gets each at most once.
+
+    Labels are always text, so a JAX simulator sees an item's position. `features` holds a number for each
+    item under any names, such as its difficulty. A trained policy tells items apart by those, if there are any.
+    """
+
+    features: Mapping[str, Sequence[float]] = field(default_factory=dict, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        if np.iterable(self.options) and not isinstance(self.options, str):
+            object.__setattr__(self, "options", [str(label) for label in self.options])
+        super().__post_init__()
+        features = {name: pd.to_numeric(np.ravel(values), errors="coerce") for name, values in self.features.items()}
+        for name, values in features.items():
+            if len(values) != len(self.options) or not np.isfinite(values).all():
+                raise ModelError(f"The feature {name!r} needs one number for each of the {len(self.options)} items.")
+        object.__setattr__(self, "features", {name: tuple(map(float, values)) for name, values in features.items()})
+
+
 Space = Real | Integer | Binary | Choice
 Spaces = Mapping[str, Space]
 
@@ -204,6 +226,25 @@ def without_range(space: Space) -> Space:
 def sample_design(spaces: Spaces, key: jax.Array) -> dict[str, jax.Array]:
     """One trial's random design."""
     return {name: space.sample(jax.random.fold_in(key, i)) for i, (name, space) in enumerate(spaces.items())}
+
+
+def sample_session(spaces: Spaces, key: jax.Array, trials: int) -> dict[str, jax.Array]:
+    """Random designs for one person's trials, in which no item comes twice."""
+    check_pools(spaces, trials)
+    codes = jax.vmap(lambda key: sample_design(spaces, key))(jax.random.split(key, trials))
+    for index, (name, space) in enumerate(spaces.items()):
+        if isinstance(space, Items):
+            shares = None if space.probabilities is None else jnp.asarray(space.probabilities)
+            pool_key = jax.random.fold_in(key, trials + index)
+            codes[name] = jax.random.choice(pool_key, len(space.options), (trials,), replace=False, p=shares)
+    return codes
+
+
+def check_pools(spaces: Spaces, trials: int) -> None:
+    """Refuse more trials than a pool has items."""
+    for name, space in spaces.items():
+        if isinstance(space, Items) and trials > len(space.options):
+            raise ModelError(f"{name} has {len(space.options)} items and none may repeat, so not {trials} trials.")
 
 
 def checked_spaces(role: str, spaces: object) -> dict[str, Space]:

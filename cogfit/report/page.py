@@ -3,6 +3,8 @@
 import base64
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jinja2
@@ -25,20 +27,17 @@ def write_report(tree: xr.DataTree, path: PathLike) -> None:
     summary["label"] = list(map(_with_unit, summary["parameter"], summary["unit"]))
     checks = tables.predictions(tree)
     checks["label"] = list(map(_with_unit, checks["measure"], checks["unit"]))
-    with plots.styled(), warnings.catch_warnings():
-        # A name in a script that the font lacks shows as boxes in a plot, and whole in the tables.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with drawing():
         images = _images(tree, people, summary, checks)
     shown = checks if len(people) == 1 else checks[checks["missed"]]
     failures = (
         tree["failures"].to_dataset().to_dataframe().head(MOST_FAILURES) if "failures" in tree else pd.DataFrame()
     )
     diagnostics = pd.DataFrame(tables.about(tree, "diagnostics"), dtype=object).fillna("")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("cogfit.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["number"] = number
-    html = environment.get_template("fit.html").render(
+    render(
+        "fit.html",
+        path,
+        images,
         attrs=tree.attrs,
         people=people,
         several=len(people) > 1,
@@ -47,7 +46,6 @@ def write_report(tree: xr.DataTree, path: PathLike) -> None:
         more_checks=max(0, len(shown) - MOST_CHECKS),
         diagnostics=diagnostics.to_dict("records"),
         failures=failures.to_dict("records"),
-        images={name: base64.b64encode(image).decode() for name, image in images.items()},
         cut=summary["parameter"].nunique() > plots.MOST_PAIRED
         or checks["label"].nunique() > plots.MOST_PANELS
         or len(people) > MOST_CURVES,
@@ -56,6 +54,25 @@ def write_report(tree: xr.DataTree, path: PathLike) -> None:
             for name in ("warnings", "notes", "priors", "fixed", "units", "settings", "versions")
         },
     )
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """The context in which a report's plots are made."""
+    with plots.styled(), warnings.catch_warnings():
+        # A name in a script that the font lacks shows as boxes in a plot, and whole in the tables.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def render(template: str, path: PathLike, images: dict[str, bytes], /, **values: Any) -> None:
+    """Fill a template, with every value escaped, and write it atomically."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("cogfit.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["number"] = number
+    encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
+    html = environment.get_template(template).render(images=encoded, **values)
     with replacing(path) as temporary:
         temporary.write_text(html, encoding="utf-8")
 
@@ -80,7 +97,7 @@ def _images(tree: xr.DataTree, people: list[Any], summary: pd.DataFrame, checks:
     posteriors = [draws("posterior", person) for person in people[:MOST_CURVES]]
     images = {"densities": plots.densities(draws("prior"), posteriors)}
     if len(people) == 1:
-        images["predicted"] = plots.predicted(checks)
+        images |= {"predicted": plots.predicted(checks)} if len(checks) else {}
         paired = posteriors[0]
         if tree["posterior"].sizes["chain"] > 1:
             images["traces"] = plots.traces(paired)

@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 BLUE, GREY, RED, INK = "#1f6fb2", "#9aa3ad", "#c2410c", "#1c2430"
 MOST_PANELS, MOST_PAIRED, MOST_LABELLED = 12, 6, 40
@@ -39,8 +40,8 @@ def styled() -> Iterator[None]:
 
 def densities(prior: Mapping[str, np.ndarray], people: Sequence[Mapping[str, np.ndarray]]) -> bytes:
     """Each parameter's prior, under one posterior for each person."""
-    figure, panels = _panels(list(prior))
-    for name, axes in panels.items():
+    figure, grid = panels(list(prior))
+    for name, axes in grid.items():
         ends = np.array([np.quantile(draws[name], [0.01, 0.99]) for draws in [prior, *people]])
         low, high = ends.min() - 0.05 * np.ptp(ends), ends.max() + 0.05 * np.ptp(ends)
         axes.fill_between(*_density(prior[name], low, high), color=GREY, alpha=0.45, linewidth=0, label="prior")
@@ -49,15 +50,15 @@ def densities(prior: Mapping[str, np.ndarray], people: Sequence[Mapping[str, np.
             axes.plot(*_density(draws[name], low, high), color=BLUE, label=None if index else "posterior", **faint)
         axes.set(xlabel=name, yticks=[], ylim=(0, None))
         axes.spines["left"].set_visible(False)
-    _legend(figure)
-    return _png(figure)
+    legend(figure)
+    return png(figure)
 
 
 def intervals(table: pd.DataFrame) -> bytes:
     """Everyone's estimates. `table` has the columns participant, label, estimate, low and high."""
     people = table["participant"].unique()
-    figure, panels = _panels(list(table["label"].unique()), height=1.0 + 0.19 * min(len(people), MOST_LABELLED))
-    for name, axes in panels.items():
+    figure, grid = panels(list(table["label"].unique()), height=1.0 + 0.19 * min(len(people), MOST_LABELLED))
+    for name, axes in grid.items():
         rows = table[table["label"] == name]
         rows = rows if len(people) <= MOST_LABELLED else rows.sort_values("estimate")
         places = -np.arange(len(rows))
@@ -66,7 +67,7 @@ def intervals(table: pd.DataFrame) -> bytes:
         axes.set(xlabel=name, yticks=[])
         if len(people) <= MOST_LABELLED:
             axes.set_yticks(places, [_short(person, 16) for person in rows["participant"]])
-    return _png(figure)
+    return png(figure)
 
 
 def pairs(values: Mapping[str, np.ndarray]) -> bytes:
@@ -87,7 +88,7 @@ def pairs(values: Mapping[str, np.ndarray]) -> bytes:
     for index, axes in enumerate(np.diag(plot.viz["plot"].values)):
         axes.set(yticks=[], ylim=(0, None))
         axes.set_ylabel("" if index == 0 else axes.get_ylabel())
-    return _png(plot.viz["figure"].item())
+    return png(plot.viz["figure"].item())
 
 
 def traces(chains: Mapping[str, np.ndarray]) -> bytes:
@@ -100,13 +101,13 @@ def traces(chains: Mapping[str, np.ndarray]) -> bytes:
         visuals={"trace": {"width": 0.5, "alpha": 0.7}},
         figure_kwargs={"figsize": (9, 2.2 * -(-len(names) // 2)), "figsize_units": "inches"},
     )
-    return _png(plot.viz["figure"].item())
+    return png(plot.viz["figure"].item())
 
 
 def predicted(checks: pd.DataFrame) -> bytes:
     """One data set's summaries, condition by condition: a panel for each measure."""
-    figure, panels = _panels(list(checks["label"].unique()))
-    for name, axes in panels.items():
+    figure, grid = panels(list(checks["label"].unique()))
+    for name, axes in grid.items():
         rows = checks[checks["label"] == name].reset_index()
         axes.vlines(
             rows.index,
@@ -132,14 +133,14 @@ def predicted(checks: pd.DataFrame) -> bytes:
         slant = {"rotation": 35, "ha": "right"} if rows["condition"].str.len().sum() > 28 else {}
         axes.set_xticks(rows.index[::step], [_short(text, 28) for text in rows["condition"][::step]], **slant)
         axes.set(title=textwrap.fill(name, 36), xlim=(-0.6, len(rows) - 0.4))
-    _legend(figure)
-    return _png(figure)
+    legend(figure)
+    return png(figure)
 
 
 def agreement(checks: pd.DataFrame) -> bytes:
     """Everyone's observed summaries against the predicted ones: a panel for each measure."""
-    figure, panels = _panels(list(checks["label"].unique()))
-    for name, axes in panels.items():
+    figure, grid = panels(list(checks["label"].unique()))
+    for name, axes in grid.items():
         rows = checks[checks["label"] == name]
         for part, colour, label in (
             (rows[~rows["missed"]], BLUE, "one person in one condition"),
@@ -150,8 +151,8 @@ def agreement(checks: pd.DataFrame) -> bytes:
                 axes.plot(part["observed"], part["predicted"], "o", color=colour, markersize=3.5, label=label)
         axes.axline((rows["observed"].mean(),) * 2, slope=1, color=GREY, linewidth=1, zorder=0)
         axes.set(title=textwrap.fill(name, 36), xlabel="observed", ylabel="predicted")
-    _legend(figure)
-    return _png(figure)
+    legend(figure)
+    return png(figure)
 
 
 def progress(histories: Sequence[Mapping[str, Sequence[float]]]) -> bytes:
@@ -162,10 +163,11 @@ def progress(histories: Sequence[Mapping[str, Sequence[float]]]) -> bytes:
         axes.plot(*list(history.values())[:2], "o-", color=BLUE, markersize=3, alpha=1 if len(histories) == 1 else 0.4)
     across, up = list(histories[0])[:2]
     axes.set(xlabel=across, ylabel=textwrap.fill(up, 32), ylim=(0, None))
-    return _png(figure)
+    return png(figure)
 
 
-def _panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, Any]]:
+def panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, Any]]:
+    """A figure with a panel for each name."""
     names = names[:MOST_PANELS]
     columns = 2 if len(names) == 4 else min(3, len(names))
     rows = -(-len(names) // columns)
@@ -182,11 +184,19 @@ def _density(draws: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np
     return grid, density * inside.size / draws.size
 
 
-def _legend(figure: Figure) -> None:
+def legend(figure: Figure) -> None:
+    """One legend above all the panels."""
     entries = {
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=len(entries))
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), 4))
+
+
+def log_scale(axes: Any) -> None:
+    """A logarithmic horizontal axis, labelled with plain numbers."""
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:,.12g}")
+    axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.4)))
 
 
 def _tree(values: Mapping[str, np.ndarray]) -> xr.DataTree:
@@ -201,7 +211,8 @@ def _short(text: object, most: int) -> str:
     return str(text) if len(str(text)) <= most else f"{str(text)[: most - 1]}\u2026"
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
+    """A finished figure."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150)
     plt.close(figure)

@@ -70,7 +70,6 @@ def summary(tree: xr.DataTree, interval: float = 0.9) -> pd.DataFrame:
 
 def predictions(tree: xr.DataTree) -> pd.DataFrame:
     """Each summary's observed value beside the fitted model's."""
-    table = tree["predictive_check"].to_dataset().to_dataframe().reset_index(drop=True)
     order = [
         "participant",
         "summary",
@@ -85,4 +84,22 @@ def predictions(tree: xr.DataTree) -> pd.DataFrame:
         "z",
         "missed",
     ]
+    if "predictive_check" not in tree:
+        return pd.DataFrame(columns=order[1:]).astype({"missed": bool})
+    table = tree["predictive_check"].to_dataset().to_dataframe().reset_index(drop=True)
     return table[[name for name in order if name in table]]
+
+
+def titled(table: pd.DataFrame, name: str = "contestant", budget: str = "budget") -> pd.Series:
+    """Each row's contestant, with the budget in a sweep."""
+    return table[name] + table[budget].astype(object).map(lambda it: "" if pd.isna(it) else f" ({int(it):,})")
+
+
+def headline(table: pd.DataFrame, trials: int) -> Any:
+    """A comparison's values and errors after the last trial, with a column for each contestant."""
+    rows = table[(table["versus"] == "") & (table["trial"].fillna(trials) == trials)].assign(title=titled)
+    order = rows[["metric", "parameter"]].drop_duplicates()
+    order = order.sort_values("metric", key=lambda it: pd.Series(pd.factorize(it)[0]), kind="stable")
+    wide: Any = rows.set_index(["metric", "parameter", "title"])[["value", "se"]].unstack()
+    columns = pd.MultiIndex.from_product([["value", "se"], rows["title"].unique()])
+    return wide.reindex(index=pd.MultiIndex.from_frame(order), columns=columns)

@@ -45,6 +45,13 @@ class Probe:
         probe._check_units(data)
         return probe
 
+    @classmethod
+    def at_random(cls, model: BaseModel, trials: int) -> "Probe":
+        """Probe a model on random trials, where there are no data."""
+        probe = cls(model, model.schedule(model.random_designs(trials)))
+        probe._check_randomness(needs_noise=False)
+        return probe
+
     @property
     def identity(self) -> str:
         """A fingerprint that changes when the model does."""

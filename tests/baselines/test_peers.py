@@ -42,3 +42,14 @@ def test_the_diffusion_simulator_has_the_known_accuracy_and_mean_time():
     assert integrate.trapezoid(diffusion.EXIT_DENSITY, diffusion.TIMES) == pytest.approx(1, abs=1e-3)
     assert abs(table["rt"].mean() - 0.3 - 1.2 / 3 * np.tanh(0.9)) < 4 * table["rt"].sem()
     assert abs(table["correct"].mean() - (1 + np.tanh(0.9)) / 2) < 4 * table["correct"].sem()
+
+
+def test_pyro_asks_for_an_item_near_the_posterior_mean():
+    pytest.importorskip("pyro", reason="the peers have an environment of their own")
+    from baselines.pyro_oed import PyroOed
+
+    policy = toys.train(toys.rasch(), PyroOed(), trials=6)
+    _, histories = toys.sessions(policy, 6)
+    difficulty, correct = histories.designs["difficulty"], histories.outcomes["correct"]
+    # A random item is 3.3 away on average.
+    assert abs(difficulty[:, -1] - toys.rasch_moments(difficulty[:, :-1], correct[:, :-1])[0]).mean() < 0.8

@@ -1,0 +1,98 @@
+"""The design methods on the three benchmarks. Policies are kept in a folder, and trained only if absent."""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cogfit
+from cogfit.design.sessions import Sessions
+from cogfit.evaluation.information import Bounds
+
+TRIALS = {"rasch": 10, "location-finding": 30, "discounting": 20}
+SEEDS = (0, 1, 2)
+METHODS: dict[str, dict[str, Any]] = {
+    "rasch": {"analyst": cogfit.Analyst(seconds=60), "fixed": cogfit.Fixed(seconds=60)},
+    "location-finding": {
+        "analyst": cogfit.Analyst(seconds=420),
+        "dad": cogfit.Dad(seconds=150),
+        "fixed": cogfit.Fixed(seconds=75, objective="information"),
+        "hour": cogfit.Analyst(seconds=3600),
+    },
+    "discounting": {"analyst": cogfit.Analyst(seconds=300)},
+}
+PEOPLE = {"rasch": 20_000, "location-finding": 512, "discounting": 4096}
+GREEDY_PEOPLE = {"rasch": 3072, "location-finding": 192, "discounting": 1536}
+
+
+def policies(task: str, names: list[str], folder: Path) -> Iterator[tuple[str, cogfit.Policy]]:
+    """Each named method's policy for each training seed."""
+    model, trials = cogfit.catalog.MODELS[task](), TRIALS[task]
+    for name in names:
+        if name in ("random", "greedy"):
+            yield name, cogfit.train(model, getattr(cogfit, name.title())(), trials=trials)
+            continue
+        for seed in SEEDS[:1] if name == "hour" else SEEDS:
+            path = folder / f"{task}-{name}-{seed}.cogfit"
+            if not path.exists():
+                cogfit.train(model, METHODS[task][name], trials=trials, seed=seed, verbose=False).save(path)
+            yield f"{name}, seed {seed}", cogfit.load(path, model)
+
+
+def rasch_variances(difficulty: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """Each person's exact posterior variance, whose mean is the squared error of the posterior mean."""
+    grid = np.linspace(-10, 10, 201)
+    logs = -(grid**2) / 8
+    for item, answer in zip(difficulty.T, correct.T, strict=True):
+        logs = logs - np.logaddexp(0, -(grid - item[:, None]) * (2 * answer[:, None] - 1))
+    weights = np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True)
+    return weights @ grid**2 - (weights @ grid) ** 2
+
+
+def measure(task: str, name: str, policy: cogfit.Policy) -> dict[str, np.ndarray]:
+    """Each simulated person's term of each figure."""
+    model, count = policy.model, (GREEDY_PEOPLE if name == "greedy" else PEOPLE)[task]
+    params, seeds = model.priors.sample(np.random.default_rng(100), count), np.arange(count)
+    histories = Sessions(policy).run(params, seeds)
+    if task == "rasch":
+        return {"MSE": rasch_variances(histories.designs["difficulty"], histories.outcomes["correct"])}
+    found = {}
+    if task == "location-finding" and name != "greedy":
+        found["sPCE"] = Bounds(model, policy.trials, 500_000)(params, histories, seeds)[0]
+    if task == "discounting" or not name.startswith(("dad", "fixed")):
+        found["lower"], found["upper"] = Bounds(model, policy.trials)(params, histories, seeds)
+    return found
+
+
+def deployed(policy: cogfit.Policy, people: int) -> str:
+    """What the harness says of a policy's own estimator and its latency."""
+    summary = cogfit.compare(
+        policy.model, {"it": policy}, trials=policy.trials, participants=people, contrastive=1, verbose=False
+    ).summary()["it"]
+    coverage = ", ".join(f"{value:.3f}" for value in summary["coverage"])
+    median, slow = summary["latency_ms", ""], summary["latency_p99_ms", ""]
+    return f"coverage {coverage} of {people}; latency {median:.2f} ms, 99% {slow:.2f}"
+
+
+def main() -> None:
+    """Print a line for each policy."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=TRIALS)
+    parser.add_argument("methods", nargs="*", help="by default all but the hour-long run, which is `hour`")
+    parser.add_argument("--keep", type=Path, default=Path("policies"))
+    given = parser.parse_args()
+    warnings.simplefilter("ignore", cogfit.CogfitWarning)
+    names = given.methods or ["random", "greedy", *(name for name in METHODS[given.task] if name != "hour")]
+    for name, policy in policies(given.task, names, given.keep):
+        training, figures = policy.training, measure(given.task, name, policy)
+        parts = [f"{key} {it.mean():.4f} ± {it.std() / len(it) ** 0.5:.4f}" for key, it in figures.items()]
+        parts += [f"{training.seconds:.0f} s, {training.sessions:,} people"] if training.sessions else []
+        parts += [deployed(policy, 4096 if training.sessions else 128)] if policy.tracker else []
+        print(f"{given.task}, {name}: {'; '.join(parts)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""A study file: `cogfit.compare`'s arguments in TOML. Its paths are relative to the file."""
+
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cogfit
+from cogfit.cli.loading import load_design_method, load_fitting_method, load_model
+from cogfit.errors import CogfitError, listed, suggestion
+
+PLAIN = ("trials", "participants", "seed", "seeds", "precision", "at", "budgets", "contrastive")
+VARIANTS = ("options", "priors", "fix")
+PATH_SETTINGS = ("table", "bank")
+
+
+def read_study(path: Path) -> dict[str, Any]:
+    """The arguments of `cogfit.compare`."""
+    try:
+        study = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise CogfitError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise CogfitError(f"{path} is not valid TOML: {error}.") from error
+    _check_keys(
+        str(path),
+        study,
+        ["model", "contestants", "people", "reference", *PLAIN, *VARIANTS],
+        ["model", "trials", "contestants"],
+    )
+    folder, found = path.parent, {name: study[name] for name in PLAIN if name in study}
+    found["model"] = _model(folder, {name: study[name] for name in ("model", *VARIANTS) if name in study})
+    _check_keys("contestants", study["contestants"], None)
+    found["contestants"] = {
+        name: _contestant(folder, found["model"], name, entry) for name, entry in study["contestants"].items()
+    }
+    if "reference" in study:
+        found["reference"] = _method(folder, study["reference"], load_fitting_method)
+    if "people" in study:
+        people = study["people"]
+        pilot = isinstance(people, str) and people.endswith(".nc")
+        found["people"] = (
+            folder / people if pilot else _model(folder, {"model": people} if isinstance(people, str) else people)
+        )
+    return found
+
+
+def _check_keys(where: str, table: object, known: list[str] | None, needed: list[str] | None = None) -> None:
+    if not isinstance(table, dict):
+        raise CogfitError(f"{where} must be a table of names and values, not {table!r}.")
+    for key in table if known else ():
+        if known and key not in known:
+            raise CogfitError(f"{where} has the key {key!r}.{suggestion(key, known)} It takes: {listed(known, 20)}.")
+    if missing := [key for key in needed or () if key not in table]:
+        raise CogfitError(f"{where} needs {listed(missing)}, above any [heading].")
+
+
+def _located(folder: Path, name: object) -> str:
+    if not isinstance(name, str):
+        raise CogfitError(f'A model or method is named in quotes, as "rasch" or "file.py:name", not {name!r}.')
+    return str(folder / name) if ".py" in name else name
+
+
+def _with_paths(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    return {n: str(folder / it) if n in PATH_SETTINGS and isinstance(it, str) else it for n, it in settings.items()}
+
+
+def _model(folder: Path, entry: Any) -> Any:
+    _check_keys("A model", entry, ["model", *VARIANTS], ["model"])
+    for name in VARIANTS:
+        _check_keys(name, entry.get(name, {}), None)
+    options, priors, fixed = (entry.get(name, {}) for name in VARIANTS)
+    flags = [f"{name}={value!r}" for name, value in _with_paths(folder, options).items()]
+    return load_model(
+        _located(folder, entry["model"]),
+        flags,
+        [f"{n}={it}" for n, it in priors.items()],
+        [f"{n}={it!r}" for n, it in fixed.items()],
+    )
+
+
+def _method(folder: Path, entry: Any, load: Callable[[str, dict[str, Any]], Any]) -> Any:
+    settings = dict(entry) if isinstance(entry, dict) else {"method": entry}
+    _check_keys(f"The method {entry}", settings, None, ["method"])
+    return load(_located(folder, settings.pop("method")), _with_paths(folder, settings))
+
+
+def _contestant(folder: Path, model: Any, name: str, entry: Any) -> Any:
+    if isinstance(entry, list) and len(entry) == 2:
+        entry = dict(zip(("design", "inference"), entry, strict=True))
+    elif not isinstance(entry, dict) or "method" in entry:
+        entry = {"design": entry}
+    _check_keys(f"The contestant {name!r}", entry, ["design", "inference"], ["design"])
+    design = entry["design"]
+    saved = isinstance(design, str) and design.endswith(".cogfit")
+    design = cogfit.load(folder / design, model) if saved else _method(folder, design, load_design_method)
+    return (design, _method(folder, entry["inference"], load_fitting_method)) if "inference" in entry else design

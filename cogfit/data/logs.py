@@ -1,0 +1,52 @@
+"""An experiment's log as a trial table."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cogfit.errors import DataError, StorageError
+from cogfit.storage.log import EXPERIMENT_LOG, Log
+
+POLICY_COLUMN = "adaptive_policy"
+"""Its cell names the policy that chose a trial from earlier answers. It stays with the data in any export."""
+CHANGED = " (changed)"
+"""Follows the policy's name where the design shown was not the one that it asked for."""
+
+
+def is_log(source: object) -> bool:
+    """Whether a source is a log, by its ending."""
+    return not isinstance(source, pd.DataFrame) and Path(str(source)).suffix.lower() == ".jsonl"
+
+
+def told(log: Log) -> list[dict[str, Any]]:
+    """The records of finished trials, in order."""
+    records = [record for record in log.records if "outcome" in record]
+    for number, record in enumerate(records, 1):
+        if record.get("trial") != number or not isinstance(record.get("design"), dict):
+            raise StorageError(f"{log.path} is damaged: trial {number} is missing, incomplete or out of place.")
+    return records
+
+
+def log_table(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """One row for each finished trial. A lost trial's outcomes are empty."""
+    rows = []
+    for record in records:
+        row = {} if header["participant"] is None else {"participant": header["participant"]}
+        row |= record.get("block", {}) | record["design"] | (record["outcome"] or dict.fromkeys(header["outcomes"]))
+        rows.append(
+            row | ({POLICY_COLUMN: header["policy"] + CHANGED * ("asked" in record)} if header["adaptive"] else {})
+        )
+    return pd.DataFrame(rows, columns=None if rows else [*header["designs"], *header["outcomes"]])
+
+
+def read_log(path: Path) -> pd.DataFrame:
+    """The trial table in a log."""
+    log = Log(path, EXPERIMENT_LOG)
+    if log.header is None or not told(log):
+        raise DataError(f"{path} holds no trials." if path.exists() else f"There is no file {path}.")
+    try:
+        return log_table(log.header, told(log))
+    except (KeyError, TypeError) as error:
+        raise EXPERIMENT_LOG.unreadable(path, error) from error

@@ -1,0 +1,1 @@
+"""Choosing trials: the policy protocol, `Experiment`, and the design methods."""

@@ -1,0 +1,153 @@
+"""The Analyst's networks, and what they do on one trial. The last axis of every array counts people."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.design.coding import Coding, Odds, Used
+from cogfit.design.filtering import relabelled
+from cogfit.design.rollout import Luck, Player
+from cogfit.design.tracking import Tracker
+from cogfit.learning.estimator import Belief, Estimator
+from cogfit.learning.mixture import Mixture
+from cogfit.learning.networks import Dense
+from cogfit.model.priors import Params
+from cogfit.model.symmetry import Symmetry
+
+ACTOR_WIDTH = 64
+
+
+class View(NamedTuple):
+    """What the actor sees. `estimate` holds the posterior's mean, and one draw's offset from it."""
+
+    context: jax.Array
+    estimate: jax.Array
+    trial: jax.Array
+    used: Used
+
+
+class Actor(eqx.Module):
+    """From a view to the odds of each design, with the critic's two outputs.
+
+    A good design is often a linear function of the estimate, to more digits than a perceptron holds. So the
+    estimate has a direct path, and a gate can shut the perceptron out. `schedule` has an output for each
+    trial, and takes the place of both when outcomes are masked.
+    """
+
+    first: Dense
+    second: Dense
+    head: Dense
+    direct: Dense
+    schedule: jax.Array
+
+
+class Networks(NamedTuple):
+    """All that training changes."""
+
+    estimator: Estimator
+    actor: Actor
+
+
+class Agent(Player):
+    """The Analyst as a player. Its memory is a belief, and the last trial's features.
+
+    The estimator's coordinates are a point's in another `order`, with the `wanted` ones, of interest, first.
+    """
+
+    def __init__(self, coding: Coding, trials: int, adaptive: bool, interest: Sequence[str], width: int) -> None:
+        super().__init__(coding, trials, adaptive)
+        priors = coding.model.priors
+        self.width, self.size, self.interest = width, priors.size, list(interest)
+        places = [priors.coordinates(name).ravel() for name in sorted(priors, key=lambda name: name not in interest)]
+        self.order, self.wanted = np.concatenate(places), sum(priors.coordinates(name).size for name in interest)
+        orders, scales, shifts = (part[:, self.order] for part in Symmetry.of(coding.model))
+        self.symmetry = Symmetry(np.argsort(self.order)[orders], scales, shifts)
+        # Of exchangeable values, the direct path has those of the first label. Given all, it settles on their mean.
+        self.direct = np.flatnonzero(self.symmetry.orders.min(axis=0) == np.arange(self.size))
+
+    def weights(self, rng: np.random.Generator) -> Networks:
+        """See `Player`."""
+        coding = self.coding
+        actor = Actor(
+            Dense(rng, self.width + coding.size + 3 * self.size + 2, ACTOR_WIDTH),
+            Dense(rng, ACTOR_WIDTH, ACTOR_WIDTH),
+            Dense(rng, ACTOR_WIDTH, coding.outputs + len(coding.numbers) + 2, 0.0),
+            Dense(rng, 2 * len(self.direct), coding.outputs, 0.0),
+            coding.spread(rng, self.trials) / 5,
+        )
+        return Networks(Estimator(rng, coding.size, self.size, self.width, len(self.symmetry.orders)), actor)
+
+    def begin(self, weights: Networks, people: int) -> tuple[Belief, jax.Array]:
+        """See `Player`."""
+        return weights.estimator.start(people), jnp.zeros((self.coding.size, people))
+
+    def decide(self, weights: Networks, memory: Any, used: Used, trial: jax.Array, luck: Luck) -> tuple[Odds, Any]:
+        """See `Player`. The record is the posterior and the view. No gradient reaches the design."""
+        view = self._view(jax.lax.stop_gradient(memory[0]), memory[1], used, trial, luck)
+        return self.act(jax.lax.stop_gradient(weights.actor), view)[0], (memory[0].posterior, view)
+
+    def absorb(self, weights: Networks, memory: Any, features: jax.Array) -> tuple[Belief, jax.Array]:
+        """See `Player`."""
+        return weights.estimator.update(memory[0], features, self.symmetry), features
+
+    def act(self, actor: Actor, view: View, linear: Any = False) -> tuple[Odds, jax.Array]:
+        """The odds of the next design, and the critic's outputs. If `linear`, only the direct path learns means."""
+        outputs, numbers = self.coding.outputs, len(self.coding.numbers)
+        hidden = jax.nn.relu(actor.second(jax.nn.relu(actor.first(view.context))))
+        output, gate, critic = jnp.split(actor.head(hidden), [outputs, outputs + numbers])
+        if self.adaptive:
+            means = output[:numbers] * jax.nn.sigmoid(2 * gate - 1)
+            output = jnp.concatenate([jnp.where(linear, jax.lax.stop_gradient(means), means), output[numbers:]])
+            output += 6 * actor.direct(view.estimate)
+        else:
+            output = 5 * actor.schedule[:, jnp.minimum(view.trial, self.trials - 1), None] + jnp.zeros_like(output)
+        return self.coding.odds(output, view.used), critic
+
+    def log_density(self, posterior: Mixture, points: jax.Array, first: int | None = None) -> jax.Array:
+        """The posterior's log density, averaged over the model's relabellings."""
+        densities = [posterior.log_density(image, first) for image in self.symmetry.images(points)]
+        return jax.nn.logsumexp(jnp.stack(densities), axis=0, b=1 / len(densities)) if densities[1:] else densities[0]
+
+    def _view(self, belief: Belief, last: jax.Array, used: Used, trial: jax.Array, luck: Luck) -> View:
+        draw, symmetry = belief.posterior.sample(luck.uniforms[0], luck.point), self.symmetry
+        # Arbitrary labels are shuffled, so that one rule serves whichever of them comes first.
+        count = len(symmetry.orders)
+        label = jnp.minimum((luck.uniforms[1] * count).astype(int), count - 1)
+        choices = symmetry.images(belief.centre), symmetry.images(draw), [belief.log_spread[o] for o in symmetry.orders]
+        centre, draw, log_spread = (jax.lax.select_n(jnp.broadcast_to(label, draw.shape), *it) for it in choices)
+        offset = jnp.clip((draw - centre) * jnp.exp(-log_spread), -4.0, 4.0)
+        clock = jnp.stack([2 * belief.trials / self.trials - 1, 1 / (self.trials + 1 - belief.trials)])
+        context = jnp.concatenate([belief.hidden, last, centre, log_spread / 2, offset / 2, clock])
+        return View(context, jnp.concatenate([centre[self.direct], (draw - centre)[self.direct]]), trial, used)
+
+
+class LearnedTracker(Tracker):
+    """The Analyst's own estimator."""
+
+    name = "Analyst"
+
+    def __init__(self, agent: Agent, weights: Networks) -> None:
+        super().__init__(agent.coding.model)
+        self.agent, self.estimator = agent, weights.estimator
+
+    def begin(self, key: jax.Array) -> Belief:
+        """See `Tracker`."""
+        return self.estimator.start(1)
+
+    def absorb(self, key: jax.Array, belief: Belief, design: Params, outcome: Params, seen: jax.Array) -> Belief:
+        """See `Tracker`."""
+        features = self.agent.coding.features(*jax.tree.map(lambda code: code[None], (design, outcome)))
+        updated = self.estimator.update(belief, features, self.agent.symmetry)
+        return jax.tree.map(lambda new, old: jnp.where(seen, new, old), updated, belief)
+
+    def sample(self, key: jax.Array, belief: Belief, count: int) -> jax.Array:
+        """See `Tracker`."""
+        agent, keys = self.agent, jax.random.split(key, 3)
+        points = belief.posterior.sample(
+            jax.random.uniform(keys[0], (count,)), jax.random.normal(keys[1], (agent.size, count))
+        )
+        return relabelled(keys[2], agent.symmetry, points.T)[:, np.argsort(agent.order)]

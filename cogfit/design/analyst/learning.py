@@ -1,0 +1,95 @@
+"""The Analyst's loss: maximum likelihood for the estimator, and a policy gradient with a critic for the actor.
+
+Simulation is cheap, so every update has new people, and PPO's clipping would have nothing to do.
+"""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.lax import stop_gradient
+
+from cogfit.design.analyst.agent import Agent, Networks, View
+from cogfit.design.optimising import Scores
+from cogfit.design.rollout import Mode, Step, average, play
+from cogfit.learning.mixture import Mixture
+from cogfit.model.priors import Params
+
+TRACE_DECAY = 0.7
+EXPLORATION = 0.1
+"""The entropy bonus, as a share of what a trial gains. Less lets a policy narrow too soon, and more keeps it blunt."""
+
+
+def loss(
+    agent: Agent,
+    reward: str,
+    weights: Networks,
+    key: jax.Array,
+    points: jax.Array,
+    params: Params,
+    mode: Mode,
+    rate: jax.Array,
+) -> tuple[jax.Array, Scores]:
+    """See `optimising.Loss`."""
+    play_key, score_key = jax.random.split(key)
+    steps, final = play(agent, weights, play_key, params, mode)
+    posteriors, views = jax.tree.map(lambda past, end: jnp.concatenate([past, end[None]]), steps.record, final)
+    points, valid = points[agent.order], steps.valid.all(axis=0)
+    fit = jax.vmap(lambda posterior: agent.log_density(posterior, points))(posteriors)
+    score, guess = _scores(agent, reward, score_key, stop_gradient(posteriors), points, stop_gradient(fit))
+    acting = _actor_loss(agent, reward, weights, steps, views, score, guess, mode, rate)
+    return acting - average(fit, valid), Scores(score[-1] - score[0], steps.obeyed.all(axis=0), valid)
+
+
+def _scores(
+    agent: Agent, reward: str, key: jax.Array, posteriors: Mixture, points: jax.Array, fit: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """How good each posterior is, and a guess at that from the posterior alone."""
+    wanted = agent.wanted
+    if reward != "information":
+        power, ratio = (1, 0.8) if reward == "l1" else (2, 1.0)
+        centre, log_spread = (it[:, :wanted] for it in jax.vmap(Mixture.moments)(posteriors))
+        errors = [(abs(centre - image[:wanted]) ** power).sum(axis=1) for image in agent.symmetry.images(points)]
+        return -jnp.stack(errors).min(axis=0), -ratio * jnp.exp(power * log_spread).sum(axis=1)
+    normals = jax.random.normal(key, points[:wanted].shape)
+    if wanted < agent.size:
+        fit = jax.vmap(lambda posterior: agent.log_density(posterior, points, wanted))(posteriors)
+    return fit, -jax.vmap(lambda posterior: posterior.entropy(normals))(posteriors)
+
+
+def _actor_loss(
+    agent: Agent,
+    reward: str,
+    weights: Networks,
+    steps: Step,
+    views: View,
+    score: jax.Array,
+    guess: jax.Array,
+    mode: Mode,
+    rate: jax.Array,
+) -> jax.Array:
+    """The critic learns what score to expect given the history, and that stands in for the score in the rewards.
+
+    It has the same mean, and none of the noise that comes from where in the posterior the truth happens to lie.
+    """
+    odds, critic = jax.vmap(lambda view: agent.act(weights.actor, view, mode.linear))(views)
+    expected, later = guess + critic[:, 0], 2 * critic[:-1, 1]
+    smooth = stop_gradient(expected)
+    rewards = smooth[1:] * 3 / agent.trials if reward == "l1" else smooth[1:] - smooth[:-1]
+    errors = stop_gradient(rewards + jnp.concatenate([later[1:], 0 * later[:1]]) - later)
+    _, advantage = jax.lax.scan(
+        lambda after, error: (error + TRACE_DECAY * after,) * 2, 0 * errors[0], errors, reverse=True
+    )
+    valid = steps.valid.all(axis=0)
+    counted = steps.obeyed & valid
+    critic_loss = average(optax.huber_loss(expected, score, delta=5.0), valid)
+    critic_loss += average(optax.huber_loss(later, stop_gradient(later) + advantage), counted)
+
+    advantage -= average(advantage, counted)
+    noise = jnp.sqrt(average(advantage**2, counted) + 1e-8)
+    worth = average(score[-1] - score[0], valid) / agent.trials / len(agent.coding.model.designs)
+    advantage, bonus = advantage / noise, rate * jnp.clip(EXPLORATION * worth / noise, 0.01, 0.2)
+    odds = jax.tree.map(lambda it: it[:-1], odds)
+    chance, entropy, overshoot = jax.vmap(
+        lambda it, action: (it.log_probability(action), it.entropy(), agent.coding.overshoot(it.mean))
+    )(odds, steps.action)
+    return critic_loss + average(overshoot - advantage * chance - bonus * entropy, counted)

@@ -1,0 +1,111 @@
+"""`Analyst`: amortised design and inference from a simulator alone (Keurulainen et al., 2023)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from cogfit.design.analyst.agent import Agent, LearnedTracker, Networks
+from cogfit.design.analyst.learning import loss
+from cogfit.design.coding import Coding
+from cogfit.design.optimising import Limits, Survey, Trainer
+from cogfit.design.policy import Policy, Training
+from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
+from cogfit.errors import CogfitError, listed, suggestion, whole_number
+from cogfit.inference.protocol import Run
+from cogfit.model.base import BaseModel
+from cogfit.storage.archive import Arrays
+
+ESTIMATOR_RATE, ACTOR_RATE = 3e-3, 1e-3
+WARM_UP = 96
+"""Updates on random designs alone. An actor that learns from an untrained estimator's rewards can collapse."""
+LINEAR = 1280
+"""Updates in which designs follow the estimate linearly. Left free, an actor keeps to whatever the estimator has
+learned to read first, such as one of two sources, and the estimator then never learns the rest."""
+RANDOM_SHARE, DISTURBED_SHARE = 1 / 16, 1 / 8
+"""Later, these shares of people still get other designs than the actor's, so that the estimator can read those."""
+MOST_PARAMETERS = 32
+MEASURES = {"information": "gain in nats", "l1": "fall in absolute error", "l2": "fall in squared error"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analyst(Limits):
+    """A network that chooses each trial and gives the posterior, trained by reinforcement learning.
+
+    It calls only the simulator, and plans for the end of the session. It also takes `seconds` and `budget`.
+
+    Attributes:
+        interest: the parameters that the designs should reveal. The posterior covers the others too.
+        reward: `"information"`, the gain in the log posterior density of the truth; `"l1"`, minus the
+            absolute error after every trial, as in the thesis; or `"l2"`, minus the final squared error.
+        adaptive: False masks the outcomes from the choice of designs.
+        width: the size of the estimator's layers.
+    """
+
+    interest: Sequence[str] | None = None
+    reward: Literal["information", "l1", "l2"] = "information"
+    adaptive: bool = True
+    width: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reward not in MEASURES:
+            raise CogfitError(f"reward must be 'information', 'l1' or 'l2', not {self.reward!r}.")
+        if self.width is not None:
+            whole_number("width", self.width, 8, 1024)
+        if self.interest is not None:
+            object.__setattr__(
+                self, "interest", (self.interest,) if isinstance(self.interest, str) else tuple(self.interest)
+            )
+
+    def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
+        """See `DesignMethod`."""
+        trainer, training = self.learn(model, trials, run)
+        assert isinstance(trainer.player, Agent)
+        policy = AnalystPolicy(trainer.player, trainer.weights)
+        policy.training = trainer.judge(training, MEASURES[self.reward])
+        return policy
+
+    def learn(self, model: BaseModel, trials: int, run: Run, name: str = "Analyst") -> tuple[Trainer, Training]:
+        """Train the networks."""
+        self._interest(model)
+        survey = Survey(model, trials, name)
+        agent = self.agent(survey.coding, trials)
+        trainer = Trainer(agent, partial(loss, agent, self.reward), (ESTIMATOR_RATE, ACTOR_RATE), run)
+        return trainer, trainer.train(survey, self, name, self.reward, _mode)
+
+    def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
+        """See `DesignMethod`."""
+        agent = self.agent(Coding.from_array(model, arrays["scaling"]), trials, len(arrays["leaf0"]))
+        return AnalystPolicy(agent, weights_from_arrays(agent, arrays))
+
+    def agent(self, coding: Coding, trials: int, width: int | None = None) -> Agent:
+        """The player for these settings."""
+        width = width or self.width or (64 if coding.model.priors.size <= 2 else 96)
+        return Agent(coding, trials, self.adaptive, self._interest(coding.model), width)
+
+    def _interest(self, model: BaseModel) -> list[str]:
+        if model.priors.size > MOST_PARAMETERS:
+            raise CogfitError(f"The Analyst infers up to {MOST_PARAMETERS} numbers, not {model.priors.size}. Fix some.")
+        names = list(model.priors if self.interest is None else self.interest)
+        for name in names or [""]:
+            if name not in model.priors:
+                raise CogfitError(
+                    f"interest must name free parameters ({listed(model.priors)}), not {name!r}."
+                    + suggestion(name, model.priors)
+                )
+        return [name for name in model.priors if name in names]
+
+
+class AnalystPolicy(NetworkPolicy):
+    """A trained Analyst, with its estimator."""
+
+    def __init__(self, agent: Agent, weights: Networks) -> None:
+        super().__init__(agent, weights)
+        self.tracker = LearnedTracker(agent, weights)
+
+
+def _mode(updates: int, most: int) -> tuple[float, float, bool]:
+    if updates < min(WARM_UP, most / 4):
+        return 1.0, 0.0, True
+    return RANDOM_SHARE, DISTURBED_SHARE, updates < min(LINEAR, most / 3)

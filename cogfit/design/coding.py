@@ -1,0 +1,207 @@
+"""How a network sees designs and outcomes, and how its output becomes a design.
+
+The last axis of every array counts people.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Params
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import Binary, Choice, Integer, Items, Real, Space
+
+MOST_LISTED = 16
+"""An `Integer` design with more values than this is chosen as a number and rounded."""
+
+Scaling = dict[str, list[float]]
+Used = dict[str, jax.Array]
+"""For each pool, which of its items are spent, shaped (items, people)."""
+
+
+class Action(NamedTuple):
+    """A design as a policy chose it: standardised numbers, not yet cut to their ranges, and positions in lists."""
+
+    numbers: jax.Array
+    positions: dict[str, jax.Array]
+
+
+class Odds(NamedTuple):
+    """A distribution of actions: a Gaussian for each number, and log probabilities for each list."""
+
+    mean: jax.Array
+    log_sd: jax.Array
+    lists: dict[str, jax.Array]
+
+    def sample(self, normals: jax.Array, uniforms: jax.Array) -> Action:
+        """An action, from a standard normal for each number and a uniform for each list."""
+        positions = {}
+        for name, uniform in zip(sorted(self.lists), uniforms, strict=True):
+            cumulative = jnp.cumsum(jnp.exp(self.lists[name]), axis=0)
+            position = (uniform * cumulative[-1] >= cumulative[:-1]).sum(axis=0)
+            # Rounding in the sum must not bring back an item that is spent.
+            possible = jnp.take_along_axis(self.lists[name], position[None], axis=0)[0] > -1e4
+            positions[name] = jnp.where(possible, position, self.lists[name].argmax(axis=0))
+        return Action(self.mean + jnp.exp(self.log_sd) * normals, positions)
+
+    def log_probability(self, action: Action, counted: Any = 1.0) -> jax.Array:
+        """The log probability of an action, up to a constant. `counted` weighs each number."""
+        z = (action.numbers - self.mean) * jnp.exp(-self.log_sd)
+        total = (counted * (-(z**2) / 2 - self.log_sd)).sum(axis=0)
+        for name, logs in self.lists.items():
+            total += jnp.where(jnp.arange(len(logs))[:, None] == action.positions[name], logs, 0.0).sum(axis=0)
+        return total
+
+    def entropy(self, counted: Any = 1.0) -> jax.Array:
+        """The entropy, up to a constant."""
+        return (counted * self.log_sd).sum(axis=0) - sum(
+            (jnp.exp(logs) * logs).sum(axis=0) for logs in self.lists.values()
+        )
+
+
+class Coding:
+    """A model's designs and outcomes as numbers near 1 in size, whatever their units.
+
+    Attributes:
+        scaling: the centre and scale of each numeric design and outcome under random designs.
+        numbers: the designs that are chosen as a number.
+        lists: the codes of each design that is chosen from a list.
+        size, outputs: how many features a trial has, and how many outputs make a design.
+    """
+
+    def __init__(self, model: BaseModel, scaling: Scaling) -> None:
+        self.model, self.scaling = model, scaling
+        self.lists = {name: codes for name, space in model.designs.items() if (codes := options(space)) is not None}
+        self.numbers = [name for name in model.designs if name not in self.lists]
+        self.pools = {name: len(space.options) for name, space in model.designs.items() if isinstance(space, Items)}
+        self._traits = {name: _traits(model.designs[name], codes) for name, codes in self.lists.items()}
+        ends = [[self._scaled(name, end, np) for end in _ends(model.designs[name])] for name in self.numbers]
+        self.low, self.high = np.array(ends, np.float32).reshape(-1, 2).T[:, :, None]
+        self.outputs = 2 * len(self.numbers) + sum(self._terms(name).shape[1] for name in self.lists)
+        widths = [len(space.options) if isinstance(space, Choice) else 1 for space in model.outcomes.values()]
+        self.size = len(self.numbers) + sum(traits.shape[1] for traits in self._traits.values()) + sum(widths)
+
+    @classmethod
+    def measured(cls, model: BaseModel, sample: Columns) -> "Coding":
+        """Take the scaling from simulated random trials."""
+        scaling = {}
+        for name, space in (model.designs | model.outcomes).items():
+            values = np.log(sample[name]) if _logged(space) else sample[name].astype(float)
+            low, centre, high = np.quantile(values, [0.16, 0.5, 0.84])
+            scaling[name] = [float(centre), float((high - low) / 2 or values.std() or 1.0)]
+        return cls(model, scaling)
+
+    @classmethod
+    def from_array(cls, model: BaseModel, scaling: np.ndarray) -> "Coding":
+        """Take a saved scaling back."""
+        return cls(model, dict(zip(model.designs | model.outcomes, scaling.tolist(), strict=True)))
+
+    def spread(self, rng: np.random.Generator, trials: int) -> jax.Array:
+        """An output for each trial, with the numbers scattered. Trials that start alike would stay alike."""
+        output = np.zeros((self.outputs, trials), np.float32)
+        output[: len(self.numbers)] = np.clip(
+            0.5 * rng.standard_normal((len(self.numbers), trials)), self.low, self.high
+        )
+        return jax.device_put(output)
+
+    def features(self, design: Params, outcome: Params) -> jax.Array:
+        """A trial, shaped (features, people)."""
+        rows = [self._scaled(name, design[name], jnp)[None] for name in self.numbers]
+        rows += [jnp.asarray(self._traits[name]).T[:, self.position(name, design[name])] for name in self.lists]
+        for name, space in self.model.outcomes.items():
+            if isinstance(space, Binary):
+                rows.append(2.0 * outcome[name][None] - 1)
+            elif isinstance(space, Choice):
+                rows.append(jnp.isclose(outcome[name], space.codes[:, None], rtol=1e-6, atol=0))
+            else:
+                # Nearly linear where most outcomes fall, and logarithmic in a long tail.
+                rows.append(3 * jnp.arcsinh(self._scaled(name, outcome[name], jnp)[None] / 3))
+        return jnp.concatenate([row.astype(jnp.float32) for row in rows])
+
+    def odds(self, output: jax.Array, used: Used) -> Odds:
+        """Read a network's output. At zero, numbers are spread about as random designs are."""
+        count = len(self.numbers)
+        lists, start = {}, 2 * count
+        for name in self.lists:
+            terms = self._terms(name)
+            logits = terms @ output[start : start + terms.shape[1]]
+            lists[name] = jax.nn.log_softmax(jnp.where(used[name], -1e9, logits) if name in used else logits, axis=0)
+            start += terms.shape[1]
+        # The SD starts near 0.7 and stays between 0.001 and 1.4.
+        return Odds(output[:count], 0.35 - 7.0 * jax.nn.sigmoid(-2.2 - output[count : 2 * count]), lists)
+
+    def overshoot(self, numbers: jax.Array) -> jax.Array:
+        """How far numbers lie beyond their ranges, squared. No reward pulls them back from there, so a loss must."""
+        return ((numbers - jnp.clip(numbers, self.low, self.high)) ** 2).sum(axis=0)
+
+    def design(self, action: Action) -> Params:
+        """An action's design codes."""
+        design = {name: jnp.asarray(codes)[action.positions[name]] for name, codes in self.lists.items()}
+        for name, number in zip(self.numbers, jnp.clip(action.numbers, self.low, self.high), strict=True):
+            space, (centre, scale) = self.model.designs[name], self.scaling[name]
+            value = centre + scale * number.astype(float)
+            value = jnp.clip(jnp.exp(value) if _logged(space) else value, space.low, space.high)
+            design[name] = value if isinstance(space, Real) else jnp.round(value).astype(int)
+        return design
+
+    def action(self, design: Params) -> Action:
+        """The inverse of `design`."""
+        numbers = jnp.array([self._scaled(name, design[name], jnp) for name in self.numbers], jnp.float32)
+        positions = {name: self.position(name, design[name]) for name in self.lists}
+        return Action(numbers.reshape(len(self.numbers), len(next(iter(design.values())))), positions)
+
+    def position(self, name: str, codes: jax.Array) -> jax.Array:
+        """Where codes stand in a design's list."""
+        listed = self.lists[name]
+        if np.array_equal(listed, np.arange(len(listed))):
+            return codes.astype(int)
+        return abs(codes - listed[:, None]).argmin(axis=0)
+
+    def unused(self, people: int) -> Used:
+        """Every pool, whole."""
+        return {name: jnp.zeros((size, people), bool) for name, size in self.pools.items()}
+
+    def spend(self, used: Used, design: Params) -> Used:
+        """The pools after a trial."""
+        return {name: spent | (jnp.arange(len(spent))[:, None] == design[name]) for name, spent in used.items()}
+
+    def _scaled(self, name: str, value: Any, xp: Any) -> Any:
+        space, (centre, scale) = (self.model.designs | self.model.outcomes)[name], self.scaling[name]
+        return ((xp.log(value) if _logged(space) else value) - centre) / scale
+
+    def _terms(self, name: str) -> np.ndarray:
+        """Logits are linear in these, so a list with numeric traits can peak at any value of them."""
+        traits, space = self._traits[name], self.model.designs[name]
+        if isinstance(space, Items) and space.features:
+            return 3 * np.hstack([traits, traits**2])
+        return 2 * traits
+
+
+def options(space: Space) -> np.ndarray | None:
+    """The codes of a space that has few enough to list."""
+    if isinstance(space, Choice):
+        return space.codes
+    few = isinstance(space, Integer | Binary) and space.high - space.low < MOST_LISTED
+    return np.arange(int(space.low), int(space.high) + 1) if few else None
+
+
+def _traits(space: Space, codes: np.ndarray) -> np.ndarray:
+    """What a network knows of each option, shaped (options, traits)."""
+    described = isinstance(space, Items) and bool(space.features)
+    columns = [] if described else list(np.eye(len(codes)))
+    numeric = list(space.features.values()) if isinstance(space, Items) else []
+    numeric += [] if isinstance(space, Binary) or (isinstance(space, Choice) and space.labelled) else [codes.tolist()]
+    columns += [(np.array(values) - np.mean(values)) / (np.std(values) or 1.0) for values in numeric]
+    return np.array(columns, np.float32).T
+
+
+def _ends(space: Space) -> tuple[float, float]:
+    margin = 0.0 if isinstance(space, Real) else 0.49
+    return space.low - margin, space.high + margin
+
+
+def _logged(space: Space) -> bool:
+    return isinstance(space, Real) and space.log

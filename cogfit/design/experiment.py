@@ -1,0 +1,185 @@
+"""`Experiment`: one person's session with a policy."""
+
+import secrets
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import pandas as pd
+
+from cogfit import __version__
+from cogfit.data.logs import log_table, told
+from cogfit.design.policy import CompiledPolicy, Policy, past_horizon
+from cogfit.design.precision import Watch
+from cogfit.design.sessions import proposed
+from cogfit.design.values import Values, checked, to_values
+from cogfit.errors import CogfitError, DataError, StorageError, checked_seed
+from cogfit.inference.assembly import prior_only
+from cogfit.inference.protocol import FittingMethod
+from cogfit.inference.result import Fit
+from cogfit.model.spaces import Items, without_range
+from cogfit.simulation.stepping import blanks
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.log import EXPERIMENT_LOG, Log
+
+
+class Experiment:
+    """`ask` for a design, show it, and `tell` the outcome, until `done`.
+
+    Args:
+        log: a `.jsonl` file for this person alone. Each trial is on disk before `tell` returns, and an existing
+            log resumes on its pending trial.
+        seed: decides any randomness in the designs. By default it is new for each person, and kept in the log.
+        participant: the person's name in the log.
+        precision: a posterior SD for any parameters, as in `{"ability": 0.5}`. The session is `done` when all
+            are reached, or else at the policy's horizon.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        log: PathLike | None = None,
+        *,
+        seed: int | None = None,
+        participant: str | int | None = None,
+        precision: Mapping[str, float] | None = None,
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise CogfitError(f"Experiment takes a policy from cogfit.train or cogfit.load, not {policy!r}.")
+        self.policy, model = policy, policy.model
+        self._log = None if log is None else Log(log, EXPERIMENT_LOG)
+        self._header: dict[str, Any] = {
+            "policy": policy.label,
+            "adaptive": policy.adaptive,
+            "model": model.name,
+            "designs": list(model.designs),
+            "outcomes": list(model.outcomes),
+            "participant": None if participant is None else str(participant),
+            "seed": None if seed is None else checked_seed(seed),
+            "cogfit": __version__,
+        }
+        if self._log and self._log.header:
+            self._header = self._same_session(self._log, self._log.header)
+        self.seed = self._header["seed"] = (
+            secrets.randbits(32) if self._header["seed"] is None else self._header["seed"]
+        )
+        self._watch = None if precision is None else Watch(policy, precision, self.seed)
+        self._state = policy.start(self.seed)
+        self._records: list[dict[str, Any]] = []
+        self._pending: Values | None = None
+        if isinstance(policy, CompiledPolicy):
+            # A trial that is thrown away, so that nothing is left to compile when a person is waiting.
+            policy.observe(self._state, policy.propose(self._state), to_values(model.outcomes, blanks(model.outcomes)))
+        if self._log and self._log.header:
+            self._resume(self._log)
+        elif self._log:
+            self._log.begin(self._header)
+
+    @property
+    def trials(self) -> int:
+        """How many trials have been told, lost ones included."""
+        return len(self._records)
+
+    @property
+    def done(self) -> bool:
+        """Whether the horizon or the target precision has been reached."""
+        return self.trials >= self.policy.trials or (self._watch is not None and self._watch.reached)
+
+    def ask(self) -> Values:
+        """The design to show next. It is the same until `tell`."""
+        if self._pending is None:
+            if self.trials >= self.policy.trials:
+                raise past_horizon(self.policy)
+            design = proposed(self.policy, self._state)
+            self._write({"trial": self.trials + 1, "pending": design})
+            self._pending = design
+        return dict(self._pending)
+
+    def tell(self, outcome: Values | None, *, design: Values | None = None, trial: int | None = None) -> None:
+        """Record the pending trial. If this raises, nothing has changed.
+
+        Args:
+            outcome: a value for each outcome, or None if the trial was lost. A lost trial counts toward the horizon.
+            design: what was really shown, where that differs from what `ask` gave.
+            trial: the trial's number, from 1. With it, telling the same thing twice is harmless.
+        """
+        if design is not None and not isinstance(design, Mapping):
+            raise DataError(f"design must be a dict of what was shown, not {design!r}.")
+        outcome = None if outcome is None else checked("outcome", self.policy.model.outcomes, outcome)
+        if trial is not None and trial != self.trials + 1:
+            return self._repeated(trial, outcome, design or {})
+        if self._pending is None:
+            raise CogfitError("No trial is pending. Call ask() before each tell().")
+        shown = self._shown(self._pending | dict(design or {}), outcome is not None) if design else self._pending
+        record: dict[str, Any] = {"trial": self.trials + 1, "design": shown, "outcome": outcome}
+        record |= {} if shown == self._pending else {"asked": self._pending}
+        if (block := self.policy.model.reset_on) and block not in shown:
+            record["block"] = {block: 1 if self.policy.blocks is None else int(self.policy.blocks[self.trials])}
+        record["time"] = datetime.now(UTC).isoformat(timespec="milliseconds")
+        state = self.policy.observe(self._state, dict(shown), outcome and dict(outcome))
+        self._write(record)
+        self._advance(record, state)
+        return None
+
+    def table(self) -> pd.DataFrame:
+        """The trials so far, as `cogfit.fit` reads them. A lost trial's outcomes are empty."""
+        return log_table(self._header, self._records)
+
+    def posterior(self, method: FittingMethod | None = None) -> Fit:
+        """The fit to the trials so far: by the policy's own estimator if it has one, or else by a sound method."""
+        if not any(record["outcome"] for record in self._records):
+            return Fit(prior_only(self.policy.model, self.seed))
+        return self.policy.fit(self.table(), method, seed=self.seed, allow_lost=True, verbose=False, checkpoint=False)
+
+    def _write(self, record: dict[str, Any]) -> None:
+        if self._log:
+            self._log.append(record)
+
+    def _advance(self, record: dict[str, Any], state: Any) -> None:
+        self._state, self._pending = state, None
+        self._records.append(record)
+        if self._watch:
+            self._watch.take(record["design"], record["outcome"], record.get("block", {}))
+
+    def _shown(self, design: Values, answered: bool) -> Values:
+        spaces = self.policy.model.designs
+        shown = checked("design", {name: without_range(space) for name, space in spaces.items()}, design)
+        try:
+            if self.policy.bounded and answered:
+                checked("design", spaces, shown)
+        except DataError as error:
+            raise DataError(f"{error} The policy was trained on nothing else, so tell this trial as lost.") from None
+        for name in (name for name, space in spaces.items() if isinstance(space, Items)):
+            if any(record["design"][name] == shown[name] for record in self._records):
+                raise DataError(f"This person has had {name} {shown[name]} already, and no item may repeat.")
+        return shown
+
+    def _repeated(self, trial: int, outcome: Values | None, design: Mapping[str, Any]) -> None:
+        if trial not in range(1, self.trials + 1):
+            raise CogfitError(f"The next trial is {self.trials + 1}, not {trial!r}.")
+        record = self._records[int(trial) - 1]
+        if record["outcome"] != outcome or record["design"] | dict(design) != record["design"]:
+            raise DataError(
+                f"Trial {trial} has been told already, with another outcome or design: {record['outcome']}."
+            )
+
+    def _same_session(self, log: Log, found: dict[str, Any]) -> dict[str, Any]:
+        for name, word in (("policy", "the policy"), ("participant", "participant"), ("seed", "the seed")):
+            if self._header[name] not in (None, found.get(name)):
+                raise StorageError(
+                    f"{log.path} is a session with {word} {found.get(name)}, not {self._header[name]}. Resume it with "
+                    "the same, or give this person a new log."
+                )
+        return found
+
+    def _resume(self, log: Log) -> None:
+        model = self.policy.model
+        for record in told(log):
+            try:
+                design = self._shown(record["design"], False)
+                outcome = None if record["outcome"] is None else checked("outcome", model.outcomes, record["outcome"])
+            except DataError as error:
+                raise StorageError(f"Trial {record['trial']} of {log.path} is damaged. {error}") from error
+            self._advance(record, self.policy.observe(self._state, design, outcome))
+        if log.records and "pending" in log.records[-1]:
+            self._pending = self._shown(log.records[-1]["pending"], False)

@@ -1,0 +1,195 @@
+"""`Random` and `Fixed`: designs that do not depend on any answer."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from cogfit.data.designs import read_designs
+from cogfit.design import dad
+from cogfit.design.analyst.agent import Agent, LearnedTracker
+from cogfit.design.analyst.method import MEASURES, Analyst
+from cogfit.design.coding import Action, Coding
+from cogfit.design.filtering import has_filter
+from cogfit.design.optimising import Limits, Trainer
+from cogfit.design.policy import CompiledPolicy, Policy, Progress
+from cogfit.design.rollout import weights_as_arrays, weights_from_arrays
+from cogfit.design.values import Values, widened
+from cogfit.errors import CogfitError
+from cogfit.inference.protocol import Run
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import compiled_32
+from cogfit.model.priors import Params
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import Items, decoded, sample_session
+from cogfit.simulation.stepping import narrowed
+from cogfit.storage.archive import Arrays
+
+CANDIDATES, EXCHANGES, RIVALS = 8, 40, 512
+
+
+@dataclass(frozen=True)
+class Random:
+    """Each person gets their own random trials, from the design spaces' distributions."""
+
+    def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
+        """See `DesignMethod`."""
+        return RandomPolicy(model, trials)
+
+
+class RandomPolicy(CompiledPolicy):
+    """Its memory is the person's table of trials, and their place in it. Each block's trials are together."""
+
+    adaptive = False
+
+    def begin(self, key: jax.Array) -> Any:
+        """See `CompiledPolicy`."""
+        table = sample_session(self.model.designs, key, self.trials)
+        table = {name: jnp.sort(codes) if name == self.model.reset_on else codes for name, codes in table.items()}
+        return table, jnp.zeros((), int)
+
+    def choose(self, key: jax.Array, memory: Any, trial: jax.Array) -> Params:
+        """See `CompiledPolicy`."""
+        return {name: codes[trial] for name, codes in memory[0].items()}
+
+    def absorb(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
+        """See `CompiledPolicy`. An item shown out of turn changes places with the one that was due."""
+        table, trial = memory
+        for name in (name for name, space in self.model.designs.items() if isinstance(space, Items)):
+            table = table | {name: jnp.where(table[name] == design[name], table[name][trial], table[name])}
+        return table, trial + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Limits):
+    """The same trials for everyone: your own `table` (a DataFrame or a file), or else the best that a search finds.
+
+    With a likelihood they are found as `Dad` finds a policy. Without one they are found as the Analyst does with
+    masked outcomes, and the policy has its estimator. The search takes `seconds` and `budget`.
+
+    Attributes:
+        objective: `"error"`, the squared error of the estimates against their priors' variance; or
+            `"information"`, which may put every trial at one design and leave unusual people poorly measured.
+    """
+
+    table: Any = field(default=None, repr=False)
+    objective: Literal["error", "information"] = field(default="error", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.objective not in dad.MEASURES:
+            raise CogfitError(f"objective must be 'error' or 'information', not {self.objective!r}.")
+
+    def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
+        """See `DesignMethod`."""
+        if self.table is not None:
+            return FixedPolicy(model, trials, read_designs(model, self.table, trials))
+        limits: dict[str, Any] = {"seconds": 0.8 * self.seconds, "budget": self.budget}
+        deadline = time.monotonic() + 0.95 * self.seconds
+        if has_filter(model):
+            measure = dad.MEASURES[self.objective]
+            trainer, training = dad.Dad(contrastive=RIVALS, **limits).learn(model, trials, run, "Fixed", self.objective)
+        else:
+            analyst = Analyst(adaptive=False, reward="l2" if self.objective == "error" else "information", **limits)
+            measure, (trainer, training) = MEASURES[analyst.reward], analyst.learn(model, trials, run, "Fixed")
+        table = _exchanged(trainer, _best_table(trainer), deadline)
+        codes = compiled_32(trainer.player.coding.design)(table)
+        policy = FixedPolicy(model, trials, {n: widened(s, np.asarray(codes[n])) for n, s in model.designs.items()})
+        if isinstance(trainer.player, Agent):
+            policy.estimate_by(trainer.player, trainer.weights)
+        policy.training = trainer.judge(training, measure, table)
+        return policy
+
+    def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
+        """See `DesignMethod`."""
+        policy = FixedPolicy(model, trials, {n.removeprefix("table/"): a for n, a in arrays.items() if "/" in n})
+        if "scaling" in arrays:
+            agent = Analyst(adaptive=False).agent(
+                Coding.from_array(model, arrays["scaling"]), trials, len(arrays["leaf0"])
+            )
+            policy.estimate_by(agent, weights_from_arrays(agent, arrays))
+        return policy
+
+
+class FixedPolicy(CompiledPolicy):
+    """It goes down a table of codes, which may also have a column of blocks."""
+
+    adaptive = False
+
+    def __init__(self, model: BaseModel, trials: int, codes: Columns) -> None:
+        super().__init__(model, trials)
+        self.codes = codes
+        self.blocks = codes.get(model.reset_on or "") if model.reset_on not in model.designs else None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The trials."""
+        spaces = self.model.designs
+        return pd.DataFrame({n: decoded(spaces[n], codes) if n in spaces else codes for n, codes in self.codes.items()})
+
+    def estimate_by(self, agent: Agent, weights: Any) -> None:
+        """Take on the estimator that was trained with the table."""
+        self.tracker, self.network, self.bounded = LearnedTracker(agent, weights), (agent, weights), True
+
+    def begin(self, key: jax.Array) -> None:
+        """See `CompiledPolicy`."""
+
+    def choose(self, key: jax.Array, memory: None, trial: jax.Array) -> Params:
+        """See `CompiledPolicy`."""
+        return {name: jnp.asarray(narrowed(codes))[trial] for name, codes in self.codes.items()}
+
+    def absorb(self, key: jax.Array, memory: None, design: Params, outcome: Params, seen: jax.Array) -> None:
+        """See `CompiledPolicy`."""
+
+    def propose(self, state: Progress) -> Values:
+        """See `Policy`. A user's numbers come back with every digit."""
+        self.check_horizon(trial := int(state.trial))
+        return {name: decoded(space, self.codes[name][trial]).item() for name, space in self.model.designs.items()}
+
+    def arrays(self) -> Arrays:
+        """See `Policy`."""
+        weights = weights_as_arrays(*self.network) if self.network else {}
+        return {f"table/{name}": codes for name, codes in self.codes.items()} | weights
+
+
+def _best_table(trainer: Trainer) -> Action:
+    """The best of some tables drawn from the schedule, and its mode. The mode alone can be far worse than a draw."""
+    player = trainer.player
+
+    def draw(weights: Any, seed: jax.Array, noise: jax.Array) -> Action:
+        memory = player.begin(weights, 1)
+
+        def trial(used: Any, row: Any) -> tuple[Any, Action]:
+            odds = player.decide(weights, memory, used, *row)[0]
+            mode = Action(odds.mean, {name: logs.argmax(axis=0) for name, logs in odds.lists.items()})
+            action = jax.tree.map(lambda it, other: jnp.where(noise, it, other), player.taken(odds, row[1]), mode)
+            return player.coding.spend(used, player.coding.design(action)), action
+
+        rows = jnp.arange(player.trials), player.luck(jax.random.key(seed), player.trials, 1)
+        return jax.tree.map(lambda it: it[..., 0].T, jax.lax.scan(trial, player.coding.unused(1), rows)[1])
+
+    drawn = compiled_32(draw)
+    count = CANDIDATES if player.noisy.any() or player.coding.lists else 1
+    tables = [drawn(trainer.weights, np.uint32(index), np.bool_(index > 0)) for index in range(count)]
+    return max(tables, key=lambda table: np.nanmean(trainer.gains(table=table, batch=1))) if count > 1 else tables[0]
+
+
+def _exchanged(trainer: Trainer, table: Action, deadline: float) -> Action:
+    """Try copying one trial's design over another's. No gradient carries a trial from one peak to the next."""
+    trials, table = trainer.player.trials, jax.tree.map(np.asarray, table)
+    if trainer.player.coding.pools:
+        return table
+    gains = trainer.gains(table=table, batch=2)
+    for pair in np.random.default_rng(trainer.run.seed).permutation(trials**2)[:EXCHANGES]:
+        if time.monotonic() > deadline:
+            break
+        rows = np.where(np.arange(trials) == pair // trials, pair % trials, np.arange(trials))
+        other = jax.tree.map(lambda it, rows=rows: it[..., rows], table)
+        gaps = trainer.gains(table=other, batch=2) - gains
+        if np.nanmean(gaps) > 3 * np.nanstd(gaps) / np.sqrt(len(gaps)):
+            table, gains = other, gains + gaps
+    return table

@@ -1,0 +1,227 @@
+"""What training is for every learned design method: survey the model, improve the weights, and judge the result."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from cogfit import __version__
+from cogfit.design.coding import Action, Coding
+from cogfit.design.policy import Training, firm
+from cogfit.design.rollout import Mode, Player
+from cogfit.errors import CogfitError, SimulationError, positive_number, whole_number
+from cogfit.inference.protocol import Run
+from cogfit.learning import loop
+from cogfit.learning.pace import Pace
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import compiled_32
+from cogfit.model.blackbox import BlackBox
+from cogfit.model.priors import Params
+from cogfit.simulation.failures import MOST_FAILING, Failures
+from cogfit.simulation.probe import Probe
+from cogfit.simulation.simulator import Simulator
+from cogfit.simulation.stepping import Stepper
+from cogfit.storage.checkpoint import fingerprint
+
+PEOPLE, EARLY_UPDATES = 128, 2560
+MOST_BUDGET = 10**11
+SURVEYS, SURVEYED = 16, 8
+LEAST_ADVANTAGE = 0.02
+"""A policy beats random designs if it gains this share more, by over three standard errors."""
+
+
+class Scores(NamedTuple):
+    """For each person: what their session gained, whether it was all the player's own, and whether it was valid."""
+
+    gain: jax.Array
+    own: jax.Array
+    valid: jax.Array
+
+
+Loss = Callable[[Any, jax.Array, jax.Array, Params, Mode, jax.Array], tuple[jax.Array, Scores]]
+"""`loss(weights, key, points, params, mode, rate)`, with points shaped (size, people)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Training stops when it no longer improves, or at one of these.
+
+    Attributes:
+        seconds: the time limit, compilation included.
+        budget: the most people to simulate. Where this ends training, and not the clock, a seed repeats it exactly.
+    """
+
+    seconds: float = 900.0
+    budget: int | None = None
+
+    def __post_init__(self) -> None:
+        positive_number("seconds", self.seconds)
+        if self.budget is not None:
+            whole_number("budget", self.budget, 10_000, MOST_BUDGET)
+
+
+class Survey:
+    """A probe of the model, and some sessions of random trials, from which designs and outcomes get their scale."""
+
+    def __init__(self, model: BaseModel, trials: int, method: str) -> None:
+        self.started = time.monotonic()
+        if not model.designs:
+            raise CogfitError(f"{model.name} has no designs, so {method} has nothing to choose. Use Random().")
+        Stepper(model)
+        self.identity = Probe.at_random(model, trials).identity
+        rng, self.failures = np.random.default_rng(0), Failures()
+        parts = []
+        for index in range(SURVEYS):
+            simulator = Simulator(model, model.schedule(model.random_designs(trials, index)), index)
+            simulator.failures = self.failures
+            parts.append(simulator.schedule.designs | simulator.outcomes(model.priors.sample(rng, SURVEYED))[0])
+        self.coding = Coding.measured(model, {n: np.concatenate([p[n].ravel() for p in parts]) for n in parts[0]})
+
+
+class Trainer:
+    """Improves a player's weights on a loss. `rates` has a learning rate for each part of the weights, a tuple."""
+
+    def __init__(self, player: Player, loss: Loss, rates: tuple[float, ...], run: Run) -> None:
+        self.player, self.run = player, run
+        # A black box is slow, and must not keep the clock and Ctrl-C waiting.
+        self.updates = 1 if isinstance(player.coding.model, BlackBox) else int(np.clip(480 // player.trials, 2, 16))
+        self._optimisers = [_optimiser(rate) for rate in rates]
+        self._loss, self._step = loss, compiled_32(self._updates)
+        self._state: Any = None
+
+    @property
+    def weights(self) -> Any:
+        """The weights as they are now."""
+        return self._state[0]
+
+    def train(
+        self,
+        survey: Survey,
+        limits: Limits,
+        name: str,
+        objective: str,
+        modes: Callable[[int, int], tuple[float, float, bool]],
+    ) -> Training:
+        """Train. `modes(updates made, most updates)` gives the first three fields of a `Mode`."""
+        people = self.updates * PEOPLE
+        iterations = (limits.budget or MOST_BUDGET) // people
+        # Some time is kept for judging the result.
+        pace = Pace(
+            limits.seconds - min(2.0, limits.seconds / 20), iterations, survey.started, EARLY_UPDATES // self.updates
+        )
+
+        def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
+            mode = self._mode(*modes(iteration * self.updates, iterations * self.updates))
+            state, (loss, scores) = self._iterate(state, iteration, mode, pace.rate)
+            counted = scores.valid & (scores.own | ~scores.own.any())
+            metrics = {"loss": loss.mean(), "score": scores.gain[counted].mean(), "failed": 1 - scores.valid.mean()}
+            return state, metrics | pace.record()
+
+        weights = self.player.weights(np.random.default_rng(self.run.seed))
+        first = compiled_32(lambda it: (it, [o.init(part) for o, part in zip(self._optimisers, it, strict=True)]))
+        self._state, history = loop.train(
+            jax.tree.map(np.asarray, first(weights)),
+            step,
+            iterations,
+            identity=fingerprint(
+                survey.identity, limits, name, objective, self.player.trials, self.run.seed, __version__
+            ),
+            checkpoint=self.run.checkpoint,
+            label=f"Training {name}",
+            verbose=self.run.verbose,
+            done=pace.done,
+        )
+        parts = np.array_split(np.arange(len(history)), min(60, len(history)))
+        curve = {
+            "sessions": [float((part[-1] + 1) * people) for part in parts],
+            "score": [float(np.mean([history[i]["score"] for i in part])) for part in parts],
+        }
+        warnings = survey.failures.warnings()
+        if failed := np.mean([row["failed"] for row in history]):
+            warnings.append(
+                f"{failed:.2%} of the sessions simulated in training had a trial that failed, and were left out. "
+                "The policy knows little about such people and designs."
+            )
+        verdict = f"Training ended at {pace.reason}, after {len(history) * people:,} simulated people."
+        return Training(
+            seconds=pace.elapsed, sessions=len(history) * people, curve=curve, verdict=verdict, warnings=warnings
+        )
+
+    def gains(self, random: bool = False, table: Action | None = None, batch: int = 0) -> np.ndarray:
+        """What a batch of new people gain under the player, random designs, or a table. NaN marks a failure."""
+        mode = self._mode(float(random), 0.0, False, table)
+        rounds = range(1, 1 + -(-1024 // (self.updates * PEOPLE)))
+        results = [self._iterate(self._state, -8 * batch - index, mode, 0.0)[1][1] for index in rounds]
+        return np.concatenate([np.where(scores.valid, scores.gain, np.nan).ravel() for scores in results])
+
+    def judge(self, training: Training, measure: str, table: Action | None = None) -> Training:
+        """Put the same new people through the policy and through random designs, and say which did better."""
+        own, random = self.gains(table=table), self.gains(random=True)
+        own, random = (gains[np.isfinite(own - random)] for gains in (own, random))
+        gap, error = (own - random).mean(), (own - random).std() / np.sqrt(len(own))
+        training.beat_random = bool(gap > max(3 * error, LEAST_ADVANTAGE * abs(random.mean())))
+        result = (
+            f"The policy {'beat' if training.beat_random else 'did not beat'} random designs: its {measure} is "
+            f"{own.mean():.3g}, against {random.mean():.3g} (a difference of {gap:.2g} ± {error:.1g})."
+        )
+        training.verdict += f" {result}"
+        if not training.beat_random:
+            training.warnings.append(f"{result} Train for longer, or use Random() if the design matters little.")
+        return training
+
+    def _mode(self, random: float, disturbed: float, linear: bool, table: Action | None = None) -> Mode:
+        coding, trials = self.player.coding, self.player.trials
+        blank = Action(np.zeros((len(coding.numbers), trials), "f"), dict.fromkeys(coding.lists, np.zeros(trials, "i")))  # type: ignore[arg-type]
+        return Mode(
+            np.float32(random), np.float32(disturbed), np.bool_(linear), np.bool_(table is not None), table or blank
+        )
+
+    def _iterate(self, state: Any, iteration: int, mode: Mode, rate: float) -> tuple[Any, Any]:
+        priors, rng = self.player.coding.model.priors, np.random.default_rng([self.run.seed, iteration % 2**32])
+        points = priors.sample_points(rng, self.updates * PEOPLE)
+        people = jax.tree.map(
+            lambda it: it.astype(np.float32).reshape(self.updates, PEOPLE, *it.shape[1:]),
+            (points, priors.from_points(points)),
+        )
+        state, results = self._step(state, rng.integers(2**32, dtype=np.uint32), people, mode, np.float32(rate))
+        results = jax.tree.map(np.asarray, results)
+        if (failed := 1 - results[1].valid.mean()) > MOST_FAILING:
+            raise SimulationError(
+                f"{failed:.0%} of simulated sessions had an outcome that was NaN, out of range or not returned, too "
+                "many to train on. Mend the simulator, or narrow the priors and designs to where it works."
+            )
+        return state, results
+
+    def _updates(self, state: Any, seed: jax.Array, people: Any, mode: Mode, rate: jax.Array) -> tuple[Any, Any]:
+        def update(state: Any, row: Any) -> tuple[Any, Any]:
+            (weights, moments), (key, (points, params)) = state, row
+            results, slopes = jax.value_and_grad(self._loss, has_aux=True)(weights, key, points.T, params, mode, rate)
+            steps, moments = zip(
+                *(o.update(*it) for o, *it in zip(self._optimisers, slopes, moments, weights, strict=True)), strict=True
+            )
+            weights = jax.tree.map(lambda weight, step: weight + rate * step, weights, type(weights)(*steps))
+            return (weights, list(moments)), results
+
+        state, results = jax.lax.scan(update, state, (jax.random.split(jax.random.key(seed), self.updates), people))
+        return firm(state), results
+
+
+def _optimiser(rate: float) -> optax.GradientTransformation:
+    """Muon for wide layers, which learns in fewer updates than Adam, and Adam for the rest."""
+
+    def wide(tree: Any) -> Any:
+        return jax.tree.map(lambda it: optax.contrib.MuonDimensionNumbers() if min(it.shape) >= 32 else None, tree)
+
+    muon = optax.contrib.muon(rate, beta=0.9, adam_b2=0.99, consistent_rms=0.2, muon_weight_dimension_numbers=wide)
+    return optax.chain(
+        optax.stateless(lambda slopes, _: jax.tree.map(_or_zero, slopes)), optax.clip_by_global_norm(1.0), muon
+    )
+
+
+def _or_zero(slope: jax.Array) -> jax.Array:
+    return jnp.where(jnp.isfinite(slope), slope, 0.0)

@@ -1,0 +1,161 @@
+"""Fitting trials that a policy chose: by its own estimator, by a likelihood, or by simulating through it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from cogfit.data.dataset import Data, Dataset
+from cogfit.data.reading import read
+from cogfit.design.policy import Policy, past_horizon
+from cogfit.design.sessions import Sessions
+from cogfit.design.values import widened
+from cogfit.errors import AdaptiveDataError, DataError, listed
+from cogfit.inference.each import fit_each
+from cogfit.inference.fitting import choose_method, fit
+from cogfit.inference.problem import Problem
+from cogfit.inference.protocol import FittingMethod, Posterior, Run
+from cogfit.inference.result import Fit
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import padded
+from cogfit.model.priors import Params
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.spaces import without_range
+from cogfit.simulation.stepping import History, narrowed
+
+RUN_OPTIONS = ("seed", "workers", "checkpoint", "verbose")
+
+
+def refit(policy: Policy, data: Any, method: FittingMethod | None, **options: Any) -> Fit:
+    """See `Policy.fit`."""
+    model, run = policy.model, {name: options.pop(name) for name in RUN_OPTIONS if name in options}
+    data = data if isinstance(data, Data) and not options else read(model, data, **options)
+    if method is None and policy.tracker:
+        method = OwnEstimator(policy)
+    elif method is None:
+        method, reason = choose_method(model, data)
+        data = replace(data, notes=(*data.notes, reason))
+    try:
+        return fit(model, data, method, **run)
+    except AdaptiveDataError:
+        if data.policies != (policy.label,):
+            raise AdaptiveDataError(
+                f"These trials are marked {listed(data.policies, 3)}, so simulating through {policy.label} would not "
+                "give designs like theirs. Use Exact, or the estimator of the policy that chose them."
+            ) from None
+    datasets = tuple(_designs_as_outcomes(policy, dataset) for dataset in data.datasets)
+    through = policy.through = policy.through or ThroughPolicy(policy)
+    note = f"Simulated people get their designs from {policy.label}, so the designs count as outcomes."
+    return fit(through, replace(data, datasets=datasets, policies=(), notes=(*data.notes, note)), method, **run)
+
+
+@dataclass(frozen=True)
+class OwnEstimator:
+    """A policy's tracker, as a fitting method."""
+
+    policy: Policy = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        """The method's name in a fit."""
+        assert self.policy.tracker
+        return self.policy.tracker.name
+
+    def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
+        """See `FittingMethod`."""
+        policy, foreign = self.policy, [label for label in data.policies if not label.startswith(self.policy.label)]
+        if policy.bounded and (foreign or (policy.adaptive and not data.policies)):
+            doubt = (
+                f"These trials were not chosen by {policy.label}. Its estimator has seen few other designs, so its "
+                "intervals may be wrong. Prefer Exact or Bolfi."
+            )
+            data = replace(data, warnings=(*data.warnings, doubt))
+        for dataset in data.datasets:
+            self._check(dataset)
+        data = replace(data, policies=(), warnings=(*data.warnings, *policy.training.warnings))
+        return fit_each(self, model, data, replace(run, checkpoint=False), self._infer)
+
+    def _check(self, dataset: Dataset) -> None:
+        model, schedule = self.policy.model, dataset.schedule
+        _check_one_session(self.policy, dataset)
+        if model.reset_on and model.reset_on not in model.designs and self.policy.bounded and schedule.fresh[1:].any():
+            raise DataError(
+                "This policy's estimator was trained on sessions of one block. Name a method, such as Exact."
+            )
+        for name, space in model.designs.items() if self.policy.bounded else []:
+            codes = schedule.designs[name][dataset.scored]
+            if not space.contains(codes).all():
+                raise DataError(
+                    f"{name} = {codes[~space.contains(codes)][0]:g} is outside what this policy was trained on, "
+                    f"{space}. Name a method, such as Exact or Bolfi."
+                )
+
+    def _infer(self, problem: Problem) -> Posterior:
+        policy, dataset = self.policy, problem.dataset
+        assert policy.tracker
+        designs = dataset.schedule.designs
+        if (block := policy.model.reset_on) and block not in designs:
+            designs = designs | {block: np.cumsum(dataset.schedule.fresh)}
+        trials = jax.tree.map(narrowed, padded((designs, dataset.outcomes), policy.trials))
+        history = History(trials[0], trials[1], np.pad(dataset.scored, (0, policy.trials - len(dataset.scored))))
+        draws, impossible = policy.tracker.posterior(history, int(problem.rng.integers(2**32)))
+        if impossible:
+            raise problem.impossible(draws)
+        return Posterior(draws, diagnostics={"Policy": policy.label})
+
+
+class ThroughPolicy(BaseModel):
+    """A person and the policy together, as one simulator of designs and outcomes."""
+
+    independent_trials = False
+
+    def __init__(self, policy: Policy) -> None:
+        model = policy.model
+        own: Any = model.summaries
+
+        def summaries(outcomes: Columns, designs: Columns) -> Any:
+            return own(*({name: outcomes[name] for name in names} for names in (model.outcomes, model.designs)))
+
+        super().__init__(
+            model.simulator,
+            priors=model.priors,
+            outcomes={name: without_range(space) for name, space in model.designs.items()} | model.outcomes,
+            summaries=summaries if callable(own) else own,
+            discrepancy=model.discrepancy if callable(own) else None,
+            fixed=model.fixed,
+            units=model.units,
+            name=model.name,
+            exchangeable=model.exchangeable,
+        )
+        self.sessions = Sessions(policy)
+
+    def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
+        """See `BaseModel.run`."""
+        seeds = np.array([np.random.SeedSequence([seed, int(index)]).generate_state(1)[0] for index in indices])
+        histories = self.sessions.run(params, seeds, schedule.lost)
+        codes, worked = histories.designs | histories.outcomes, histories.seen[:, : schedule.trials] | schedule.lost
+        return {
+            n: np.where(worked, widened(s, codes[n][:, : schedule.trials]), np.nan) for n, s in self.outcomes.items()
+        }
+
+    def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
+        """There is no likelihood. A method that has one needs no policy."""
+        raise AdaptiveDataError("A method cannot both simulate adaptive trials and use their likelihood.")
+
+
+def _check_one_session(policy: Policy, dataset: Dataset) -> None:
+    whole = set(dataset.outcomes) == set(policy.model.outcomes) and (dataset.scored | dataset.schedule.lost).all()
+    if dataset.entries or dataset.people > 1 or not whole:
+        raise DataError(
+            "A policy fits whole sessions, one person at a time: no aggregates, pooling, missing outcomes or "
+            "trials left out. Use cogfit.fit with Exact for those."
+        )
+    if dataset.schedule.trials > policy.trials:
+        raise past_horizon(policy)
+
+
+def _designs_as_outcomes(policy: Policy, dataset: Dataset) -> Dataset:
+    _check_one_session(policy, dataset)
+    schedule = dataset.schedule
+    return replace(dataset, schedule=schedule._replace(designs={}), outcomes=schedule.designs | dataset.outcomes)

@@ -1,0 +1,93 @@
+"""`Tracker`: a posterior that is kept up to date, trial by trial."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import compiled_32, in_chunks
+from cogfit.model.priors import Params
+from cogfit.simulation.stepping import History
+
+DRAWS = 4000
+
+
+class Tracker(ABC):
+    """Pure functions of one person's belief, and compiled ways to run them.
+
+    Attributes:
+        name: the fitting method, in a `Fit`.
+        in_step: whether many people run faster together than in turn. They do not if a step has loops that end
+            when they are ready.
+    """
+
+    name: str
+    in_step = True
+
+    def __init__(self, model: BaseModel) -> None:
+        self.model = model
+        self.compiled: dict[Any, Callable[..., Any]] = {}
+
+    @abstractmethod
+    def begin(self, key: jax.Array) -> Any:
+        """The belief before any trial."""
+
+    @abstractmethod
+    def absorb(self, key: jax.Array, belief: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
+        """The belief after a trial, which was lost unless `seen`."""
+
+    @abstractmethod
+    def sample(self, key: jax.Array, belief: Any, count: int) -> jax.Array:
+        """Equally weighted points, shaped (count, size)."""
+
+    def impossible(self, belief: Any) -> jax.Array:
+        """How many trials were passed over, because no parameters could have produced them."""
+        return jnp.zeros((), int)
+
+    def follow(self, key: jax.Array, history: History, each: Callable[..., Any] = lambda key, belief: None) -> Any:
+        """The belief after a history, and `each(key, belief)` after every trial."""
+
+        def step(belief: Any, row: tuple[jax.Array, History]) -> tuple[Any, Any]:
+            belief = self.absorb(row[0][0], belief, *row[1])
+            return belief, each(row[0][1], belief)
+
+        keys = jax.random.split(key, (len(history.seen) + 1, 2))
+        return jax.lax.scan(step, self.begin(keys[0, 0]), (keys[1:], history))
+
+    def posterior(self, history: History, seed: int) -> tuple[Params, int]:
+        """Draws after one person's history, and the number of impossible trials in it."""
+
+        def final(seed: jax.Array, history: History) -> tuple[jax.Array, jax.Array]:
+            follow_key, sample_key = jax.random.split(jax.random.key(seed))
+            belief, _ = self.follow(follow_key, history)
+            return self.sample(sample_key, belief, DRAWS), self.impossible(belief)
+
+        points, impossible = self.compiled.setdefault("final", compiled_32(final))(np.uint32(seed), history)
+        return self.model.priors.from_points(np.asarray(points, float)), int(impossible)
+
+    def courses(self, histories: History, seeds: np.ndarray, count: int) -> Params:
+        """Many people's draws after each trial, shaped (people, trials, count, ...)."""
+        natural = self.model.priors.traceable()
+
+        def draws(key: jax.Array, belief: Any) -> Params:
+            return jax.vmap(natural)(self.sample(key, belief, count))[0]
+
+        def course(row: tuple[jax.Array, History]) -> Params:
+            return self.follow(jax.random.key(row[0]), row[1], draws)[1]
+
+        function = self.compiled.setdefault(count, over_people(course, self.in_step))
+        drawn = function((seeds, histories))
+        return {name: drawn[name] for name in self.model.priors}
+
+
+def over_people(function: Callable[..., Any], in_step: bool) -> Callable[..., Any]:
+    """Compile `function(row, *shared)` for any number of rows, to be run together or in turn."""
+    if in_step:
+        batched = compiled_32(lambda rows, *shared: jax.vmap(lambda row: function(row, *shared))(rows))
+    else:
+        batched = compiled_32(lambda rows, *shared: jax.lax.map(lambda row: function(row, *shared), rows))
+    return lambda rows, *shared: in_chunks(batched, rows, 64 if in_step else 4, *shared)

@@ -1,0 +1,69 @@
+"""`train`: turn a design method into a policy."""
+
+import time
+import warnings
+from dataclasses import replace
+
+from cogfit.design.analyst.method import Analyst
+from cogfit.design.policy import DesignMethod, Policy
+from cogfit.errors import CogfitError, CogfitWarning, whole_number
+from cogfit.inference.each import settings_of
+from cogfit.inference.protocol import Run
+from cogfit.model.base import BaseModel, check_model
+from cogfit.model.spaces import Choice, check_pools
+from cogfit.progress import say
+from cogfit.storage.checkpoint import Checkpoint
+
+MOST_TRIALS = 2000
+MOST_OPTIONS = 2000
+
+
+def train(
+    model: BaseModel,
+    method: DesignMethod | None = None,
+    *,
+    trials: int,
+    seed: int = 0,
+    checkpoint: Checkpoint = True,
+    verbose: bool = True,
+) -> Policy:
+    """Make a policy that chooses each trial of a session.
+
+    Args:
+        method: `Analyst()`, which is the default, `Greedy()`, `Dad()`, `Fixed()`, `Random()` or your own.
+        trials: the horizon: the most trials that a session has.
+        checkpoint: a folder for unfinished work, so that the same call resumes after an interruption.
+            True means the user's cache folder, and False keeps nothing.
+        verbose: show progress, and how training ended, on standard error.
+    """
+    method = Analyst() if method is None else method
+    if isinstance(method, type) or not isinstance(method, DesignMethod):
+        raise CogfitError(
+            f"method must be a design method such as cogfit.Analyst(), with the brackets, not {method!r}."
+        )
+    check_sessions(model, trials)
+    started, name = time.monotonic(), type(method).__name__
+    policy = method.train(model, int(trials), Run(seed, None, checkpoint, verbose))
+    if not isinstance(policy, Policy):
+        raise CogfitError(f"{name}.train must return a cogfit.Policy, not {policy!r}.")
+    seconds = max(policy.training.seconds, time.monotonic() - started)
+    policy.training = replace(
+        policy.training, method=name, settings=settings_of(method), seed=int(seed), seconds=seconds
+    )
+    if verbose and policy.training.verdict:
+        say(policy.training.verdict)
+    for sentence in policy.training.warnings:
+        warnings.warn(sentence, CogfitWarning, stacklevel=2)
+    return policy
+
+
+def check_sessions(model: BaseModel, trials: int) -> None:
+    """Refuse sessions that no policy could run."""
+    check_model(model)
+    whole_number("trials", trials, 1, MOST_TRIALS)
+    check_pools(model.designs, trials)
+    if not model.priors:
+        raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to find out.")
+    for name, space in model.designs.items():
+        if isinstance(space, Choice) and len(space.options) > MOST_OPTIONS:
+            raise CogfitError(f"A policy chooses from up to {MOST_OPTIONS:,} options, and {name} has more.")

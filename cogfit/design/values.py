@@ -1,0 +1,60 @@
+"""One trial's designs and outcomes, between the values that a person writes and the codes that compiled code takes."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cogfit.errors import DataError, listed, suggestion
+from cogfit.model.priors import Params
+from cogfit.model.spaces import Choice, Real, Space, Spaces, decoded, typed
+from cogfit.simulation.stepping import narrowed
+
+Values = dict[str, Any]
+"""Plain numbers and labels by name, as in `{"lag": 12.7}`."""
+
+
+def checked(role: str, spaces: Spaces, values: object) -> Values:
+    """Exactly the declared names, each with a valid value. Nothing is coerced."""
+    if not isinstance(values, Mapping):
+        raise DataError(f"The {role} must be a dict with {listed(spaces)}, not {values!r}.")
+    for name in values:
+        if name not in spaces:
+            raise DataError(f"There is no {role} {name!r}. The model has: {listed(spaces)}.{suggestion(name, spaces)}")
+    if missing := [name for name in spaces if name not in values]:
+        raise DataError(f"The {role} lacks {listed(missing)}.")
+    return {name: _checked(name, space, values[name]) for name, space in spaces.items()}
+
+
+def to_codes(spaces: Spaces, values: Values) -> Params:
+    """Valid values as 32-bit codes."""
+    return {name: narrowed(typed(space, np.asarray(_code(space, values[name])))) for name, space in spaces.items()}
+
+
+def to_values(spaces: Spaces, codes: Params) -> Values:
+    """32-bit codes as values, with no digits that 32 bits do not hold."""
+    return {name: decoded(space, widened(space, np.asarray(codes[name]))).item() for name, space in spaces.items()}
+
+
+def widened(space: Space, codes: np.ndarray) -> np.ndarray:
+    """32-bit codes in 64 bits. One that rounding put past a bound is brought back."""
+    if not isinstance(space, Real):
+        return typed(space, codes)
+    values = codes.astype(str).astype(float)
+    bounded = np.clip(values, space.low, space.high)
+    return np.where(abs(values - bounded) <= 1e-6 * abs(bounded), bounded, values)
+
+
+def _code(space: Space, value: Any) -> Any:
+    return space.options.index(value) if isinstance(space, Choice) and space.labelled else value
+
+
+def _checked(name: str, space: Space, value: Any) -> Any:
+    value = value.item() if getattr(value, "shape", None) == () else value
+    if isinstance(space, Choice) and space.labelled:
+        if str(value) in space.options:
+            return str(value)
+    elif isinstance(value, numbers.Real) and space.contains(np.asarray(float(value))):
+        return typed(space, np.asarray(float(value))).item()
+    raise DataError(f"{value!r} is not allowed: {name} must be {space}.")

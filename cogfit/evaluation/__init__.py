@@ -1,0 +1,1 @@
+"""The harness that compares methods on simulated people."""

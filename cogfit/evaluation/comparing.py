@@ -1,0 +1,121 @@
+"""`compare`: the harness. Every contestant meets the same simulated people."""
+
+import shutil
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cogfit import __version__
+from cogfit.design.precision import checked_precision
+from cogfit.design.training import check_sessions
+from cogfit.errors import CogfitError, CogfitWarning, cause, checked_seed, whole_number
+from cogfit.evaluation.comparison import Comparison, gathered
+from cogfit.evaluation.contestants import check_fitting_method, contestants_of
+from cogfit.evaluation.inferring import digest
+from cogfit.evaluation.metrics import Scorer
+from cogfit.evaluation.people import People
+from cogfit.evaluation.study import Result, Study
+from cogfit.inference.protocol import FittingMethod
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import scalars
+from cogfit.progress import say
+from cogfit.simulation.probe import Probe
+from cogfit.storage.checkpoint import Checkpoint, Journal, checkpoint_folder, fingerprint
+
+MOST_PARTICIPANTS = 100_000
+MOST_POSTERIORS = 5_000_000
+"""Participants times trials times the model's numbers."""
+
+
+def compare(
+    model: BaseModel,
+    contestants: Mapping[str, Any],
+    *,
+    trials: int,
+    participants: int = 500,
+    seed: int = 0,
+    seeds: int = 3,
+    people: Any = None,
+    precision: Mapping[str, float] | None = None,
+    at: Sequence[int] | None = None,
+    budgets: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    reference: FittingMethod | None = None,
+    contrastive: int | None = None,
+    checkpoint: Checkpoint = True,
+    verbose: bool = True,
+) -> Comparison:
+    """Score design and inference methods on simulated people.
+
+    Args:
+        contestants: by name, a design method or trained policy, alone or paired with a fitting method. Alone, it
+            uses its own estimator, or else the exact posterior, or else the method that `fit` would choose.
+        seeds: how many times a method that learns is trained.
+        people: where the people come from, if not the prior: another model, or a pilot's `Fit`.
+        precision: a posterior SD by parameter. The results then say how many trials reach it.
+        at: the trial counts after which a fitting method is run, besides the last. With `precision`, each
+            quarter of the session by default. An estimator or an exact posterior is scored after every trial.
+        budgets: budgets to sweep, for every contestant that has one, or by contestant.
+        reference: a fitting method whose posterior, on the same data, the others' are measured against.
+        contrastive: draw this many rivals from the prior for the information bounds, as published tables do.
+        checkpoint: a folder for finished work, so that the same call resumes after an interruption or a
+            failure. True means the user's cache folder, and False keeps nothing.
+    """
+    check_sessions(model, trials)
+    whole_number(
+        "participants", participants, 2, min(MOST_PARTICIPANTS, MOST_POSTERIORS // (trials * model.priors.size))
+    )
+    check_fitting_method("reference", reference)
+    entries, targets = (
+        contestants_of(contestants, budgets),
+        {} if precision is None else checked_precision(model, precision),
+    )
+    at = at if at is not None else [-(-trials * quarter // 4) for quarter in (1, 2, 3)] if targets else []
+    counts = sorted(
+        {trials, *(whole_number("A trial count in at", count, 1, trials) for count in np.ravel(at).tolist())}
+    )
+    if contrastive is not None:
+        whole_number("contrastive", contrastive, 1, 10**8)
+    drawn = People.drawn(model, people, participants, checked_seed(seed))
+    models = [Probe.at_random(it, trials).identity for it in dict.fromkeys((model, drawn.model))]
+    folder = checkpoint_folder(
+        checkpoint, fingerprint("compare", models, trials, drawn.params, drawn.seeds, __version__)
+    )
+    study = Study(
+        model,
+        trials,
+        drawn,
+        seed,
+        whole_number("seeds", seeds, 1, 100),
+        counts,
+        reference,
+        contrastive,
+        verbose,
+        Journal(folder),
+    )
+    if study.journal.resumed and verbose:
+        say("Resuming an unfinished comparison.")
+
+    results: dict[int, list[Result]] = {}
+    failures: dict[str, str] = {}
+    try:
+        for index, contestant in enumerate(entries):
+            try:
+                results[index] = study.run(contestant)
+            except Exception as error:
+                failures[contestant.title] = str(error) if isinstance(error, CogfitError) else cause(error)
+                warnings.warn(f"{contestant.title} failed: {failures[contestant.title]}", CogfitWarning, stacklevel=2)
+    finally:
+        study.journal.write()
+    if not results:
+        raise CogfitError("Every contestant failed. " + " ".join(f"{name}: {why}" for name, why in failures.items()))
+
+    prior = model.priors.sample(np.random.default_rng(0), 20_000)
+    names = list(scalars(prior))
+    wanted = {names.index(label): sd for name, sd in targets.items() for label in scalars({name: prior[name]})}
+    scorer = Scorer(names, drawn.truth(model), digest(model, prior, 1), wanted)
+    comparison = gathered(study, scorer, entries, results, failures, targets)
+    if folder and not failures:
+        shutil.rmtree(folder, ignore_errors=True)
+    return comparison

@@ -1,0 +1,131 @@
+"""`Comparison`: what the harness found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cogfit import __version__
+from cogfit.design.values import widened
+from cogfit.evaluation.contestants import Contestant
+from cogfit.evaluation.inferring import HIGH, LOW, MEAN, SD
+from cogfit.evaluation.metrics import Scorer
+from cogfit.evaluation.study import Result, Study
+from cogfit.model.spaces import decoded
+from cogfit.report.tables import headline
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.spreadsheet import write_table
+
+DESIGNS_KEPT = 500
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The results of `compare`.
+
+    Attributes:
+        table: one row a number, with the columns contestant, metric, value, se, parameter, trial, budget, and
+            for a paired difference versus and versus_budget.
+        estimates: each simulated person's truth and final posterior, for each contestant and training seed.
+        designs: the trials that the first people were given, under the first training seed.
+        curves: each training run's score as it went.
+        failures: why a contestant has no results, by its name.
+        warnings: reasons to distrust a contestant, as sentences.
+    """
+
+    table: pd.DataFrame
+    estimates: pd.DataFrame
+    designs: pd.DataFrame
+    curves: pd.DataFrame
+    failures: dict[str, str]
+    warnings: list[str]
+    about: dict[str, Any]
+
+    def summary(self) -> pd.DataFrame:
+        """The values after the last trial: one row a metric, and one column a contestant."""
+        return headline(self.table, self.about["trials"])["value"]
+
+    def report(self, path: PathLike) -> Path:
+        """Write a self-contained HTML report."""
+        from cogfit.report.comparison import write_comparison  # Plotting is slow to import.
+
+        write_comparison(self, path)
+        return Path(path)
+
+    def save(self, folder: PathLike) -> Path:
+        """Write `results.csv` and `estimates.csv`, and then `report.html`, whose path is returned."""
+        write_table(Path(folder) / "results.csv", self.table)
+        write_table(Path(folder) / "estimates.csv", self.estimates)
+        return self.report(Path(folder) / "report.html")
+
+    def __repr__(self) -> str:
+        lines = [self.summary().to_string(float_format=lambda value: f"{value:.4g}", na_rep="")]
+        lines += [f"Warning: {name} failed: {why}" for name, why in self.failures.items()]
+        return "\n".join(lines + [f"Warning: {sentence}" for sentence in self.warnings])
+
+
+def gathered(
+    study: Study,
+    scorer: Scorer,
+    contestants: list[Contestant],
+    results: Mapping[int, list[Result]],
+    failures: dict[str, str],
+    precision: Mapping[str, float],
+) -> Comparison:
+    """Score the results, and keep what the report draws."""
+    table, model = scorer.table(results, contestants), study.model
+    estimates, designs, curves, warnings, methods = [], [], [], [], {}
+    for index, runs in results.items():
+        title = contestants[index].title
+        methods[title] = {"design": runs[0].training.method, "inference": runs[0].inference}
+        methods[title]["verdicts"] = [run.training.verdict for run in runs if run.training.verdict]  # type: ignore[assignment]
+        codes = {name: runs[0].histories.designs[name][:DESIGNS_KEPT].ravel() for name in model.designs}
+        designs.append(pd.DataFrame({n: decoded(s, widened(s, codes[n])) for n, s in model.designs.items()}))
+        for seed, run in enumerate(runs):
+            who: dict[str, Any] = {"contestant": title, "seed": run.training.seed}
+            estimates.append(_estimates(scorer, run).assign(**who))
+            curves.append(pd.DataFrame(run.training.curve, columns=["sessions", "score"]).assign(**who))
+            warnings += [f"{title}{f', seed {seed + 1}' * (len(runs) > 1)}: {it}" for it in run.training.warnings]
+    about = {
+        "model": model.name,
+        "trials": study.trials,
+        "participants": len(study.people.seeds),
+        "people": study.people.origin,
+        "seed": study.seed,
+        "precision": dict(precision),
+        "contrastive": study.contrastive,
+        "reference": study.reference and repr(study.reference),
+        "methods": methods,
+        "logged": [name for name, space in model.designs.items() if getattr(space, "log", False)],
+        "cogfit": __version__,
+    }
+    return Comparison(
+        table,
+        pd.concat(estimates, ignore_index=True),
+        pd.concat(designs, keys=list(methods)).droplevel(1),
+        pd.concat(curves, ignore_index=True),
+        failures,
+        warnings + _miscalibrated(table, study.trials, len(study.people.seeds)),
+        about,
+    )
+
+
+def _estimates(scorer: Scorer, run: Result) -> pd.DataFrame:
+    final, (people, numbers) = run.digests[:, -1], scorer.truth.shape
+    columns = {"participant": np.repeat(np.arange(people) + 1, numbers), "parameter": np.tile(scorer.names, people)}
+    parts = {"mean": MEAN, "sd": SD, "5%": LOW, "95%": HIGH}
+    return pd.DataFrame(
+        columns | {"truth": scorer.truth.ravel()} | {n: final[..., at].ravel() for n, at in parts.items()}
+    )
+
+
+def _miscalibrated(table: pd.DataFrame, trials: int, people: int) -> list[str]:
+    rows = table[(table["metric"] == "coverage") & (table["trial"] == trials)]
+    low = rows[rows["value"] < 0.88 - 3 * np.sqrt(0.09 / people)]
+    return [
+        f"{row.contestant}: its 90% intervals held the true {row.parameter} for only {row.value:.0%} of people."
+        for row in low.itertuples()
+    ]

@@ -1,0 +1,94 @@
+"""A contestant: a design method with an inference method."""
+
+import dataclasses
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cogfit.design.policy import DesignMethod, Policy
+from cogfit.errors import CogfitError, whole_number
+from cogfit.inference.protocol import FittingMethod
+from cogfit.storage.checkpoint import fingerprint
+
+MOST_CONTESTANTS = 50
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """`design` may be a policy that is trained already. With no `inference`, the harness chooses one."""
+
+    name: str
+    design: DesignMethod | Policy
+    inference: FittingMethod | None = None
+    budget: int | None = None
+
+    @property
+    def title(self) -> str:
+        """The name, with the budget in a sweep."""
+        return self.name if self.budget is None else f"{self.name} ({self.budget:,})"
+
+
+def contestants_of(given: object, budgets: Sequence[int] | Mapping[str, Sequence[int]] | None) -> list[Contestant]:
+    """Check `compare`'s argument. In a sweep, each budget of a contestant is a contestant."""
+    if not isinstance(given, Mapping) or not 0 < len(given) <= MOST_CONTESTANTS:
+        raise CogfitError(
+            f"contestants must be a dict of 1 to {MOST_CONTESTANTS} names and methods, such as "
+            "{'analyst': cogfit.Analyst(), 'abc': (cogfit.Random(), cogfit.Bolfi())}."
+        )
+    found = []
+    for name, entry in given.items():
+        design, inference = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, None)
+        if isinstance(design, type) or not isinstance(design, DesignMethod | Policy):
+            raise CogfitError(
+                f"The contestant {name!r} must be a design method such as cogfit.Analyst(), with the brackets, or a "
+                f"pair such as (cogfit.Random(), cogfit.Bolfi()), not {entry!r}."
+            )
+        check_fitting_method(f"The second part of {name!r}", inference)
+        found += _swept(Contestant(str(name), design, inference), budgets)
+    swept = {contestant.name for contestant in found if contestant.budget is not None}
+    if budgets is not None and (not swept or (isinstance(budgets, Mapping) and set(budgets) - swept)):
+        raise CogfitError("budgets must be for contestants that have a budget, as Bolfi, SmcAbc and Analyst do.")
+    return found
+
+
+def check_fitting_method(role: str, method: object) -> None:
+    """Refuse anything but a fitting method or None."""
+    if method is not None and (isinstance(method, type | Policy) or not isinstance(method, FittingMethod)):
+        raise CogfitError(f"{role} must be a fitting method such as cogfit.Exact(), with the brackets, not {method!r}.")
+
+
+def identity(method: object) -> str:
+    """A fingerprint that changes with a method's settings, and with its code if that is the user's."""
+    if isinstance(method, Policy):
+        return method.label
+    settings = {
+        name: value.to_csv() if isinstance(value, pd.DataFrame) else value
+        for name, value in getattr(method, "__dict__", {}).items()
+    }
+    return fingerprint(type(method).__name__, settings, code_of(method))
+
+
+def code_of(thing: object) -> list[Any]:
+    """The compiled code of a user's class, which may be edited between one run and the next."""
+    kinds = [kind for kind in type(thing).__mro__[:-1] if not kind.__module__.startswith(("cogfit.", "abc"))]
+    codes = [it.__code__ for kind in kinds for it in vars(kind).values() if inspect.isfunction(it)]
+    return [(code.co_code, code.co_names, [it for it in code.co_consts if not inspect.iscode(it)]) for code in codes]
+
+
+def _swept(contestant: Contestant, budgets: Any) -> list[Contestant]:
+    """The budget is the inference method's if that has one, and otherwise the design method's."""
+    budgets = budgets.get(contestant.name) if isinstance(budgets, Mapping) else budgets
+    for part in ("inference", "design") if budgets is not None else ():
+        method: Any = getattr(contestant, part)
+        if "budget" in getattr(method, "__dataclass_fields__", ()) and getattr(method, "table", None) is None:
+            if not isinstance(budgets, list | tuple | range):
+                raise CogfitError(f"budgets must be a list of numbers, not {budgets!r}.")
+            sizes = sorted({whole_number("A budget", budget, 1, 10**11) for budget in budgets})
+            changes: list[dict[str, Any]] = [
+                {part: dataclasses.replace(method, budget=it), "budget": it} for it in sizes
+            ]
+            return [dataclasses.replace(contestant, **change) for change in changes]
+    return [contestant]

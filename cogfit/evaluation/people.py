@@ -1,0 +1,76 @@
+"""The simulated people whom every contestant meets."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cogfit.errors import CogfitError, listed
+from cogfit.inference.result import Fit
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Params, scalars
+from cogfit.model.symmetry import in_order
+
+
+@dataclass(frozen=True)
+class People:
+    """Attributes:
+    model: what simulates them.
+    seeds: each person's seed, for their own noise and for the policy's.
+    origin: where they came from, in words.
+    from_prior: whether they are what the fitted model expects. Only then do the information bounds hold.
+    """
+
+    model: BaseModel
+    params: Params
+    seeds: np.ndarray
+    origin: str
+    from_prior: bool
+
+    @classmethod
+    def drawn(cls, model: BaseModel, source: Any, count: int, seed: int) -> "People":
+        """People from the model's prior, from another model's, or from a pilot's `Fit` or its file."""
+        rng = np.random.default_rng([seed, 0])
+        seeds = np.random.default_rng([seed, 1]).integers(2**32, size=count, dtype=np.uint32)
+        source = Fit.load(source) if isinstance(source, str | os.PathLike) else source
+        if source is None:
+            return cls(model, model.priors.sample(rng, count), seeds, "the model's prior", True)
+        if isinstance(source, Fit):
+            return cls(model, _from_pilot(model, source, rng, count), seeds, "a pilot's posterior", False)
+        if not isinstance(source, BaseModel):
+            raise CogfitError(f"people must be a model, a pilot's Fit or the path of one, not {source!r}.")
+        for ours, theirs in ((model.designs, source.designs), (model.outcomes, source.outcomes)):
+            kinds = [
+                {n: (type(s), s.unit, getattr(s, "options", None)) for n, s in it.items()} for it in (ours, theirs)
+            ]
+            if kinds[0] != kinds[1]:
+                raise CogfitError(
+                    f"The people's model must have the same designs and outcomes, in the same units. {model.name} has "
+                    f"{listed(f'{n} ({s})' for n, s in ours.items())}, and {source.name} has "
+                    f"{listed(f'{n} ({s})' for n, s in theirs.items())}."
+                )
+        return cls(source, source.priors.sample(rng, count), seeds, f"another model, {source.name}", False)
+
+    def truth(self, model: BaseModel) -> np.ndarray:
+        """The true value of each of `model`'s numbers, shaped (people, numbers). It is NaN where they have none."""
+        count = len(self.seeds)
+        known = {name: np.broadcast_to(it, (count, *it.shape)) for name, it in self.model.fixed.items()} | self.params
+        values = {
+            name: known[name] if np.shape(known.get(name, 0)) == (count, *shape) else np.full((count, *shape), np.nan)
+            for name, shape in model.priors.shapes.items()
+        }
+        return np.column_stack(list(scalars(in_order(model, values)).values()))
+
+
+def _from_pilot(model: BaseModel, pilot: Fit, rng: np.random.Generator, count: int) -> Params:
+    """Each person is one posterior draw of one of the pilot's participants."""
+    posterior = pilot.to_arviz()["posterior"].dataset
+    axes = [axis for axis in ("chain", "draw", "participant") if axis in posterior.dims]
+    picks = tuple(rng.integers(posterior.sizes[axis], size=count) for axis in axes)
+    params = {name: posterior[name].values[picks] for name in model.priors if name in posterior}
+    if {name: values.shape[1:] for name, values in params.items()} != model.priors.shapes:
+        raise CogfitError(
+            f"The pilot's fit has {listed(posterior.data_vars)}, but the model needs {listed(model.priors)}."
+        )
+    return params

@@ -1,0 +1,231 @@
+"""`Study`: putting one contestant through the simulated people, and keeping the work."""
+
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from cogfit.data.reading import read
+from cogfit.design.files import load
+from cogfit.design.filtering import has_filter
+from cogfit.design.policy import Policy, Training
+from cogfit.design.precision import particle_filter
+from cogfit.design.sessions import Sessions, proposed
+from cogfit.design.training import train
+from cogfit.design.values import to_values
+from cogfit.errors import CogfitError, CogfitWarning, SimulationError, StorageError
+from cogfit.evaluation import inferring
+from cogfit.evaluation.contestants import Contestant, code_of, identity
+from cogfit.evaluation.information import Bounds
+from cogfit.evaluation.people import People
+from cogfit.inference.exact import Exact
+from cogfit.inference.fitting import choose_method
+from cogfit.inference.protocol import FittingMethod
+from cogfit.model.base import BaseModel
+from cogfit.progress import progress
+from cogfit.simulation.failures import MOST_FAILING
+from cogfit.simulation.stepping import History
+from cogfit.storage.archive import Arrays
+from cogfit.storage.checkpoint import Journal, fingerprint
+
+PEOPLE_AT_ONCE = 64
+TIMED_TRIALS, TIMED_SECONDS = 500, 3.0
+
+
+@dataclass(frozen=True)
+class Result:
+    """One contestant under one training seed.
+
+    Attributes:
+        digests: shaped (people, trials, numbers, digest), and NaN after the trials that had no fit.
+        each: other values for each person, by metric.
+        reference: the reference posterior's digests, after the last trial.
+    """
+
+    training: Training
+    inference: str
+    histories: History
+    digests: np.ndarray
+    each: Arrays
+    latencies: np.ndarray
+    reference: np.ndarray | None
+
+
+@dataclass
+class Study:
+    """What all contestants share. `at` lists the trial counts after which a fitting method is run."""
+
+    model: BaseModel
+    trials: int
+    people: People
+    seed: int
+    seeds: int
+    at: list[int]
+    reference: FittingMethod | None
+    contrastive: int | None
+    verbose: bool
+    journal: Journal = field(default_factory=Journal)
+    _policies: dict[str, Policy] = field(default_factory=dict)
+    _done: dict[str, Arrays] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        measurable = self.people.from_prior and has_filter(self.model)
+        self._bounds = Bounds(self.model, self.trials, self.contrastive) if measurable else None
+
+    def run(self, contestant: Contestant) -> list[Result]:
+        """A result for each training seed. A method that learns nothing has only one."""
+        results = []
+        for index in range(self.seeds):
+            policy = self._policy(contestant, (self.seed + index) % 2**32)
+            results.append(
+                self._result(contestant.title + f", seed {index + 1}" * bool(index), policy, contestant.inference)
+            )
+            if policy is contestant.design or not (policy.training.sessions or _learned(policy)):
+                break
+        return results
+
+    def _policy(self, contestant: Contestant, seed: int) -> Policy:
+        method = contestant.design
+        if isinstance(method, Policy):
+            if method.trials != self.trials or method.model.describe() != self.model.describe():
+                raise CogfitError(
+                    f"Its policy is for another model, or for {method.trials} trials and not {self.trials}."
+                )
+            return method
+        key, folder = fingerprint(identity(method), seed), self.journal.folder
+        if key not in self._policies and folder:
+            with suppress(StorageError):
+                self._policies[key] = load(folder / f"{key}.cogfit", self.model, method)
+        if key not in self._policies:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", CogfitWarning)
+                policy = self._policies[key] = train(
+                    self.model, method, trials=self.trials, seed=seed, checkpoint=folder or False, verbose=self.verbose
+                )
+            if folder and (policy.training.sessions or _learned(policy)):
+                policy.save(folder / f"{key}.cogfit")
+        return self._policies[key]
+
+    def _result(self, title: str, policy: Policy, method: FittingMethod | None) -> Result:
+        people, sessions = self.people, Sessions(policy, self.people.model)
+        key = fingerprint(policy.label, policy.training.seed, code_of(policy))
+
+        def simulate(rows: slice) -> Arrays:
+            run = sessions.run({name: values[rows] for name, values in people.params.items()}, people.seeds[rows])
+            return (
+                {f"d/{n}": it for n, it in run.designs.items()}
+                | {f"o/{n}": it for n, it in run.outcomes.items()}
+                | {"seen": run.seen}
+            )
+
+        flat = self._gathered(f"{title}: sessions", key, simulate)
+        designs, outcomes = ({n[2:]: it for n, it in flat.items() if n.startswith(kind)} for kind in ("d/", "o/"))
+        histories = History(designs, outcomes, flat["seen"])
+        if (lost := 1 - histories.seen.mean()) > MOST_FAILING:
+            raise SimulationError(f"{lost:.0%} of the simulated trials failed, too many for a comparison.")
+        name, digests, each = self._inferred(title, key, policy, method, histories)
+        if bounds := self._bounds:
+
+            def measure(rows: slice) -> Arrays:
+                params = {name: values[rows] for name, values in people.params.items()}
+                lower, upper = bounds(params, inferring.part(histories, rows), people.seeds[rows])
+                return {"information_lower": lower, "information_upper": upper}
+
+            each |= self._gathered(f"{title}: information", (key, self.contrastive), measure)
+        each |= {"lost_trials": (~histories.seen).sum(axis=1)} if lost else {}
+        reference = (
+            self._fitted(f"{title}: reference", key, policy, self.reference, histories, self.trials)["digest"]
+            if self.reference
+            else None
+        )
+        latencies = self._kept(
+            fingerprint(key, "latency"), lambda: {"all": _latencies(policy, histories, people.seeds)}
+        )["all"]
+        return Result(policy.training, name, histories, digests, each, latencies, reference)
+
+    def _inferred(
+        self, title: str, key: str, policy: Policy, method: FittingMethod | None, histories: History
+    ) -> tuple[str, np.ndarray, Arrays]:
+        """The inference method's name, everyone's digests, and their costs."""
+        tracker = policy.tracker if method is None else None
+        if tracker is None and has_filter(self.model) and (method is None or isinstance(method, Exact)):
+            tracker = particle_filter(self.model, self.trials)
+        digests = None
+        if tracker:
+            found = self._gathered(
+                f"{title}: posteriors",
+                (key, tracker.name),
+                lambda rows: inferring.by_tracker(tracker, inferring.part(histories, rows), self.people.seeds[rows]),
+            )
+            name, digests = tracker.name, found["digest"].copy()
+        elif method is None:
+            table = inferring.as_table(policy, inferring.part(histories, 0))
+            method = choose_method(self.model, read(self.model, table, allow_lost=True))[0]
+        for count in [] if method is None else [self.trials] if tracker else self.at:
+            assert method is not None
+            name, found = (
+                type(method).__name__,
+                self._fitted(f"{title}: fits to {count} trials", key, policy, method, histories, count),
+            )
+            if digests is None:
+                digests = np.full((len(histories.seen), self.trials, *found["digest"].shape[1:]), np.nan, np.float32)
+            digests[:, count - 1] = found["digest"]
+        assert digests is not None
+        return name, digests, {"seconds_a_person": found["seconds"], "simulations_a_person": found["calls"]}
+
+    def _fitted(
+        self, label: str, key: str, policy: Policy, method: FittingMethod, histories: History, count: int
+    ) -> Arrays:
+        def one(rows: slice) -> Arrays:
+            seed = int(self.people.seeds[rows.start]) ^ (method is self.reference)
+            found = inferring.by_method(policy, method, inferring.part(histories, rows.start), count, seed)
+            return {name: values[None] for name, values in found.items()}
+
+        return self._gathered(label, (key, identity(method), count, method is self.reference), one, 1)
+
+    def _gathered(self, label: str, key: Any, compute: Callable[[slice], Arrays], size: int = PEOPLE_AT_ONCE) -> Arrays:
+        """`compute` for everyone, some people at a time."""
+        count, parts = len(self.people.seeds), []
+        with progress(label, self.verbose) as report:
+            for start in range(0, count, size):
+                parts.append(self._kept(fingerprint(key, start), partial(compute, slice(start, start + size))))
+                report(min(1.0, (start + size) / count))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _kept(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
+        if key not in self._done:
+            self._done[key] = self.journal.remember(key, compute)
+        return self._done[key]
+
+
+def _learned(policy: Policy) -> bool:
+    """Whether a policy from outside cogfit has anything to show for its training."""
+    return not type(policy).__module__.startswith("cogfit.") and bool(policy.arrays())
+
+
+def _latencies(policy: Policy, histories: History, seeds: np.ndarray) -> np.ndarray:
+    """Seconds to take in a trial and propose the next, one person at a time, once compiled."""
+    model, times, started = policy.model, [], time.perf_counter()
+    for row in range(TIMED_TRIALS):
+        history = inferring.part(histories, row % len(seeds))
+        state = policy.start(int(seeds[row % len(seeds)]))
+        for trial in range(policy.trials):
+            design, outcome = (jax.tree.map(lambda it, trial=trial: it[trial], codes) for codes in history[:2])
+            shown = (
+                to_values(model.designs, design),
+                to_values(model.outcomes, outcome) if history.seen[trial] else None,
+            )
+            before = time.perf_counter()
+            proposed(policy, state)
+            state = jax.block_until_ready(policy.observe(state, *shown))
+            times.append(time.perf_counter() - before)
+            started = time.perf_counter() if len(times) == 1 else started
+        if len(times) > TIMED_TRIALS or (len(times) > 1 and time.perf_counter() - started > TIMED_SECONDS):
+            break
+    return np.array(times[1:])

@@ -1,0 +1,86 @@
+"""The relabellings that a model declares to change nothing."""
+
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cogfit.errors import ModelError, listed
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Params
+
+MOST_LABELS = 4
+
+
+class Symmetry(NamedTuple):
+    """Relabelling number i takes a point to `point[orders[i]] * scales[i] + shifts[i]`. The first changes nothing.
+
+    Each keeps volume. Scales and shifts are there because every coordinate is standardised by itself.
+    """
+
+    orders: np.ndarray
+    scales: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def of(cls, model: BaseModel) -> "Symmetry":
+        """The model's relabellings, checked against its prior and any likelihood."""
+        priors, names = model.priors, _exchangeable(model)
+        places = [priors.coordinates(name) for name in names]
+        counts = {place.shape[0] if place.ndim else 0 for place in places}
+        if len(counts) > 1 or not counts <= set(range(1, MOST_LABELS + 1)):
+            raise ModelError(f"Exchangeable parameters need first axes of one length, of at most {MOST_LABELS}.")
+        orders = []
+        for labels in permutations(range(max(counts, default=1))):
+            orders.append(np.arange(priors.size))
+            for place in places:
+                orders[-1][place] = place[list(labels)]
+        order, (centre, scale) = np.array(orders), priors.standardisation
+        symmetry = cls(order, scale[order] / scale, (centre[order] - centre) / scale)
+        if names:
+            symmetry._check(model)
+        return symmetry
+
+    def images(self, points: Any) -> list[Any]:
+        """Every relabelling of points shaped (size, batch)."""
+        return [
+            points[order] * scale[:, None].astype(points.dtype) + shift[:, None].astype(points.dtype)
+            if (order != np.arange(len(order))).any()
+            else points
+            for order, scale, shift in zip(*self, strict=True)
+        ]
+
+    def _check(self, model: BaseModel) -> None:
+        priors = model.priors
+        images = [image.T for image in self.images(priors.sample_points(np.random.default_rng(0), 8).T)]
+        values = np.array([priors.log_density(image) for image in images])
+        if model.log_likelihood:
+            first = {name: values[:1] for name, values in priors.from_points(images[0]).items()}
+            schedule = model.schedule(model.random_designs(2))
+            outcomes = {name: codes[0] for name, codes in model.run(first, schedule, 0, np.arange(1)).items()}
+            values += [model.score(priors.from_points(image), schedule, outcomes).sum(axis=1) for image in images]
+        if not np.allclose(values, values[0], rtol=1e-5, atol=1e-5):
+            raise ModelError(
+                f"{listed(model.exchangeable)} is declared exchangeable, but reordering it changes the prior or the "
+                "likelihood."
+            )
+
+
+def in_order(model: BaseModel, params: Params) -> Params:
+    """Draws with their arbitrary labels sorted by the first value, so that two draws can be compared."""
+    if not (names := _exchangeable(model)):
+        return params
+    first = np.asarray(params[names[0]])
+    axis = first.ndim - len(model.priors.shapes[names[0]])
+    order = np.argsort(first.reshape(*first.shape[: axis + 1], -1)[..., 0], axis=axis)
+    return params | {
+        name: np.take_along_axis(
+            params[name], order.reshape(order.shape + (1,) * (params[name].ndim - order.ndim)), axis
+        )
+        for name in names
+    }
+
+
+def _exchangeable(model: BaseModel) -> tuple[str, ...]:
+    """Fixing one of them gives the labels a meaning."""
+    return model.exchangeable if set(model.exchangeable) <= set(model.priors) else ()

@@ -1,0 +1,142 @@
+"""`Stepper`: a model run one trial at a time, so that each design can depend on the last outcome."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.errors import CogfitError
+from cogfit.model.base import BaseModel
+from cogfit.model.blackbox import BlackBox
+from cogfit.model.compiled import Model, as_recorded, explained
+from cogfit.model.priors import Params
+from cogfit.model.schedule import Schedule
+from cogfit.model.spaces import Choice, Real, Space, Spaces, typed
+
+
+class History(NamedTuple):
+    """One person's trials along the first axis. Those that are not `seen` are lost, or still to come."""
+
+    designs: Params
+    outcomes: Params
+    seen: Any
+
+
+class Person(NamedTuple):
+    """One parameter set with the fixed parameters, and its state: at the start of a block, and now."""
+
+    params: Params
+    first: tuple[Any, ...]
+    state: tuple[Any, ...]
+    block: jax.Array
+
+
+class Stepper:
+    """Pure functions of one person, to be mapped over many."""
+
+    def __init__(self, model: BaseModel) -> None:
+        if not isinstance(model, Model) and not model.independent_trials:
+            raise CogfitError(
+                f"{model.name} is a BlackBox whose trials may depend on each other, so it cannot be run one trial at "
+                "a time. Use Random() or Fixed(table), give it independent_trials=True if that is so, or write it "
+                "as a cogfit.Model with a State."
+            )
+        self.model = model
+        self._state = model.state if isinstance(model, Model) else None
+
+    def start(self, free: Params) -> Person:
+        """A person with these free parameters, before their first trial."""
+        params = {name: jnp.asarray(value, float) for name, value in (self.model.fixed | free).items()}
+        if self._state is None:
+            return Person(params, (), (), jnp.zeros(()))
+        with explained("State's start(params)"):
+            first = (jax.tree.map(jnp.asarray, self._state.start(params)),)
+        # A state that starts as 0 and becomes a fraction must be carried in the wider type.
+        blank = jax.tree.map(jnp.asarray, (blanks(self.model.designs), blanks(self.model.outcomes)))
+        later = jax.eval_shape(lambda: self._updated(first, params, *blank))
+        first = jax.tree.map(lambda value, like: value.astype(like.dtype), first, later)
+        return Person(params, first, first, jnp.zeros(()))
+
+    def respond(self, key: jax.Array, person: Person, design: Params) -> tuple[Params, jax.Array]:
+        """A simulated outcome, and whether it is valid. An invalid one is replaced by a blank."""
+        if isinstance(self.model, Model):
+            codes = self.model.run_trial(key, person.params, self._declared(design), self._now(person, design))
+        else:
+            shapes = dict.fromkeys(self.model.outcomes, jax.ShapeDtypeStruct((), jnp.float32))
+            given = jax.random.bits(key, dtype=jnp.uint32), person.params, self._declared(design)
+            codes = jax.pure_callback(self._call, shapes, *given, vmap_method="sequential")
+        spaces, blank = self.model.outcomes, blanks(self.model.outcomes)
+        valid = jnp.array([_contains(space, codes[name]) for name, space in spaces.items()]).all()
+        return {n: jnp.where(valid, as_recorded(space, codes[n]), blank[n]) for n, space in spaces.items()}, valid
+
+    def score(self, person: Person, design: Params, outcome: Params) -> jax.Array:
+        """The log likelihood of an outcome on the person's next trial."""
+        assert isinstance(self.model, Model)
+        return self.model.score_trial(outcome, person.params, self._declared(design), self._now(person, design))
+
+    def advance(self, person: Person, design: Params, outcome: Params, seen: Any = True) -> Person:
+        """The person after a trial. One that was lost teaches them nothing."""
+        if self.model.independent_trials:
+            return person
+        now = self._now(person, design)
+        updated = self._updated(now, person.params, design, outcome)
+        state = jax.tree.map(lambda new, old: jnp.where(seen, new, old).astype(old.dtype), updated, now)
+        return person._replace(state=state, block=self._block(design))
+
+    def replay(self, free: Params, history: History) -> tuple[Person, jax.Array]:
+        """The person after a history, and each trial's log likelihood, which is 0 where it was not seen."""
+        person = self.start(free)
+        if self.model.independent_trials:
+            scores = jax.vmap(lambda design, outcome: self.score(person, design, outcome))(*history[:2])
+        else:
+            person, scores = jax.lax.scan(
+                lambda now, trial: (self.advance(now, *trial), self.score(now, *trial[:2])), person, history
+            )
+        return person, jnp.where(history.seen, scores, 0.0)
+
+    def _declared(self, design: Params) -> Params:
+        return {name: design[name] for name in self.model.designs}
+
+    def _block(self, design: Params) -> jax.Array:
+        return jnp.asarray(design.get(self.model.reset_on or "", 0), float)
+
+    def _now(self, person: Person, design: Params) -> tuple[Any, ...]:
+        if not self.model.reset_on:
+            return person.state
+        fresh = self._block(design) != person.block
+        return jax.tree.map(lambda first, state: jnp.where(fresh, first, state), person.first, person.state)
+
+    def _updated(self, state: tuple[Any, ...], params: Params, design: Params, outcome: Params) -> tuple[Any, ...]:
+        if self._state is None or self._state.update is None:
+            return state
+        with explained("State's update(state, params, design, outcome)"):
+            return (jax.tree.map(jnp.asarray, self._state.update(*state, params, self._declared(design), outcome)),)
+
+    def _call(self, seed: Any, params: Params, design: Params) -> Params:
+        model = self.model
+        assert isinstance(model, BlackBox)
+        codes = {name: typed(space, np.asarray(design[name])[None]) for name, space in model.designs.items()}
+        result = model.call(Schedule.of(codes, 1), int(seed))(jax.tree.map(np.float64, params), 0)
+        return {name: np.float32(np.nan if isinstance(result, str) else result[name][0]) for name in model.outcomes}
+
+
+def blanks(spaces: Spaces) -> Params:
+    """Valid 32-bit codes, to stand where there is no trial or no outcome."""
+    return {
+        name: narrowed(typed(space, space.codes[0] if isinstance(space, Choice) else np.clip(1, space.low, space.high)))
+        for name, space in spaces.items()
+    }
+
+
+def narrowed(codes: np.ndarray) -> np.ndarray:
+    """Codes in 32 bits."""
+    return np.asarray(codes, np.float32 if np.asarray(codes).dtype.kind == "f" else np.int32)
+
+
+def _contains(space: Space, code: jax.Array) -> jax.Array:
+    code = code.astype(float)
+    if isinstance(space, Choice):
+        return jnp.isclose(code, jnp.asarray(space.codes), rtol=1e-6, atol=0).any()
+    inside = jnp.isfinite(code) & (code >= space.low) & (code <= space.high)
+    return inside if isinstance(space, Real) else inside & (code == jnp.floor(code))

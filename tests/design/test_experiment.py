@@ -1,0 +1,251 @@
+"""Live sessions, their logs, and policies' files."""
+
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cogfit
+from cogfit.design.files import POLICY
+from cogfit.design.sessions import Sessions
+from cogfit.design.values import checked, to_codes, to_values
+from cogfit.storage.archive import read_archive, write_archive
+from tests import toys
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def analyst():
+    """Format 1, as released: an Analyst for ten Rasch items."""
+    return cogfit.load(HERE / "format_1.cogfit", toys.rasch())
+
+
+def test_a_released_policy_and_log_still_open(analyst, tmp_path):
+    (tmp_path / "p.jsonl").write_bytes((HERE / "format_1.jsonl").read_bytes())
+    experiment = cogfit.Experiment(analyst, tmp_path / "p.jsonl")
+    assert experiment.trials == 5 and experiment.table()["correct"].isna().sum() == 1
+    table = toys.answer_all(experiment).table().dropna()
+    mean, variance = toys.rasch_moments(table["difficulty"], table["correct"].astype(int))
+    result = experiment.posterior()
+    assert result.method == "Analyst" and "1 lost trial" in result.notes[0] and not result.warnings
+    toys.assert_close(toys.draws(result, "ability"), mean, variance**0.5, effective=600)
+
+
+def test_the_harness_runs_the_designs_that_an_experiment_gives(analyst):
+    histories = Sessions(analyst).run({"ability": np.array([0.7])}, np.array([42]))
+    experiment = cogfit.Experiment(analyst, seed=42)
+    for difficulty, correct in zip(histories.designs["difficulty"][0], histories.outcomes["correct"][0], strict=True):
+        assert experiment.ask()["difficulty"] == pytest.approx(difficulty, abs=1e-3)
+        experiment.tell({"correct": correct})
+
+
+@pytest.mark.parametrize("kind", ["analyst", "random", "outside"])
+def test_a_session_resumes_on_its_pending_trial_wherever_the_log_was_cut(kind, analyst, tmp_path):
+    others = {
+        "random": lambda: toys.rasch_policy("random"),
+        "outside": lambda: toys.train(toys.rasch(), toys.Staircase(), trials=10),
+    }
+    policy = analyst if kind == "analyst" else others[kind]()
+    whole = toys.answer_all(cogfit.Experiment(policy, tmp_path / "whole.jsonl", seed=3)).table()
+    raw = (tmp_path / "whole.jsonl").read_bytes()
+    ends = [index + 1 for index, byte in enumerate(raw) if byte == 10]
+    for size in (0, 5, ends[0], ends[3], ends[4] - 1, ends[4], ends[4] + 20, len(raw)):
+        (tmp_path / "cut.jsonl").write_bytes(raw[:size])
+        resumed = cogfit.Experiment(policy, tmp_path / "cut.jsonl", seed=3)
+        assert resumed.trials == raw[: size + 1].count(b':00"}\n')
+        pd.testing.assert_frame_equal(toys.answer_all(resumed).table(), whole)
+        pd.testing.assert_frame_equal(cogfit.Experiment(policy, tmp_path / "cut.jsonl").table(), whole)
+
+
+def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles_meanwhile(analyst, tmp_path, caplog):
+    experiment = cogfit.Experiment(analyst, tmp_path / "p.jsonl", participant="P 1", precision={"ability": 0.01})
+    with jax.log_compiles():
+        asked = experiment.ask()
+        experiment.tell({"correct": True}, design={"difficulty": 0.25})
+        experiment.ask()
+        experiment.tell(None)
+    assert "Compiling" not in caplog.text
+    records = [json.loads(line) for line in (tmp_path / "p.jsonl").read_text().splitlines()]
+    assert records[2] | {"time": 0} == {
+        "trial": 1,
+        "design": {"difficulty": 0.25},
+        "outcome": {"correct": 1},
+        "asked": asked,
+        "time": 0,
+    }
+    assert records[4]["outcome"] is None and experiment.table()["participant"].tolist() == ["P 1"] * 2
+
+
+def test_people_are_isolated_and_get_their_own_randomness(analyst):
+    alone = toys.answer_all(cogfit.Experiment(analyst, seed=1), 2.0).table()
+    first, second = cogfit.Experiment(analyst, seed=1), cogfit.Experiment(analyst, seed=1)
+    while not first.done:
+        first.tell({"correct": first.ask()["difficulty"] < 2})
+        second.tell({"correct": second.ask()["difficulty"] < -2})
+    pd.testing.assert_frame_equal(first.table(), alone)
+    assert len({cogfit.Experiment(toys.rasch_policy("random")).ask()["difficulty"] for _ in range(3)}) == 3
+
+
+def test_a_bad_or_repeated_submission_changes_nothing(analyst, tmp_path, monkeypatch):
+    experiment = cogfit.Experiment(analyst, tmp_path / "p.jsonl")
+    with pytest.raises(cogfit.CogfitError, match="Call ask"):
+        experiment.tell({"correct": 1})
+    experiment.ask()
+    experiment.tell({"correct": 1}, trial=1)
+    pending, before = experiment.ask(), (tmp_path / "p.jsonl").read_bytes()
+    experiment.tell({"correct": 1}, trial=1)
+    for outcome, options, message in [
+        ({"correct": 0}, {"trial": 1}, "told already"),
+        ({"correct": 0}, {"trial": 5}, "next trial is 2"),
+        ({"correct": 7}, {}, "7 is not allowed: correct must be 0 or 1"),
+        ({"correct": float("nan")}, {}, "not allowed"),
+        ({"correct": "1"}, {}, "not allowed"),
+        ({"corect": 1}, {}, "Did you mean 'correct'"),
+        ({}, {}, "lacks correct"),
+        (1, {}, "must be a dict"),
+        ({"correct": 1}, {"design": {"difficulty": 9}}, "trained on nothing else"),
+    ]:
+        with pytest.raises(cogfit.CogfitError, match=message):
+            experiment.tell(outcome, **options)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(cogfit.StorageError, match="No space left"):
+        patch.setattr("os.fsync", full)
+        experiment.tell({"correct": 1})
+    assert (experiment.trials, experiment.ask(), (tmp_path / "p.jsonl").read_bytes()) == (1, pending, before)
+    experiment.tell({"correct": 1})
+    assert cogfit.Experiment(analyst, tmp_path / "p.jsonl").trials == 2
+
+
+def test_a_log_is_not_taken_over(analyst, tmp_path):
+    log = tmp_path / "p.jsonl"
+    first = cogfit.Experiment(analyst, log, participant="a", seed=1)
+    for policy, options in [(toys.rasch_policy("random"), {}), (analyst, {"participant": "b"}), (analyst, {"seed": 2})]:
+        with pytest.raises(cogfit.StorageError, match="give this person a new log"):
+            cogfit.Experiment(policy, log, **options)
+    cogfit.Experiment(analyst, log).ask()
+    with pytest.raises(cogfit.StorageError, match="changed by something else"):
+        first.ask()
+    for text in ("my notes", "a,b\n1,2\n", '{"a": 1}\n'):
+        (tmp_path / "other.jsonl").write_text(text)
+        with pytest.raises(cogfit.StorageError, match="not a cogfit experiment log"):
+            cogfit.Experiment(analyst, tmp_path / "other.jsonl")
+        assert (tmp_path / "other.jsonl").read_text() == text
+
+
+def test_a_session_stops_at_its_precision_or_its_horizon(analyst):
+    experiment = toys.answer_all(cogfit.Experiment(analyst, seed=0, precision={"ability": 0.9}))
+    table = experiment.table()
+    sds = [
+        toys.rasch_moments(table["difficulty"][:n], table["correct"][:n])[1] ** 0.5
+        for n in (len(table) - 1, len(table))
+    ]
+    assert len(table) < 10 and sds[0] > 0.9 * 0.95 and sds[1] < 0.9 * 1.05
+    with pytest.raises(cogfit.CogfitError, match="horizon is 10 trials"):
+        toys.answer_all(cogfit.Experiment(analyst)).ask()
+
+
+def test_before_any_trial_the_posterior_is_the_prior(analyst, tmp_path):
+    result = cogfit.Experiment(analyst, seed=0).posterior()
+    toys.assert_close(toys.draws(result, "ability"), 0, 2, effective=4000)
+    assert "this is the prior" in result.report(tmp_path / "report.html").read_text()
+
+
+def test_adaptive_trials_are_never_simulated_as_if_fixed(analyst, tmp_path):
+    experiment = toys.answer_all(cogfit.Experiment(analyst, tmp_path / "p.jsonl", seed=5), 2.5)
+    table = experiment.table()
+    table.to_csv(tmp_path / "p.csv", index=False)
+    for source in (table, tmp_path / "p.jsonl", tmp_path / "p.csv"):
+        with pytest.raises(cogfit.AdaptiveDataError, match="Use Exact, or the policy"):
+            toys.fit(toys.rasch(), source, cogfit.Bolfi())
+    mean, variance = toys.rasch_moments(table["difficulty"], table["correct"])
+    for method, effective in ((cogfit.Exact(sampler="particles"), 500), (cogfit.SmcAbc(10_000), 80)):
+        result = analyst.fit(tmp_path / "p.jsonl", method, verbose=False)
+        toys.assert_close(toys.draws(result, "ability"), mean, variance**0.5, effective)
+    with pytest.raises(cogfit.AdaptiveDataError, match="would not give designs like theirs"):
+        analyst.fit(table.assign(adaptive_policy="Dad 123"), cogfit.SmcAbc(), verbose=False)
+
+
+def test_an_estimator_refuses_or_doubts_what_it_was_not_trained_on(analyst):
+    table = pd.DataFrame({"difficulty": [0.0, 1.0], "correct": [1, 0]})
+    assert toys.warned(analyst.fit(table, verbose=False), "were not chosen by")
+    for changed, message in (
+        (table * [9, 1], "outside what this policy was trained on"),
+        (pd.concat([table] * 6), "horizon"),
+    ):
+        with pytest.raises(cogfit.CogfitError, match=message):
+            analyst.fit(changed, verbose=False)
+
+
+def test_a_users_table_is_given_as_written(tmp_path):
+    (tmp_path / "plan.csv").write_text("My plan\n\nX;note\n0,123456789;a\n-2,5;b\n1;c\n")
+    policy = toys.train(toys.line(), cogfit.Fixed(tmp_path / "plan.csv"), trials=2)
+    experiment = cogfit.Experiment(policy)
+    while not experiment.done:
+        experiment.ask()
+        experiment.tell({"y": 0.5})
+    assert experiment.table().to_dict("list") == {"x": [0.123456789, -2.5], "y": [0.5, 0.5]}
+
+
+def test_a_saved_policy_is_the_same_policy(analyst, tmp_path):
+    outside = toys.train(toys.rasch(), toys.Staircase(0.7), trials=10)
+    for policy, method in ((analyst, None), (toys.rasch_policy("random"), None), (outside, toys.Staircase())):
+        policy.save(tmp_path / "p.cogfit")
+        tables = [
+            toys.answer_all(cogfit.Experiment(it, seed=1)).table()
+            for it in (policy, cogfit.load(tmp_path / "p.cogfit", toys.rasch(), method))
+        ]
+        pd.testing.assert_frame_equal(*tables)
+    with pytest.raises(cogfit.StorageError, match="Name the method"):
+        cogfit.load(tmp_path / "p.cogfit", toys.rasch())
+
+
+def test_a_policy_file_for_something_else_is_refused(tmp_path):
+    model, path = toys.rasch(), HERE / "format_1.cogfit"
+
+    def steeper(key, params, design):
+        return model.simulator(key, {"ability": 1.1 * params["ability"]}, design)
+
+    for other, message in [
+        (toys.line(), "for another model, rasch"),
+        (model.with_priors(ability=dist.Normal(0, 3)), r"Normal\(0, 2\).*Normal\(0, 3\)"),
+        (cogfit.catalog.rasch(max_difficulty=9), "the design difficulty"),
+        (
+            cogfit.Model(steeper, priors=model.priors, designs=model.designs, outcomes=model.outcomes),
+            "its simulator gives",
+        ),
+    ]:
+        with pytest.raises(cogfit.StorageError, match=message):
+            cogfit.load(path, other)
+    (tmp_path / "cut.cogfit").write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(cogfit.StorageError, match="cut short"):
+        cogfit.load(tmp_path / "cut.cogfit", model)
+
+    header, arrays = read_archive(path, POLICY)
+    write_archive(tmp_path / "changed.cogfit", POLICY, header, arrays | {"own/leaf0": arrays["own/leaf0"] + 1})
+    with pytest.raises(cogfit.StorageError, match="no longer gives the output"):
+        cogfit.load(tmp_path / "changed.cogfit", model)
+
+
+SPACES = {
+    "x": cogfit.Real(0.1, 0.7),
+    "n": cogfit.Integer(-5, 10**6),
+    "dose": cogfit.Choice([0.1, 0.3]),
+    "item": cogfit.Items([3, 1, 2]),
+}
+
+
+@given(st.floats(0.1, 0.7), st.integers(-5, 10**6), st.sampled_from([0.1, 0.3]), st.sampled_from([1, "2", 3]))
+def test_values_survive_32_bits_and_stay_in_range(x, n, dose, item):
+    values = checked("design", SPACES, {"x": x, "n": n, "dose": dose, "item": item})
+    back = checked("design", SPACES, to_values(SPACES, to_codes(SPACES, values)))
+    assert back == {"x": pytest.approx(x, rel=2e-7), "n": n, "dose": dose, "item": str(item)}

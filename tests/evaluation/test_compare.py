@@ -1,0 +1,189 @@
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+
+import cogfit
+from cogfit.cli import main
+from cogfit.evaluation.information import Bounds
+from cogfit.evaluation.metrics import estimate
+from tests import toys
+
+ENDS, MIDDLE = {"x": [-1, 1, -1, 1]}, {"x": [0.0, 0.2, 0.0, 0.2]}
+
+
+def compare(*arguments, **options):
+    return cogfit.compare(*arguments, **{"verbose": False, "trials": 4, **options})
+
+
+def row(result, contestant, metric, **where):
+    rows = result.table.query("contestant == @contestant and metric == @metric")
+    for name, value in where.items():
+        rows = rows[(rows[name] == value).fillna(False)]
+    (value, se), *others = rows[["value", "se"]].to_numpy()
+    assert not others
+    return value, se
+
+
+def information(x):
+    return -np.linalg.slogdet(toys.line_posterior(x, np.zeros(len(x)))[1])[1] / 2
+
+
+class Broken:
+    def train(self, model, trials, run):
+        raise ZeroDivisionError("no <b>luck</b>")
+
+
+class Counted:
+    """Gives the prior, narrowed tenfold. It counts its fits, and can be interrupted."""
+
+    fits, stop_at = 0, None
+
+    def fit(self, model, data, run):
+        Counted.fits += 1
+        if Counted.fits == Counted.stop_at:
+            raise KeyboardInterrupt
+
+        def infer(problem):
+            return cogfit.Posterior({name: it / 10 for name, it in model.priors.sample(problem.rng, 200).items()})
+
+        return cogfit.fit_each(self, model, data, run, infer)
+
+
+@pytest.fixture(scope="module")
+def line():
+    contestants = {"ends": cogfit.Fixed(ENDS), "=broken<": Broken(), "middle": cogfit.Fixed(MIDDLE)}
+    return compare(toys.line(), contestants, participants=256, precision={"b": 0.3}, checkpoint=False)
+
+
+def test_errors_coverage_and_differences_match_the_conjugate_posterior(line):
+    variances = {
+        name: np.diag(toys.line_posterior(x["x"], np.zeros(4))[1]) for name, x in (("ends", ENDS), ("middle", MIDDLE))
+    }
+    for name, expected in variances.items():
+        for parameter, variance in zip("ab", expected, strict=True):
+            for metric, truth in (("mse", variance), ("coverage", 0.9), ("r2", 1 - variance), ("bias", 0)):
+                value, se = row(line, name, metric, parameter=parameter, trial=4)
+                assert abs(value - truth) < 3.5 * se < 0.3
+            assert row(line, name, "posterior_variance", parameter=parameter, trial=4)[0] == pytest.approx(
+                variance, rel=0.03
+            )
+    value, se = row(line, "ends", "mse_difference", parameter="b", versus="middle")
+    assert abs(value - (variances["ends"] - variances["middle"])[1]) < 3.5 * se
+    assert line.estimates.groupby(["participant", "parameter"])["truth"].nunique().max() == 1
+
+
+def test_the_bounds_bracket_the_exact_information(line):
+    (lower, se), (upper, _) = (row(line, "ends", f"information_{end}") for end in ("lower", "upper"))
+    assert lower - 3 * se < information(ENDS["x"]) < upper + 3 * se and 0 <= upper - lower < 0.02
+    params, histories = toys.sessions(toys.train(toys.line(), cogfit.Fixed(ENDS), trials=4), 1024)
+    lower, upper = Bounds(toys.line(), 4, contrastive=30)(params, histories, np.arange(1024))
+    errors = [3 * terms.std() / 32 for terms in (lower, upper)]
+    assert (
+        lower.mean() + errors[0] < information(ENDS["x"]) < upper.mean() - errors[1]
+        and lower.max() <= np.log(31) + 1e-6
+    )
+
+
+def test_planning_counts_the_trials_that_reach_a_precision(line):
+    # The SD of b is 0.33 after two trials at the ends, 0.29 after three, and never near that in the middle.
+    assert row(line, "ends", "trials_to_precision")[0] == 3 and np.isnan(row(line, "middle", "trials_to_precision")[0])
+
+
+def test_one_failure_loses_nothing_else_and_names_stay_text(line, tmp_path):
+    assert list(line.failures) == ["=broken<"] and list(line.summary()) == ["ends", "middle"]
+    page = line.save(tmp_path).read_text("utf-8")
+    assert "=broken&lt; failed: ZeroDivisionError: no &lt;b&gt;luck" in page and page.count("<img") == 4
+    assert list(pd.read_csv(tmp_path / "results.csv"))[:4] == ["contestant", "metric", "value", "se"]
+
+
+def test_a_standard_error_counts_people_and_training_seeds():
+    rng = np.random.default_rng(0)
+    found = [estimate(rng.normal(0, 1, (1, 100)) + rng.normal(0, 0.3, (3, 1))) for _ in range(2000)]
+    values, errors = np.array([[it["value"], it["se"]] for it in found]).T
+    assert np.mean(errors**2) == pytest.approx(values.var(), rel=0.1)
+
+
+def test_a_rerun_resumes_and_an_overconfident_method_is_named(tmp_path, monkeypatch):
+    def run(**options):
+        return compare(toys.line(False), {"narrow": (cogfit.Random(), Counted())}, participants=12, **options)
+
+    monkeypatch.setattr(Counted, "fits", 0)
+    monkeypatch.setattr(Counted, "stop_at", 8)
+    with pytest.raises(KeyboardInterrupt):
+        run(checkpoint=tmp_path)
+    resumed = run(checkpoint=tmp_path)
+    assert Counted.fits == 13 and not list(tmp_path.iterdir())
+    pd.testing.assert_frame_equal(resumed.estimates, run(checkpoint=False).estimates)
+    assert "narrow: its 90% intervals held the true a for only" in resumed.warnings[0]
+
+
+def test_a_sweep_counts_calls_and_measures_distance_to_a_reference():
+    contestants = {"abc": (cogfit.Fixed(ENDS), cogfit.SmcAbc())}
+    result = compare(
+        toys.line(False), contestants, participants=3, budgets=[300, 8000], reference=cogfit.SmcAbc(20_000)
+    )
+    distances = [row(result, "abc", "reference_distance", parameter="b", budget=it)[0] for it in (300, 8000)]
+    assert distances[1] < min(distances[0], 0.25)
+    assert 7000 < row(result, "abc", "simulations_a_person", budget=8000)[0] < 8300
+
+
+def test_people_can_come_from_another_model_or_a_pilot():
+    shifted = toys.line().with_priors(a=dist.Normal(9.0, 0.01))
+    result = compare(toys.line(), {"ends": cogfit.Fixed(ENDS)}, participants=32, people=shifted)
+    # The prior pulls a seventeenth of the way back to 0.
+    value, se = row(result, "ends", "bias", parameter="a")
+    assert abs(value + 9 / 17) < 3.5 * se and "information_lower" not in set(result.table["metric"])
+    data = toys.line().simulate({"b": 1.5}, trials=60, participants=2)
+    pilot = toys.fit(toys.line(), data, cogfit.Exact(sampler="particles", draws=400))
+    truth = compare(toys.line(), {"ends": cogfit.Fixed(ENDS)}, participants=32, people=pilot).estimates.groupby(
+        "parameter"
+    )["truth"]
+    assert abs(truth.mean()["b"] - 1.5) < 0.3 and truth.std()["b"] < 0.3
+    with pytest.raises(cogfit.CogfitError, match="same designs and outcomes"):
+        compare(toys.line(), {"ends": cogfit.Fixed(ENDS)}, people=toys.rasch())
+
+
+def test_a_black_box_whose_trials_depend_on_each_other_takes_fixed_designs():
+    def drifting(rng, params, designs):
+        return {"y": params["mu"] * designs["x"] + 0.01 * np.cumsum(rng.normal(size=len(designs["x"])))}
+
+    model = toys.box(drifting, designs={"x": cogfit.Real(0.5, 1)}, independent_trials=False)
+    result = compare(model, {"random": (cogfit.Random(), cogfit.SmcAbc(1000))}, participants=3)
+    assert row(result, "random", "mae", trial=4)[0] < 0.08
+
+
+STUDY = """
+model = "rasch"
+trials = 3
+participants = 16
+seeds = 2
+[contestants]
+mine = { method = "fixed", table = "plan.csv" }
+saved = "random.cogfit"
+stairs = { design = { method = "stairs.py:Staircase", step = 2 } }
+"""
+
+
+def test_the_commands_train_and_compare_methods_from_inside_and_outside(tmp_path, monkeypatch, capsys):
+    (lab := tmp_path / "lab").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(lab)
+    (lab / "stairs.py").write_text("from tests.toys import Staircase")
+    (lab / "plan.csv").write_text("difficulty\n-1\n0\n1\n")
+    (lab / "study.toml").write_text(STUDY)
+    main(["train", "rasch", "--method", "random", "--trials", "3", "--out", "lab/random.cogfit"])
+    main(["compare", "lab/study.toml", "--out", "out"])
+    table = pd.read_csv("out/results.csv").query("metric == 'training_seeds'")
+    assert dict(zip(table["contestant"], table["value"], strict=True)) == {"mine": 1, "saved": 1, "stairs": 2}
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["estimates.csv", "report.html", "results.csv"]
+    for old, new, message in [
+        ("trials", "trails", "Did you mean 'trials'"),
+        ('"rasch"', "rasch", "not valid TOML"),
+        ("step = 2", "steps = 2", "Did you mean 'step'"),
+        ('"fixed"', '"fixd"', "no built-in method 'fixd'"),
+    ]:
+        (lab / "study.toml").write_text(STUDY.replace(old, new))
+        with pytest.raises(SystemExit):
+            main(["compare", "lab/study.toml", "--out", "out"])
+        assert message in capsys.readouterr().err

@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import special
+
+import cogfit
+from cogfit.irt.responses import read_responses
+from tests import toys
+
+
+@pytest.fixture(scope="module")
+def analyst():
+    return cogfit.load(Path(__file__).parents[1] / "design" / "format_1.cogfit", toys.rasch())
+
+
+def test_lsat6_matches_the_published_fits(real_data):
+    """Bock and Lieberman (1970), as fitted by the R package ltm."""
+    bank = cogfit.calibrate(real_data / "irt/lsat6.csv")
+    np.testing.assert_allclose(bank.table["slope"], [0.8254, 0.7229, 0.8905, 0.6886, 0.6575], atol=0.02)
+    np.testing.assert_allclose(bank.table["difficulty"], [-3.3597, -1.3696, -0.2799, -1.8659, -3.1236], atol=0.02)
+    rasch = cogfit.calibrate(real_data / "irt/lsat6.csv", "rasch")
+    found = bank.log_likelihood, rasch.log_likelihood, rasch.table["ability_sd"][0]
+    assert found == pytest.approx((-2466.653, -2466.938, 0.7551), abs=0.005) and not bank.warnings
+
+
+def test_a_doubtful_scoring_key_is_named(real_data):
+    bank = cogfit.calibrate(real_data / "irt/sat12_scored.csv")
+    assert bank.log_likelihood == pytest.approx(-9488.955, abs=0.05) and "Item.32" in bank.warnings[0]
+
+
+def test_items_are_recovered_from_a_matrix_with_half_its_cells_missing():
+    rng = np.random.default_rng(0)
+    difficulty = np.linspace(-3, 3, 20)
+    answers = (rng.random((2000, 20)) < special.expit(rng.normal(0, 2, (2000, 1)) - difficulty)).astype(float)
+    answers[rng.random(answers.shape) < 0.5] = np.nan
+    bank = cogfit.calibrate(pd.DataFrame(answers).add_prefix("q").assign(easy=1), "rasch")
+    # Each estimate has a standard error near 0.11, and the SD of ability one near 0.05.
+    assert np.sqrt(np.mean((bank.table["difficulty"][:20] - difficulty) ** 2)) < 0.17
+    assert (
+        abs(bank.table["ability_sd"][0] - 2) < 0.15 and bank.table["difficulty"][20] < -8 and "easy" in bank.warnings[0]
+    )
+
+
+def test_ten_adaptive_items_beat_ten_random_ones_on_held_out_people(real_data, analyst):
+    people = pd.read_csv(real_data / "irt/ecpe.csv")
+    bank = cogfit.calibrate(people[::2])
+    errors = []
+    for policy in (bank.administer(analyst), toys.train(bank.model, cogfit.Random(), trials=10)):
+        table = bank.replay(policy, people[1::2])
+        assert not table.duplicated(["participant", "item"]).any()
+        errors.append(table.query("trial == 10").eval("(ability - full_ability) ** 2").to_numpy())
+    gain = errors[1] - errors[0]
+    assert gain.mean() > 3 * gain.std() / np.sqrt(len(gain))
+
+
+def test_a_request_gets_the_nearest_unused_item_and_an_unanswered_one_is_lost(tmp_path):
+    bank = cogfit.Bank(pd.DataFrame({"item": ["=a", "b", "7", "d"], "difficulty": [-3, 0.4, -0.5, 2], "ability_sd": 2}))
+    bank.save(tmp_path / "bank.csv")
+    assert cogfit.catalog.rasch(bank=tmp_path / "bank.csv").designs == bank.model.designs
+    policy = bank.administer(toys.train(toys.rasch(), cogfit.Fixed({"difficulty": [0, 0, 0]}), trials=3))
+    table = bank.replay(policy, pd.DataFrame({"id": ["p"], "=a": [1], "b": [1], "7": [None], "d": [0]}))
+    assert table["item"].tolist() == ["b", "7", "d"] and table["sd"][1] == table["sd"][0]
+    expected = toys.rasch_moments([0.4, 2], [1, 0])[0], toys.rasch_moments([-3, 0.4, 2], [1, 1, 0])[0]
+    assert tuple(table.loc[2, ["ability", "full_ability"]]) == pytest.approx(expected, abs=1e-4)
+    experiment = cogfit.Experiment(policy)
+    assert experiment.ask() == {"item": "b"}
+    experiment.tell({"correct": 1})
+    experiment.ask()
+    with pytest.raises(cogfit.DataError, match="no item may repeat"):
+        experiment.tell({"correct": 1}, design={"item": "b"})
+
+
+@given(
+    arrays(float, (4, 3), elements=st.sampled_from([0.0, 1.0, np.nan])),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["", "Class of 2024\n\n"]),
+    st.sampled_from([None, "Student ID"]),
+)
+def test_a_matrix_reads_the_same_however_it_was_saved(tmp_path_factory, answers, separator, title, id_name):
+    path = tmp_path_factory.getbasetemp() / "answers.csv"
+    frame = pd.DataFrame(answers, pd.Index([11, 12, 13, 14], name=id_name), ["q1", "q2", "q3"])
+    path.write_text(title + frame.to_csv(sep=separator, decimal="," if separator == ";" else "."))
+    found = read_responses(path)
+    np.testing.assert_array_equal(found, answers)
+    assert list(found) == ["q1", "q2", "q3"] and list(found.index) == ["11", "12", "13", "14"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b,age\n1,0,23\n", "line 2, column 'age'.*items="),
+        ("1,0,1\n0,0,1\n", "needs a header"),
+        ("a,a,b\n1,0,1\n", "2 columns called 'a'"),
+        ("a,b,c\n1,0,\n", "Nobody answered c"),
+        ("a,b,c\n1,0,1\n", "needs 10 people"),
+    ],
+)
+def test_a_bad_matrix_is_refused_with_the_cause(text, message, tmp_path):
+    (tmp_path / "answers.csv").write_text(text)
+    with pytest.raises(cogfit.DataError, match=message):
+        cogfit.calibrate(tmp_path / "answers.csv")
