@@ -68,9 +68,8 @@ def _method(name: str, settings: Mapping[str, Any], known: Mapping[str, Any], pr
     taken = {} if finished else inspect.signature(found).parameters
     for setting in settings:
         if setting not in taken:
-            raise CogfitError(
-                f"{name} takes no --{setting}.{suggestion(setting, taken)} Its settings: {listed(taken)}."
-            )
+            what = "--budget" if setting == "budget" else f"setting {setting!r}"
+            raise CogfitError(f"{name} takes no {what}.{suggestion(setting, taken)} Its settings: {listed(taken)}.")
     method = found if finished else _called(name, found, preset | dict(settings))
     if not isinstance(method, protocol):
         raise CogfitError(f"{name} is not {wanted}.")

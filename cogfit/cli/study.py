@@ -86,6 +86,8 @@ def _method(folder: Path, entry: Any, load: Callable[[str, dict[str, Any]], Any]
 
 
 def _contestant(folder: Path, model: Any, name: str, entry: Any) -> Any:
+    if name in PLAIN and not isinstance(entry, str):
+        raise CogfitError(f"{name} is under [contestants], so it counts as one. Move it above that heading.")
     if isinstance(entry, list) and len(entry) == 2:
         entry = dict(zip(("design", "inference"), entry, strict=True))
     elif not isinstance(entry, dict) or "method" in entry:

@@ -45,8 +45,16 @@ def train(
         prior: A parameter's prior, as "name=Uniform(0, 1)".
         option: One of the model's options, as name=value.
     """
+    from cogfit.design.files import POLICY
+    from cogfit.storage.archive import read_archive
+
     if out.is_dir():
         raise StorageError(f"{out} is a folder. --out takes a file, such as {out / 'policy.cogfit'}.")
+    if out.exists() and out.stat().st_size:
+        try:
+            read_archive(out, POLICY)
+        except StorageError as error:
+            raise StorageError(f"{error} It is not replaced: delete it, or choose another --out.") from None
     check_writable(out.parent)
     given = {"seconds": seconds, "budget": budget, "interest": interest or None, "table": table}
     settings = arguments.values("--setting", setting) | {name: it for name, it in given.items() if it is not None}

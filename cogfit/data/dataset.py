@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cogfit.data.logs import NOT_ADAPTIVE
 from cogfit.data.statistics import Statistic
 from cogfit.model.schedule import Columns, Schedule
 
@@ -51,7 +52,7 @@ class Data:
     """Everything that was read: one `Dataset` for each fit to make, and an account of the reading.
 
     `stated_units` names the designs and outcomes whose unit the user gave, and so needs no guessing.
-    `policies` has the label of each adaptive policy that chose some of the trials.
+    `policies` has the label of each adaptive or trained policy that chose some of the trials.
     """
 
     datasets: tuple[Dataset, ...]
@@ -59,6 +60,11 @@ class Data:
     warnings: tuple[str, ...] = ()
     stated_units: frozenset[str] = field(default_factory=frozenset)
     policies: tuple[str, ...] = ()
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether some designs depended on earlier outcomes."""
+        return any(NOT_ADAPTIVE not in label for label in self.policies)
 
     @property
     def aggregate(self) -> bool:

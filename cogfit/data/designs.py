@@ -13,7 +13,7 @@ from cogfit.data.tables import read_table
 from cogfit.errors import DataError, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
-from cogfit.model.spaces import Items, typed, without_range
+from cogfit.model.spaces import Items, typed
 
 
 def read_designs(model: BaseModel, source: Any, trials: int) -> Columns:
@@ -27,7 +27,7 @@ def read_designs(model: BaseModel, source: Any, trials: int) -> Columns:
         raise DataError(f"{table.source} has {len(table.numbers)} trials, which is fewer than the {trials} asked for.")
     cells, codes = Cells(table, positions, ReadOptions()), {}
     for name, space in model.designs.items():
-        codes[name] = typed(space, cells.codes(name, without_range(space)))[:trials]
+        codes[name] = typed(space, cells.codes(name, space))[:trials]
         if isinstance(space, Items) and (repeats := np.flatnonzero(pd.Series(codes[name]).duplicated())).size:
             raise DataError(
                 f"{table.place(repeats[0], positions[name])}: this item has come before, and none may repeat."

@@ -9,10 +9,11 @@ import pandas as pd
 from cogfit.errors import DataError, StorageError
 from cogfit.storage.log import EXPERIMENT_LOG, Log
 
-POLICY_COLUMN = "adaptive_policy"
-"""Its cell names the policy that chose a trial from earlier answers. It stays with the data in any export."""
-CHANGED = " (changed)"
-"""Follows the policy's name where the design shown was not the one that it asked for."""
+POLICY_COLUMN, TRIAL_COLUMN = "design_policy", "policy_trial"
+"""The policy that chose a trial, and the trial's number then. They stay with the data in any export."""
+
+CHANGED, REPLACED, NOT_ADAPTIVE, REARRANGED = " (changed)", " (replaced)", " (not adaptive)", " (rows missing or moved)"
+"""What may follow a policy's name. A design shown was changed if it was near the one asked for, and else replaced."""
 
 
 def is_log(source: object) -> bool:
@@ -35,9 +36,10 @@ def log_table(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) -
     for record in records:
         row = {} if header["participant"] is None else {"participant": header["participant"]}
         row |= record.get("block", {}) | record["design"] | (record["outcome"] or dict.fromkeys(header["outcomes"]))
-        rows.append(
-            row | ({POLICY_COLUMN: header["policy"] + CHANGED * ("asked" in record)} if header["adaptive"] else {})
-        )
+        change = REPLACED if record.get("replaced") else CHANGED * ("asked" in record)
+        label = header["policy"] + change + NOT_ADAPTIVE * (not header["adaptive"])
+        marked = header["adaptive"] or header["bounded"]
+        rows.append(row | ({POLICY_COLUMN: label, TRIAL_COLUMN: record["trial"]} if marked else {}))
     return pd.DataFrame(rows, columns=None if rows else [*header["designs"], *header["outcomes"]])
 
 
@@ -50,3 +52,10 @@ def read_log(path: Path) -> pd.DataFrame:
         return log_table(log.header, told(log))
     except (KeyError, TypeError) as error:
         raise EXPERIMENT_LOG.unreadable(path, error) from error
+
+
+def policies_in(labels: Sequence[str], trials: Sequence[str] | None, people: Sequence[str]) -> list[str]:
+    """The distinct labels in a policy's column, each marked if a person's trials do not count up from 1."""
+    expected = (pd.Series(people).groupby(list(people)).cumcount() + 1).astype(str).tolist()
+    whole = trials is None or all(not label or a == b for label, a, b in zip(labels, trials, expected, strict=True))
+    return [label + REARRANGED * (not whole and NOT_ADAPTIVE not in label) for label in dict.fromkeys(labels) if label]

@@ -14,7 +14,7 @@ from cogfit.data.aggregates import Aggregates
 from cogfit.data.cells import Cells
 from cogfit.data.columns import check_options, known_names, match
 from cogfit.data.dataset import Data
-from cogfit.data.logs import POLICY_COLUMN, is_log
+from cogfit.data.logs import POLICY_COLUMN, TRIAL_COLUMN, is_log, policies_in
 from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
 from cogfit.data.people import person_column
@@ -84,9 +84,8 @@ class _Reader:
                 f"Rows were left out by their {listed(chosen_by)}, but the model does not know of that cut, so "
                 "the estimates may be biased. Prefer a model that can produce such trials."
             )
-        for position in (i for i, name in enumerate(table.header) if plain(name) == POLICY_COLUMN):
-            self.policies += filter(None, map(text_of, pd.unique(table.columns[position][wanted]).tolist()))
-            looked_at = looked_at | {position}
+        marks = {plain(name): i for i, name in enumerate(table.header) if plain(name) in (POLICY_COLUMN, TRIAL_COLUMN)}
+        looked_at = looked_at | set(marks.values())
         if "participant" not in positions:
             found = person_column(table.take(wanted), set(positions.values()), options.pool, aggregate)
             positions |= {} if found is None else {"participant": found}
@@ -98,6 +97,9 @@ class _Reader:
             if "participant" in positions
             else np.full(len(wanted), default_person, object)
         )
+        if POLICY_COLUMN in marks:
+            texts = {name: [text_of(cell) for cell in cells.table.columns[i][wanted]] for name, i in marks.items()}
+            self.policies += policies_in(texts[POLICY_COLUMN], texts.get(TRIAL_COLUMN), people[wanted].tolist())
         return Aggregates.read(cells, model, people) if aggregate else Trials.read(cells, model, people, wanted)
 
     def finish(self, parts: list[Any]) -> Data:
@@ -127,9 +129,7 @@ class _Reader:
             for dataset in datasets:
                 model.trained_range.check_values(dataset.schedule.designs)
         whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
-        self.notes += (
-            [f"Designs chosen adaptively by: {listed(dict.fromkeys(self.policies))}."] if self.policies else []
-        )
+        self.notes += [f"Designs chosen by: {listed(dict.fromkeys(self.policies))}."] if self.policies else []
         notes = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", left_out, *self.notes]
         return Data(
             tuple(datasets),

@@ -14,6 +14,7 @@ from cogfit.design.filtering import require_likelihood
 from cogfit.design.optimising import Limits, Scores, Survey, Trainer
 from cogfit.design.policy import Policy, Training
 from cogfit.design.rollout import Luck, Mode, NetworkPolicy, Player, average, play, weights_from_arrays
+from cogfit.design.witness import Witness
 from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning.networks import Dense
@@ -24,6 +25,7 @@ from cogfit.model.spaces import Real, sample_design
 from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History, Stepper
 from cogfit.storage.archive import Arrays
+from cogfit.storage.checkpoint import fingerprint
 
 WIDTH, POOLED = 128, 32
 RATE, ENTROPY = 1e-3, 0.01
@@ -126,6 +128,7 @@ class Dad(Limits):
         """Train the network or, for `Fixed`, a schedule."""
         require_likelihood(name, model)
         survey = Survey(model, trials, name)
+        survey.identity = fingerprint(survey.identity, Witness.of(model, trials).arrays)
         pathwise = self.gradients != "score" and has_pathwise_gradient(model)
         if self.gradients == "pathwise" and not pathwise:
             raise CogfitError(f"The outcomes of {model.name} are not smooth in its designs. Use gradients='score'.")

@@ -8,19 +8,23 @@ from typing import Any
 import pandas as pd
 
 from cogfit import __version__
-from cogfit.data.logs import log_table, told
+from cogfit.data.logs import is_log, log_table, told
 from cogfit.design.policy import CompiledPolicy, Policy, past_horizon
 from cogfit.design.precision import Watch
 from cogfit.design.sessions import proposed
 from cogfit.design.values import Values, checked, to_values
-from cogfit.errors import CogfitError, DataError, StorageError, checked_seed
+from cogfit.errors import CogfitError, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
 from cogfit.inference.protocol import FittingMethod
 from cogfit.inference.result import Fit
-from cogfit.model.spaces import Items, without_range
+from cogfit.model.spaces import Integer, Items, Real, Spaces, without_range
+from cogfit.progress import say
 from cogfit.simulation.stepping import blanks
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.log import EXPERIMENT_LOG, Log
+
+NEAR = 0.1
+"""A share of a design's range."""
 
 
 class Experiment:
@@ -47,10 +51,13 @@ class Experiment:
         if not isinstance(policy, Policy):
             raise CogfitError(f"Experiment takes a policy from cogfit.train or cogfit.load, not {policy!r}.")
         self.policy, model = policy, policy.model
+        if log is not None and not is_log(log):
+            raise CogfitError(f"A log's name must end in .jsonl, so that cogfit.fit knows it, and {log} does not.")
         self._log = None if log is None else Log(log, EXPERIMENT_LOG)
         self._header: dict[str, Any] = {
             "policy": policy.label,
             "adaptive": policy.adaptive,
+            "bounded": policy.bounded,
             "model": model.name,
             "designs": list(model.designs),
             "outcomes": list(model.outcomes),
@@ -91,6 +98,7 @@ class Experiment:
             if self.trials >= self.policy.trials:
                 raise past_horizon(self.policy)
             design = proposed(self.policy, self._state)
+            self._check_new(design)
             self._write({"trial": self.trials + 1, "pending": design})
             self._pending = design
         return dict(self._pending)
@@ -100,7 +108,8 @@ class Experiment:
 
         Args:
             outcome: a value for each outcome, or None if the trial was lost. A lost trial counts toward the horizon.
-            design: what was really shown, where that differs from what `ask` gave.
+            design: what was really shown, where that differs from what `ask` gave. It may also give a
+                new block's number, if the model's state resets on a column that is not a design.
             trial: the trial's number, from 1. With it, telling the same thing twice is harmless.
         """
         if design is not None and not isinstance(design, Mapping):
@@ -110,13 +119,16 @@ class Experiment:
             return self._repeated(trial, outcome, design or {})
         if self._pending is None:
             raise CogfitError("No trial is pending. Call ask() before each tell().")
-        shown = self._shown(self._pending | dict(design or {}), outcome is not None) if design else self._pending
+        given, pending = dict(design or {}), self._pending
+        block = self._block(given)
+        shown = self._shown(pending | given, outcome is not None) if given else pending
+        self._check_new(shown)
         record: dict[str, Any] = {"trial": self.trials + 1, "design": shown, "outcome": outcome}
-        record |= {} if shown == self._pending else {"asked": self._pending}
-        if (block := self.policy.model.reset_on) and block not in shown:
-            record["block"] = {block: 1 if self.policy.blocks is None else int(self.policy.blocks[self.trials])}
+        record |= {"block": block} if block else {}
+        if shown != pending:
+            record |= {"asked": pending, "replaced": _far(self.policy.model.designs, shown, pending)}
         record["time"] = datetime.now(UTC).isoformat(timespec="milliseconds")
-        state = self.policy.observe(self._state, dict(shown), outcome and dict(outcome))
+        state = self.policy.observe(self._state, _seen(record), outcome and dict(outcome))
         self._write(record)
         self._advance(record, state)
         return None
@@ -139,7 +151,7 @@ class Experiment:
         self._state, self._pending = state, None
         self._records.append(record)
         if self._watch:
-            self._watch.take(record["design"], record["outcome"], record.get("block", {}))
+            self._watch.take(_seen(record), record["outcome"])
 
     def _shown(self, design: Values, answered: bool) -> Values:
         spaces = self.policy.model.designs
@@ -149,16 +161,30 @@ class Experiment:
                 checked("design", spaces, shown)
         except DataError as error:
             raise DataError(f"{error} The policy was trained on nothing else, so tell this trial as lost.") from None
-        for name in (name for name, space in spaces.items() if isinstance(space, Items)):
-            if any(record["design"][name] == shown[name] for record in self._records):
-                raise DataError(f"This person has had {name} {shown[name]} already, and no item may repeat.")
         return shown
+
+    def _check_new(self, design: Values) -> None:
+        for name in (name for name, space in self.policy.model.designs.items() if isinstance(space, Items)):
+            if any(record["design"][name] == design[name] for record in self._records):
+                raise DataError(f"This person has had {name} {design[name]} already, and no item may repeat.")
+
+    def _block(self, given: Values) -> Values:
+        """The pending trial's block, if blocks are not a design. It is taken out of `given`."""
+        policy, name = self.policy, self.policy.model.reset_on
+        if not name or name in policy.model.designs:
+            return {}
+        last = self._records[-1]["block"][name] if self._records else 1
+        planned = last if policy.blocks is None else policy.blocks[self.trials]
+        block = checked("design", {name: Integer(0, 10**6)}, {name: given.pop(name, planned)})
+        if policy.bounded and self._records and block[name] != last:
+            raise DataError(f"This policy was trained on sessions of one {name}. Use Greedy, Random or Fixed(table).")
+        return block
 
     def _repeated(self, trial: int, outcome: Values | None, design: Mapping[str, Any]) -> None:
         if trial not in range(1, self.trials + 1):
             raise CogfitError(f"The next trial is {self.trials + 1}, not {trial!r}.")
         record = self._records[int(trial) - 1]
-        if record["outcome"] != outcome or record["design"] | dict(design) != record["design"]:
+        if record["outcome"] != outcome or _seen(record) | dict(design) != _seen(record):
             raise DataError(
                 f"Trial {trial} has been told already, with another outcome or design: {record['outcome']}."
             )
@@ -180,6 +206,24 @@ class Experiment:
                 outcome = None if record["outcome"] is None else checked("outcome", model.outcomes, record["outcome"])
             except DataError as error:
                 raise StorageError(f"Trial {record['trial']} of {log.path} is damaged. {error}") from error
-            self._advance(record, self.policy.observe(self._state, design, outcome))
+            self._advance(record, self.policy.observe(self._state, design | record.get("block", {}), outcome))
         if log.records and "pending" in log.records[-1]:
             self._pending = self._shown(log.records[-1]["pending"], False)
+        if self._records:
+            whose = f" of {self._header['participant']}" if self._header["participant"] else ""
+            say(f"Resuming the session{whose} in {log.path}, after {counted(self.trials, 'trial')}.")
+
+
+def _seen(record: Mapping[str, Any]) -> Values:
+    """The design shown, with any block."""
+    return record["design"] | record.get("block", {})
+
+
+def _far(spaces: Spaces, shown: Values, asked: Values) -> bool:
+    """Whether a design is another one altogether, and not the one asked for but rounded."""
+    return any(
+        abs(shown[name] - asked[name]) > NEAR * (space.high - space.low)
+        if isinstance(space, Real | Integer)
+        else shown[name] != asked[name]
+        for name, space in spaces.items()
+    )

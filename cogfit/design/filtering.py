@@ -86,7 +86,7 @@ class ParticleFilter(Tracker):
     def absorb(self, key: jax.Array, belief: Cloud, design: Params, outcome: Params, seen: jax.Array) -> Cloud:
         """See `Tracker`."""
         stepper, index = self.stepper, jnp.arange(self.trials)
-        design = {name: design.get(name, codes[0]) for name, codes in belief.history.designs.items()}
+        design = {name: design.get(name, codes[-1]) for name, codes in belief.history.designs.items()}
         # Trials still to come repeat this one, so that replaying them starts no new block.
         trials = jax.tree.map(
             lambda old, new: jnp.where(index >= belief.trials, new, old), belief.history[:2], (design, outcome)

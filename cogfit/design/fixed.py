@@ -25,7 +25,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
-from cogfit.model.spaces import Items, decoded, sample_session
+from cogfit.model.spaces import Items, Real, decoded, sample_session
 from cogfit.simulation.stepping import narrowed
 from cogfit.storage.archive import Arrays
 
@@ -41,16 +41,10 @@ class Random:
         return RandomPolicy(model, trials)
 
 
-class RandomPolicy(CompiledPolicy):
-    """Its memory is the person's table of trials, and their place in it. Each block's trials are together."""
+class TablePolicy(CompiledPolicy):
+    """Its memory is the person's table of trials, and their place in it."""
 
     adaptive = False
-
-    def begin(self, key: jax.Array) -> Any:
-        """See `CompiledPolicy`."""
-        table = sample_session(self.model.designs, key, self.trials)
-        table = {name: jnp.sort(codes) if name == self.model.reset_on else codes for name, codes in table.items()}
-        return table, jnp.zeros((), int)
 
     def choose(self, key: jax.Array, memory: Any, trial: jax.Array) -> Params:
         """See `CompiledPolicy`."""
@@ -62,6 +56,16 @@ class RandomPolicy(CompiledPolicy):
         for name in (name for name, space in self.model.designs.items() if isinstance(space, Items)):
             table = table | {name: jnp.where(table[name] == design[name], table[name][trial], table[name])}
         return table, trial + 1
+
+
+class RandomPolicy(TablePolicy):
+    """If the block is a design, each block's trials are together."""
+
+    def begin(self, key: jax.Array) -> Any:
+        """See `CompiledPolicy`."""
+        table = sample_session(self.model.designs, key, self.trials)
+        table = {name: jnp.sort(codes) if name == self.model.reset_on else codes for name, codes in table.items()}
+        return table, jnp.zeros((), int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +119,8 @@ class Fixed(Limits):
         return policy
 
 
-class FixedPolicy(CompiledPolicy):
-    """It goes down a table of codes, which may also have a column of blocks."""
-
-    adaptive = False
+class FixedPolicy(TablePolicy):
+    """Everyone has one table of codes, which may also have a column of blocks."""
 
     def __init__(self, model: BaseModel, trials: int, codes: Columns) -> None:
         super().__init__(model, trials)
@@ -135,20 +137,14 @@ class FixedPolicy(CompiledPolicy):
         """Take on the estimator that was trained with the table."""
         self.tracker, self.network, self.bounded = LearnedTracker(agent, weights), (agent, weights), True
 
-    def begin(self, key: jax.Array) -> None:
+    def begin(self, key: jax.Array) -> Any:
         """See `CompiledPolicy`."""
-
-    def choose(self, key: jax.Array, memory: None, trial: jax.Array) -> Params:
-        """See `CompiledPolicy`."""
-        return {name: jnp.asarray(narrowed(codes))[trial] for name, codes in self.codes.items()}
-
-    def absorb(self, key: jax.Array, memory: None, design: Params, outcome: Params, seen: jax.Array) -> None:
-        """See `CompiledPolicy`."""
+        return {name: jnp.asarray(narrowed(codes)) for name, codes in self.codes.items()}, jnp.zeros((), int)
 
     def propose(self, state: Progress) -> Values:
         """See `Policy`. A user's numbers come back with every digit."""
-        self.check_horizon(trial := int(state.trial))
-        return {name: decoded(space, self.codes[name][trial]).item() for name, space in self.model.designs.items()}
+        design, spaces = super().propose(state), self.model.designs
+        return design | {n: float(self.codes[n][int(state.trial)]) for n in spaces if isinstance(spaces[n], Real)}
 
     def arrays(self) -> Arrays:
         """See `Policy`."""

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import jax
 import numpy as np
 
+from cogfit.design.settings import settings_of
 from cogfit.design.tracking import Tracker
-from cogfit.design.values import Values, to_codes, to_values
+from cogfit.design.values import Values, design_codes, to_codes, to_values
+from cogfit.design.witness import declarations
 from cogfit.errors import CogfitError
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
@@ -89,12 +91,17 @@ class Policy(ABC):
     def label(self) -> str:
         """The method's name and a fingerprint, by which a log knows its policy."""
         model, training = self.model, self.training
-        settings = training.settings if not self.arrays() else None
-        parts = self.trials, settings, self.arrays(), model.describe()
+        parts = self.trials, self.arrays() or training.settings or self.own_settings(), declarations(model)
         return f"{training.method} {fingerprint(parts)[:12]}"
 
+    def own_settings(self) -> dict[str, Any]:
+        """The attributes that a user's subclass has added."""
+        shared = ("model", "trials", "training", "through", "label")
+        ours = type(self).__module__.startswith("cogfit.")
+        return {} if ours else {name: it for name, it in settings_of(self).items() if name not in shared}
+
     def save(self, path: PathLike) -> None:
-        """Write a file that `cogfit.load` opens."""
+        """Write a file that `cogfit.load` opens. Another trained policy that was there is kept beside it."""
         from cogfit.design.files import save  # It has to know every kind of policy.
 
         save(self, path)
@@ -187,7 +194,7 @@ class CompiledPolicy(Policy):
         model = self.model
         self.check_horizon(int(state.trial))
         codes = blanks(model.outcomes) if outcome is None else to_codes(model.outcomes, outcome)
-        return self._observe(state, to_codes(model.designs, design), codes, np.bool_(outcome is not None))
+        return self._observe(state, design_codes(model, design), codes, np.bool_(outcome is not None))
 
     def check_horizon(self, done: int) -> None:
         """Refuse a trial past the horizon."""

@@ -4,20 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.filtering import ParticleFilter, has_filter
 from cogfit.design.policy import Policy, firm
 from cogfit.design.tracking import Tracker
-from cogfit.design.values import Values, to_codes
+from cogfit.design.values import Values, design_codes, to_codes, to_values
 from cogfit.errors import CogfitError, listed, positive_number, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
-from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import blanks
-
-DRAWS = 2048
 
 
 def checked_precision(model: BaseModel, precision: object) -> dict[str, float]:
@@ -56,30 +52,24 @@ class Watch:
                 "and the model no compiled likelihood. Use Analyst()."
             )
         tracker = policy.tracker or particle_filter(self.model, policy.trials)
-        natural = tracker.model.priors.traceable()
 
         def step(seed: jax.Array, count: jax.Array, belief: Any, *trial: Any) -> Any:
-            keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), count))
-            belief = firm(tracker.absorb(keys[0], belief, *trial))
-            return belief, jax.vmap(natural)(tracker.sample(keys[1], belief, DRAWS))[0]
+            belief = firm(tracker.absorb(jax.random.fold_in(jax.random.key(seed), count), belief, *trial))
+            return belief, tracker.spread(belief)
 
-        begin = tracker.compiled.setdefault(
-            "begin", compiled_32(lambda seed: firm(tracker.begin(jax.random.key(seed))))
-        )
+        begin = compiled_32(lambda seed: firm(tracker.begin(jax.random.key(seed))))
+        self._belief = tracker.compiled.setdefault("begin", begin)(self.seed)
         self._step = tracker.compiled.setdefault("step", compiled_32(step))
-        self._belief, self._count, self.reached = begin(self.seed), 0, False
-        block = {name: 1 for name in [self.model.reset_on] if name and name not in self.model.designs}
-        self._after(blanks(self.model.designs), None, block)
+        self._count, self.reached = 0, False
+        self._after(to_values(self.model.designs, blanks(self.model.designs)), None)
 
-    def take(self, design: Values, outcome: Values | None, block: Mapping[str, int]) -> None:
+    def take(self, design: Values, outcome: Values | None) -> None:
         """Take in a trial."""
-        self._belief, draws = self._after(to_codes(self.model.designs, design), outcome, block)
-        draws = in_order(self.model, jax.tree.map(np.asarray, draws))
+        self._belief, spread = self._after(design, outcome)
         self._count += 1
-        self.reached = all((draws[name].std(axis=0) <= target).all() for name, target in self.targets.items())
+        self.reached = all((np.asarray(spread[name]) <= target).all() for name, target in self.targets.items())
 
-    def _after(self, design: Values, outcome: Values | None, block: Mapping[str, int]) -> Any:
+    def _after(self, design: Values, outcome: Values | None) -> Any:
         spaces = self.model.outcomes
-        design = design | {name: np.asarray(number, jnp.int32) for name, number in block.items()}
-        codes = blanks(spaces) if outcome is None else to_codes(spaces, outcome)
-        return self._step(self.seed, np.int32(self._count), self._belief, design, codes, np.bool_(outcome is not None))
+        trial = design_codes(self.model, design), blanks(spaces) if outcome is None else to_codes(spaces, outcome)
+        return self._step(self.seed, np.int32(self._count), self._belief, *trial, np.bool_(outcome is not None))

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from cogfit.data.dataset import Data, Dataset
+from cogfit.data.logs import CHANGED, NOT_ADAPTIVE
 from cogfit.data.reading import read
 from cogfit.design.policy import Policy, past_horizon
 from cogfit.design.sessions import Sessions
@@ -64,11 +65,11 @@ class OwnEstimator:
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
-        policy, foreign = self.policy, [label for label in data.policies if not label.startswith(self.policy.label)]
-        if policy.bounded and (foreign or (policy.adaptive and not data.policies)):
+        policy, labels = self.policy, {it.replace(CHANGED, "").replace(NOT_ADAPTIVE, "") for it in data.policies}
+        if policy.bounded and labels != {policy.label}:
             doubt = (
-                f"These trials were not chosen by {policy.label}. Its estimator has seen few other designs, so its "
-                "intervals may be wrong. Prefer Exact or Bolfi."
+                f"Some of these trials were not chosen by {policy.label}, or not in this order. Its estimator has "
+                "seen few others, so its intervals may be wrong. Prefer Exact or Bolfi."
             )
             data = replace(data, warnings=(*data.warnings, doubt))
         for dataset in data.datasets:

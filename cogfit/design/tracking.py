@@ -11,9 +11,10 @@ import numpy as np
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32, in_chunks
 from cogfit.model.priors import Params
+from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History
 
-DRAWS = 4000
+DRAWS, SPREAD_DRAWS = 4000, 4096
 
 
 class Tracker(ABC):
@@ -48,6 +49,13 @@ class Tracker(ABC):
         """How many trials were passed over, because no parameters could have produced them."""
         return jnp.zeros((), int)
 
+    def spread(self, belief: Any) -> Params:
+        """Each parameter's posterior SD. It always uses the same random numbers, since with new ones after each
+        trial some estimate would dip under a target early."""
+        points = self.sample(jax.random.key(0), belief, SPREAD_DRAWS)
+        draws = in_order(self.model, jax.vmap(self.model.priors.traceable())(points)[0], jnp)
+        return {name: values.std(axis=0) for name, values in draws.items()}
+
     def follow(self, key: jax.Array, history: History, each: Callable[..., Any] = lambda key, belief: None) -> Any:
         """The belief after a history, and `each(key, belief)` after every trial."""
 
@@ -76,12 +84,16 @@ class Tracker(ABC):
         def draws(key: jax.Array, belief: Any) -> Params:
             return jax.vmap(natural)(self.sample(key, belief, count))[0]
 
-        def course(row: tuple[jax.Array, History]) -> Params:
-            return self.follow(jax.random.key(row[0]), row[1], draws)[1]
+        return self._after_each(count, draws, histories, seeds)
 
-        function = self.compiled.setdefault(count, over_people(course, self.in_step))
-        drawn = function((seeds, histories))
-        return {name: drawn[name] for name in self.model.priors}
+    def spreads(self, histories: History, seeds: np.ndarray) -> Params:
+        """Many people's `spread` after each trial, shaped (people, trials, ...)."""
+        return self._after_each("spread", lambda key, belief: self.spread(belief), histories, seeds)
+
+    def _after_each(self, name: Any, each: Callable[..., Params], histories: History, seeds: np.ndarray) -> Params:
+        function = over_people(lambda row: self.follow(jax.random.key(row[0]), row[1], each)[1], self.in_step)
+        found = self.compiled.setdefault(name, function)((seeds, histories))
+        return {name: found[name] for name in self.model.priors}
 
 
 def over_people(function: Callable[..., Any], in_step: bool) -> Callable[..., Any]:

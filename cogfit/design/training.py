@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from cogfit.design.analyst.method import Analyst
 from cogfit.design.policy import DesignMethod, Policy
+from cogfit.design.settings import settings_of
 from cogfit.errors import CogfitError, CogfitWarning, whole_number
-from cogfit.inference.each import settings_of
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.spaces import Choice, check_pools
@@ -43,13 +43,12 @@ def train(
         )
     check_sessions(model, trials)
     started, name = time.monotonic(), type(method).__name__
+    settings = settings_of(method)
     policy = method.train(model, int(trials), Run(seed, None, checkpoint, verbose))
     if not isinstance(policy, Policy):
         raise CogfitError(f"{name}.train must return a cogfit.Policy, not {policy!r}.")
     seconds = max(policy.training.seconds, time.monotonic() - started)
-    policy.training = replace(
-        policy.training, method=name, settings=settings_of(method), seed=int(seed), seconds=seconds
-    )
+    policy.training = replace(policy.training, method=name, settings=settings, seed=int(seed), seconds=seconds)
     if verbose and policy.training.verdict:
         say(policy.training.verdict)
     for sentence in policy.training.warnings:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cogfit.errors import DataError, listed, suggestion
+from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Choice, Real, Space, Spaces, decoded, typed
 from cogfit.simulation.stepping import narrowed
@@ -30,6 +31,12 @@ def checked(role: str, spaces: Spaces, values: object) -> Values:
 def to_codes(spaces: Spaces, values: Values) -> Params:
     """Valid values as 32-bit codes."""
     return {name: narrowed(typed(space, np.asarray(_code(space, values[name])))) for name, space in spaces.items()}
+
+
+def design_codes(model: BaseModel, design: Values) -> Params:
+    """A design's codes, with its block if the model's state resets on a column that is not a design."""
+    block = {name: np.int32(design.get(name, 1)) for name in [model.reset_on] if name and name not in model.designs}
+    return to_codes(model.designs, design) | block
 
 
 def to_values(spaces: Spaces, codes: Params) -> Values:

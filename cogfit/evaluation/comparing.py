@@ -10,6 +10,7 @@ import numpy as np
 from cogfit import __version__
 from cogfit.design.precision import checked_precision
 from cogfit.design.training import check_sessions
+from cogfit.design.witness import Witness
 from cogfit.errors import CogfitError, CogfitWarning, cause, checked_seed, whole_number
 from cogfit.evaluation.comparison import Comparison, gathered
 from cogfit.evaluation.contestants import check_fitting_method, contestants_of
@@ -73,17 +74,22 @@ def compare(
     )
     at = at if at is not None else [-(-trials * quarter // 4) for quarter in (1, 2, 3)] if targets else []
     counts = sorted(
-        {trials, *(whole_number("A trial count in at", count, 1, trials) for count in np.ravel(at).tolist())}
+        {
+            trials,
+            *(whole_number("A trial count in at", count, 1, trials) for count in (at if np.iterable(at) else [at])),
+        }
     )
     if contrastive is not None:
         whole_number("contrastive", contrastive, 1, 10**8)
     drawn = People.drawn(model, people, participants, checked_seed(seed))
     models = [Probe.at_random(it, trials).identity for it in dict.fromkeys((model, drawn.model))]
+    witness = Witness.of(model, trials)
     folder = checkpoint_folder(
-        checkpoint, fingerprint("compare", models, trials, drawn.params, drawn.seeds, __version__)
+        checkpoint, fingerprint("compare", models, witness.arrays, trials, drawn.params, drawn.seeds, __version__)
     )
     study = Study(
         model,
+        witness,
         trials,
         drawn,
         seed,
@@ -91,6 +97,7 @@ def compare(
         counts,
         reference,
         contrastive,
+        bool(targets),
         verbose,
         Journal(folder),
     )

@@ -1,17 +1,13 @@
 """A contestant: a design method with an inference method."""
 
 import dataclasses
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from cogfit.design.policy import DesignMethod, Policy
 from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.protocol import FittingMethod
-from cogfit.storage.checkpoint import fingerprint
 
 MOST_CONTESTANTS = 50
 
@@ -58,24 +54,6 @@ def check_fitting_method(role: str, method: object) -> None:
     """Refuse anything but a fitting method or None."""
     if method is not None and (isinstance(method, type | Policy) or not isinstance(method, FittingMethod)):
         raise CogfitError(f"{role} must be a fitting method such as cogfit.Exact(), with the brackets, not {method!r}.")
-
-
-def identity(method: object) -> str:
-    """A fingerprint that changes with a method's settings, and with its code if that is the user's."""
-    if isinstance(method, Policy):
-        return method.label
-    settings = {
-        name: value.to_csv() if isinstance(value, pd.DataFrame) else value
-        for name, value in getattr(method, "__dict__", {}).items()
-    }
-    return fingerprint(type(method).__name__, settings, code_of(method))
-
-
-def code_of(thing: object) -> list[Any]:
-    """The compiled code of a user's class, which may be edited between one run and the next."""
-    kinds = [kind for kind in type(thing).__mro__[:-1] if not kind.__module__.startswith(("cogfit.", "abc"))]
-    codes = [it.__code__ for kind in kinds for it in vars(kind).values() if inspect.isfunction(it)]
-    return [(code.co_code, code.co_names, [it for it in code.co_consts if not inspect.iscode(it)]) for code in codes]
 
 
 def _swept(contestant: Contestant, budgets: Any) -> list[Contestant]:

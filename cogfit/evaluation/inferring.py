@@ -38,14 +38,21 @@ def digest(model: BaseModel, draws: Params, axes: int) -> np.ndarray:
     )
 
 
-def by_tracker(tracker: Tracker, histories: History, seeds: np.ndarray) -> Arrays:
-    """A digest for each person after each trial, and what they cost once the tracker is compiled."""
+def by_tracker(tracker: Tracker, histories: History, seeds: np.ndarray, precise: bool) -> Arrays:
+    """A digest for each person after each trial, and what they cost once the tracker is compiled.
+
+    If `precise`, the SDs are those by which an `Experiment` would stop.
+    """
     if DRAWS not in tracker.compiled:
         tracker.courses(part(histories, slice(1)), seeds[:1], DRAWS)
     started = time.perf_counter()
     draws = tracker.courses(histories, seeds, DRAWS)
     seconds = np.full(len(seeds), (time.perf_counter() - started) / len(seeds))
-    return {"digest": digest(tracker.model, draws, 3).astype(np.float32), "seconds": seconds, "calls": 0 * seconds}
+    digests = digest(tracker.model, draws, 3).astype(np.float32)
+    if precise:
+        spreads = tracker.spreads(histories, seeds).values()
+        digests[..., SD] = np.concatenate([it.reshape(*it.shape[:2], -1) for it in spreads], axis=-1)
+    return {"digest": digests, "seconds": seconds, "calls": 0 * seconds}
 
 
 def by_method(policy: Policy, method: FittingMethod, history: History, trials: int, seed: int) -> Arrays:
@@ -54,12 +61,14 @@ def by_method(policy: Policy, method: FittingMethod, history: History, trials: i
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CogfitWarning)
         table = as_table(policy, history).head(trials)
-        tree = policy.fit(table, method, seed=seed, allow_lost=True, verbose=False, checkpoint=False).to_arviz()
+        fit = policy.fit(table, method, seed=seed, allow_lost=True, verbose=False, checkpoint=False)
+    tree = fit.to_arviz()
     seconds, posterior = time.perf_counter() - started, tree["posterior"].dataset
     draws = {name: posterior[name].values.reshape(-1, *shape) for name, shape in policy.model.priors.shapes.items()}
     return {
         "digest": digest(policy.model, draws, 1),
         "seconds": np.array(seconds),
+        "warned": np.array(bool(fit.warnings)),
         "calls": np.array(tree.attrs["simulations"]),
     }
 

@@ -17,11 +17,13 @@ from cogfit.design.filtering import has_filter
 from cogfit.design.policy import Policy, Training
 from cogfit.design.precision import particle_filter
 from cogfit.design.sessions import Sessions, proposed
+from cogfit.design.settings import code_of, identity
 from cogfit.design.training import train
 from cogfit.design.values import to_values
+from cogfit.design.witness import Witness
 from cogfit.errors import CogfitError, CogfitWarning, SimulationError, StorageError
 from cogfit.evaluation import inferring
-from cogfit.evaluation.contestants import Contestant, code_of, identity
+from cogfit.evaluation.contestants import Contestant
 from cogfit.evaluation.information import Bounds
 from cogfit.evaluation.people import People
 from cogfit.inference.exact import Exact
@@ -59,9 +61,13 @@ class Result:
 
 @dataclass
 class Study:
-    """What all contestants share. `at` lists the trial counts after which a fitting method is run."""
+    """What all contestants share. `at` lists the trial counts after which a fitting method is run.
+
+    `precise` says that there is a target precision.
+    """
 
     model: BaseModel
+    witness: Witness
     trials: int
     people: People
     seed: int
@@ -69,9 +75,11 @@ class Study:
     at: list[int]
     reference: FittingMethod | None
     contrastive: int | None
+    precise: bool
     verbose: bool
     journal: Journal = field(default_factory=Journal)
     _policies: dict[str, Policy] = field(default_factory=dict)
+    _makers: dict[int, str] = field(default_factory=dict)
     _done: dict[str, Arrays] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -80,25 +88,27 @@ class Study:
 
     def run(self, contestant: Contestant) -> list[Result]:
         """A result for each training seed. A method that learns nothing has only one."""
-        results = []
+        design, results = contestant.design, []
+        ours = isinstance(design, Policy) and type(design).__module__.startswith("cogfit.")
+        # A method or a user's policy may change as it runs, so it is known by what it was at first.
+        maker = self._makers.setdefault(id(design), "" if ours else identity(design))
         for index in range(self.seeds):
-            policy = self._policy(contestant, (self.seed + index) % 2**32)
-            results.append(
-                self._result(contestant.title + f", seed {index + 1}" * bool(index), policy, contestant.inference)
-            )
+            policy = self._policy(contestant, maker, (self.seed + index) % 2**32)
+            title, key = contestant.title + f", seed {index + 1}" * bool(index), fingerprint(maker, policy.label, index)
+            results.append(self._result(title, fingerprint(key, code_of(policy)), policy, contestant.inference))
             if policy is contestant.design or not (policy.training.sessions or _learned(policy)):
                 break
         return results
 
-    def _policy(self, contestant: Contestant, seed: int) -> Policy:
+    def _policy(self, contestant: Contestant, maker: str, seed: int) -> Policy:
         method = contestant.design
         if isinstance(method, Policy):
-            if method.trials != self.trials or method.model.describe() != self.model.describe():
-                raise CogfitError(
-                    f"Its policy is for another model, or for {method.trials} trials and not {self.trials}."
-                )
+            if method.trials != self.trials:
+                raise CogfitError(f"Its policy is for {method.trials} trials, not {self.trials}.")
+            if method.model is not self.model and (difference := self.witness.difference(method.model)):
+                raise CogfitError(f"Its policy is for another model: {difference}.")
             return method
-        key, folder = fingerprint(identity(method), seed), self.journal.folder
+        key, folder = fingerprint(maker, seed), self.journal.folder
         if key not in self._policies and folder:
             with suppress(StorageError):
                 self._policies[key] = load(folder / f"{key}.cogfit", self.model, method)
@@ -112,9 +122,8 @@ class Study:
                 policy.save(folder / f"{key}.cogfit")
         return self._policies[key]
 
-    def _result(self, title: str, policy: Policy, method: FittingMethod | None) -> Result:
+    def _result(self, title: str, key: str, policy: Policy, method: FittingMethod | None) -> Result:
         people, sessions = self.people, Sessions(policy, self.people.model)
-        key = fingerprint(policy.label, policy.training.seed, code_of(policy))
 
         def simulate(rows: slice) -> Arrays:
             run = sessions.run({name: values[rows] for name, values in people.params.items()}, people.seeds[rows])
@@ -160,8 +169,10 @@ class Study:
         if tracker:
             found = self._gathered(
                 f"{title}: posteriors",
-                (key, tracker.name),
-                lambda rows: inferring.by_tracker(tracker, inferring.part(histories, rows), self.people.seeds[rows]),
+                (key, tracker.name, self.precise),
+                lambda rows: inferring.by_tracker(
+                    tracker, inferring.part(histories, rows), self.people.seeds[rows], self.precise
+                ),
             )
             name, digests = tracker.name, found["digest"].copy()
         elif method is None:
@@ -177,7 +188,12 @@ class Study:
                 digests = np.full((len(histories.seen), self.trials, *found["digest"].shape[1:]), np.nan, np.float32)
             digests[:, count - 1] = found["digest"]
         assert digests is not None
-        return name, digests, {"seconds_a_person": found["seconds"], "simulations_a_person": found["calls"]}
+        return (
+            name,
+            digests,
+            {"seconds_a_person": found["seconds"], "simulations_a_person": found["calls"]}
+            | ({"warned": found["warned"]} if method else {}),
+        )
 
     def _fitted(
         self, label: str, key: str, policy: Policy, method: FittingMethod, histories: History, count: int
@@ -187,7 +203,9 @@ class Study:
             found = inferring.by_method(policy, method, inferring.part(histories, rows.start), count, seed)
             return {name: values[None] for name, values in found.items()}
 
-        return self._gathered(label, (key, identity(method), count, method is self.reference), one, 1)
+        return self._gathered(
+            label, (key, self._makers.setdefault(id(method), identity(method)), count, method is self.reference), one, 1
+        )
 
     def _gathered(self, label: str, key: Any, compute: Callable[[slice], Arrays], size: int = PEOPLE_AT_ONCE) -> Arrays:
         """`compute` for everyone, some people at a time."""

@@ -52,7 +52,7 @@ def fit_each(
     """
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
-    if data.policies and not likelihood:
+    if data.adaptive and not likelihood:
         raise AdaptiveDataError(
             f"These trials were chosen by an adaptive policy ({listed(data.policies, 3)}). {type(method).__name__} "
             "would simulate them as if they were fixed, and its intervals would be wrong. Use Exact, or the policy "
@@ -62,7 +62,7 @@ def fit_each(
         # Data that have no likelihood are refused before anything is simulated.
         for dataset in data.datasets:
             terms_of(model, dataset)
-    started, name, settings = time.monotonic(), getattr(method, "name", type(method).__name__), settings_of(method)
+    started, name, settings = time.monotonic(), getattr(method, "name", type(method).__name__), _settings(method)
     probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
@@ -133,7 +133,7 @@ def _outcome(
     return Outcome(problem.dataset, posterior, prediction, scores, failures, problem.simulator.calls, warnings)
 
 
-def settings_of(method: object) -> dict[str, Any]:
+def _settings(method: object) -> dict[str, Any]:
     """A method's public attributes that are plain values."""
     values = (
         {f.name: getattr(method, f.name) for f in dataclasses.fields(method)}
@@ -141,11 +141,11 @@ def settings_of(method: object) -> dict[str, Any]:
         else getattr(method, "__dict__", {})
     )
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
-    return {name: value for name, value in plain.items() if not name.startswith("_") and _is_plain(value)}
-
-
-def _is_plain(value: object) -> bool:
-    return all(isinstance(item, str | int | float | None) for item in (value if isinstance(value, tuple) else [value]))
+    return {
+        name: value
+        for name, value in plain.items()
+        if not name.startswith("_") and isinstance(value, str | int | float | None)
+    }
 
 
 def _settle_summaries(problems: list[Problem], needed: bool) -> None:

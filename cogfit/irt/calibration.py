@@ -48,13 +48,12 @@ def calibrate(responses: Source, kind: Literal["2pl", "rasch"] = "2pl", *, items
             "ability_sd": abs(slopes[0]) if rasch else 1.0,
         }
     )
+    # A common slope says nothing of any one item, so the check always gives each its own.
+    flat = (_maximised(answers.to_numpy(), False)[0] if rasch else slopes) < FLAT
     doubts: dict[str, Any] = {
         "Everyone answered these items alike, so their estimates say only that they are extreme": shares.isin([0, 1]),
         f"Fewer than {FEW_ANSWERS} people answered these items, so their estimates are rough": counts < FEW_ANSWERS,
-        "Able people do hardly better, or worse, on these items; check their scoring keys": (
-            abs(slopes) if rasch else slopes
-        )
-        < FLAT,
+        "Able people do hardly better, or worse, on these items; check their scoring keys": flat,
     }
     sentences = [
         f"{doubt}: {listed(answers.columns[np.asarray(which)])}." for doubt, which in doubts.items() if which.any()

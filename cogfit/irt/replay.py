@@ -21,7 +21,7 @@ def replay(model: Model, items: pd.DataFrame, policy: Policy, responses: Source,
     """See `Bank.replay`. Abilities are posterior means, by quadrature."""
     if not isinstance(policy, Policy) or policy.model.designs != model.designs:
         raise CogfitError("replay takes a policy for this bank: bank.administer(policy), or one trained on bank.model.")
-    answers = read_responses(responses, list(items["item"])).dropna(how="all")
+    answers = read_responses(responses, list(items["item"]))
     recorded = Model(
         lambda key, params, design: {"correct": params["answers"][design["item"]]},
         priors={"answers": dist.Uniform(0, 1).expand([len(items)])},

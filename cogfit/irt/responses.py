@@ -21,7 +21,8 @@ def read_responses(source: Source, items: Sequence[str] | None = None) -> pd.Dat
 
     Without `items`, every column but one of ids is an item.
     """
-    table = read_table(pd.DataFrame(source) if isinstance(source, np.ndarray) else source, items or [])
+    items = [] if items is None else [items] if isinstance(items, str) else list(items)
+    table = read_table(pd.DataFrame(source) if isinstance(source, np.ndarray) else source, items)
     ids = [position for position in range(len(table.header)) if _holds_ids(table, position)]
     names = [str(name) for name in items] if items else [n for i, n in enumerate(table.header) if i not in ids]
     positions = {name: _position(table, name) for name in names}

@@ -68,7 +68,7 @@ class Mixture(NamedTuple):
         It is exact for one Gaussian, and with the same numbers its errors for two like mixtures nearly cancel.
         """
         densities = jax.vmap(self.log_density)(self._draws(normals))
-        return ((1 - normals**2).sum(axis=0) / 2) - (jnp.exp(self.log_weights) * densities).sum(axis=0)
+        return (1 - normals**2).sum(axis=0) / 2 - (jnp.exp(self.log_weights) * densities).sum(axis=0)
 
     def _draws(self, normals: jax.Array) -> jax.Array:
         """A draw of the first values from each component."""

@@ -66,15 +66,18 @@ class Symmetry(NamedTuple):
             )
 
 
-def in_order(model: BaseModel, params: Params) -> Params:
-    """Draws with their arbitrary labels sorted by the first value, so that two draws can be compared."""
+def in_order(model: BaseModel, params: Params, xp: Any = np) -> Params:
+    """Draws with their arbitrary labels sorted by the first value, so that two draws can be compared.
+
+    `xp` is NumPy or jax.numpy.
+    """
     if not (names := _exchangeable(model)):
         return params
-    first = np.asarray(params[names[0]])
+    first = xp.asarray(params[names[0]])
     axis = first.ndim - len(model.priors.shapes[names[0]])
-    order = np.argsort(first.reshape(*first.shape[: axis + 1], -1)[..., 0], axis=axis)
+    order = xp.argsort(first.reshape(*first.shape[: axis + 1], -1)[..., 0], axis=axis)
     return params | {
-        name: np.take_along_axis(
+        name: xp.take_along_axis(
             params[name], order.reshape(order.shape + (1,) * (params[name].ndim - order.ndim)), axis
         )
         for name in names

@@ -30,6 +30,7 @@ METRICS = {
     "reached_precision": "Share who reach the precision",
     "trials_to_precision": "Trials until half reach it",
     "trials_to_precision_90": "Trials until 90% reach it",
+    "warned": "Share of fits with a warning",
     "lost_trials": "Failed simulated trials, each person",
 }
 COSTS = {

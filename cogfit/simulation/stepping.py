@@ -82,7 +82,7 @@ class Stepper:
         now = self._now(person, design)
         updated = self._updated(now, person.params, design, outcome)
         state = jax.tree.map(lambda new, old: jnp.where(seen, new, old).astype(old.dtype), updated, now)
-        return person._replace(state=state, block=self._block(design))
+        return person._replace(state=state, block=self._block(person, design))
 
     def replay(self, free: Params, history: History) -> tuple[Person, jax.Array]:
         """The person after a history, and each trial's log likelihood, which is 0 where it was not seen."""
@@ -98,13 +98,13 @@ class Stepper:
     def _declared(self, design: Params) -> Params:
         return {name: design[name] for name in self.model.designs}
 
-    def _block(self, design: Params) -> jax.Array:
-        return jnp.asarray(design.get(self.model.reset_on or "", 0), float)
+    def _block(self, person: Person, design: Params) -> jax.Array:
+        return jnp.asarray(design.get(self.model.reset_on or "", person.block), float)
 
     def _now(self, person: Person, design: Params) -> tuple[Any, ...]:
         if not self.model.reset_on:
             return person.state
-        fresh = self._block(design) != person.block
+        fresh = self._block(person, design) != person.block
         return jax.tree.map(lambda first, state: jnp.where(fresh, first, state), person.first, person.state)
 
     def _updated(self, state: tuple[Any, ...], params: Params, design: Params, outcome: Params) -> tuple[Any, ...]:

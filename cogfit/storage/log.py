@@ -25,7 +25,7 @@ class Log:
     """
 
     def __init__(self, path: PathLike, kind: Format) -> None:
-        self.path, self.kind = Path(path), kind
+        self.path, self.kind = Path(path).absolute(), kind
         self.header: dict[str, Any] | None = None
         self.records: list[dict[str, Any]] = []
         try:
@@ -48,6 +48,8 @@ class Log:
         """Add a line, and return once it is on the disk. If that fails, the log is as it was."""
         line = b"\n" * (not self._ended) + json.dumps(record, allow_nan=False).encode() + b"\n"
         try:
+            if self._size and not self.path.exists():
+                raise StorageError(f"{self.path} has been moved or deleted. Put it back, and try again.")
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("ab", buffering=0) as file:
                 if file.tell() != self._size:

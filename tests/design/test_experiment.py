@@ -78,6 +78,7 @@ def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles_meanwhile(a
         "design": {"difficulty": 0.25},
         "outcome": {"correct": 1},
         "asked": asked,
+        "replaced": False,
         "time": 0,
     }
     assert records[4]["outcome"] is None and experiment.table()["participant"].tolist() == ["P 1"] * 2
@@ -142,6 +143,37 @@ def test_a_log_is_not_taken_over(analyst, tmp_path):
         assert (tmp_path / "other.jsonl").read_text() == text
 
 
+def test_a_log_survives_a_change_of_folder_and_is_missed_if_moved(analyst, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    experiment = cogfit.Experiment(analyst, "data/p.jsonl")
+    experiment.ask()
+    monkeypatch.chdir("data")
+    Path("p.jsonl").rename("q.jsonl")
+    with pytest.raises(cogfit.StorageError, match="moved or deleted"):
+        experiment.tell({"correct": 1})
+    Path("q.jsonl").rename("p.jsonl")
+    experiment.tell({"correct": 1})
+    assert cogfit.Experiment(analyst, "p.jsonl").trials == 1
+
+
+def test_an_item_shown_early_changes_places_and_blocks_can_be_told(tmp_path):
+    model = toys.gaussian(
+        lambda params, design, count: params["mu"] * count,
+        lambda design, count: 1.0,
+        priors={"mu": dist.Normal(0.0, 1.0)},
+        designs={"item": cogfit.Items(list("abcd"))},
+        state=cogfit.State(lambda params: 1.0, lambda count, *_: count + 1, reset_on="block"),
+    )
+    policy = toys.train(model, cogfit.Fixed({"item": list("abcd")}), trials=4)
+    # The SD is 0.27 after trials 1, 2 and 3 of one block, but 0.38 after 1, 2 and 1.
+    experiment = cogfit.Experiment(policy, tmp_path / "p.jsonl", precision={"mu": 0.33})
+    for shown in ({"item": "b"}, {}, {"block": 2}, {}):
+        assert not experiment.done and experiment.ask()
+        experiment.tell({"y": 0.5}, design=shown)
+    table = cogfit.Experiment(policy, tmp_path / "p.jsonl").table()
+    assert "".join(table["item"]) == "bacd" and table["block"].tolist() == [1, 1, 2, 2]
+
+
 def test_a_session_stops_at_its_precision_or_its_horizon(analyst):
     experiment = toys.answer_all(cogfit.Experiment(analyst, seed=0, precision={"ability": 0.9}))
     table = experiment.table()
@@ -171,13 +203,22 @@ def test_adaptive_trials_are_never_simulated_as_if_fixed(analyst, tmp_path):
     for method, effective in ((cogfit.Exact(sampler="particles"), 500), (cogfit.SmcAbc(10_000), 80)):
         result = analyst.fit(tmp_path / "p.jsonl", method, verbose=False)
         toys.assert_close(toys.draws(result, "ability"), mean, variance**0.5, effective)
-    with pytest.raises(cogfit.AdaptiveDataError, match="would not give designs like theirs"):
-        analyst.fit(table.assign(adaptive_policy="Dad 123"), cogfit.SmcAbc(), verbose=False)
+    for other, where in (
+        (table.assign(design_policy="Dad 123"), None),
+        (table, "policy_trial > 3"),
+        (table[::-1], None),
+    ):
+        with pytest.raises(cogfit.AdaptiveDataError, match="would not give designs like theirs"):
+            analyst.fit(other, cogfit.SmcAbc(), where=where, verbose=False)
 
 
 def test_an_estimator_refuses_or_doubts_what_it_was_not_trained_on(analyst):
     table = pd.DataFrame({"difficulty": [0.0, 1.0], "correct": [1, 0]})
     assert toys.warned(analyst.fit(table, verbose=False), "were not chosen by")
+    for shift, doubted in ((0.1, False), (3, True)):
+        experiment = cogfit.Experiment(analyst, seed=0)
+        experiment.tell({"correct": 1}, design={"difficulty": experiment.ask()["difficulty"] + shift})
+        assert toys.warned(experiment.posterior(), "were not chosen by") == doubted
     for changed, message in (
         (table * [9, 1], "outside what this policy was trained on"),
         (pd.concat([table] * 6), "horizon"),
@@ -187,13 +228,13 @@ def test_an_estimator_refuses_or_doubts_what_it_was_not_trained_on(analyst):
 
 
 def test_a_users_table_is_given_as_written(tmp_path):
-    (tmp_path / "plan.csv").write_text("My plan\n\nX;note\n0,123456789;a\n-2,5;b\n1;c\n")
+    (tmp_path / "plan.csv").write_text("My plan\n\nX;note\n0,123456789;a\n-0,5;b\n1;c\n")
     policy = toys.train(toys.line(), cogfit.Fixed(tmp_path / "plan.csv"), trials=2)
     experiment = cogfit.Experiment(policy)
     while not experiment.done:
         experiment.ask()
         experiment.tell({"y": 0.5})
-    assert experiment.table().to_dict("list") == {"x": [0.123456789, -2.5], "y": [0.5, 0.5]}
+    assert experiment.table().to_dict("list") == {"x": [0.123456789, -0.5], "y": [0.5, 0.5]}
 
 
 def test_a_saved_policy_is_the_same_policy(analyst, tmp_path):
@@ -205,6 +246,7 @@ def test_a_saved_policy_is_the_same_policy(analyst, tmp_path):
             for it in (policy, cogfit.load(tmp_path / "p.cogfit", toys.rasch(), method))
         ]
         pd.testing.assert_frame_equal(*tables)
+    assert len(list(tmp_path.glob(f"p.{analyst.label[-12:]}.cogfit"))) == 1
     with pytest.raises(cogfit.StorageError, match="Name the method"):
         cogfit.load(tmp_path / "p.cogfit", toys.rasch())
 

@@ -104,6 +104,44 @@ def test_a_standard_error_counts_people_and_training_seeds():
     assert np.mean(errors**2) == pytest.approx(values.var(), rel=0.1)
 
 
+class Constant(cogfit.Policy):
+    def __init__(self, model, plan):
+        super().__init__(model, 4)
+        self.plan = plan
+
+    def start(self, seed):
+        return 0
+
+    def propose(self, state):
+        return {"x": self.plan[state]}
+
+    def observe(self, state, design, outcome):
+        return state + 1
+
+
+def test_contestants_and_models_that_look_alike_are_told_apart(tmp_path):
+    def line_with(sd):
+        model = toys.line()
+        return cogfit.Model(
+            model.simulator,
+            priors=model.priors,
+            designs=model.designs,
+            outcomes=model.outcomes,
+            log_likelihood=lambda outcome, *given: model.log_likelihood(outcome, *given) * (0.5 / sd) ** 2,
+        )
+
+    wrong, right = line_with(0.1), line_with(0.5)
+    compare(wrong, {"ends": Constant(wrong, ENDS["x"]), "broken": Broken()}, participants=4, checkpoint=tmp_path)
+    policies = {
+        "ends": Constant(right, ENDS["x"]),
+        "middle": Constant(right, MIDDLE["x"]),
+        "old": Constant(wrong, [0] * 4),
+    }
+    result = compare(right, policies, participants=4, checkpoint=tmp_path)
+    variances = [row(result, name, "posterior_variance", parameter="b", trial=4)[0] for name in ("ends", "middle")]
+    assert variances == pytest.approx([1 / 17, 0.854], rel=0.15) and "its likelihood gives" in result.failures["old"]
+
+
 def test_a_rerun_resumes_and_an_overconfident_method_is_named(tmp_path, monkeypatch):
     def run(**options):
         return compare(toys.line(False), {"narrow": (cogfit.Random(), Counted())}, participants=12, **options)

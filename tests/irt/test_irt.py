@@ -46,6 +46,11 @@ def test_items_are_recovered_from_a_matrix_with_half_its_cells_missing():
     )
 
 
+def test_a_rasch_calibration_names_a_reversed_item(real_data):
+    answers = pd.read_csv(real_data / "irt/lsat6.csv").assign(reversed=lambda it: 1 - it.pop("Item 3"))
+    assert "scoring keys: reversed." in cogfit.calibrate(answers, "rasch", items=answers.columns).warnings[0]
+
+
 def test_ten_adaptive_items_beat_ten_random_ones_on_held_out_people(real_data, analyst):
     people = pd.read_csv(real_data / "irt/ecpe.csv")
     bank = cogfit.calibrate(people[::2])
@@ -60,8 +65,8 @@ def test_ten_adaptive_items_beat_ten_random_ones_on_held_out_people(real_data, a
 
 def test_a_request_gets_the_nearest_unused_item_and_an_unanswered_one_is_lost(tmp_path):
     bank = cogfit.Bank(pd.DataFrame({"item": ["=a", "b", "7", "d"], "difficulty": [-3, 0.4, -0.5, 2], "ability_sd": 2}))
-    bank.save(tmp_path / "bank.csv")
-    assert cogfit.catalog.rasch(bank=tmp_path / "bank.csv").designs == bank.model.designs
+    bank.save(tmp_path / "bank.xlsx")
+    assert cogfit.catalog.rasch(bank=tmp_path / "bank.xlsx").designs == bank.model.designs
     policy = bank.administer(toys.train(toys.rasch(), cogfit.Fixed({"difficulty": [0, 0, 0]}), trials=3))
     table = bank.replay(policy, pd.DataFrame({"id": ["p"], "=a": [1], "b": [1], "7": [None], "d": [0]}))
     assert table["item"].tolist() == ["b", "7", "d"] and table["sd"][1] == table["sd"][0]

@@ -51,6 +51,8 @@ class Analyst(Limits):
         super().__post_init__()
         if self.reward not in MEASURES:
             raise CogfitError(f"reward must be 'information', 'l1' or 'l2', not {self.reward!r}.")
+        if not isinstance(self.adaptive, bool):
+            raise CogfitError(f"adaptive must be True or False, not {self.adaptive!r}.")
         if self.width is not None:
             whole_number("width", self.width, 8, 1024)
         if self.interest is not None:
