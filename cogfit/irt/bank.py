@@ -24,6 +24,7 @@ from cogfit.storage.atomic import PathLike
 from cogfit.storage.spreadsheet import write_table
 
 Values = Mapping[str, Any]
+TOTALS = ("total", "totals", "sum", "mean", "average", "sd")
 NUMBERS = {"difficulty": Real(), "slope": Real(), "ability_sd": Real(1e-6)}
 
 
@@ -50,6 +51,10 @@ class Bank:
         labels = pd.Series(cells.labels("item")).map(text_of).str.replace(r"^'(?=[=+@-])", "", regex=True)
         numbers = {name: cells.codes(name, space) if name in positions else 1.0 for name, space in NUMBERS.items()}
         self.table = pd.DataFrame({"item": labels} | numbers)
+        if (totals := labels[labels.map(plain).isin(TOTALS)]).size:
+            raise DataError(
+                f"{found.place(totals.index[0])} is called {totals.iloc[0]!r}. Remove it if it is not an item."
+            )
         if labels.duplicated().any():
             raise DataError(f"{found.source} has the item {listed(labels[labels.duplicated()])} more than once.")
         if self.table["ability_sd"].nunique() > 1:

@@ -38,7 +38,8 @@ def read_responses(source: Source, items: Sequence[str] | None = None) -> pd.Dat
         advice = "Score each answer as 1, 0 or empty. If that column is not an item, name those that are with items=."
         raise DataError(f"{str(error).split(' To recode')[0].split(' A column of')[0]} {advice}") from None
     people = [text_of(cell) for cell in table.columns[ids[0]]] if ids else table.numbers
-    return pd.DataFrame(answers, index=pd.Index(people, name="participant"))
+    matrix = pd.DataFrame(answers, index=pd.Index(people, name="participant"))
+    return matrix[(matrix.index != "") | matrix.notna().any(axis=1).to_numpy()]
 
 
 def _holds_ids(table: Table, position: int) -> bool:

@@ -10,6 +10,7 @@ import pytest
 
 import cogfit
 from cogfit.design.dad import has_pathwise_gradient
+from cogfit.design.optimising import Trainer
 from tests import toys
 
 ACTIONS = ["glance", "prepare", "probe"]
@@ -75,6 +76,24 @@ def test_own_posteriors_match_quadrature_after_every_trial_and_do_not_collapse(k
 def test_training_says_that_it_beat_random_designs():
     training = toys.rasch_policy("analyst").training
     assert training.beat_random and "beat random designs" in training.verdict and training.sessions <= 250_000
+
+
+def test_interrupted_training_resumes_and_ends_the_same(monkeypatch):
+    def label():
+        return toys.train(toys.rasch(), cogfit.Analyst(budget=10_000), trials=10).label
+
+    whole, iterate, done = label(), Trainer._iterate, []
+
+    def interrupted(self, state, iteration, *rest):
+        done.append(iteration)
+        if done == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return iterate(self, state, iteration, *rest)
+
+    monkeypatch.setattr(Trainer, "_iterate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        label()
+    assert label() == whole and done[:5] == [0, 1, 2, 2, 3]
 
 
 def test_the_analyst_takes_mixed_designs_and_a_pool_and_serves_the_parameter_of_interest():

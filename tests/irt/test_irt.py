@@ -109,3 +109,8 @@ def test_a_bad_matrix_is_refused_with_the_cause(text, message, tmp_path):
     (tmp_path / "answers.csv").write_text(text)
     with pytest.raises(cogfit.DataError, match=message):
         cogfit.calibrate(tmp_path / "answers.csv")
+
+
+def test_a_total_below_a_bank_is_not_an_item():
+    with pytest.raises(cogfit.DataError, match="row 3 is called 'Total'"):
+        cogfit.Bank(pd.DataFrame({"item": ["a", "b", "Total"], "difficulty": [1, 2, 3]}))
