@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from cogfit import __version__
 from cogfit.design.values import widened
@@ -15,7 +16,7 @@ from cogfit.evaluation.inferring import HIGH, LOW, MEAN, SD
 from cogfit.evaluation.metrics import Scorer
 from cogfit.evaluation.study import Result, Study
 from cogfit.model.spaces import decoded
-from cogfit.report.tables import headline
+from cogfit.report.tables import headline, titled
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.spreadsheet import write_table
 
@@ -124,8 +125,8 @@ def _estimates(scorer: Scorer, run: Result) -> pd.DataFrame:
 
 def _miscalibrated(table: pd.DataFrame, trials: int, people: int) -> list[str]:
     rows = table[(table["metric"] == "coverage") & (table["trial"] == trials)]
-    low = rows[rows["value"] < 0.88 - 3 * np.sqrt(0.09 / people)]
+    low = rows[stats.binom.cdf(rows["value"] * people, people, 0.88) < 0.001].assign(title=titled)
     return [
-        f"{row.contestant}: its 90% intervals held the true {row.parameter} for only {row.value:.0%} of people."
+        f"{row.title}: its 90% intervals held the true {row.parameter} for only {row.value:.0%} of people."
         for row in low.itertuples()
     ]

@@ -93,8 +93,14 @@ def _rows(wide: pd.DataFrame, labels: dict[str, str]) -> list[dict[str, Any]]:
 def _band(axes: Any, rows: pd.DataFrame, across: str, label: str, style: dict[str, str], root: bool = False) -> None:
     x, value, se = (rows[name].to_numpy(float) for name in (across, "value", "se"))
     low, middle, high = (np.sqrt(np.maximum(it, 0)) if root else it for it in (value - se, value, value + se))
-    axes.plot(x, middle, marker="o" if len(x) < 8 else "", markersize=3.5, label=label, **style)
-    axes.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0)
+    if across == "trial" and (np.diff(x) > 1).any():
+        # Nothing was measured between these points, so no line joins them.
+        axes.errorbar(
+            x, middle, [middle - low, high - middle], fmt="o", markersize=4, color=style["color"], label=label
+        )
+    else:
+        axes.plot(x, middle, marker="o" if len(x) < 8 else "", markersize=3.5, label=label, **style)
+        axes.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0)
 
 
 def _by_trial(table: pd.DataFrame, styles: dict[str, Any]) -> bytes:
