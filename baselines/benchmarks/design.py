@@ -15,17 +15,18 @@ from cogfit.evaluation.information import Bounds
 TRIALS = {"rasch": 10, "location-finding": 30, "discounting": 20}
 SEEDS = (0, 1, 2)
 METHODS: dict[str, dict[str, Any]] = {
-    "rasch": {"analyst": cogfit.Analyst(seconds=60), "fixed": cogfit.Fixed(seconds=60)},
+    "rasch": {"analyst": cogfit.Analyst(), "fixed": cogfit.Fixed(seconds=60)},
     "location-finding": {
         "analyst": cogfit.Analyst(seconds=420),
         "dad": cogfit.Dad(seconds=150),
         "fixed": cogfit.Fixed(seconds=75, objective="information"),
         "hour": cogfit.Analyst(seconds=3600),
     },
-    "discounting": {"analyst": cogfit.Analyst(seconds=300)},
+    "discounting": {"analyst": cogfit.Analyst()},
 }
 PEOPLE = {"rasch": 20_000, "location-finding": 512, "discounting": 4096}
-GREEDY_PEOPLE = {"rasch": 3072, "location-finding": 192, "discounting": 1536}
+COVERED = {"rasch": 4096, "location-finding": 1024, "discounting": 1024}
+GREEDY_PEOPLE = {"rasch": 3072, "location-finding": 192, "discounting": 1024}
 
 
 def policies(task: str, names: list[str], folder: Path) -> Iterator[tuple[str, cogfit.Policy]]:
@@ -90,7 +91,7 @@ def main() -> None:
         training, figures = policy.training, measure(given.task, name, policy)
         parts = [f"{key} {it.mean():.4f} ± {it.std() / len(it) ** 0.5:.4f}" for key, it in figures.items()]
         parts += [f"{training.seconds:.0f} s, {training.sessions:,} people"] if training.sessions else []
-        parts += [deployed(policy, 4096 if training.sessions else 128)] if policy.tracker else []
+        parts += [deployed(policy, COVERED[given.task] if training.sessions else 64)] if policy.tracker else []
         print(f"{given.task}, {name}: {'; '.join(parts)}", flush=True)
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from cogfit.learning.loop import Metrics
 
 FEWEST_ITERATIONS = 3
-LEAST_GAIN = 0.003
-"""Training has levelled off when the last third of it gained no more than this share of the score."""
+LEAST_GAIN = 0.025
+"""Training has levelled off when its last third gained no more than this, or than this share of a score under 1.
+In nats, it narrows one posterior SD by 2.5%."""
 
 
 class Pace:
@@ -68,4 +69,4 @@ _REASONS = ["its budget", "its time limit", "levelling off"]
 def _level(history: list[Metrics]) -> bool:
     scores = [row["score"] for row in history]
     middle, last = (np.mean(part) for part in np.array_split(scores, 3)[1:])
-    return bool(last - middle <= LEAST_GAIN * max(abs(last), 0.1))
+    return bool(last - middle <= LEAST_GAIN * np.clip(abs(last), 0.1, 1.0))

@@ -25,7 +25,7 @@ def run(monkeypatch, score, seconds=1e9, iterations=10**6, stop_at=None, checkpo
 
 def test_training_stops_when_it_levels_off_and_not_while_it_improves(monkeypatch):
     reason, count, *_ = run(monkeypatch, lambda step: 1 - np.exp(-step / 100), iterations=9000)
-    assert reason == "levelling off" and 1000 < count < 3000
+    assert reason == "levelling off" and 900 < count < 1400
     assert run(monkeypatch, lambda step: np.log1p(step), iterations=900)[:2] == ("its budget", 900)
 
 
