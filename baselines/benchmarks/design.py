@@ -15,14 +15,14 @@ from cogfit.evaluation.information import Bounds
 TRIALS = {"rasch": 10, "location-finding": 30, "discounting": 20}
 SEEDS = (0, 1, 2)
 METHODS: dict[str, dict[str, Any]] = {
-    "rasch": {"analyst": cogfit.Analyst(), "fixed": cogfit.Fixed(seconds=60)},
+    "rasch": {"analyst": cogfit.Analyst(seconds=60), "fixed": cogfit.Fixed(seconds=60)},
     "location-finding": {
-        "analyst": cogfit.Analyst(seconds=420),
-        "dad": cogfit.Dad(seconds=150),
-        "fixed": cogfit.Fixed(seconds=75, objective="information"),
+        "analyst": cogfit.Analyst(seconds=180),
+        "dad": cogfit.Dad(seconds=100),
+        "fixed": cogfit.Fixed(seconds=60, objective="information"),
         "hour": cogfit.Analyst(seconds=3600),
     },
-    "discounting": {"analyst": cogfit.Analyst()},
+    "discounting": {"analyst": cogfit.Analyst(seconds=120)},
 }
 PEOPLE = {"rasch": 20_000, "location-finding": 512, "discounting": 4096}
 COVERED = {"rasch": 4096, "location-finding": 1024, "discounting": 1024}

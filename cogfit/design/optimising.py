@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from cogfit.inference.protocol import Run
 from cogfit.learning import loop
 from cogfit.learning.pace import Pace
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import compiled_32
+from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
 from cogfit.simulation.failures import MOST_FAILING, Failures
@@ -29,6 +30,9 @@ from cogfit.simulation.stepping import Stepper
 from cogfit.storage.checkpoint import fingerprint
 
 PEOPLE, EARLY_UPDATES = 128, 2560
+TEAM, SMALL_BUDGET = 2, 1_000_000
+"""Copies of the weights learn side by side, each on its own thread and people, and are averaged every few updates.
+One update is too small for XLA to share between cores. A small budget goes further on one copy's smaller batches."""
 MOST_BUDGET = 10**11
 SURVEYS, SURVEYED = 16, 8
 LEAST_ADVANTAGE = 0.02
@@ -91,13 +95,14 @@ class Trainer:
         # A black box is slow, and must not keep the clock and Ctrl-C waiting.
         self.updates = 1 if isinstance(player.coding.model, BlackBox) else int(np.clip(480 // player.trials, 2, 16))
         self._optimisers = [_optimiser(rate) for rate in rates]
-        self._loss, self._step = loss, compiled_32(self._updates)
+        self._loss, self._step = loss, compiled_32(self._updates, ONE_THREAD)
         self._state: Any = None
+        self._compiled = False
 
     @property
     def weights(self) -> Any:
         """The weights as they are now."""
-        return self._state[0]
+        return jax.device_put(self._state[0])
 
     def train(
         self,
@@ -108,16 +113,19 @@ class Trainer:
         modes: Callable[[int, int], tuple[float, float, bool]],
     ) -> Training:
         """Train. `modes(updates made, most updates)` gives the first three fields of a `Mode`."""
-        people = self.updates * PEOPLE
+        alone = isinstance(self.player.coding.model, BlackBox) or (limits.budget or MOST_BUDGET) < SMALL_BUDGET
+        team = 1 if alone else TEAM
+        people = team * self.updates * PEOPLE
         iterations = (limits.budget or MOST_BUDGET) // people
         # Some time is kept for judging the result.
-        pace = Pace(
-            limits.seconds - min(2.0, limits.seconds / 20), iterations, survey.started, EARLY_UPDATES // self.updates
-        )
+        early, seconds = EARLY_UPDATES // self.updates, limits.seconds - min(2.0, limits.seconds / 20)
+        pace = Pace(seconds, iterations, survey.started, early, 2 * early if alone else 9 * early // 8)
 
         def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
             mode = self._mode(*modes(iteration * self.updates, iterations * self.updates))
-            state, (loss, scores) = self._iterate(state, iteration, mode, pace.rate)
+            state, (loss, scores) = self._together(
+                state, range(team * iteration, team * (iteration + 1)), mode, pace.rate
+            )
             counted = scores.valid & (scores.own | ~scores.own.any())
             metrics = {"loss": loss.mean(), "score": scores.gain[counted].mean(), "failed": 1 - scores.valid.mean()}
             return state, metrics | pace.record()
@@ -180,6 +188,16 @@ class Trainer:
         return Mode(
             np.float32(random), np.float32(disturbed), np.bool_(linear), np.bool_(table is not None), table or blank
         )
+
+    def _together(self, state: Any, batches: range, mode: Mode, rate: float) -> tuple[Any, Any]:
+        """The average of the states that some batches lead to, and all their results."""
+        # The first call compiles, which one thread should do, and one that Ctrl-C reaches.
+        with ThreadPoolExecutor(len(batches)) as pool:
+            each: Any = pool.map if self._compiled and len(batches) > 1 else map
+            states, results = zip(*each(lambda batch: self._iterate(state, batch, mode, rate), batches), strict=True)
+        self._compiled = True
+        average = jax.tree.map(lambda *copies: np.mean(copies, axis=0).astype(copies[0].dtype), *states)
+        return average, jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
     def _iterate(self, state: Any, iteration: int, mode: Mode, rate: float) -> tuple[Any, Any]:
         priors, rng = self.player.coding.model.priors, np.random.default_rng([self.run.seed, iteration % 2**32])

@@ -17,14 +17,14 @@ class Pace:
 
     The fall begins when the score levels off, or as late as the limits allow. So a run that ended after n
     iterations is repeated by one limited to n, unless the machine slowed so much that the clock cut in.
-    The rate is full for the first `early` iterations, and the score is not judged for twice as many.
+    The rate is full for the first `early` iterations, and the score is not judged before `judged` of them.
 
     Attributes:
         rate: the share of the full learning rate for the next step.
     """
 
-    def __init__(self, seconds: float, iterations: int, started: float, early: int) -> None:
-        self.rate, self._early = 1.0, early
+    def __init__(self, seconds: float, iterations: int, started: float, early: int, judged: int) -> None:
+        self.rate, self._early, self._judged = 1.0, early, judged
         self._seconds, self._end, self._started = seconds, iterations, started
         self._reason = _REASONS.index("its budget")
 
@@ -51,7 +51,7 @@ class Pace:
         left = self._seconds - self.elapsed
         each = float(np.median(np.diff([row["seconds"] for row in history[-50:]]))) if count > 1 else 0.0
         if FEWEST_ITERATIONS <= count < 2 * self._end // 3:
-            if count >= 2 * self._early and count % 10 == 0 and _level(history):
+            if count >= self._judged and count % 10 == 0 and _level(history):
                 self._end, self._reason = -(-3 * count // 2), _REASONS.index("levelling off")
             elif left <= 0.55 * count * each:
                 self._end, self._reason = -(-3 * count // 2), _REASONS.index("its time limit")

@@ -9,9 +9,11 @@ import numpy as np
 
 OPTIONS: Any = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """XLA's older code generator compiles in half the time, and its code is as fast. Later versions have lost it."""
+ONE_THREAD: Any = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+"""For many small operations, where handing parts to other threads costs more than it saves."""
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
     """Like `jax.jit`, but it keeps only the executable, and not the trace.
 
     While any trace of it lives, JAX (0.10 to 0.12) remembers the precision that a captured NumPy array was
@@ -21,7 +23,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     executables: dict[Any, Any] = {}
 
     def build(arguments: tuple[Any, ...]) -> Any:
-        return jax.jit(lambda *given: function(*given)).lower(*arguments).compile(OPTIONS)
+        return jax.jit(lambda *given: function(*given)).lower(*arguments).compile(OPTIONS | dict(options))
 
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
@@ -40,9 +42,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def compiled_32(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled_32(function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
     """Like `compiled`, but always in 32 bits, as networks and policies run."""
-    inner = compiled(function)
+    inner = compiled(function, options)
 
     def call(*arguments: Any) -> Any:
         with jax.enable_x64(False):

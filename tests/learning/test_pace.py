@@ -8,7 +8,7 @@ def run(monkeypatch, score, seconds=1e9, iterations=10**6, stop_at=None, checkpo
     """Training whose every step takes one second of a made-up clock."""
     clock, rates = [0.0], []
     monkeypatch.setattr(pace.time, "monotonic", lambda: clock[0])
-    timer = pace.Pace(seconds, iterations, 0.0, 80)
+    timer = pace.Pace(seconds, iterations, 0.0, 80, 160)
 
     def step(state, iteration):
         if iteration == stop_at:

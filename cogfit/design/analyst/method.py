@@ -16,7 +16,7 @@ from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel
 from cogfit.storage.archive import Arrays
 
-ESTIMATOR_RATE, ACTOR_RATE = 3e-3, 1e-3
+ESTIMATOR_RATE, ACTOR_RATE = 3e-3, 1.5e-3
 WARM_UP = 96
 """Updates on random designs alone. An actor that learns from an untrained estimator's rewards can collapse."""
 LINEAR = 1280
