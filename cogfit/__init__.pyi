@@ -2,6 +2,7 @@ from . import catalog as catalog
 from .data.dataset import Data as Data
 from .data.reading import read as read
 from .design.analyst.method import Analyst as Analyst
+from .design.analyst.random import RandomAnalyst as RandomAnalyst
 from .design.dad import Dad as Dad
 from .design.experiment import Experiment as Experiment
 from .design.files import load as load
@@ -10,6 +11,7 @@ from .design.fixed import Random as Random
 from .design.greedy import Greedy as Greedy
 from .design.policy import DesignMethod as DesignMethod
 from .design.policy import Policy as Policy
+from .design.pretrained import Pretrained as Pretrained
 from .design.training import train as train
 from .errors import AdaptiveDataError as AdaptiveDataError
 from .errors import CogfitError as CogfitError
@@ -41,6 +43,7 @@ from .model.spaces import Choice as Choice
 from .model.spaces import Integer as Integer
 from .model.spaces import Items as Items
 from .model.spaces import Real as Real
+from .model.spaces import Sequence as Sequence
 from .rational.mdp import Mdp as Mdp
 from .rational.policy import UserPolicy as UserPolicy
 from .rational.pomdp import Pomdp as Pomdp

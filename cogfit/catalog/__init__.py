@@ -8,15 +8,31 @@ from cogfit.catalog.grid import grid_world
 from cogfit.catalog.location import location_finding
 from cogfit.catalog.memory import retention
 from cogfit.catalog.menu import menu_search, menu_times
+from cogfit.catalog.pointing.studies import gaze_pointing, gaze_tradeoff, mouse_pointing
 from cogfit.catalog.rasch import rasch
 
 MODELS: dict[str, Callable[..., cogfit.Model]] = {
     "discounting": discounting,
+    "gaze-pointing": gaze_pointing,
+    "gaze-tradeoff": gaze_tradeoff,
     "grid-world": grid_world,
     "location-finding": location_finding,
     "menu-search": menu_search,
+    "mouse-pointing": mouse_pointing,
     "rasch": rasch,
     "retention": retention,
 }
 
-__all__ = ["MODELS", "discounting", "grid_world", "location_finding", "menu_search", "menu_times", "rasch", "retention"]
+__all__ = [
+    "MODELS",
+    "discounting",
+    "gaze_pointing",
+    "gaze_tradeoff",
+    "grid_world",
+    "location_finding",
+    "menu_search",
+    "menu_times",
+    "mouse_pointing",
+    "rasch",
+    "retention",
+]

@@ -19,7 +19,7 @@ def fit(
     out: Path,
     method: str | None = None,
     budget: int | None = None,
-    policy: Path | None = None,
+    policy: str | None = None,
     workers: int | None = None,
     seed: int = 0,
     column: Repeated = (),
@@ -41,10 +41,11 @@ def fit(
         model: A built-in model, or file.py:name.
         data: CSV, TSV or xlsx files, or logs. Several files with no participant column are one person each.
         out: The folder for posterior.nc, summary.csv and report.html.
-        method: exact, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, or file.py:name. By default
+        method: exact, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, or file.py:name. By default
             a sound one is chosen.
         budget: Simulated data sets for each participant.
-        policy: The file of the policy that chose these trials. Its own estimator is then the default method, and
+        policy: The file of the policy that chose these trials, or its name if it comes with the model.
+            Its own estimator is then the default method, and
             any other simulates through it.
         workers: Processes for a black box. By default, every core if it is slow.
         seed: The random seed.

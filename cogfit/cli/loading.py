@@ -17,9 +17,11 @@ FITTING_METHODS = {
     "bolfi": ("Bolfi", {}),
     "bolfi-discrepancy": ("Bolfi", {"surrogate": "discrepancy"}),
     "bolfi-likelihood": ("Bolfi", {"surrogate": "likelihood"}),
+    "pretrained": ("Pretrained", {}),
     "smc-abc": ("SmcAbc", {}),
 }
 DESIGN_METHODS: dict[str, Any] = {name.lower(): (name, {}) for name in ("Analyst", "Greedy", "Dad", "Fixed", "Random")}
+DESIGN_METHODS["random-analyst"] = "RandomAnalyst", {}
 
 
 def load_model(name: str, options: Sequence[str] = (), priors: Sequence[str] = (), fixed: Sequence[str] = ()) -> Any:

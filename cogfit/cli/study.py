@@ -9,7 +9,7 @@ import cogfit
 from cogfit.cli.loading import load_design_method, load_fitting_method, load_model
 from cogfit.errors import CogfitError, listed, suggestion
 
-PLAIN = ("trials", "participants", "seed", "seeds", "precision", "at", "budgets", "contrastive")
+PLAIN = ("trials", "participants", "seed", "seeds", "precision", "at", "budgets", "contrastive", "behaviour")
 VARIANTS = ("options", "priors", "fix")
 PATH_SETTINGS = ("table", "bank")
 
@@ -62,7 +62,10 @@ def _located(folder: Path, name: object) -> str:
 
 
 def _with_paths(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    return {n: str(folder / it) if n in PATH_SETTINGS and isinstance(it, str) else it for n, it in settings.items()}
+    """A policy with no ending is the name of one that comes with the model."""
+    texts = {name: it for name, it in settings.items() if isinstance(it, str)}
+    paths = {n: it for n, it in texts.items() if n in PATH_SETTINGS or (n == "policy" and Path(it).suffix)}
+    return settings | {name: str(folder / it) for name, it in paths.items()}
 
 
 def _model(folder: Path, entry: Any) -> Any:
@@ -90,10 +93,14 @@ def _contestant(folder: Path, model: Any, name: str, entry: Any) -> Any:
         raise CogfitError(f"{name} is under [contestants], so it counts as one. Move it above that heading.")
     if isinstance(entry, list) and len(entry) == 2:
         entry = dict(zip(("design", "inference"), entry, strict=True))
-    elif not isinstance(entry, dict) or "method" in entry:
+    elif not isinstance(entry, dict) or "method" in entry or "policy" in entry:
         entry = {"design": entry}
     _check_keys(f"The contestant {name!r}", entry, ["design", "inference"], ["design"])
     design = entry["design"]
-    saved = isinstance(design, str) and design.endswith(".cogfit")
-    design = cogfit.load(folder / design, model) if saved else _method(folder, design, load_design_method)
+    design = {"policy": design} if isinstance(design, str) and design.endswith(".cogfit") else design
+    if isinstance(design, dict) and "policy" in design:
+        _check_keys(f"The policy of {name!r}", design, ["policy"])
+        design = cogfit.load(_with_paths(folder, design)["policy"], model)
+    else:
+        design = _method(folder, design, load_design_method)
     return (design, _method(folder, entry["inference"], load_fitting_method)) if "inference" in entry else design

@@ -34,7 +34,7 @@ def train(
         model: A built-in model, or file.py:name.
         trials: The most trials that a session has.
         out: The policy's file.
-        method: analyst, greedy, dad, fixed, random, or file.py:name.
+        method: analyst, greedy, dad, fixed, random, random-analyst, or file.py:name.
         seconds: A time limit. Training also stops when it no longer improves.
         budget: The most people to simulate.
         interest: A parameter that the Analyst's designs should reveal. By default, all.

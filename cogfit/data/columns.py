@@ -10,6 +10,7 @@ from cogfit.data.options import ReadOptions
 from cogfit.data.tables import Table, plain
 from cogfit.errors import DataError, listed, suggestion
 from cogfit.model.base import BaseModel
+from cogfit.model.sequences import code_shape, sequences
 from cogfit.model.spaces import Binary, Choice
 
 
@@ -29,7 +30,7 @@ def reported_columns(model: BaseModel) -> dict[str, Reported]:
         if isinstance(space, Binary):
             names |= {f"{name}_{kind}": Reported(name, kind, 1) for kind in ("mean", "count")}
             names[f"{name}_sd"] = Reported(name, "sd")
-        elif not (isinstance(space, Choice) and space.labelled):
+        elif not (isinstance(space, Choice) and space.labelled) and not code_shape(space):
             names |= {f"{name}_{kind}": Reported(name, kind) for kind in ("mean", "sd", "median")}
         if isinstance(space, Choice):
             for option, code in zip(space.options, space.codes, strict=True):
@@ -58,7 +59,7 @@ def check_options(model: BaseModel, options: ReadOptions) -> None:
         ("--column", options.columns, known_names(model)),
         ("--constant", options.constants, known_names(model)),
         ("--unit", options.units, variables),
-        ("--map", options.maps, variables),
+        ("--map", options.maps, [name for name in variables if name not in sequences(model.outcomes)]),
     ):
         for name in given:
             if name not in known:

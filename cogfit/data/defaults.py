@@ -1,7 +1,9 @@
 """The summaries of a model that declares none: statistics by condition, and how trials depend on each other."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, pairwise
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, pairwise, product
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from cogfit.data.dataset import Dataset
 from cogfit.data.statistics import Condition, Series, Statistic, condition_label, outcome_statistic
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
+from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
 
 MOST_CONDITIONS = 128
@@ -24,17 +27,18 @@ TRIALS_FOR = {"mean": 1, "sd": 5, "median": 20, "q10": 20, "q90": 20}
 def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """The statistics of a trial table. Conditions and scales come from the observed trials."""
     groups = conditions(model, dataset)
-    measures = sum(len(_measures(model.outcomes[name], ["mean", "sd"])) for name in dataset.outcomes)
+    measures = sum(len(_measures(model.outcomes[name], ["mean", "sd"])) for name in _numbers(dataset))
     if measures * len(groups) > MOST_BY_CONDITION:
         groups = [Condition("", np.flatnonzero(dataset.scored))]
     chosen = model.summaries if isinstance(model.summaries, list | tuple) else None
     statistics: list[Statistic] = []
-    for name in dataset.outcomes:
+    for name in _numbers(dataset):
         space = model.outcomes[name]
         quantiles = ["q10", "median"] if isinstance(space, Real) and len(groups) <= FEW_CONDITIONS else []
         statistics += by_condition(name, space, groups, chosen or ["mean", "sd", *quantiles])
         if chosen is None and isinstance(space, Real) and len(groups) > FEW_CONDITIONS:
             statistics += by_condition(name, space, [Condition("", np.flatnonzero(dataset.scored))], ["q10", "median"])
+    statistics += by_step(model, dataset, chosen or ["mean", "sd"])
     if chosen is None:
         statistics += _joint(model, dataset)
     if not model.independent_trials:
@@ -49,6 +53,29 @@ def by_condition(name: str, space: Space, groups: Sequence[Condition], kinds: Se
         for group in groups:
             if len(group.rows) >= TRIALS_FOR[kind]:
                 yield outcome_statistic(name, space, kind, group, level)
+
+
+def by_step(model: BaseModel, dataset: Dataset, kinds: Sequence[str]) -> Iterator[Statistic]:
+    """The statistics of each sequence's first value, its last, and its average. An empty one counts as its padding."""
+    everything = Condition("", np.flatnonzero(dataset.scored))
+    for name, space in sequences(model.outcomes).items():
+        for part, kind in product(("first", "average", "last") if name in dataset.outcomes else (), kinds):
+            if len(everything.rows) >= TRIALS_FOR[kind]:
+                statistic = outcome_statistic(f"{part} {name}", space, kind, everything)
+                series = partial(_of_sequence, name, space.length, part)
+                yield replace(statistic, measure=f"{name}_{part}_{kind}", series=series)
+
+
+def _of_sequence(name: str, length: str, part: str, outcomes: Columns) -> np.ndarray:
+    codes, count = outcomes[name], np.maximum(outcomes[length], 1).astype(int)[..., None]
+    if part == "average":
+        return codes.mean(axis=-1, where=np.arange(codes.shape[-1]) < count)
+    return np.take_along_axis(codes, (count - 1) * (part == "last"), axis=-1)[..., 0]
+
+
+def _numbers(dataset: Dataset) -> list[str]:
+    """The recorded outcomes that are not sequences."""
+    return [name for name, codes in dataset.outcomes.items() if codes.ndim == 1]
 
 
 def conditions(model: BaseModel, dataset: Dataset) -> list[Condition]:
@@ -121,7 +148,7 @@ def _outcome_series(model: BaseModel, dataset: Dataset) -> dict[str, Series]:
         centred = _centred(model.outcomes[name], dataset.outcomes[name][dataset.scored])
         return lambda outcomes: centred(outcomes[name])
 
-    return {name: series(name) for name in dataset.outcomes}
+    return {name: series(name) for name in _numbers(dataset)}
 
 
 def _product(words: str, first: Series, second: Series, rows: np.ndarray) -> Statistic:
@@ -148,7 +175,7 @@ def _learning_curve(model: BaseModel, dataset: Dataset) -> list[Statistic]:
         rows = np.flatnonzero(dataset.scored & (position >= start) & (position < end))
         if TRIALS_A_CONDITION <= len(rows) < dataset.scored.sum():
             groups.append(Condition(f"trials {start + 1} to {end}" + (" of a block" if model.reset_on else ""), rows))
-    return [s for name in dataset.outcomes for s in by_condition(name, model.outcomes[name], groups, ["mean"])]
+    return [s for name in _numbers(dataset) for s in by_condition(name, model.outcomes[name], groups, ["mean"])]
 
 
 def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
@@ -172,7 +199,7 @@ def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
         return same
 
     statistics = []
-    for name in dataset.outcomes:
+    for name in _numbers(dataset):
         discrete = _categorical(model.outcomes[name])
         if discrete:
             words = f"tendency to repeat {name}"

@@ -31,11 +31,17 @@ def told(log: Log) -> list[dict[str, Any]]:
 
 
 def log_table(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    """One row for each finished trial. A lost trial's outcomes are empty."""
-    rows = []
+    """One row for each finished trial. A lost trial's outcomes are empty.
+
+    An optional outcome is there only if every trial has it, since a gap in it would pass for a lost trial.
+    """
+    rows, answers = [], [record["outcome"] for record in records if record["outcome"]]
+    names = [name for name in answers[0] if all(name in it for it in answers)] if answers else header["outcomes"]
     for record in records:
         row = {} if header["participant"] is None else {"participant": header["participant"]}
-        row |= record.get("block", {}) | record["design"] | (record["outcome"] or dict.fromkeys(header["outcomes"]))
+        row |= (
+            record.get("block", {}) | record["design"] | {name: (record["outcome"] or {}).get(name) for name in names}
+        )
         change = REPLACED if record.get("replaced") else CHANGED * ("asked" in record)
         label = header["policy"] + change + NOT_ADAPTIVE * (not header["adaptive"])
         marked = header["adaptive"] or header["bounded"]

@@ -25,6 +25,9 @@ def text_of(cell: object) -> str:
     """A cell as trimmed text. A whole number loses its `.0`, and a missing value is empty."""
     if isinstance(cell, str):
         return cell.strip()
+    if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1:
+        # An array's own text drops digits.
+        return f"[{', '.join(map(text_of, cell))}]"  # type: ignore[call-overload]
     if pd.api.types.is_scalar(cell) and pd.isna(cell):  # type: ignore[call-overload]
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)

@@ -7,6 +7,7 @@ from cogfit.data.columns import count_column, missing_column, reported_columns
 from cogfit.data.tables import plain
 from cogfit.errors import DataError, listed
 from cogfit.model.base import BaseModel
+from cogfit.model.sequences import sequences
 
 
 def shape_of(cells: Cells, model: BaseModel) -> tuple[bool, list[str]]:
@@ -30,6 +31,8 @@ def shape_of(cells: Cells, model: BaseModel) -> tuple[bool, list[str]]:
     else:
         _refuse_hidden_aggregates(cells, model, recorded, statistics)
         used = recorded
+        lengths = {space.length for name, space in sequences(model.outcomes).items() if name in recorded}
+        recorded = [name for name in model.outcomes if name in {*used, *lengths}]
     for name in set(positions) - {"participant", *model.designs, *block, *used}:
         del positions[name]
     return aggregate, recorded

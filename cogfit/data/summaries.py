@@ -100,8 +100,8 @@ def summaries_of(model: BaseModel, dataset: Dataset) -> Summaries:
     if dataset.entries:
         statistics = [entry.statistic for entry in dataset.entries]
         return from_statistics(dataset, statistics, np.array([entry.value for entry in dataset.entries]))
-    if callable(model.summaries):
-        return _Own(model, dataset, model.summaries).summaries()
+    if callable(model.summaries) and (own := _Own(model, dataset, model.summaries).summaries()):
+        return own
     return from_statistics(dataset, default_statistics(model, dataset))
 
 
@@ -119,15 +119,19 @@ def from_statistics(dataset: Dataset, statistics: Sequence[Statistic], observed:
 
 
 class _Own:
-    """A model's own `summaries(outcomes, designs)`, applied to the scored trials of each data set."""
+    """A model's own `summaries(outcomes, designs)`, applied to the scored trials of each data set.
+
+    It may return None to ask for the default summaries, as for data that lack an outcome which it needs.
+    """
 
     def __init__(self, model: BaseModel, dataset: Dataset, function: Callable[..., Mapping[str, Any]]) -> None:
         self.model, self.dataset, self.function = model, dataset, function
         self.rows = np.flatnonzero(dataset.scored)
         self.names: list[str] = []
 
-    def summaries(self) -> Summaries:
-        observed = self._one(self.dataset.outcomes, self.rows)
+    def summaries(self) -> Summaries | None:
+        if not (observed := self._one(self.dataset.outcomes, self.rows)):
+            return None
         self.names = list(observed)
         if bad := [name for name, value in observed.items() if not np.isfinite(value)]:
             raise UndefinedSummary(
@@ -188,6 +192,8 @@ class _Own:
             absent = [name for name in model.outcomes if name not in outcomes]
             hint = f" The data have no {listed(absent)}." if absent else ""
             raise ModelError(f"Your summaries(outcomes, designs) failed: {cause(error)}.{hint}") from error
+        if values is None:
+            return {}
         if not isinstance(values, Mapping) or not 0 < len(values) <= MOST_SUMMARIES:
             raise ModelError(
                 f"summaries must return a dict of 1 to {MOST_SUMMARIES:,} numbers, not {type(values).__name__}."

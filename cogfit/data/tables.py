@@ -97,7 +97,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 
 
 def _cells(column: pd.Series) -> np.ndarray:
-    """Numbers stay numbers. A list, a date or a duration becomes text, which is refused if it is needed."""
+    """Numbers stay numbers. A list, a date or a duration becomes text."""
     if column.dtype.kind in "biuf":
         return column.to_numpy()
     return np.array([cell if isinstance(cell, str | Number | None) else text_of(cell) for cell in column], object)

@@ -6,9 +6,11 @@ import numpy as np
 
 from cogfit.data.cells import Cells
 from cogfit.data.dataset import Dataset
+from cogfit.data.sequences import read_sequences
 from cogfit.errors import counted
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.sequences import code_shape
 from cogfit.model.spaces import typed, without_range
 
 
@@ -26,12 +28,16 @@ class Trials:
     @property
     def lost(self) -> np.ndarray:
         """The trials that lack an outcome."""
-        return np.isnan(np.sum(list(self.outcomes.values()), axis=0))
+        return np.asarray(self._missing.any(axis=0))
 
     @property
     def partial(self) -> np.ndarray:
         """The trials that lack some outcomes and have others."""
-        return self.lost & ~np.isnan(list(self.outcomes.values())).all(axis=0)
+        return self.lost & ~self._missing.all(axis=0)
+
+    @property
+    def _missing(self) -> np.ndarray:
+        return np.isnan([codes[:, 0] if codes.ndim > 1 else codes for codes in self.outcomes.values()])
 
     @classmethod
     def read(cls, cells: Cells, model: BaseModel, people: np.ndarray, wanted: np.ndarray) -> "Trials":
@@ -40,12 +46,13 @@ class Trials:
         outcomes = {
             name: cells.codes(name, space, wanted, may_be_lost=cells.options.allow_lost)
             for name, space in model.outcomes.items()
-            if name in cells.positions
+            if name in cells.positions and not code_shape(space)
         }
         for name in outcomes if not wanted.all() else []:
             # A response too fast to score is out of range, and yet it happened.
             beyond = cells.codes(name, without_range(model.outcomes[name]), np.zeros_like(wanted), may_be_lost=True)
             outcomes[name] = np.where(wanted, outcomes[name], beyond)
+        outcomes |= read_sequences(cells, model.outcomes, outcomes, wanted)
         blocks = cells.labels(model.reset_on, wanted) if model.reset_on else np.zeros(len(people), object)
         # NaN is the one value that differs from itself.
         shown = np.all([column == column for column in [people, blocks, *designs.values()]], axis=0)

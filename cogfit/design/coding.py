@@ -3,6 +3,7 @@
 The last axis of every array counts people.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -12,10 +13,12 @@ import numpy as np
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
+from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Binary, Choice, Integer, Items, Real, Space
 
 MOST_LISTED = 16
 """An `Integer` design with more values than this is chosen as a number and rounded."""
+STEP_FEATURES = 3
 
 Scaling = dict[str, list[float]]
 Used = dict[str, jax.Array]
@@ -69,6 +72,8 @@ class Coding:
         scaling: the centre and scale of each numeric design and outcome under random designs.
         numbers: the designs that are chosen as a number.
         lists: the codes of each design that is chosen from a list.
+        steps: for each outcome that counts the steps of some sequences, their names and greatest length.
+        flat: how many of a trial's features are not of a sequence. They come first.
         size, outputs: how many features a trial has, and how many outputs make a design.
     """
 
@@ -81,13 +86,21 @@ class Coding:
         ends = [[self._scaled(name, end, np) for end in _ends(model.designs[name])] for name in self.numbers]
         self.low, self.high = np.array(ends, np.float32).reshape(-1, 2).T[:, :, None]
         self.outputs = 2 * len(self.numbers) + sum(self._terms(name).shape[1] for name in self.lists)
-        widths = [len(space.options) if isinstance(space, Choice) else 1 for space in model.outcomes.values()]
-        self.size = len(self.numbers) + sum(traits.shape[1] for traits in self._traits.values()) + sum(widths)
+        self.steps: dict[str, tuple[list[str], int]] = {}
+        for name, space in sequences(model.recorded).items():
+            self.steps.setdefault(space.length, ([], space.most))[0].append(name)
+        self._scalars = {name: it for name, it in model.recorded.items() if name not in sequences(model.recorded)}
+        widths = [len(space.options) if isinstance(space, Choice) else 1 for space in self._scalars.values()]
+        self.flat = len(self.numbers) + sum(traits.shape[1] for traits in self._traits.values()) + sum(widths)
+        self.size = self.flat + sum((STEP_FEATURES * len(names) + 1) * most for names, most in self.steps.values())
 
     @classmethod
     def measured(cls, model: BaseModel, sample: Columns) -> "Coding":
         """Take the scaling from simulated random trials."""
         scaling = {}
+        for name, it in sequences(model.outcomes).items():
+            real = np.arange(it.most) < np.maximum(sample[it.length], 1)[:, None]
+            sample = sample | {name: sample[name][real.ravel()]}
         for name, space in (model.designs | model.outcomes).items():
             values = np.log(sample[name]) if _logged(space) else sample[name].astype(float)
             low, centre, high = np.quantile(values, [0.16, 0.5, 0.84])
@@ -111,7 +124,7 @@ class Coding:
         """A trial, shaped (features, people)."""
         rows = [self._scaled(name, design[name], jnp)[None] for name in self.numbers]
         rows += [jnp.asarray(self._traits[name]).T[:, self.position(name, design[name])] for name in self.lists]
-        for name, space in self.model.outcomes.items():
+        for name, space in self._scalars.items():
             if isinstance(space, Binary):
                 rows.append(2.0 * outcome[name][None] - 1)
             elif isinstance(space, Choice):
@@ -119,7 +132,28 @@ class Coding:
             else:
                 # Nearly linear where most outcomes fall, and logarithmic in a long tail.
                 rows.append(3 * jnp.arcsinh(self._scaled(name, outcome[name], jnp)[None] / 3))
+        for length, (names, most) in self.steps.items():
+            real = jnp.arange(most)[:, None] < outcome[length]
+            for name in names:
+                # Steps may shrink a hundredfold, as corrections do, so their sizes are given in logarithms too.
+                values, scale = outcome[name].T, self.scaling[name][1]
+                scaled, logged = (values - self.scaling[name][0]) / scale, jnp.log1p(abs(values) * (100 / scale))
+                rows += [
+                    real * it
+                    for it in (scaled / (1 + abs(scaled) / 4), jnp.sign(values) * logged / 4, logged / 1.5 - 2.5)
+                ]
+            rows.append(real)
         return jnp.concatenate([row.astype(jnp.float32) for row in rows])
+
+    def parts(self, features: jax.Array) -> tuple[jax.Array, list[tuple[jax.Array, jax.Array]]]:
+        """A trial's numbers, and each sequence's features, shaped (features, steps, people), with its real steps."""
+        found, start = [], self.flat
+        for names, most in self.steps.values():
+            count = STEP_FEATURES * len(names) + 1
+            rows = features[start : start + count * most].reshape(count, most, -1)
+            found.append((rows[:-1], rows[-1]))
+            start += count * most
+        return features[: self.flat], found
 
     def odds(self, output: jax.Array, used: Used) -> Odds:
         """Read a network's output. At zero, numbers are spread about as random designs are."""
@@ -188,6 +222,15 @@ def options(space: Space) -> np.ndarray | None:
     return np.arange(int(space.low), int(space.high) + 1) if few else None
 
 
+def rescaled(model: BaseModel, scaling: np.ndarray, factors: Mapping[str, float]) -> np.ndarray:
+    """A saved scaling, for designs and outcomes that are now so many times as large."""
+    rows = []
+    for (name, space), (centre, scale) in zip((model.designs | model.outcomes).items(), scaling, strict=True):
+        factor = factors.get(name, 1.0)
+        rows.append([centre + np.log(factor), scale] if _logged(space) else [centre * factor, scale * factor])
+    return np.array(rows)
+
+
 def _traits(space: Space, codes: np.ndarray) -> np.ndarray:
     """What a network knows of each option, shaped (options, traits)."""
     described = isinstance(space, Items) and bool(space.features)
@@ -204,4 +247,4 @@ def _ends(space: Space) -> tuple[float, float]:
 
 
 def _logged(space: Space) -> bool:
-    return isinstance(space, Real) and space.log
+    return type(space) is Real and space.log

@@ -152,7 +152,7 @@ def has_pathwise_gradient(model: BaseModel) -> bool:
     It does not if an outcome is discrete, or if the design sways a discrete draw inside the simulator.
     """
     smooth = [name for name, space in model.designs.items() if isinstance(space, Real)]
-    if not smooth or not all(isinstance(space, Real) for space in model.outcomes.values()):
+    if not smooth or not all(type(space) is Real for space in model.outcomes.values()):
         return False
     stepper = Stepper(model)
 

@@ -12,7 +12,7 @@ from cogfit.data.logs import is_log, log_table, told
 from cogfit.design.policy import CompiledPolicy, Policy, past_horizon
 from cogfit.design.precision import Watch
 from cogfit.design.sessions import proposed
-from cogfit.design.values import Values, checked, to_values
+from cogfit.design.values import Values, checked, checked_outcome, to_values
 from cogfit.errors import CogfitError, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
 from cogfit.inference.protocol import FittingMethod
@@ -60,7 +60,7 @@ class Experiment:
             "bounded": policy.bounded,
             "model": model.name,
             "designs": list(model.designs),
-            "outcomes": list(model.outcomes),
+            "outcomes": list(model.recorded),
             "participant": None if participant is None else str(participant),
             "seed": None if seed is None else checked_seed(seed),
             "cogfit": __version__,
@@ -107,14 +107,15 @@ class Experiment:
         """Record the pending trial. If this raises, nothing has changed.
 
         Args:
-            outcome: a value for each outcome, or None if the trial was lost. A lost trial counts toward the horizon.
+            outcome: a value for each outcome, and a list for a sequence; or None if the trial was lost. A lost trial
+                counts toward the horizon.
             design: what was really shown, where that differs from what `ask` gave. It may also give a
                 new block's number, if the model's state resets on a column that is not a design.
             trial: the trial's number, from 1. With it, telling the same thing twice is harmless.
         """
         if design is not None and not isinstance(design, Mapping):
             raise DataError(f"design must be a dict of what was shown, not {design!r}.")
-        outcome = None if outcome is None else checked("outcome", self.policy.model.outcomes, outcome)
+        outcome = None if outcome is None else checked_outcome(self.policy.model, outcome)
         if trial is not None and trial != self.trials + 1:
             return self._repeated(trial, outcome, design or {})
         if self._pending is None:
@@ -203,7 +204,7 @@ class Experiment:
         for record in told(log):
             try:
                 design = self._shown(record["design"], False)
-                outcome = None if record["outcome"] is None else checked("outcome", model.outcomes, record["outcome"])
+                outcome = None if record["outcome"] is None else checked_outcome(model, record["outcome"])
             except DataError as error:
                 raise StorageError(f"Trial {record['trial']} of {log.path} is damaged. {error}") from error
             self._advance(record, self.policy.observe(self._state, design | record.get("block", {}), outcome))

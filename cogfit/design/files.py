@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cogfit.design.analyst.method import Analyst
+from cogfit.design.analyst.random import RandomAnalyst
+from cogfit.design.coding import rescaled
 from cogfit.design.dad import Dad
 from cogfit.design.fixed import Fixed, Random
 from cogfit.design.greedy import Greedy
@@ -20,14 +22,15 @@ from cogfit.model.base import BaseModel, check_model
 from cogfit.progress import say
 from cogfit.storage.archive import Arrays, Format, read_archive, write_archive
 from cogfit.storage.atomic import PathLike, replacing
+from cogfit.storage.checkpoint import fingerprint
 
-POLICY = Format("policy", 1)
-METHODS: dict[str, Any] = {method.__name__: method for method in (Analyst, Dad, Fixed, Greedy, Random)}
+POLICY = Format("policy", 1, compressed=True)
+METHODS: dict[str, Any] = {method.__name__: method for method in (Analyst, Dad, Fixed, Greedy, Random, RandomAnalyst)}
 
 
 def save(policy: Policy, path: PathLike) -> None:
     """See `Policy.save`."""
-    witness = Witness.of(policy.model, policy.trials, likelihood=policy.training.method != "Analyst")
+    witness = Witness.of(policy.model, policy.trials, likelihood=not policy.training.method.endswith("Analyst"))
     own = policy.arrays() | ({"output": fingerprint_output(*policy.network)} if policy.network else {})
     header = {
         "trials": policy.trials,
@@ -48,13 +51,21 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
     """Read a saved policy, for the model that it was trained on. No code is ever run from the file.
 
     Args:
+        path: the file, or the name of a policy that comes with the model, such as `"analyst"`.
         method: the design method that made it, if that is not one of cogfit's.
     """
     check_model(model)
-    header, arrays = read_archive(path, POLICY)
+    header, arrays = read_archive(model.policies.get(path, path) if isinstance(path, str) else path, POLICY)
     training, own, trials = Training(**header["training"]), _part(arrays, "own/"), header["trials"]
     witness = Witness(header["declared"], _part(arrays, "witness/"), trials, header["jax"])
-    if difference := witness.difference(model):
+    difference = witness.difference(model)
+    if difference and model.conversion and training.method.endswith("Analyst"):
+        original, factors = model.conversion
+        difference = witness.difference(original)
+        if not difference:
+            own["scaling"] = rescaled(model, own["scaling"], factors)
+            header["label"] = f"{training.method} {fingerprint(header['label'], factors)[:12]}"
+    if difference:
         raise StorageError(
             f"{path} is for another model, {header['model']}: {difference}. Train a policy for this one."
         )

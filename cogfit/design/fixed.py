@@ -13,11 +13,11 @@ from cogfit.data.designs import read_designs
 from cogfit.design import dad
 from cogfit.design.analyst.agent import Agent, LearnedTracker
 from cogfit.design.analyst.method import MEASURES, Analyst
-from cogfit.design.coding import Action, Coding
+from cogfit.design.coding import Action
 from cogfit.design.filtering import has_filter
 from cogfit.design.optimising import Limits, Trainer
 from cogfit.design.policy import CompiledPolicy, Policy, Progress
-from cogfit.design.rollout import weights_as_arrays, weights_from_arrays
+from cogfit.design.rollout import weights_as_arrays
 from cogfit.design.values import Values, widened
 from cogfit.errors import CogfitError
 from cogfit.inference.protocol import Run
@@ -45,6 +45,14 @@ class TablePolicy(CompiledPolicy):
     """Its memory is the person's table of trials, and their place in it."""
 
     adaptive = False
+
+    def estimate_by(self, agent: Agent, weights: Any) -> None:
+        """Take on an estimator that was trained on such tables."""
+        self.tracker, self.network, self.bounded = LearnedTracker(agent, weights), (agent, weights), True
+
+    def arrays(self) -> Arrays:
+        """See `Policy`."""
+        return weights_as_arrays(*self.network) if self.network else {}
 
     def choose(self, key: jax.Array, memory: Any, trial: jax.Array) -> Params:
         """See `CompiledPolicy`."""
@@ -112,10 +120,7 @@ class Fixed(Limits):
         """See `DesignMethod`."""
         policy = FixedPolicy(model, trials, {n.removeprefix("table/"): a for n, a in arrays.items() if "/" in n})
         if "scaling" in arrays:
-            agent = Analyst(adaptive=False).agent(
-                Coding.from_array(model, arrays["scaling"]), trials, len(arrays["leaf0"])
-            )
-            policy.estimate_by(agent, weights_from_arrays(agent, arrays))
+            policy.estimate_by(*Analyst(adaptive=False).restored(model, trials, arrays))
         return policy
 
 
@@ -133,10 +138,6 @@ class FixedPolicy(TablePolicy):
         spaces = self.model.designs
         return pd.DataFrame({n: decoded(spaces[n], codes) if n in spaces else codes for n, codes in self.codes.items()})
 
-    def estimate_by(self, agent: Agent, weights: Any) -> None:
-        """Take on the estimator that was trained with the table."""
-        self.tracker, self.network, self.bounded = LearnedTracker(agent, weights), (agent, weights), True
-
     def begin(self, key: jax.Array) -> Any:
         """See `CompiledPolicy`."""
         return {name: jnp.asarray(narrowed(codes)) for name, codes in self.codes.items()}, jnp.zeros((), int)
@@ -148,8 +149,7 @@ class FixedPolicy(TablePolicy):
 
     def arrays(self) -> Arrays:
         """See `Policy`."""
-        weights = weights_as_arrays(*self.network) if self.network else {}
-        return {f"table/{name}": codes for name, codes in self.codes.items()} | weights
+        return {f"table/{name}": codes for name, codes in self.codes.items()} | super().arrays()
 
 
 def _best_table(trainer: Trainer) -> Action:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cogfit.design.settings import settings_of
 from cogfit.design.tracking import Tracker
-from cogfit.design.values import Values, design_codes, to_codes, to_values
+from cogfit.design.values import Values, design_codes, outcome_codes, to_values
 from cogfit.design.witness import declarations
 from cogfit.errors import CogfitError
 from cogfit.inference.protocol import FittingMethod, Run
@@ -18,7 +18,6 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
-from cogfit.simulation.stepping import blanks
 from cogfit.storage.archive import Arrays
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.checkpoint import fingerprint
@@ -193,8 +192,9 @@ class CompiledPolicy(Policy):
         """See `Policy`."""
         model = self.model
         self.check_horizon(int(state.trial))
-        codes = blanks(model.outcomes) if outcome is None else to_codes(model.outcomes, outcome)
-        return self._observe(state, design_codes(model, design), codes, np.bool_(outcome is not None))
+        return self._observe(
+            state, design_codes(model, design), outcome_codes(model, outcome), np.bool_(outcome is not None)
+        )
 
     def check_horizon(self, done: int) -> None:
         """Refuse a trial past the horizon."""

@@ -9,7 +9,7 @@ import numpy as np
 from cogfit.design.filtering import ParticleFilter, has_filter
 from cogfit.design.policy import Policy, firm
 from cogfit.design.tracking import Tracker
-from cogfit.design.values import Values, design_codes, to_codes, to_values
+from cogfit.design.values import Values, design_codes, outcome_codes, to_values
 from cogfit.errors import CogfitError, listed, positive_number, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
@@ -70,6 +70,5 @@ class Watch:
         self.reached = all((np.asarray(spread[name]) <= target).all() for name, target in self.targets.items())
 
     def _after(self, design: Values, outcome: Values | None) -> Any:
-        spaces = self.model.outcomes
-        trial = design_codes(self.model, design), blanks(spaces) if outcome is None else to_codes(spaces, outcome)
+        trial = design_codes(self.model, design), outcome_codes(self.model, outcome)
         return self._step(self.seed, np.int32(self._count), self._belief, *trial, np.bool_(outcome is not None))

@@ -22,6 +22,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.batching import padded
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.sequences import by_row
 from cogfit.model.spaces import without_range
 from cogfit.simulation.stepping import History, narrowed
 
@@ -65,8 +66,8 @@ class OwnEstimator:
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
-        policy, labels = self.policy, {it.replace(CHANGED, "").replace(NOT_ADAPTIVE, "") for it in data.policies}
-        if policy.bounded and labels != {policy.label}:
+        policy = self.policy
+        if policy.bounded and policy_labels(data) != {policy.label}:
             doubt = (
                 f"Some of these trials were not chosen by {policy.label}, or not in this order. Its estimator has "
                 "seen few others, so its intervals may be wrong. Prefer Exact or Bolfi."
@@ -93,13 +94,9 @@ class OwnEstimator:
                 )
 
     def _infer(self, problem: Problem) -> Posterior:
-        policy, dataset = self.policy, problem.dataset
+        policy = self.policy
         assert policy.tracker
-        designs = dataset.schedule.designs
-        if (block := policy.model.reset_on) and block not in designs:
-            designs = designs | {block: np.cumsum(dataset.schedule.fresh)}
-        trials = jax.tree.map(narrowed, padded((designs, dataset.outcomes), policy.trials))
-        history = History(trials[0], trials[1], np.pad(dataset.scored, (0, policy.trials - len(dataset.scored))))
+        history = history_of(policy.model, problem.dataset, policy.trials)
         draws, impossible = policy.tracker.posterior(history, int(problem.rng.integers(2**32)))
         if impossible:
             raise problem.impossible(draws)
@@ -116,7 +113,7 @@ class ThroughPolicy(BaseModel):
         own: Any = model.summaries
 
         def summaries(outcomes: Columns, designs: Columns) -> Any:
-            return own(*({name: outcomes[name] for name in names} for names in (model.outcomes, model.designs)))
+            return own(*({n: outcomes[n] for n in names if n in outcomes} for names in (model.outcomes, model.designs)))
 
         super().__init__(
             model.simulator,
@@ -137,7 +134,8 @@ class ThroughPolicy(BaseModel):
         histories = self.sessions.run(params, seeds, schedule.lost)
         codes, worked = histories.designs | histories.outcomes, histories.seen[:, : schedule.trials] | schedule.lost
         return {
-            n: np.where(worked, widened(s, codes[n][:, : schedule.trials]), np.nan) for n, s in self.outcomes.items()
+            n: np.where(by_row(worked, codes[n]), widened(s, codes[n][:, : schedule.trials]), np.nan)
+            for n, s in self.outcomes.items()
         }
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
@@ -145,9 +143,30 @@ class ThroughPolicy(BaseModel):
         raise AdaptiveDataError("A method cannot both simulate adaptive trials and use their likelihood.")
 
 
+def policy_labels(data: Data) -> set[str]:
+    """The policies that chose some trials. A design that was only rounded still counts as theirs."""
+    return {label.replace(CHANGED, "").replace(NOT_ADAPTIVE, "") for label in data.policies}
+
+
+def history_of(model: BaseModel, dataset: Dataset, length: int) -> History:
+    """A whole session's trials, followed by unseen ones up to a length."""
+    designs = dataset.schedule.designs
+    if (block := model.reset_on) and block not in designs:
+        designs = designs | {block: np.cumsum(dataset.schedule.fresh)}
+    trials = jax.tree.map(
+        narrowed, padded((designs, {name: dataset.outcomes[name] for name in model.recorded}), length)
+    )
+    return History(trials[0], trials[1], np.pad(dataset.scored, (0, length - len(dataset.scored))))
+
+
+def is_whole(model: BaseModel, dataset: Dataset) -> bool:
+    """Whether these are one person's trials, with every outcome that a policy sees and with none left out."""
+    complete = set(dataset.outcomes) >= set(model.recorded) and (dataset.scored | dataset.schedule.lost).all()
+    return bool(complete) and dataset.people == 1
+
+
 def _check_one_session(policy: Policy, dataset: Dataset) -> None:
-    whole = set(dataset.outcomes) == set(policy.model.outcomes) and (dataset.scored | dataset.schedule.lost).all()
-    if dataset.entries or dataset.people > 1 or not whole:
+    if not is_whole(policy.model, dataset):
         raise DataError(
             "A policy fits whole sessions, one person at a time: no aggregates, pooling, missing outcomes or "
             "trials left out. Use cogfit.fit with Exact for those."

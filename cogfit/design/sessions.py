@@ -75,7 +75,7 @@ class Sessions:
             design = proposed(policy, state)
             codes = to_codes(model.designs, design)
             person, outcome, seen = self._trial(seed, np.int32(trial), person, codes, kept[trial])
-            state = policy.observe(state, design, to_values(model.outcomes, outcome) if seen else None)
+            state = policy.observe(state, design, to_values(model.recorded, outcome) if seen else None)
             trials.append(History(codes, outcome, seen))
         return jax.tree.map(lambda *parts: np.stack(parts), *trials)
 

@@ -9,8 +9,9 @@ import numpy as np
 from cogfit.errors import DataError, listed, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
-from cogfit.model.spaces import Choice, Real, Space, Spaces, decoded, typed
-from cogfit.simulation.stepping import narrowed
+from cogfit.model.sequences import as_columns, filled, sequences
+from cogfit.model.spaces import Choice, Real, Sequence, Space, Spaces, typed
+from cogfit.simulation.stepping import blanks, narrowed
 
 Values = dict[str, Any]
 """Plain numbers and labels by name, as in `{"lag": 12.7}`."""
@@ -28,6 +29,32 @@ def checked(role: str, spaces: Spaces, values: object) -> Values:
     return {name: _checked(name, space, values[name]) for name, space in spaces.items()}
 
 
+def checked_outcome(model: BaseModel, values: object) -> Values:
+    """Like `checked`, but an optional outcome may be left out, as may the length of a sequence."""
+    if not isinstance(values, Mapping):
+        return checked("outcome", model.recorded, values)
+    lists = {
+        n: (it.length, len(_checked(n, it, values[n]))) for n, it in sequences(model.outcomes).items() if n in values
+    }
+    given = dict(lists.values()) | dict(values)
+    outcome = checked(
+        "outcome", {n: it for n, it in model.outcomes.items() if n in given or n in model.recorded}, given
+    )
+    for name, (length, count) in lists.items():
+        if count != outcome[length]:
+            raise DataError(
+                f"{name} has {count} values, but the rest of the outcome has {outcome[length]} {length}. Every "
+                "sequence needs one value for each."
+            )
+    return outcome
+
+
+def outcome_codes(model: BaseModel, outcome: Values | None) -> Params:
+    """An outcome's codes, with blanks for what was not recorded."""
+    given = {name: space for name, space in model.outcomes.items() if name in (outcome or {})}
+    return blanks(model.outcomes) | to_codes(given, outcome or {})
+
+
 def to_codes(spaces: Spaces, values: Values) -> Params:
     """Valid values as 32-bit codes."""
     return {name: narrowed(typed(space, np.asarray(_code(space, values[name])))) for name, space in spaces.items()}
@@ -41,7 +68,8 @@ def design_codes(model: BaseModel, design: Values) -> Params:
 
 def to_values(spaces: Spaces, codes: Params) -> Values:
     """32-bit codes as values, with no digits that 32 bits do not hold."""
-    return {name: decoded(space, widened(space, np.asarray(codes[name]))).item() for name, space in spaces.items()}
+    columns = as_columns(spaces, {name: widened(it, np.asarray(codes[name])[None]) for name, it in spaces.items()})
+    return {name: column.item() for name, column in columns.items()}
 
 
 def widened(space: Space, codes: np.ndarray) -> np.ndarray:
@@ -54,11 +82,19 @@ def widened(space: Space, codes: np.ndarray) -> np.ndarray:
 
 
 def _code(space: Space, value: Any) -> Any:
+    if isinstance(space, Sequence):
+        return filled(space, value)
     return space.options.index(value) if isinstance(space, Choice) and space.labelled else value
 
 
 def _checked(name: str, space: Space, value: Any) -> Any:
-    value = value.item() if getattr(value, "shape", None) == () else value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(space, Sequence):
+        if not isinstance(value, list | tuple):
+            raise DataError(f"{value!r} is not allowed: {name} must be {space}.")
+        if len(value) > space.most:
+            raise DataError(f"{name} has {len(value)} values, and the model allows at most {space.most}.")
+        return [_checked(f"each value of {name}", Real(space.low, space.high, space.unit), it) for it in value]
     if isinstance(space, Choice) and space.labelled:
         if str(value) in space.options:
             return str(value)

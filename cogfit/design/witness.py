@@ -9,6 +9,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import describe_prior
 from cogfit.model.schedule import Schedule
+from cogfit.model.sequences import code_shape
 from cogfit.storage.archive import Arrays
 
 PEOPLE, BLACK_BOX_PEOPLE, MOST_TRIALS = 128, 8, 32
@@ -55,13 +56,13 @@ class Witness:
 
     def _same(self, name: str, then: np.ndarray, now: np.ndarray) -> bool:
         # Rounding differs between processors, and now and then it tips a draw.
-        size = np.median(abs(np.append(then[np.isfinite(then)], 0)))
+        size = np.median(abs(np.append(then[np.isfinite(then) & (then != 0)], 0)))
         if np.isclose(now, then, rtol=1e-4, atol=1e-6 * size, equal_nan=True).mean() >= 0.998:
             return True
         if self.jax_version == jax.__version__ or not name.startswith("outcome/"):
             return False
         # Another JAX may draw other random numbers, so only the averages can be compared.
-        gaps = np.nan_to_num(now - then).mean(axis=1)
+        gaps = np.nan_to_num(now - then).reshape(len(now), -1).mean(axis=1)
         return bool(abs(gaps.mean()) <= 5 * gaps.std() / np.sqrt(len(gaps)))
 
 
@@ -72,6 +73,7 @@ def declarations(model: BaseModel) -> dict[str, str]:
     for role, spaces in (("design", model.designs), ("outcome", model.outcomes)):
         for name, space in spaces.items():
             found[f"the {role} {name}"] = str(space) + " on a log scale" * getattr(space, "log", False)
+            found[f"the {role} {name}"] += " (optional)" * (name in model.optional)
             features = {key: _rounded(values) for key, values in getattr(space, "features", {}).items()}
             found[f"the list of {name}"] = str([getattr(space, "options", None), features or None])
     found["the order of names"] = str([list(names) for names in (model.priors, model.designs, model.outcomes)])
@@ -88,8 +90,8 @@ def _behaviour(model: BaseModel, stored: Arrays, trials: int, likelihood: bool) 
     params = model.priors.from_points(points)
     if isinstance(model, BlackBox):
         results = [model.call(schedule, 0)(model.values(params, row), row) for row in range(len(points))]
-        failed = np.full(schedule.trials, np.nan)
-        outcomes = {n: np.stack([failed if isinstance(it, str) else it[n] for it in results]) for n in model.outcomes}
+        failed = {n: np.full((schedule.trials, *code_shape(space)), np.nan) for n, space in model.outcomes.items()}
+        outcomes = {n: np.stack([(failed if isinstance(it, str) else it)[n] for it in results]) for n in failed}
     else:
         outcomes = model.run(params, schedule, 0, np.arange(len(points)))
     found = {"exact/prior": model.priors.log_density(points)}

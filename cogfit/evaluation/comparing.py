@@ -3,6 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from cogfit.design.precision import checked_precision
 from cogfit.design.training import check_sessions
 from cogfit.design.witness import Witness
 from cogfit.errors import CogfitError, CogfitWarning, cause, checked_seed, whole_number
+from cogfit.evaluation.behaviour import behaviour_of
 from cogfit.evaluation.comparison import Comparison, gathered
 from cogfit.evaluation.contestants import check_fitting_method, contestants_of
 from cogfit.evaluation.inferring import digest
@@ -44,6 +46,7 @@ def compare(
     budgets: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     reference: FittingMethod | None = None,
     contrastive: int | None = None,
+    behaviour: bool = False,
     checkpoint: Checkpoint = True,
     verbose: bool = True,
 ) -> Comparison:
@@ -60,6 +63,7 @@ def compare(
         budgets: budgets to sweep, for every contestant that has one, or by contestant.
         reference: a fitting method whose posterior, on the same data, the others' are measured against.
         contrastive: draw this many rivals from the prior for the information bounds, as published tables do.
+        behaviour: also show how each outcome changes with each parameter, on random designs.
         checkpoint: a folder for finished work, so that the same call resumes after an interruption or a
             failure. True means the user's cache folder, and False keeps nothing.
     """
@@ -123,6 +127,8 @@ def compare(
     wanted = {names.index(label): sd for name, sd in targets.items() for label in scalars({name: prior[name]})}
     scorer = Scorer(names, drawn.truth(model), digest(model, prior, 1), wanted)
     comparison = gathered(study, scorer, entries, results, failures, targets)
+    if behaviour:
+        comparison = replace(comparison, behaviour=behaviour_of(drawn, trials))
     if folder and not failures:
         shutil.rmtree(folder, ignore_errors=True)
     return comparison

@@ -35,6 +35,7 @@ class Comparison:
         curves: each training run's score as it went.
         failures: why a contestant has no results, by its name.
         warnings: reasons to distrust a contestant, as sentences.
+        behaviour: if asked for, each outcome's mean (`value`, `se`) among people with a parameter near `at`.
     """
 
     table: pd.DataFrame
@@ -44,6 +45,7 @@ class Comparison:
     failures: dict[str, str]
     warnings: list[str]
     about: dict[str, Any]
+    behaviour: pd.DataFrame | None = None
 
     def summary(self) -> pd.DataFrame:
         """The values after the last trial: one row a metric, and one column a contestant."""

@@ -14,6 +14,7 @@ from cogfit.errors import CogfitWarning
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, scalars
+from cogfit.model.sequences import as_columns
 from cogfit.model.spaces import decoded
 from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History
@@ -76,7 +77,9 @@ def by_method(policy: Policy, method: FittingMethod, history: History, trials: i
 def as_table(policy: Policy, history: History) -> pd.DataFrame:
     """One simulated person's session, as an experiment would have logged it."""
     model = policy.model
-    table = pd.DataFrame({n: decoded(s, widened(s, history.outcomes[n])) for n, s in model.outcomes.items()})
+    table = pd.DataFrame(
+        as_columns(model.outcomes, {n: widened(s, history.outcomes[n]) for n, s in model.recorded.items()})
+    )
     table = table.astype(object).where(pd.Series(history.seen), axis=0)
     for name, space in model.designs.items():
         table[name] = decoded(space, widened(space, history.designs[name]))

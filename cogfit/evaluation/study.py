@@ -237,7 +237,7 @@ def _latencies(policy: Policy, histories: History, seeds: np.ndarray) -> np.ndar
             design, outcome = (jax.tree.map(lambda it, trial=trial: it[trial], codes) for codes in history[:2])
             shown = (
                 to_values(model.designs, design),
-                to_values(model.outcomes, outcome) if history.seen[trial] else None,
+                to_values(model.recorded, outcome) if history.seen[trial] else None,
             )
             before = time.perf_counter()
             proposed(policy, state)

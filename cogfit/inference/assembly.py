@@ -17,6 +17,8 @@ from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, describe_prior, scalars
+from cogfit.model.schedule import Columns
+from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Choice, Real, decoded, typed
 from cogfit.simulation.failures import Failure
 
@@ -48,7 +50,7 @@ def assemble(
     groups = {
         **_parameter_groups(model, prior, posteriors, people, chains),
         "predictive_check": _stacked([outcome.prediction.table for outcome in outcomes], people, "check"),
-        **(_aggregate_groups(outcomes) if data.aggregate else _trial_groups(model, outcomes, chains)),
+        **(_aggregate_groups(model, outcomes) if data.aggregate else _trial_groups(model, outcomes, chains)),
     }
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
         groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
@@ -158,11 +160,21 @@ def _failure_table(failures: list[Failure]) -> pd.DataFrame:
     )
 
 
-def _predictive(parts: list[dict[str, np.ndarray]], dimension: str) -> xr.Dataset:
+def _side_by_side(parts: list[Columns]) -> Columns:
     """Everyone's simulated values side by side, with as many draws as the one with most failures has."""
     count = min(len(next(iter(part.values()))) for part in parts)
-    values = {name: np.hstack([part[name][:count] for part in parts])[None] for name in parts[0]}
-    dataset = xr.Dataset({name: (["chain", "draw", dimension], array) for name, array in values.items()})
+    return {name: np.hstack([part[name][:count] for part in parts])[None] for name in parts[0]}
+
+
+def _outcome_group(model: BaseModel, codes: Columns, dimensions: list[str]) -> xr.Dataset:
+    """A sequence has one more dimension, for its steps, and is NaN past its end."""
+    variables = {name: (dimensions, array) for name, array in codes.items()}
+    for name, space in sequences(model.outcomes).items():
+        if name in codes:
+            real = np.arange(space.most) < codes[space.length][..., None]
+            steps = _free_name(f"{space.length}_step", model)
+            variables[name] = [*dimensions, steps], np.where(real, codes[name], np.nan)
+    dataset = xr.Dataset(variables)
     return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
 
 
@@ -176,7 +188,7 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dic
         )
         for d in datasets
     ]
-    observed = [pd.DataFrame({name: codes[d.scored] for name, codes in d.outcomes.items()}) for d in datasets]
+    observed = {name: np.concatenate([d.outcomes[name][d.scored] for d in datasets]) for name in datasets[0].outcomes}
     simulated = [
         {
             n: typed(s, o.prediction.outcomes[n][:, o.dataset.scored]).astype(
@@ -188,8 +200,8 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dic
     ]
     groups = {
         "constant_data": _stacked(designs, people, axis),
-        "observed_data": _stacked(observed, [None] * len(people), axis),
-        "posterior_predictive": _predictive(simulated, axis),
+        "observed_data": _outcome_group(model, observed, [axis]),
+        "posterior_predictive": _outcome_group(model, _side_by_side(simulated), ["chain", "draw", axis]),
     }
     for name, space in model.outcomes.items():
         for group in ("observed_data", "posterior_predictive"):
@@ -210,7 +222,7 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dic
     return groups
 
 
-def _aggregate_groups(outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
+def _aggregate_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
     people, observed, described, simulated = [], [], [], []
     for outcome in outcomes:
         entries = outcome.dataset.entries
@@ -226,7 +238,7 @@ def _aggregate_groups(outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
     return {
         "constant_data": _stacked(described, people, "entry"),
         "observed_data": _stacked(observed, [None] * len(people), "entry"),
-        "posterior_predictive": _predictive(simulated, "entry"),
+        "posterior_predictive": _outcome_group(model, _side_by_side(simulated), ["chain", "draw", "entry"]),
     }
 
 

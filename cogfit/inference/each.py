@@ -1,6 +1,7 @@
 """`fit_each`: everything that surrounds a method's own work, the same for every method."""
 
 import dataclasses
+import math
 import time
 import zlib
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
+from cogfit.model.sequences import code_shape
 from cogfit.model.symmetry import in_order
 from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
@@ -66,6 +68,8 @@ def fit_each(
     probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
+    widest = max(math.prod(code_shape(space)) for space in model.outcomes.values())
+    predictions = min(predictions, max(20, MOST_VALUES // (trials * widest)))
     prior = in_order(model, model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS))
     problems = []
     for dataset in data.datasets:
@@ -85,7 +89,7 @@ def fit_each(
             problem.simulator.journal = kept
             problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
-            prediction = predict(problem, posterior.draws, min(predictions, max(20, MOST_VALUES // trials)))
+            prediction = predict(problem, posterior.draws, predictions)
             scores = _scores(problem, posterior.draws, MOST_VALUES // trials) if likelihood else None
             outcomes.append(_outcome(problem, prior, posterior, prediction, scores))
             problem.report(0.0)

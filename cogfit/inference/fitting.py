@@ -66,6 +66,10 @@ def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tu
     reason = next(filter(None, (obstacle(model, dataset) for dataset in data.datasets)), None)
     if reason is None and budget is None:
         return Exact(), "Method: Exact, since the model has a likelihood for these data."
+    if model.method is not None and budget is None:
+        if (unfit := model.method.obstacle(model, data)) is None:
+            return model.method, f"Method: the estimator that comes with the model, since {reason}."
+        reason = f"{reason}, and its own estimator does not apply ({unfit})"
     size = model.priors.size
     reason = "a budget of simulations was given" if budget is not None else reason
     if size > MOST_PARAMETERS or (budget or 0) > MOST_BUDGET:

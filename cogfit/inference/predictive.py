@@ -13,6 +13,7 @@ from cogfit.data.summaries import Summaries, from_statistics
 from cogfit.inference.problem import Problem
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
+from cogfit.model.sequences import code_shape
 
 FALSE_ALARMS = 0.01
 """The chance that the check flags a data set which the model did produce."""
@@ -109,7 +110,7 @@ def _unobserved(problem: Problem) -> list[Statistic]:
     return [
         s
         for name, space in model.outcomes.items()
-        if name not in seen
+        if name not in seen and not code_shape(space)
         for s in by_condition(name, space, groups, ["mean"])
     ]
 

@@ -22,6 +22,10 @@ class Discrete:
         cumulative = jnp.cumsum(jax.nn.softmax(output))
         return jnp.sum(jax.random.uniform(key, dtype=output.dtype) * cumulative[-1] >= cumulative[:-1])
 
+    def likeliest(self, output: jax.Array) -> jax.Array:
+        """The raw action that is most often drawn."""
+        return output.argmax()
+
     def log_probability(self, output: jax.Array, raw: jax.Array) -> jax.Array:
         """The log probability of a raw action."""
         return jnp.sum(jax.nn.log_softmax(output) * jax.nn.one_hot(raw, self.count, dtype=output.dtype))
@@ -54,6 +58,10 @@ class Continuous:
         """A raw action, before squashing."""
         mean, log_sd = self._moments(output)
         return mean + jnp.exp(log_sd) * jax.random.normal(key, mean.shape, mean.dtype)
+
+    def likeliest(self, output: jax.Array) -> jax.Array:
+        """The raw action that is most often drawn."""
+        return self._moments(output)[0]
 
     def log_probability(self, output: jax.Array, raw: jax.Array) -> jax.Array:
         """The log density of a raw action. The squashing's Jacobian cancels in PPO's ratio."""

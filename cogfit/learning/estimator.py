@@ -5,6 +5,7 @@ learns at one scale then holds at every scale, so it stays accurate when the pos
 The last axis of every array counts people.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import equinox as eqx
@@ -14,6 +15,7 @@ import numpy as np
 
 from cogfit.learning.mixture import Mixture
 from cogfit.learning.networks import Dense
+from cogfit.learning.relations import OUTPUTS, Relations
 from cogfit.model.symmetry import Symmetry
 
 COMPONENTS = 4
@@ -41,8 +43,14 @@ class Estimator(eqx.Module):
     writing: Dense
     thinking: Dense
     head: Dense
+    relations: tuple[Relations, ...]
 
-    def __init__(self, rng: np.random.Generator, features: int, size: int, width: int, images: int) -> None:
+    def __init__(
+        self, rng: np.random.Generator, features: int, size: int, width: int, images: int, steps: Sequence[int] = ()
+    ) -> None:
+        """`steps` has the number of features in one step of each of a trial's sequences."""
+        self.relations = tuple(Relations(rng, count, features) for count in steps)
+        features += OUTPUTS * len(steps)
         self.first = jnp.zeros((width, 1), jnp.float32)
         self.observed = Dense(rng, features, SURPRISES, 1.0)
         self.expected = Dense(rng, size, SURPRISES, 1.0).weight
@@ -56,6 +64,11 @@ class Estimator(eqx.Module):
         """The belief before any trial."""
         zeros = jnp.zeros((self.expected.shape[1], people), jnp.float32)
         return self._belief(self.first + zeros[:1], zeros, zeros, zeros[0])
+
+    def encode(self, numbers: jax.Array, sequences: Sequence[tuple[jax.Array, jax.Array]]) -> jax.Array:
+        """A trial's features: its numbers, and what the relation networks make of its sequences."""
+        related = [network(*it, numbers) for network, it in zip(self.relations, sequences, strict=True)]
+        return jnp.concatenate([numbers, *related])
 
     def update(self, belief: Belief, trial: jax.Array, symmetry: Symmetry) -> Belief:
         """The belief after a trial, given as features shaped (features, people)."""

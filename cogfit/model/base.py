@@ -14,8 +14,10 @@ from numpyro.distributions import Distribution
 from cogfit.errors import CogfitError, ModelError, checked_seed, listed, suggestion, whole_number
 from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
 from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.sequences import as_columns, sequences
 from cogfit.model.spaces import Choice, Spaces, checked_spaces, decoded, sample_session, typed, without_range
 from cogfit.model.trained import TrainedRange
+from cogfit.storage.atomic import PathLike
 
 MOST_ROWS = 5_000_000
 STATISTICS = ("mean", "sd", "median", "q10", "q90")
@@ -26,6 +28,8 @@ class BaseModel(ABC):
     """A simulator with its priors, designs and outcomes. Build a `Model` or a `BlackBox`."""
 
     reset_on: str | None = None
+    conversion: tuple["BaseModel", dict[str, float]] | None = None
+    """If this is another model in other units: that model, and the factor for each design or outcome."""
     independent_trials: bool
 
     def __init__(
@@ -42,6 +46,9 @@ class BaseModel(ABC):
         units: Mapping[str, str] | None = None,
         name: str | None = None,
         exchangeable: Sequence[str] = (),
+        optional: Sequence[str] = (),
+        policies: Mapping[str, PathLike] | None = None,
+        method: Any = None,
         trained_range: TrainedRange | None = None,
         **unknown: Any,
     ) -> None:
@@ -68,10 +75,17 @@ class BaseModel(ABC):
         self.name = name or getattr(simulator, "__name__", "model")
         self.trained_range = trained_range
         self.exchangeable = (exchangeable,) if isinstance(exchangeable, str) else tuple(exchangeable)
+        self.optional = (optional,) if isinstance(optional, str) else tuple(optional)
+        self.policies, self.method = dict(policies or {}), method
         # Where a method keeps what it has compiled for this model, for other participants and later fits.
         self.compiled: dict[str, Any] = {}
         self._check_names()
         self._check_trained_range()
+
+    @property
+    def recorded(self) -> Spaces:
+        """The outcomes that an experiment must record, which are all that a policy sees."""
+        return {name: space for name, space in self.outcomes.items() if name not in self.optional}
 
     @abstractmethod
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
@@ -183,9 +197,10 @@ class BaseModel(ABC):
         """What is wrong with each simulated data set that holds a value outside its space."""
         found: dict[int, str] = {}
         for name, space in self.outcomes.items():
-            valid = space.contains(outcomes[name])
+            codes = outcomes[name].reshape(len(outcomes[name]), -1)
+            valid = space.contains(codes)
             for index in np.flatnonzero(~valid.all(axis=1)):
-                value = float(outcomes[name][index, np.argmin(valid[index])])
+                value = float(codes[index, np.argmin(valid[index])])
                 text = "NaN" if np.isnan(value) else f"{value:g}"
                 found.setdefault(int(index), f"it returned {name} = {text}, which must be {space}")
         return found
@@ -197,7 +212,11 @@ class BaseModel(ABC):
         lines += [f"  {n} ~ {describe_prior(prior)}{units.get(n, '')}" for n, prior in self.priors.items()]
         lines += [f"  {n} = {value}{units.get(n, '')} (fixed)" for n, value in self.fixed.items()]
         for title, spaces in (("Designs", self.designs), ("Outcomes", self.outcomes)):
-            lines += [title, *(f"  {name}: {space}" for name, space in spaces.items())] if spaces else []
+            described = (
+                f"  {name}: {space}{' (optional)' * (name in self.optional)}" for name, space in spaces.items()
+            )
+            lines += [title, *described] if spaces else []
+        lines += [f"Trained policies: {listed(self.policies)}"] if self.policies else []
         return "\n".join([*lines, f"Likelihood: {'yes' if self.log_likelihood else 'no'}"])
 
     def __repr__(self) -> str:
@@ -211,11 +230,13 @@ class BaseModel(ABC):
             raise ModelError(f"The simulator failed at {at}: {faults[0]}.")
         columns = {self.reset_on: plan[self.reset_on].to_numpy()} if self.reset_on else {}
         columns |= {name: decoded(space, schedule.designs[name]) for name, space in self.designs.items()}
-        return pd.DataFrame(columns | {n: decoded(space, outcomes[n][0]) for n, space in self.outcomes.items()})
+        return pd.DataFrame(columns | as_columns(self.outcomes, {name: codes[0] for name, codes in outcomes.items()}))
 
     def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
         variant = copy.copy(self)
         variant.priors, variant.fixed, variant.compiled = Priors(priors), fixed, {}
+        if self.conversion:
+            variant.conversion = self.conversion[0]._variant(priors, fixed), self.conversion[1]
         variant._check_trained_range()
         return variant
 
@@ -257,6 +278,14 @@ class BaseModel(ABC):
                 if names.count(name) > 1:
                     raise ModelError(f"The name {name!r} is declared twice.")
         self._known(dict.fromkeys([*self.units, *self.exchangeable]))
+        lengths = {space.length for space in sequences(self.recorded).values()}
+        if set(self.optional) - (set(self.outcomes) - lengths) or not self.recorded:
+            raise ModelError(
+                f"optional takes some of the outcomes ({listed(self.outcomes)}), but not all, and not the length of "
+                "a sequence that is needed."
+            )
+        if self.optional and self.log_likelihood:
+            raise ModelError("A likelihood needs every outcome, so a model that has one cannot have optional ones.")
 
     def _check_trained_range(self) -> None:
         if self.trained_range:

@@ -10,6 +10,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.calling import Call, private
 from cogfit.model.priors import Params, describe_values
 from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.sequences import as_columns, sequences
 from cogfit.model.spaces import Choice, decoded
 
 
@@ -17,6 +18,7 @@ class BlackBox(BaseModel):
     """A whole session in plain Python: `simulator(rng, params, designs) -> outcomes`.
 
     `rng` is a NumPy `Generator`. `designs` and `outcomes` are dicts of arrays with one entry a trial.
+    A `Sequence` has a list for each trial.
     Unless the model declares a design of that name, `designs["trial"]` counts the trials from 0, so a
     model with no designs still knows how many to run. The simulator may be slow, fail, or call a program.
 
@@ -36,7 +38,8 @@ class BlackBox(BaseModel):
             for name, space in self.outcomes.items()
         }
         runs = [(self._designs(schedule, rows), len(rows)) for rows in self._runs(schedule)]
-        return Call(self.simulator, runs, labels, seed)
+        lists = {name: (it.length, it.most, it.padding) for name, it in sequences(self.outcomes).items()}
+        return Call(self.simulator, runs, labels, lists, seed)
 
     def values(self, params: Params, row: int) -> Params:
         """One parameter set of a batch, with the fixed parameters."""
@@ -61,7 +64,7 @@ class BlackBox(BaseModel):
         for run in self._runs(schedule):
             rows = run[~schedule.lost[run]]
             designs = self._designs(schedule, rows)
-            recorded = {name: decoded(space, outcomes[name][rows]) for name, space in self.outcomes.items()}
+            recorded = as_columns(self.outcomes, {name: outcomes[name][rows] for name in self.outcomes})
             for row in range(len(scores) if len(rows) else 0):
                 values = self.values(params, row)
                 try:

@@ -14,12 +14,14 @@ from cogfit.model.schedule import Columns
 class Call:
     """A simulator bound to its trials: one dict of designs, and one length, for each separate run.
 
-    `labels` has every outcome's name, with its options if it is a `Choice` of labels.
+    `labels` has every outcome's name, with its options if it is a `Choice` of labels. `lists` has each sequence's
+    length outcome, greatest length and padding.
     """
 
     simulator: Callable[..., Any]
     runs: Sequence[tuple[Columns, int]]
     labels: Mapping[str, Sequence[str]]
+    lists: Mapping[str, tuple[str, int, float]]
     seed: int
 
     def __call__(self, params: Mapping[str, Any], index: int) -> Columns | str:
@@ -35,8 +37,23 @@ class Call:
             except (Exception, SystemExit) as error:
                 return f"it raised {cause(error)}"
             check_outcome_names(outcomes, list(self.labels))
-            parts.append({name: self._codes(name, outcomes[name], trials) for name in self.labels})
+            part = {name: self._codes(name, outcomes[name], trials) for name in self.labels if name not in self.lists}
+            parts.append(part | {name: self._padded(name, outcomes[name], part) for name in self.lists})
         return {name: np.concatenate([part[name] for part in parts]) for name in self.labels}
+
+    def _padded(self, name: str, lists: Any, numbers: Columns) -> np.ndarray:
+        length, most, padding = self.lists[name]
+        codes = np.full((len(numbers[length]), most), padding)
+        try:
+            for row, count, values in zip(codes, numbers[length], lists, strict=True):
+                # A count that is out of range fails the simulation, as any invalid outcome does.
+                if 0 <= count <= most:
+                    row[: int(count)] = np.asarray(values, float).reshape(int(count))
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"The simulator's {name!r} must be a list of numbers for each trial, as long as its {length!r}."
+            ) from error
+        return codes
 
     def _codes(self, name: str, values: Any, trials: int) -> np.ndarray:
         array = np.atleast_1d(np.asarray(values))

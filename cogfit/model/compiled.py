@@ -1,6 +1,6 @@
 """`Model`: a simulator of one trial, written in JAX, that cogfit batches and compiles."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +13,10 @@ from cogfit.errors import CogfitError, ModelError, cause
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled, in_chunks, padded, padded_length
 from cogfit.model.calling import check_outcome_names
+from cogfit.model.conversion import converted
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import Choice, Real, Space
+from cogfit.model.spaces import Choice, Real, Sequence, Space
 
 TRIALS_A_CALL = 2**16
 
@@ -54,6 +55,9 @@ class Model(BaseModel):
         fixed: values for parameters that have no prior.
         units: a unit for any parameter, shown in results.
         name: shown in messages and reports.
+        optional: outcomes that the model predicts but an experiment need not record. No policy sees them.
+        policies: the files of trained policies that come with the model, by the names that `load` then takes.
+        method: a `Pretrained` estimator, for `fit` to choose wherever it applies.
         exchangeable: parameters whose first axis has arbitrary labels, as a mixture's components do.
             Reordering that axis of them all together must change nothing.
     """
@@ -65,9 +69,18 @@ class Model(BaseModel):
         self.state = state
         self.reset_on = state.reset_on if state else None
         self.independent_trials = state is None or state.update is None
+        if self.optional and not self.independent_trials:
+            raise ModelError("A State's update needs every outcome, so a model that has one cannot have optional ones.")
         # Variants share these: fixed values arrive as arguments, so nothing compiled depends on them.
         self._run = self._batched(self._run_indexed)
         self._score = self._batched(self.score_one)
+
+    def in_units(self, unit: str, factor: float, names: Collection[str]) -> "Model":
+        """A copy in which these designs and outcomes are `factor` times as large, and in `unit`.
+
+        The parameters stay as they are, and an Analyst trained on this model can be loaded for the copy.
+        """
+        return converted(self, unit, factor, names)
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """See `BaseModel.run`."""
@@ -106,7 +119,7 @@ class Model(BaseModel):
         with explained("simulator(key, params, design" + (", state)" if state else ")")):
             outcome = self.simulator(key, params, design, *state)
         check_outcome_names(outcome, list(self.outcomes))
-        return {name: _scalar(f"The outcome {name!r}", outcome[name]) for name in self.outcomes}
+        return {name: _code(name, space, outcome) for name, space in self.outcomes.items()}
 
     def score_trial(self, outcome: Params, params: Params, design: Params, state: tuple[Any, ...]) -> jax.Array:
         """One trial's log likelihood."""
@@ -185,6 +198,18 @@ def _advice(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f" Is {error} declared among the priors, designs or outcomes, with that spelling?"
     return ""
+
+
+def _code(name: str, space: Space, outcome: Params) -> jax.Array:
+    if not isinstance(space, Sequence):
+        return _scalar(f"The outcome {name!r}", outcome[name])
+    if np.shape(outcome[name]) != (space.most,):
+        raise ModelError(
+            f"The sequence {name!r} must be an array of {space.most} values, the most that {space.length} can be, "
+            f"but it has shape {np.shape(outcome[name])}. Values past the {space.length} are ignored."
+        )
+    count = _scalar(f"The outcome {space.length!r}", outcome[space.length])
+    return jnp.where(jnp.arange(space.most) < count, jnp.asarray(outcome[name], float), space.padding)
 
 
 def _scalar(what: str, value: Any) -> jax.Array:

@@ -1,13 +1,14 @@
 """Spaces: the values that a design or an outcome can take.
 
 Inside cogfit every value is a number, its *code*. A code is the value itself, except that a `Choice` of
-labels is coded by position.
+labels is coded by position, and a `Sequence` is padded to its greatest length.
 """
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import abc
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -17,6 +18,8 @@ import pandas as pd
 from numpyro.distributions import Distribution
 
 from cogfit.errors import ModelError, listed
+
+MOST_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,27 @@ class Real:
 
     def __str__(self) -> str:
         return "a number" + _bounds(self.low, self.high, self.unit)
+
+
+@dataclass(frozen=True)
+class Sequence(Real):
+    """An outcome that is a list of numbers, such as each fixation's duration.
+
+    `length` names the `Integer` outcome that counts them, whose upper bound is the most that there can be. Sequences
+    with the same `length` describe the same steps. A JAX simulator returns an array as long as that bound, and
+    whatever follows the real values in it is ignored.
+    """
+
+    length: str = field(default="", kw_only=True)
+    most: int = field(default=0, kw_only=True, repr=False)
+
+    @property
+    def padding(self) -> float:
+        """What stands after a sequence's end."""
+        return min(max(0.0, self.low), self.high)
+
+    def __str__(self) -> str:
+        return f"a list of numbers{_bounds(self.low, self.high, self.unit)}, one for each of the {self.length}"
 
 
 @dataclass(frozen=True)
@@ -123,9 +147,9 @@ class Choice:
     the label.
     """
 
-    options: Sequence[Any]
+    options: abc.Sequence[Any]
     unit: str = ""
-    probabilities: Sequence[float] | None = field(default=None, kw_only=True)
+    probabilities: abc.Sequence[float] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.options, str) or not np.iterable(self.options):
@@ -188,7 +212,7 @@ class Items(Choice):
     item under any names, such as its difficulty. A trained policy tells items apart by those, if there are any.
     """
 
-    features: Mapping[str, Sequence[float]] = field(default_factory=dict, kw_only=True, repr=False)
+    features: Mapping[str, abc.Sequence[float]] = field(default_factory=dict, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if np.iterable(self.options) and not isinstance(self.options, str):
@@ -220,7 +244,7 @@ def decoded(space: Space, codes: np.ndarray) -> np.ndarray:
 
 def without_range(space: Space) -> Space:
     """The values that a recorded design may take. A range only limits what is proposed."""
-    return type(space)(unit=space.unit) if isinstance(space, Real | Integer) else space
+    return type(space)(unit=space.unit) if type(space) in (Real, Integer) else space  # type: ignore[call-arg]
 
 
 def sample_design(spaces: Spaces, key: jax.Array) -> dict[str, jax.Array]:
@@ -257,9 +281,21 @@ def checked_spaces(role: str, spaces: object) -> dict[str, Space]:
                 f"The {role} {name!r} must be cogfit.Real(...), Integer(...), Binary() or Choice([...]), "
                 f"with the brackets, not {space!r}."
             )
+        if role == "design" and isinstance(space, Sequence):
+            raise ModelError(f"Only an outcome can be a Sequence, and {name!r} is a design.")
         if role == "design" and not math.isfinite(space.high - space.low):
             raise ModelError(f"The design {name!r} needs a low and a high bound, to draw random trials from.")
-    return dict(spaces)
+    return {name: _sized(name, it, spaces) if isinstance(it, Sequence) else it for name, it in spaces.items()}
+
+
+def _sized(name: str, space: Sequence, spaces: Spaces) -> Sequence:
+    count = spaces.get(space.length) if isinstance(space.length, str) else None
+    if not isinstance(count, Integer) or count.low < 0 or not 1 <= count.high <= MOST_STEPS:
+        raise ModelError(
+            f"The sequence {name!r} needs length= to name the outcome that counts its values: an Integer with bounds "
+            f"from 0 to {MOST_STEPS}, such as 'fixations': cogfit.Integer(1, 20)."
+        )
+    return replace(space, most=int(count.high))
 
 
 def _bounds(low: float, high: float, unit: str) -> str:

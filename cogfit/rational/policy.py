@@ -28,7 +28,7 @@ WITNESS_EPISODES = 2048
 
 @dataclass(frozen=True, eq=False)
 class UserPolicy:
-    """A policy from `Pomdp.train`. It acts by sampling, exactly as it did in training.
+    """A policy from `Pomdp.train`. It acts by sampling, as it did in training, unless the task is `decisive`.
 
     `witness` holds some people and how their episodes went when training ended. Playing them again shows
     whether a task is still the one that the policy was trained for.
@@ -73,7 +73,8 @@ class UserPolicy:
                 label="Training the user policy",
                 verbose=verbose,
             )
-        policy = replace(policy, network=learner.actor)
+        training |= {"decisive": task.decisive}
+        policy = replace(policy, network=learner.actor, training=training)
         after = episodes.sample(policy.act, sample, WITNESS_EPISODES, 0)
         _judge(before["return"], after["return"], verbose)
         witness = {f"person/{n}": v for n, v in sample.items()} | {f"episode/{n}": v for n, v in after.items()}
@@ -88,7 +89,13 @@ class UserPolicy:
         inputs = _inputs(self.scaling, observation, params)
         if len(inputs) != self._sizes[0]:
             raise StorageError("This policy was trained for another task: the observation has changed size.")
-        return self.actions.applied(self.actions.sample(key, self.network(inputs)))
+        output, actions = self.network(inputs), self.actions
+        return actions.applied(actions.likeliest(output) if self.decisive else actions.sample(key, output))
+
+    @property
+    def decisive(self) -> bool:
+        """Whether it always takes its likeliest action."""
+        return self.training.get("decisive", False)
 
     def check(self, episodes: Episodes) -> None:
         """Refuse a task other than the one trained on."""
@@ -96,9 +103,11 @@ class UserPolicy:
         model, task = episodes.declared, episodes.task
         if set(people) != {*model.priors, *model.fixed}:
             raise StorageError(f"This policy was trained for another task, with parameters {listed(people)}.")
-        rules = task.discount, task.deadline, episodes.actions
-        if rules != (self.training["discount"], self.training["deadline"], self.actions):
-            raise StorageError("This policy was trained for another task: the actions, discount or deadline differ.")
+        rules = task.discount, task.deadline, task.decisive, episodes.actions
+        if rules != (self.training["discount"], self.training["deadline"], self.decisive, self.actions):
+            raise StorageError(
+                "This policy was trained for another task: the actions, discount, deadline or decisive differ."
+            )
         now = episodes.sample(self.act, people, WITNESS_EPISODES, 0)
         for name, earlier in then.items():
             if self.training["jax"] == jax.__version__:

@@ -36,6 +36,8 @@ class Pomdp:
         deadline: True if that limit is part of the task, so that nothing can be earned after it. False
             if it only cuts the simulation short, and the person acts as if they could go on.
         discount: the weight of the next step's value.
+        decisive: True if the trained person always takes their best action, so that what remains of PPO's
+            exploration cannot pass for noise in the person. By default they draw actions as in training.
         priors, fixed, designs, outcomes: as for `Model`.
         policy_inputs: the parameters that the best behaviour depends on. By default, all the free ones.
     """
@@ -52,6 +54,7 @@ class Pomdp:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     deadline: bool = False
     discount: float = 0.99
+    decisive: bool = False
     policy_inputs: Sequence[str] | None = None
 
     def __post_init__(self) -> None:

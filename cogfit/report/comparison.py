@@ -1,5 +1,6 @@
 """A comparison's report."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,7 @@ def write_comparison(comparison: Any, path: PathLike) -> None:
     with drawing():
         images = {
             "error": _by_trial(table, styles),
+            "behaviour": _behaviour(comparison.behaviour),
             "precision": _reached(table[table["metric"] == "reached_precision"], styles),
             "recovery": _recovery(comparison.estimates.dropna(subset="truth"), styles),
             "designs": _designs(comparison.designs, about["logged"], styles),
@@ -123,6 +125,23 @@ def _by_trial(table: pd.DataFrame, styles: dict[str, Any]) -> bytes:
         )
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend(figure)
+    return png(figure)
+
+
+def _behaviour(table: pd.DataFrame | None) -> bytes | None:
+    if table is None:
+        return None
+    outcomes, parameters = table["outcome"].unique()[:MOST_ROWS], table["parameter"].unique()[:MOST_COLUMNS]
+    # With one parameter, the outcomes go across.
+    shape = (len(outcomes), len(parameters)) if len(parameters) > 1 else (-(-len(outcomes) // 4), min(len(outcomes), 4))
+    figure = Figure(figsize=(min(9.5, 3.1 * shape[1]), 2.2 * shape[0]))
+    first: dict[str, Any] = {}
+    for index, (outcome, parameter) in enumerate(product(outcomes, parameters)):
+        axes = figure.add_subplot(*shape, index + 1, sharey=first.get(outcome), xlabel=parameter)
+        if first.setdefault(outcome, axes) is axes:
+            axes.set_ylabel(f"mean {outcome}")
+        rows = table[(table["outcome"] == outcome) & (table["parameter"] == parameter)]
+        _band(axes, rows, "at", outcome, {"color": COLOURS[0]})
     return png(figure)
 
 

@@ -1,5 +1,6 @@
 """`Simulator`: one data set's simulations, counted, checked, and kept for resuming."""
 
+import math
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -11,11 +12,12 @@ from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.sequences import code_shape, values_a_trial
 from cogfit.simulation.failures import Failures
 from cogfit.simulation.workers import run_calls
 from cogfit.storage.checkpoint import Journal, fingerprint
 
-TRIALS_AT_ONCE = 2**20
+VALUES_AT_ONCE = 2**21
 MOST_AT_ONCE = 4096
 SECONDS_A_BLOCK = 0.25
 
@@ -75,18 +77,20 @@ class Simulator:
 
     def outcomes(self, params: Params) -> tuple[Columns, np.ndarray]:
         """Whole simulated data sets, with the rows of `params` that gave them."""
-        names, trials = list(self.model.outcomes), self.schedule.trials
+        shapes = {name: (self.schedule.trials, *code_shape(space)) for name, space in self.model.outcomes.items()}
+        sizes = [math.prod(shape) for shape in shapes.values()]
         flat = self.run(
             params,
-            lambda outcomes: np.hstack([outcomes[name] for name in names]),
-            [n for n in names for _ in range(trials)],
+            lambda outcomes: np.hstack([outcomes[n].reshape(-1, size) for n, size in zip(shapes, sizes, strict=True)]),
+            [name for name, size in zip(shapes, sizes, strict=True) for _ in range(size)],
         )
         rows = np.flatnonzero(~np.isnan(flat[:, 0]))
         if len(rows) < 2:
             raise SimulationError(
                 f"The simulator fails at the fitted parameters. For example, {self.failures.found[-1]}."
             )
-        return dict(zip(names, np.split(flat[rows], len(names), axis=1), strict=True)), rows
+        parts = np.split(flat[rows], np.cumsum(sizes)[:-1], axis=1)
+        return {name: part.reshape(-1, *shapes[name]) for name, part in zip(shapes, parts, strict=True)}, rows
 
     def _record(self, params: Params, indices: np.ndarray, start: int, end: int, causes: dict[int, str]) -> int:
         part = {name: values[start:end] for name, values in params.items()}
@@ -94,7 +98,9 @@ class Simulator:
         return int(end)
 
     def _blocks(self, params: Params, indices: np.ndarray, rows: np.ndarray) -> Generator[Block, None, None]:
-        size = int(np.clip(TRIALS_AT_ONCE // self.schedule.trials, 1, MOST_AT_ONCE))
+        size = int(
+            np.clip(VALUES_AT_ONCE // (self.schedule.trials * values_a_trial(self.model.outcomes)), 1, MOST_AT_ONCE)
+        )
         if isinstance(self.model, BlackBox):
             yield from self._black_box_blocks(self.model, params, indices, rows, size)
             return

@@ -12,6 +12,7 @@ from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model, as_recorded, explained
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Schedule
+from cogfit.model.sequences import code_shape
 from cogfit.model.spaces import Choice, Real, Space, Spaces, typed
 
 
@@ -63,11 +64,11 @@ class Stepper:
         if isinstance(self.model, Model):
             codes = self.model.run_trial(key, person.params, self._declared(design), self._now(person, design))
         else:
-            shapes = dict.fromkeys(self.model.outcomes, jax.ShapeDtypeStruct((), jnp.float32))
+            shapes = {n: jax.ShapeDtypeStruct(code_shape(it), jnp.float32) for n, it in self.model.outcomes.items()}
             given = jax.random.bits(key, dtype=jnp.uint32), person.params, self._declared(design)
             codes = jax.pure_callback(self._call, shapes, *given, vmap_method="sequential")
         spaces, blank = self.model.outcomes, blanks(self.model.outcomes)
-        valid = jnp.array([_contains(space, codes[name]) for name, space in spaces.items()]).all()
+        valid = jnp.array([_contains(space, codes[name]).all() for name, space in spaces.items()]).all()
         return {n: jnp.where(valid, as_recorded(space, codes[n]), blank[n]) for n, space in spaces.items()}, valid
 
     def score(self, person: Person, design: Params, outcome: Params) -> jax.Array:
@@ -118,15 +119,16 @@ class Stepper:
         assert isinstance(model, BlackBox)
         codes = {name: typed(space, np.asarray(design[name])[None]) for name, space in model.designs.items()}
         result = model.call(Schedule.of(codes, 1), int(seed))(jax.tree.map(np.float64, params), 0)
-        return {name: np.float32(np.nan if isinstance(result, str) else result[name][0]) for name in model.outcomes}
+        return {
+            name: np.full(code_shape(space), np.nan if isinstance(result, str) else result[name][0], np.float32)
+            for name, space in model.outcomes.items()
+        }
 
 
 def blanks(spaces: Spaces) -> Params:
     """Valid 32-bit codes, to stand where there is no trial or no outcome."""
-    return {
-        name: narrowed(typed(space, space.codes[0] if isinstance(space, Choice) else np.clip(1, space.low, space.high)))
-        for name, space in spaces.items()
-    }
+    codes = {n: it.codes[0] if isinstance(it, Choice) else np.clip(1, it.low, it.high) for n, it in spaces.items()}
+    return {name: narrowed(typed(space, np.full(code_shape(space), codes[name]))) for name, space in spaces.items()}
 
 
 def narrowed(codes: np.ndarray) -> np.ndarray:

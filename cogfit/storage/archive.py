@@ -20,6 +20,7 @@ class Format:
 
     name: str
     version: int
+    compressed: bool = False
 
     def check(self, path: PathLike, name: object, version: object) -> None:
         """Refuse a file of another kind, or from a later release."""
@@ -44,7 +45,9 @@ def write_archive(path: PathLike, kind: Format, header: Mapping[str, Any], array
     text = json.dumps({"format": kind.name, "version": kind.version, "header": header, "names": list(arrays)})
     with replacing(path) as temporary, temporary.open("wb") as file:
         values = [np.asarray(array) for array in arrays.values()]
-        np.savez(file, *values, allow_pickle=False, cogfit=np.frombuffer(text.encode(), np.uint8))
+        (np.savez_compressed if kind.compressed else np.savez)(
+            file, *values, allow_pickle=False, cogfit=np.frombuffer(text.encode(), np.uint8)
+        )
 
 
 def read_archive(path: PathLike, kind: Format) -> tuple[dict[str, Any], Arrays]:

@@ -1,6 +1,6 @@
 """The Analyst's networks, and what they do on one trial. The last axis of every array counts people."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -8,15 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.coding import Coding, Odds, Used
+from cogfit.design.coding import STEP_FEATURES, Coding, Odds, Used
 from cogfit.design.filtering import relabelled
 from cogfit.design.rollout import Luck, Player
 from cogfit.design.tracking import Tracker
 from cogfit.learning.estimator import Belief, Estimator
 from cogfit.learning.mixture import Mixture
 from cogfit.learning.networks import Dense
+from cogfit.learning.relations import OUTPUTS
+from cogfit.model.batching import compiled_32, in_chunks
 from cogfit.model.priors import Params
 from cogfit.model.symmetry import Symmetry
+from cogfit.simulation.stepping import History
 
 ACTOR_WIDTH = 64
 
@@ -66,6 +69,7 @@ class Agent(Player):
         self.order, self.wanted = np.concatenate(places), sum(priors.coordinates(name).size for name in interest)
         orders, scales, shifts = (part[:, self.order] for part in Symmetry.of(coding.model))
         self.symmetry = Symmetry(np.argsort(self.order)[orders], scales, shifts)
+        self.features = coding.flat + OUTPUTS * len(coding.steps)
         # Of exchangeable values, the direct path has those of the first label. Given all, it settles on their mean.
         self.direct = np.flatnonzero(self.symmetry.orders.min(axis=0) == np.arange(self.size))
 
@@ -73,26 +77,29 @@ class Agent(Player):
         """See `Player`."""
         coding = self.coding
         actor = Actor(
-            Dense(rng, self.width + coding.size + 3 * self.size + 2, ACTOR_WIDTH),
+            Dense(rng, self.width + self.features + 3 * self.size + 2, ACTOR_WIDTH),
             Dense(rng, ACTOR_WIDTH, ACTOR_WIDTH),
             Dense(rng, ACTOR_WIDTH, coding.outputs + len(coding.numbers) + 2, 0.0),
             Dense(rng, 2 * len(self.direct), coding.outputs, 0.0),
             coding.spread(rng, self.trials) / 5,
         )
-        return Networks(Estimator(rng, coding.size, self.size, self.width, len(self.symmetry.orders)), actor)
+        steps = [STEP_FEATURES * len(names) for names, _ in coding.steps.values()]
+        return Networks(Estimator(rng, coding.flat, self.size, self.width, len(self.symmetry.orders), steps), actor)
 
     def begin(self, weights: Networks, people: int) -> tuple[Belief, jax.Array]:
         """See `Player`."""
-        return weights.estimator.start(people), jnp.zeros((self.coding.size, people))
+        return weights.estimator.start(people), jnp.zeros((self.features, people))
 
     def decide(self, weights: Networks, memory: Any, used: Used, trial: jax.Array, luck: Luck) -> tuple[Odds, Any]:
         """See `Player`. The record is the posterior and the view. No gradient reaches the design."""
-        view = self._view(jax.lax.stop_gradient(memory[0]), memory[1], used, trial, luck)
+        belief, last = jax.lax.stop_gradient(memory)
+        view = self._view(belief, last, used, trial, luck)
         return self.act(jax.lax.stop_gradient(weights.actor), view)[0], (memory[0].posterior, view)
 
     def absorb(self, weights: Networks, memory: Any, features: jax.Array) -> tuple[Belief, jax.Array]:
         """See `Player`."""
-        return weights.estimator.update(memory[0], features, self.symmetry), features
+        trial = weights.estimator.encode(*self.coding.parts(features))
+        return weights.estimator.update(memory[0], trial, self.symmetry), trial
 
     def act(self, actor: Actor, view: View, linear: Any = False) -> tuple[Odds, jax.Array]:
         """The odds of the next design, and the critic's outputs. If `linear`, only the direct path learns means."""
@@ -132,16 +139,16 @@ class LearnedTracker(Tracker):
 
     def __init__(self, agent: Agent, weights: Networks) -> None:
         super().__init__(agent.coding.model)
-        self.agent, self.estimator = agent, weights.estimator
+        self.agent, self.weights = agent, weights
 
     def begin(self, key: jax.Array) -> Belief:
         """See `Tracker`."""
-        return self.estimator.start(1)
+        return self.weights.estimator.start(1)
 
     def absorb(self, key: jax.Array, belief: Belief, design: Params, outcome: Params, seen: jax.Array) -> Belief:
         """See `Tracker`."""
         features = self.agent.coding.features(*jax.tree.map(lambda code: code[None], (design, outcome)))
-        updated = self.estimator.update(belief, features, self.agent.symmetry)
+        updated, _ = self.agent.absorb(self.weights, (belief, None), features)
         return jax.tree.map(lambda new, old: jnp.where(seen, new, old), updated, belief)
 
     def sample(self, key: jax.Array, belief: Belief, count: int) -> jax.Array:
@@ -151,3 +158,24 @@ class LearnedTracker(Tracker):
             jax.random.uniform(keys[0], (count,)), jax.random.normal(keys[1], (agent.size, count))
         )
         return relabelled(keys[2], agent.symmetry, points.T)[:, np.argsort(agent.order)]
+
+    def log_likelihood(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
+        """The log likelihood of points, up to a constant, given several histories of one person's independent trials.
+
+        Each posterior is divided by the network's own prior, so that the errors which they share cancel.
+        """
+        agent = self.agent
+
+        def posteriors(histories: History) -> Mixture:
+            return jax.vmap(lambda history: self.follow(jax.random.key(0), history)[0].posterior)(histories)
+
+        def total(points: jax.Array, posteriors: Mixture) -> jax.Array:
+            points = points.T[agent.order]
+            prior = agent.log_density(self.begin(jax.random.key(0)).posterior, points)
+            ratios = jax.vmap(lambda posterior: agent.log_density(posterior, points) - prior)(posteriors)
+            # Far out in the prior, the ratio of two thin tails means nothing.
+            return jnp.where(prior > -12 - 2 * agent.size, ratios.sum(axis=0), -jnp.inf)
+
+        found = self.compiled.setdefault("posteriors", compiled_32(posteriors))(histories)
+        function = self.compiled.setdefault("total", compiled_32(total))
+        return lambda points: in_chunks(function, points.astype(np.float32), 1000, found).astype(float)

@@ -31,13 +31,29 @@ def loss(
 ) -> tuple[jax.Array, Scores]:
     """See `optimising.Loss`."""
     play_key, score_key = jax.random.split(key)
-    steps, final = play(agent, weights, play_key, params, mode)
-    posteriors, views = jax.tree.map(lambda past, end: jnp.concatenate([past, end[None]]), steps.record, final)
+    steps, posteriors, views, fit = _played(agent, weights, play_key, points, params, mode)
     points, valid = points[agent.order], steps.valid.all(axis=0)
-    fit = jax.vmap(lambda posterior: agent.log_density(posterior, points))(posteriors)
     score, guess = _scores(agent, reward, score_key, stop_gradient(posteriors), points, stop_gradient(fit))
     acting = _actor_loss(agent, reward, weights, steps, views, score, guess, mode, rate)
     return acting - average(fit, valid), Scores(score[-1] - score[0], steps.obeyed.all(axis=0), valid)
+
+
+def estimator_loss(
+    agent: Agent, weights: Networks, key: jax.Array, points: jax.Array, params: Params, mode: Mode, rate: jax.Array
+) -> tuple[jax.Array, Scores]:
+    """The estimator's part of `loss` alone."""
+    steps, _, _, fit = _played(agent, weights, key, points, params, mode)
+    valid = steps.valid.all(axis=0)
+    return -average(fit, valid), Scores(fit[-1] - fit[0], valid, valid)
+
+
+def _played(
+    agent: Agent, weights: Networks, key: jax.Array, points: jax.Array, params: Params, mode: Mode
+) -> tuple[Step, Mixture, View, jax.Array]:
+    """The sessions, and before each trial and after the last: the posterior, the view, and the truth's log density."""
+    steps, final = play(agent, weights, key, params, mode)
+    posteriors, views = jax.tree.map(lambda past, end: jnp.concatenate([past, end[None]]), steps.record, final)
+    return steps, posteriors, views, jax.vmap(lambda it: agent.log_density(it, points[agent.order]))(posteriors)
 
 
 def _scores(

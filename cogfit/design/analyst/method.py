@@ -78,8 +78,12 @@ class Analyst(Limits):
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """See `DesignMethod`."""
+        return AnalystPolicy(*self.restored(model, trials, arrays))
+
+    def restored(self, model: BaseModel, trials: int, arrays: Arrays) -> tuple[Agent, Networks]:
+        """The player and weights that were saved."""
         agent = self.agent(Coding.from_array(model, arrays["scaling"]), trials, len(arrays["leaf0"]))
-        return AnalystPolicy(agent, weights_from_arrays(agent, arrays))
+        return agent, weights_from_arrays(agent, arrays)
 
     def agent(self, coding: Coding, trials: int, width: int | None = None) -> Agent:
         """The player for these settings."""

@@ -1,0 +1,123 @@
+"""The simulated pointing users: against specialists, what they do unasked, and against real people."""
+
+import argparse
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+from scipy import stats
+
+import cogfit
+from cogfit.catalog.pointing.task import TASKS, TRAINING
+
+TYPICAL = {"motor_noise": 0.07, "perceptual_noise": 0.09, "intercept": 175.0, "slope": 300.0, "preference": 1.5}
+CORNERS = [
+    {},
+    {"motor_noise": 0.19, "perceptual_noise": 0.02, "intercept": 60.0, "slope": 550.0, "preference": 2.8},
+    {"motor_noise": 0.03, "perceptual_noise": 0.19, "intercept": 280.0, "slope": 50.0, "preference": 0.5},
+]
+TRIALS = 100_000
+HOLDS = [184, 64, 52, 50, 50, 50]
+"""Milliseconds that Schuetz et al.'s people held their gaze on the target, by rising width."""
+
+
+def person(name: str, **changes: float) -> dict[str, float]:
+    """The typical person of a task, with some changes."""
+    return {key: value for key, value in (TYPICAL | changes).items() if key in TASKS[name].priors}
+
+
+def general(name: str) -> cogfit.Model:
+    """The shipped user, with every parameter free."""
+    model = cogfit.catalog.MODELS[name]()
+    return model.with_priors(**TASKS[name].priors)
+
+
+def specialists() -> None:
+    """Print the mean time of the shipped policy and of one trained for that person alone."""
+    for name, whole in TASKS.items():
+        for corner in CORNERS:
+            values = person(name, **corner)
+            task = whole.fix(**values)
+            settings = replace(TRAINING[name], steps=TRAINING[name].steps // 3)
+            models = general(name), task.model(task.train(settings, verbose=False))
+            tables = [model.simulate(values, trials=TRIALS) for model in models]
+            ours, theirs = (table["time"].mean() for table in tables)
+            hits = "; hits " + " and ".join(f"{it['hit'].mean():.3f}" for it in tables) if "hit" in tables[0] else ""
+            print(f"{name} {values}: {ours:.1f} and {theirs:.1f} ms ({ours / theirs - 1:+.2%}){hits}", flush=True)
+
+
+def behaviour() -> None:
+    """Print how behaviour changes with each parameter, and how well it follows Fitts's law."""
+    conditions = pd.merge(
+        pd.Series([0.2, 0.4, 0.6, 0.8], name="distance"), pd.Series([0.02, 0.04, 0.08, 0.16], name="width"), how="cross"
+    )
+    noises = (0.01, 0.07, 0.13, 0.2)
+    for name in TASKS:
+        model = general(name)
+        for parameter, values in {"motor_noise": noises, "perceptual_noise": noises, "preference": (0.2, 1, 3)}.items():
+            for value in values if parameter in model.priors else ():
+                table = model.simulate(person(name, **{parameter: value}), trials=TRIALS // 2)
+                if "fixation_along" in table:
+                    # Someone who has not seen the target yet stays where they are.
+                    short = -table["fixation_along"].str[0] / table["distance"]
+                    table["undershoot"] = short.where(short < 0.9)
+                shown = table.filter(["submovements", "undershoot", "hit"])
+                print(name, parameter, value, *(f"{n} {it.mean():.4f} ± {it.sem():.4f}" for n, it in shown.items()))
+        table = model.simulate(person(name), designs=pd.concat([conditions] * 3000))
+        means = table.groupby(["distance", "width"], as_index=False)["time"].mean()
+        line = stats.linregress(np.log2(means["distance"] / means["width"] + 1), means["time"])
+        print(f"{name}: time = {line.intercept:.0f} + {line.slope:.0f} ID, R² {line.rvalue**2:.3f}", flush=True)
+
+
+def explained(observed: pd.Series, predicted: pd.Series) -> float:
+    """R² of predictions taken as they are, with no line fitted to them."""
+    return 1 - float(((observed - predicted) ** 2).mean() / observed.var(ddof=0))
+
+
+def bmep(path: Path) -> cogfit.Fit:
+    """Fit the times of all recordings together, and print each condition beside Fitts's regression."""
+    model = cogfit.catalog.mouse_pointing(unit="px", scale=1280)
+    model = model.with_priors(intercept=dist.Uniform(50, 300), slope=dist.Uniform(0, 600))
+    columns = {"distance": "A(pixels)", "width": "W(pixels)", "time": "MT(ms)", "participant": "session"}
+    fit = cogfit.fit(model, path, columns=columns, pool=True, verbose=False)
+    people = pd.read_csv(path).rename(columns={theirs: ours for ours, theirs in columns.items()})
+    means = people.groupby(["distance", "width"])[["time"]].mean()
+    simulated = model.simulate(fit.estimate, designs=pd.concat([means.index.to_frame()] * 5000))
+    means["model"] = simulated.groupby(["distance", "width"])["time"].mean()
+    difficulty = np.log2(means.eval("distance / width") + 1)
+    line = stats.linregress(difficulty, means["time"])
+    means["Fitts"] = line.intercept + line.slope * difficulty
+    print(fit, means.round(), f"Fitts: {line.intercept:.1f} + {line.slope:.1f} ID", sep="\n")
+    print({name: round(explained(means["time"], means[name]), 3) for name in ("model", "Fitts")})
+    return fit
+
+
+def schuetz(path: Path) -> cogfit.Fit:
+    """Fit the selection times, and print the saccade counts that they predict."""
+    model, people = cogfit.catalog.gaze_pointing(unit="deg"), pd.read_csv(path)
+    times = people["selection_time_ms"] - HOLDS
+    table = pd.DataFrame({"distance": "5|10", "width": people["width_deg"], "n": 100, "time_mean": times})
+    fit = cogfit.fit(model, table, verbose=False)
+    print(fit, fit.predictions().round(2), people[["width_deg", "saccades_per_trial"]], sep="\n")
+    return fit
+
+
+def main() -> None:
+    """Print one part."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["specialists", "behaviour", "real"])
+    parser.add_argument("data", type=Path, nargs="?", help="for `real`, the folder of the two data files")
+    given = parser.parse_args()
+    warnings.simplefilter("ignore", cogfit.CogfitWarning)
+    if given.part == "real":
+        bmep(given.data / "bmep_1d_trials.csv").report("bmep.html")
+        schuetz(given.data / "schuetz2019_gaze_digitised.csv").report("schuetz.html")
+    else:
+        {"specialists": specialists, "behaviour": behaviour}[given.part]()
+
+
+if __name__ == "__main__":
+    main()

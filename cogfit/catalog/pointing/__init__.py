@@ -1,0 +1,1 @@
+"""Pointing with a mouse or the eyes (Chen et al., 2021; Keurulainen et al., 2023)."""

@@ -1,0 +1,45 @@
+"""`RandomAnalyst`: the Analyst's estimator without its choice of designs, which is the thesis's baseline."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from cogfit.design.analyst.agent import Agent, Networks
+from cogfit.design.analyst.learning import estimator_loss
+from cogfit.design.analyst.method import ACTOR_RATE, ESTIMATOR_RATE, Analyst
+from cogfit.design.fixed import RandomPolicy
+from cogfit.design.optimising import Limits, Survey, Trainer
+from cogfit.design.policy import Policy
+from cogfit.inference.protocol import Run
+from cogfit.model.base import BaseModel
+from cogfit.storage.archive import Arrays
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomAnalyst(Limits):
+    """Random designs, with an estimator trained on them alone. It takes `seconds`, `budget` and `width`."""
+
+    width: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Analyst(width=self.width)
+
+    def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
+        """See `DesignMethod`."""
+        survey = Survey(model, trials, "RandomAnalyst")
+        agent = Analyst(adaptive=False, width=self.width).agent(survey.coding, trials)
+        trainer = Trainer(agent, partial(estimator_loss, agent), (ESTIMATOR_RATE, ACTOR_RATE), run)
+        training = trainer.train(survey, self, "RandomAnalyst", "information", lambda *_: (1.0, 0.0, True))
+        policy = _policy(agent, trainer.weights)
+        policy.training = training
+        return policy
+
+    def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
+        """See `DesignMethod`."""
+        return _policy(*Analyst(adaptive=False).restored(model, trials, arrays))
+
+
+def _policy(agent: Agent, weights: Networks) -> Policy:
+    policy = RandomPolicy(agent.coding.model, agent.trials)
+    policy.estimate_by(agent, weights)
+    return policy

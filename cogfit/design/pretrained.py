@@ -1,0 +1,127 @@
+"""`Pretrained`: an estimator trained on random designs, as a fitting method for trials that it did not choose."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import numpy as np
+from scipy import stats
+
+from cogfit.data.dataset import Data, Dataset
+from cogfit.design.analyst.agent import LearnedTracker
+from cogfit.design.files import load
+from cogfit.design.policy import Policy
+from cogfit.design.refitting import OwnEstimator, history_of, is_whole, policy_labels
+from cogfit.design.tracking import DRAWS
+from cogfit.errors import CogfitError, StorageError, listed
+from cogfit.inference import particles
+from cogfit.inference.each import fit_each
+from cogfit.inference.problem import Problem
+from cogfit.inference.protocol import Posterior, Run
+from cogfit.inference.result import Fit
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import compiled_32
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import Real, sample_session
+from cogfit.storage.atomic import PathLike
+
+MOST_PARTS = 10
+"""A session may be this many times the estimator's horizon. Each part's small error adds to the others'."""
+PARTICLES = 1000
+UNUSUAL_GAP, UNUSUAL_CHANCE = 0.5, 1e-6
+"""Designs are unlike random ones if their distribution is this far from it, and by no chance."""
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """Fits each person in a fraction of a second, with no simulation but the check against predictions.
+
+    Attributes:
+        policy: the file of a `RandomAnalyst` policy, or its name among the model's `policies`.
+    """
+
+    policy: PathLike = "estimator"
+
+    def obstacle(self, model: BaseModel, data: Data) -> str | None:
+        """Why the estimator cannot fit these data, if it cannot."""
+        try:
+            if _chooser(model, data):
+                return None
+            policy = _loaded(model, self.policy)
+        except StorageError as error:
+            return str(error).removesuffix(" Train a policy for this one.").removesuffix(".")
+        if policy.training.method != "RandomAnalyst":
+            return f"it was made by {policy.training.method}, and not by RandomAnalyst"
+        if data.adaptive:
+            return "the trials were chosen adaptively"
+        random = _random_designs(model)
+        return next(filter(None, (_obstacle(policy, dataset, random) for dataset in data.datasets)), None)
+
+    def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
+        """See `FittingMethod`. Trials that one of the model's own policies chose are fitted by its estimator."""
+        if reason := self.obstacle(model, data):
+            raise CogfitError(f"The pretrained estimator does not apply: {reason}. Use Bolfi, or policy.fit.")
+        if chooser := _chooser(model, data):
+            return OwnEstimator(chooser).fit(model, data, run)
+        policy = _loaded(model, self.policy)
+        data = replace(data, warnings=(*data.warnings, *policy.training.warnings))
+        return fit_each(self, model, data, replace(run, checkpoint=False), partial(_infer, policy))
+
+
+def _loaded(model: BaseModel, path: PathLike) -> Policy:
+    if (key := f"policy {path}") not in model.compiled or path not in model.policies:
+        model.compiled[key] = load(path, model)
+    return model.compiled[key]
+
+
+def _chooser(model: BaseModel, data: Data) -> Policy | None:
+    """The policy that chose these trials, if it comes with the model."""
+    policies = (_loaded(model, name) for name in model.policies) if data.adaptive else ()
+    return next((it for it in policies if it.tracker and policy_labels(data) == {it.label}), None)
+
+
+def _random_designs(model: BaseModel) -> Columns:
+    """Many random values of each `Real` design."""
+    if "random designs" not in model.compiled:
+        spaces = {name: space for name, space in model.designs.items() if isinstance(space, Real)}
+        draw = compiled_32(lambda: sample_session(spaces, jax.random.key(0), 2000))
+        model.compiled["random designs"] = jax.tree.map(np.asarray, draw())
+    return model.compiled["random designs"]
+
+
+def _obstacle(policy: Policy, dataset: Dataset, random: Columns) -> str | None:
+    model, schedule = policy.model, dataset.schedule
+    if not is_whole(model, dataset):
+        return f"it needs one person's trials, each with {listed(model.recorded)}"
+    if schedule.trials > (most := policy.trials * (MOST_PARTS if model.independent_trials else 1)):
+        return f"it takes up to {most} trials a person"
+    if model.reset_on and model.reset_on not in model.designs and schedule.fresh[1:].any():
+        return "it was trained on sessions of one block"
+    for name, space in model.designs.items():
+        codes = schedule.designs[name][dataset.scored]
+        if not space.contains(codes).all():
+            return f"it was trained where {name} is {space}"
+        if name in random:
+            test = stats.ks_1samp(codes, stats.ecdf(random[name]).cdf.evaluate)
+            if test.statistic > UNUSUAL_GAP and test.pvalue < UNUSUAL_CHANCE:
+                return f"it was trained on trials from the whole range of {name}, and these keep to a part"
+    return None
+
+
+def _infer(policy: Policy, problem: Problem) -> Posterior:
+    """A long session is dealt into parts as long as the horizon, and their likelihoods are multiplied."""
+    tracker, dataset, rng, priors = policy.tracker, problem.dataset, problem.rng, policy.model.priors
+    assert isinstance(tracker, LearnedTracker)
+    parts, about = -(-dataset.schedule.trials // policy.trials), {"Policy": policy.label}
+    if parts == 1:
+        draws, _ = tracker.posterior(history_of(policy.model, dataset, policy.trials), int(rng.integers(2**32)))
+        return Posterior(draws, diagnostics=about)
+    history, order = (
+        history_of(policy.model, dataset, MOST_PARTS * policy.trials),
+        np.arange(MOST_PARTS * policy.trials),
+    )
+    order[: dataset.schedule.trials] = rng.permutation(dataset.schedule.trials)
+    order[: parts * policy.trials] = order[: parts * policy.trials].reshape(-1, parts).T.ravel()
+    dealt = jax.tree.map(lambda codes: codes[order.reshape(MOST_PARTS, -1)], history)
+    sample = particles.sample(priors, tracker.log_likelihood(dealt), rng, PARTICLES, DRAWS)
+    return Posterior(priors.from_points(sample.points), diagnostics=about | {"Parts": parts})

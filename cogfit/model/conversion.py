@@ -1,0 +1,62 @@
+"""A model in other units, such as a screen's pixels."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+from numpyro import distributions as dist
+
+from cogfit.errors import ModelError, listed, positive_number
+from cogfit.model.priors import Params
+from cogfit.model.spaces import Real, Spaces
+from cogfit.model.trained import TrainedRange
+
+if TYPE_CHECKING:
+    from cogfit.model.compiled import Model
+
+
+def converted(model: "Model", unit: str, factor: float, names: Collection[str]) -> "Model":
+    """See `Model.in_units`."""
+    positive_number("The factor", factor)
+    if wrong := [name for name in names if not isinstance((model.designs | model.outcomes).get(name), Real)]:
+        raise ModelError(f"Only a Real or a Sequence can change its unit, and {listed(wrong)} is not one.")
+    if model.state or model.log_likelihood or model.conversion:
+        raise ModelError("in_units takes a model with no state or likelihood, in the units that it was written in.")
+
+    def times(values: Params, by: float) -> Params:
+        return {name: jnp.asarray(value) * by if name in names else value for name, value in values.items()}
+
+    def simulator(key: Any, params: Params, design: Params) -> Params:
+        return times(model.simulator(key, params, times(design, 1 / factor)), factor)
+
+    def spaces(given: Spaces) -> Spaces:
+        return {n: _scaled(it, unit, factor) if n in names and isinstance(it, Real) else it for n, it in given.items()}
+
+    own: Callable[..., Any] = model.summaries  # type: ignore[assignment]
+    limits = model.trained_range.limits if model.trained_range else {}
+    copy = type(model)(
+        simulator,
+        priors=model.priors,
+        designs=spaces(model.designs),
+        outcomes=spaces(model.outcomes),
+        summaries=(lambda *trials: own(*(times(it, 1 / factor) for it in trials))) if callable(own) else own,
+        trained_range=TrainedRange(
+            {n: tuple(np.multiply(it, factor)) if n in names else it for n, it in limits.items()}
+        ),
+        **{name: getattr(model, name) for name in KEPT},
+    )
+    copy.conversion = model, dict.fromkeys(names, float(factor))
+    return copy
+
+
+KEPT = ("discrepancy", "fixed", "units", "name", "exchangeable", "optional", "policies", "method")
+
+
+def _scaled(space: Real, unit: str, factor: float) -> Real:
+    drawn = space.distribution and dist.TransformedDistribution(
+        space.distribution, dist.transforms.AffineTransform(0.0, factor)
+    )
+    low, high = (float(f"{end * factor:.12g}") for end in (space.low, space.high))
+    return replace(space, low=low, high=high, unit=unit, distribution=drawn)
