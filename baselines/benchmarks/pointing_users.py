@@ -19,6 +19,7 @@ CORNERS = [
     {"motor_noise": 0.19, "perceptual_noise": 0.02, "intercept": 60.0, "slope": 550.0, "preference": 2.8},
     {"motor_noise": 0.03, "perceptual_noise": 0.19, "intercept": 280.0, "slope": 50.0, "preference": 0.5},
 ]
+BMEP_PIXELS = {"distance": [128, 256, 512, 1024], "width": [16, 32, 64, 128]}
 TRIALS = 100_000
 HOLDS = [184, 64, 52, 50, 50, 50]
 """Milliseconds that Schuetz et al.'s people held their gaze on the target, by rising width."""
@@ -51,9 +52,7 @@ def specialists() -> None:
 
 def behaviour() -> None:
     """Print how behaviour changes with each parameter, and how well it follows Fitts's law."""
-    conditions = pd.merge(
-        pd.Series([0.2, 0.4, 0.6, 0.8], name="distance"), pd.Series([0.02, 0.04, 0.08, 0.16], name="width"), how="cross"
-    )
+    conditions = pd.MultiIndex.from_product(BMEP_PIXELS.values(), names=list(BMEP_PIXELS)).to_frame(index=False) / 1280
     noises = (0.01, 0.07, 0.13, 0.2)
     for name in TASKS:
         model = general(name)
@@ -77,22 +76,31 @@ def explained(observed: pd.Series, predicted: pd.Series) -> float:
     return 1 - float(((observed - predicted) ** 2).mean() / observed.var(ddof=0))
 
 
-def bmep(path: Path) -> cogfit.Fit:
-    """Fit the times of all recordings together, and print each condition beside Fitts's regression."""
+def bmep(path: Path) -> dict[str, cogfit.Fit]:
+    """Fit the times in three ways, and print what each predicts beside Fitts's regression."""
     model = cogfit.catalog.mouse_pointing(unit="px", scale=1280)
-    model = model.with_priors(intercept=dist.Uniform(50, 300), slope=dist.Uniform(0, 600))
-    columns = {"distance": "A(pixels)", "width": "W(pixels)", "time": "MT(ms)", "participant": "session"}
-    fit = cogfit.fit(model, path, columns=columns, pool=True, verbose=False)
-    people = pd.read_csv(path).rename(columns={theirs: ours for ours, theirs in columns.items()})
-    means = people.groupby(["distance", "width"])[["time"]].mean()
-    simulated = model.simulate(fit.estimate, designs=pd.concat([means.index.to_frame()] * 5000))
-    means["model"] = simulated.groupby(["distance", "width"])["time"].mean()
+    model = model.with_priors(intercept=dist.Uniform(50, 800), slope=dist.Uniform(0, 600))
+    columns = {"A(pixels)": "distance", "W(pixels)": "width", "MT(ms)": "time", "session": "participant"}
+    people = pd.read_csv(path)[list(columns)].rename(columns=columns)
+    recordings = people.groupby(["distance", "width", "participant"])["time"].mean().groupby(["distance", "width"])
+    means = recordings.agg(time_mean="mean", time_mean_se="sem")
+    fits = {
+        "each": cogfit.fit(model, people, verbose=False),
+        "pooled": cogfit.fit(model, people, pool=True, verbose=False),
+        "means": cogfit.fit(model, means.reset_index(), verbose=False),
+    }
+    designs = pd.concat([means.index.to_frame(index=False)] * 2000)
+    for name, fit in fits.items():
+        estimates = pd.DataFrame({key: np.atleast_1d(it) for key, it in fit.estimate.items()})
+        simulated = pd.concat(model.simulate(row.to_dict(), designs=designs, seed=i) for i, row in estimates.iterrows())
+        means[name] = simulated.groupby(["distance", "width"])["time"].mean()
+        print(name, estimates.mean().round(3).to_dict(), *fit.warnings, sep="\n  ")
     difficulty = np.log2(means.eval("distance / width") + 1)
-    line = stats.linregress(difficulty, means["time"])
+    line = stats.linregress(difficulty, means["time_mean"])
     means["Fitts"] = line.intercept + line.slope * difficulty
-    print(fit, means.round(), f"Fitts: {line.intercept:.1f} + {line.slope:.1f} ID", sep="\n")
-    print({name: round(explained(means["time"], means[name]), 3) for name in ("model", "Fitts")})
-    return fit
+    print(means.round(), f"Fitts: {line.intercept:.1f} + {line.slope:.1f} ID", sep="\n")
+    print("R²:", {name: round(explained(means["time_mean"], means[name]), 3) for name in (*fits, "Fitts")})
+    return fits
 
 
 def schuetz(path: Path) -> cogfit.Fit:
@@ -101,7 +109,7 @@ def schuetz(path: Path) -> cogfit.Fit:
     times = people["selection_time_ms"] - HOLDS
     table = pd.DataFrame({"distance": "5|10", "width": people["width_deg"], "n": 100, "time_mean": times})
     fit = cogfit.fit(model, table, verbose=False)
-    print(fit, fit.predictions().round(2), people[["width_deg", "saccades_per_trial"]], sep="\n")
+    print(fit, fit.predictions().round(2).to_string(), people[["width_deg", "saccades_per_trial"]], sep="\n")
     return fit
 
 
@@ -113,7 +121,8 @@ def main() -> None:
     given = parser.parse_args()
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
     if given.part == "real":
-        bmep(given.data / "bmep_1d_trials.csv").report("bmep.html")
+        for name, fit in bmep(given.data / "bmep_1d_trials.csv").items():
+            fit.report(f"bmep-{name}.html")
         schuetz(given.data / "schuetz2019_gaze_digitised.csv").report("schuetz.html")
     else:
         {"specialists": specialists, "behaviour": behaviour}[given.part]()

@@ -10,18 +10,21 @@ from cogfit.model.priors import Params, Priors, scalars
 EDGE = 0.02
 PILED = 0.3
 UNMOVED = 0.05
-ENTANGLED = 0.97
+ENTANGLED, TRADED, WIDE = 0.97, 0.7, 0.15
+"""Two parameters are confused if their rank correlation is beyond `ENTANGLED`. So are two that trade off less
+tightly, `TRADED`, if that leaves one of them `WIDE`: an SD of half the prior's, in the prior's quantiles."""
 
 
 def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list[str]:
     """Compare posterior draws with prior ones, parameter by parameter."""
     before, after = scalars(prior), scalars(posterior)
     bounds = scalars({name: np.array(priors.bounds(name)) for name in priors})
-    sentences = []
+    sentences, wide = [], set()
     for name, draws in after.items():
         if np.ptp(before[name]) == 0:
             continue
         place = np.searchsorted(np.sort(before[name]), draws) / len(before[name])
+        wide |= {name} if place.std() > WIDE else set()
         for end, bound, share in (
             ("lower", bounds[name][0], place <= EDGE),
             ("upper", bounds[name][1], place >= 1 - EDGE),
@@ -42,13 +45,10 @@ def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list
             )
     ranks = {name: stats.rankdata(draws) for name, draws in after.items() if np.ptp(draws) > 0}
     for first, second in combinations(ranks, 2):
-        correlation = np.corrcoef(ranks[first], ranks[second])[0, 1]
-        tied_by_prior = (
-            abs(stats.spearmanr(before[first], before[second]).statistic) > 0.9
-            if abs(correlation) > ENTANGLED
-            else True
-        )
-        if not tied_by_prior:
+        correlation = abs(np.corrcoef(ranks[first], ranks[second])[0, 1])
+        least = TRADED if wide & {first, second} else ENTANGLED
+        # A prior may tie two parameters by itself.
+        if correlation > least and abs(stats.spearmanr(before[first], before[second]).statistic) < least - 0.15:
             sentences.append(
                 f"The data can hardly tell {first} from {second} (one can make up for the other), so "
                 "interpret them together."

@@ -65,6 +65,9 @@ def test_the_checks_on_draws():
     assert "b lies in the far lower tail" in warnings(b=b - 4)
     assert "b has hardly moved" in warnings(b=5 * b)
     assert "hardly tell a from b" in warnings(b=4 * a - 2 + 0.05 * b)
+    # Both have a correlation of 0.9. It matters only where it leaves a parameter unknown.
+    assert warnings(b=4 * a - 2 + 0.5 * b) == ""
+    assert "hardly tell a from b" in warnings(a=4 * a - 1.5, b=4 * a - 2 + 0.5 * b)
 
 
 def test_chains_that_disagree_are_reported():

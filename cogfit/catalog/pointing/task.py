@@ -166,10 +166,10 @@ FIXATIONS = {
     "fixation_across": cogfit.Sequence(length="submovements"),
     "fixation_time": cogfit.Sequence(0, unit="ms", length="submovements"),
 }
+HAND = {"intercept": dist.LogUniform(50.0, 800.0), "slope": dist.Uniform(0.0, 600.0)}
+"""A hand's time includes reacting and clicking, so real people need longer intercepts than an eye's."""
 TASKS = {
-    "mouse-pointing": _task(
-        False, [REACH], {"slope": dist.Uniform(0.0, 600.0)}, {"along": cogfit.Real(), "across": cogfit.Real()}
-    ),
+    "mouse-pointing": _task(False, [REACH], HAND, {"along": cogfit.Real(), "across": cogfit.Real()}),
     "gaze-pointing": _task(True, [REACH], {}, FIXATIONS),
     "gaze-tradeoff": _task(
         True, [REACH, SELECT], {"preference": dist.Uniform(0.2, 3.0)}, {"hit": cogfit.Binary(), **FIXATIONS}
