@@ -20,7 +20,10 @@ def code_of(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cogfit, "Analyst", partial(cogfit.Analyst, budget=10_000))
+    for method in ("Analyst", "RandomAnalyst"):
+        monkeypatch.setattr(cogfit, method, partial(getattr(cogfit, method), budget=10_000))
+    ppo = cogfit.Ppo
+    monkeypatch.setattr(cogfit, "Ppo", lambda **settings: ppo(**settings | {"steps": 100_000}))
     names = {"__name__": "__main__"}
     exec(compile(code_of(page), str(page), "exec"), names)
     assert any(isinstance(value, cogfit.Fit | cogfit.Model) for value in names.values()) or "table" in names

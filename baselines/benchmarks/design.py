@@ -22,7 +22,7 @@ METHODS: dict[str, dict[str, Any]] = {
         "fixed": cogfit.Fixed(seconds=60, objective="information"),
         "hour": cogfit.Analyst(seconds=3600),
     },
-    "discounting": {"analyst": cogfit.Analyst(seconds=120)},
+    "discounting": {"analyst": cogfit.Analyst(seconds=300)},
 }
 PEOPLE = {"rasch": 20_000, "location-finding": 512, "discounting": 4096}
 COVERED = {"rasch": 4096, "location-finding": 1024, "discounting": 1024}

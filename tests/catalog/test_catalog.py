@@ -16,7 +16,7 @@ PERSON = {"f_dur": 280.0, "d_sel": 290.0, "p_rec": 0.69}
 
 
 def test_built_in_models_use_only_the_public_api():
-    for path in Path(cogfit.catalog.__file__).parent.glob("*.py"):
+    for path in Path(cogfit.catalog.__file__).parent.rglob("*.py"):
         modules = [
             node.module for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)
         ]

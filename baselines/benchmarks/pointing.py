@@ -1,0 +1,89 @@
+"""The shipped pointing Analysts and estimators, on simulated people."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cogfit
+
+STUDIES = ("mouse-pointing", "gaze-pointing", "gaze-tradeoff")
+VARIANTS = [(STUDIES[0], {"perception": it}) for it in ("low", "medium", "high")] + [(it, {}) for it in STUDIES[1:]]
+TRIALS = 10
+
+
+def recovery() -> None:
+    """Print recovery and coverage, and what the Analyst's designs gain over random ones."""
+    for name, options in VARIANTS:
+        model = cogfit.catalog.MODELS[name](**options)
+        policies = {role: cogfit.load(role, model) for role in ("analyst", "estimator")}
+        result = cogfit.compare(model, policies, trials=TRIALS, participants=1000, verbose=False)
+        print(name, options, result.summary().loc[["r2", "coverage", "training_seconds"]].round(3), sep="\n")
+        errors = result.table.query("metric == 'relative_error'").pivot_table("value", "trial", "contestant")
+        gap = result.table.query(
+            f"metric == 'relative_error_difference' and contestant == 'analyst' and trial == {TRIALS}"
+        ).iloc[0]
+        needed = np.interp(-errors["estimator"].iloc[-1], -errors["analyst"].cummin(), errors.index.to_numpy(float))
+        print(
+            f"relative error {errors['analyst'].iloc[-1]:.4f} and {errors['estimator'].iloc[-1]:.4f}, a difference "
+            f"of {gap['value']:.4f} ± {gap['se']:.4f}; {needed:.1f} trials do as well as {TRIALS} random ones",
+            flush=True,
+        )
+
+
+def reference() -> None:
+    """Print the estimator's errors beside a long `SmcAbc` run's, on the same random designs."""
+    for name in STUDIES:
+        model = cogfit.catalog.MODELS[name]()
+        policy = cogfit.load("estimator", model)
+        contestants = {"estimator": policy, "abc": (policy, cogfit.SmcAbc())}
+        summary = cogfit.compare(model, contestants, trials=TRIALS, participants=50, verbose=False).summary()
+        errors = np.sqrt(summary.loc[["mse", "relative_error"]])
+        print(name, errors.assign(ratio=errors["estimator"] / errors["abc"]).round(4), sep="\n", flush=True)
+
+
+def sessions() -> None:
+    """Print coverage on what the estimator was not trained on: long sessions, and a grid of conditions."""
+    grid = pd.MultiIndex.from_product([[0.2, 0.4, 0.8], [0.02, 0.06, 0.2]], names=["distance", "width"])
+    for name in STUDIES:
+        model = cogfit.catalog.MODELS[name]()
+        for trials, design in (
+            (100, cogfit.Random()),
+            (90, cogfit.Fixed(pd.concat([grid.to_frame(index=False)] * 10))),
+        ):
+            contestants = {type(design).__name__: (design, cogfit.Pretrained())}
+            summary = cogfit.compare(model, contestants, trials=trials, participants=150, verbose=False).summary()
+            print(name, trials, summary.loc[["r2", "coverage", "seconds_a_person"]].round(3), sep="\n", flush=True)
+
+
+def command() -> None:
+    """Print how long `cogfit fit` takes over 200 people, from a cold start to the written report."""
+    program = Path(sys.executable).with_name("cogfit")
+    for name in STUDIES:
+        with tempfile.TemporaryDirectory() as folder:
+            people = ["--trials", str(TRIALS), "--participants", "200", "--out", "people.csv"]
+            subprocess.run([program, "simulate", name, *people], cwd=folder, check=True, capture_output=True)
+            started = time.perf_counter()
+            subprocess.run(
+                [program, "fit", name, "people.csv", "--out", "fit"], cwd=folder, check=True, capture_output=True
+            )
+            print(f"{name}: {time.perf_counter() - started:.0f} s", flush=True)
+
+
+def main() -> None:
+    """Print one part."""
+    parts = {part.__name__: part for part in (recovery, reference, sessions, command)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    warnings.simplefilter("ignore", cogfit.CogfitWarning)
+    parts[parser.parse_args().part]()
+
+
+if __name__ == "__main__":
+    main()
