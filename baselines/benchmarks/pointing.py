@@ -7,6 +7,7 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ import pandas as pd
 import cogfit
 
 STUDIES = ("mouse-pointing", "gaze-pointing", "gaze-tradeoff")
-VARIANTS = [(STUDIES[0], {"perception": it}) for it in ("low", "medium", "high")] + [(it, {}) for it in STUDIES[1:]]
+MICE: list[dict[str, Any]] = [{"perception": "low"}, {"perception": "medium"}, {"perception": "high"}, {"free": True}]
+VARIANTS = [(STUDIES[0], options) for options in MICE] + [(name, {}) for name in STUDIES[1:]]
 TRIALS = 10
 
 
@@ -44,7 +46,7 @@ def reference() -> None:
         policy = cogfit.load("estimator", model)
         contestants = {"estimator": policy, "abc": (policy, cogfit.SmcAbc())}
         summary = cogfit.compare(model, contestants, trials=TRIALS, participants=50, verbose=False).summary()
-        errors = np.sqrt(summary.loc[["mse", "relative_error"]])
+        errors = summary.loc[["mse", "relative_error"]] ** 0.5
         print(name, errors.assign(ratio=errors["estimator"] / errors["abc"]).round(4), sep="\n", flush=True)
 
 

@@ -4,6 +4,7 @@ import argparse
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -52,7 +53,9 @@ def specialists() -> None:
 
 def behaviour() -> None:
     """Print how behaviour changes with each parameter, and how well it follows Fitts's law."""
-    conditions = pd.MultiIndex.from_product(BMEP_PIXELS.values(), names=list(BMEP_PIXELS)).to_frame(index=False) / 1280
+    conditions = (
+        pd.MultiIndex.from_product([*BMEP_PIXELS.values()], names=list(BMEP_PIXELS)).to_frame(index=False) / 1280
+    )
     noises = (0.01, 0.07, 0.13, 0.2)
     for name in TASKS:
         model = general(name)
@@ -61,10 +64,10 @@ def behaviour() -> None:
                 table = model.simulate(person(name, **{parameter: value}), trials=TRIALS // 2)
                 if "fixation_along" in table:
                     # Someone who has not seen the target yet stays where they are.
-                    short = -table["fixation_along"].str[0] / table["distance"]
+                    short = -table["fixation_along"].map(lambda it: it[0]) / table["distance"]
                     table["undershoot"] = short.where(short < 0.9)
                 shown = table.filter(["submovements", "undershoot", "hit"])
-                print(name, parameter, value, *(f"{n} {it.mean():.4f} ± {it.sem():.4f}" for n, it in shown.items()))
+                print(name, parameter, value, shown.agg(["mean", "sem"]).round(4).to_dict("list"))
         table = model.simulate(person(name), designs=pd.concat([conditions] * 3000))
         means = table.groupby(["distance", "width"], as_index=False)["time"].mean()
         line = stats.linregress(np.log2(means["distance"] / means["width"] + 1), means["time"])
@@ -92,7 +95,8 @@ def bmep(path: Path) -> dict[str, cogfit.Fit]:
     designs = pd.concat([means.index.to_frame(index=False)] * 2000)
     for name, fit in fits.items():
         estimates = pd.DataFrame({key: np.atleast_1d(it) for key, it in fit.estimate.items()})
-        simulated = pd.concat(model.simulate(row.to_dict(), designs=designs, seed=i) for i, row in estimates.iterrows())
+        rows: list[Any] = estimates.to_dict("records")
+        simulated = pd.concat([model.simulate(row, designs=designs, seed=seed) for seed, row in enumerate(rows)])
         means[name] = simulated.groupby(["distance", "width"])["time"].mean()
         print(name, estimates.mean().round(3).to_dict(), *fit.warnings, sep="\n  ")
     difficulty = np.log2(means.eval("distance / width") + 1)

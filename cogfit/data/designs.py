@@ -36,5 +36,5 @@ def read_designs(model: BaseModel, source: Any, trials: int) -> Columns:
         labels = cells.labels(model.reset_on)[:trials]
         codes[model.reset_on] = np.cumsum(np.append(True, labels[1:] != labels[:-1]))
     if model.trained_range:
-        model.trained_range.check_values(codes)
+        model.trained_range.check_designs(codes)
     return codes

@@ -27,7 +27,7 @@ def text_of(cell: object) -> str:
         return cell.strip()
     if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1:
         # An array's own text drops digits.
-        return f"[{', '.join(map(text_of, cell))}]"  # type: ignore[call-overload]
+        return f"[{', '.join(text_of(it) or 'nan' for it in cell)}]"  # type: ignore[attr-defined]
     if pd.api.types.is_scalar(cell) and pd.isna(cell):  # type: ignore[call-overload]
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)

@@ -66,7 +66,7 @@ class _Reader:
         table, positions = match(table, model, options)
         cells = Cells(table, positions, options, self.notes)
         aggregate, outcomes = shape_of(cells, model)
-        held = ["aggregates"] if aggregate else outcomes
+        held = ["aggregates"] if aggregate else [name for name in outcomes if name not in model.optional] or outcomes
         if self.held not in ([], held):
             raise DataError(f"{table.source} holds {listed(held)}, but an earlier file holds {listed(self.held)}.")
         self.held = held
@@ -104,6 +104,9 @@ class _Reader:
 
     def finish(self, parts: list[Any]) -> Data:
         model, table, left_out = self.model, type(parts[0]).join(parts), self.selection.account()
+        if isinstance(table, Trials) and (patchy := table.patchy(model)):
+            self.notes.append(f"Optional outcomes that only some trials have, and so not fitted: {listed(patchy)}.")
+            table = replace(table, outcomes={n: codes for n, codes in table.outcomes.items() if n not in patchy})
         usable = table.usable
         if not usable.any():
             lost = "Every trial was lost, which leaves nothing to fit."
@@ -127,7 +130,7 @@ class _Reader:
             )
         if model.trained_range:
             for dataset in datasets:
-                model.trained_range.check_values(dataset.schedule.designs)
+                model.trained_range.check_designs(dataset.schedule.designs)
         whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
         self.notes += [f"Designs chosen by: {listed(dict.fromkeys(self.policies))}."] if self.policies else []
         notes = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", left_out, *self.notes]

@@ -51,10 +51,10 @@ def _lists(cells: Cells, name: str, space: Sequence, wanted: np.ndarray) -> np.n
         raise DataError(
             f"The column {cells.table.header[position]!r} of {cells.table.source} has one number a cell, but {name} is "
             "a sequence. Give each trial one row, with its whole sequence in one cell, as [1.5, 2.25]. From one row a "
-            "step, pandas makes that with table.groupby([participant, trial]).agg(list)."
+            "step, pandas makes that with table.groupby([participant, trial, *designs]).agg(list)."
         )
     marks = cells.options.decimal or marks_shown(
-        part for text in texts if not ONE_OR_TWO.fullmatch(text) for part in _parts(text)
+        part for text in texts if not ONE_OR_TWO.fullmatch(_inner(text)) for part in _parts(text)
     )
 
     def read(cell: Any) -> tuple[float, ...] | float:
@@ -63,8 +63,10 @@ def _lists(cells: Cells, name: str, space: Sequence, wanted: np.ndarray) -> np.n
                 return np.nan
             raise Invalid(f"{name} is missing. If such trials were lost, add --allow-lost (allow_lost=True).")
         parts = _parts(text := text_of(cell))
-        if ONE_OR_TWO.fullmatch(text) and set(marks) != {","}:
-            raise AmbiguousNumber(f"{text} could be one number or two. Put brackets round a list")
+        if ONE_OR_TWO.fullmatch(_inner(text)):
+            if len(set(marks)) != 1:
+                raise AmbiguousNumber(f"{text} could be one number or two")
+            parts = [_inner(text)] if set(marks) == {","} else parts
         if len(parts) > space.most:
             raise Invalid(f"{name} has {len(parts)} values, and the model allows at most {space.most}.")
         values = [number(part, marks or ".") for part in parts]
@@ -76,12 +78,16 @@ def _lists(cells: Cells, name: str, space: Sequence, wanted: np.ndarray) -> np.n
     return cells.each(name, read, wanted)
 
 
+def _inner(text: str) -> str:
+    """A list without its brackets, and without the comma that Python puts after a tuple's only value."""
+    found = BRACKETED.fullmatch(text)
+    return text if not found else found[1].strip() if found[2] is None else found[2].strip().removesuffix(",")
+
+
 def _parts(text: str) -> list[str]:
     """A list's numbers. A comma separates them only if nothing else does, since it may be a decimal mark."""
-    inner = BRACKETED.fullmatch(text)
-    text = (inner[1] or inner[2] or "").strip().removesuffix(",") if inner else text
-    if not text or (not inner and ONE_OR_TWO.fullmatch(text)):
-        return [text] if text else []
+    if not (text := _inner(text)):
+        return []
     for separator in (r"[;|]", r",\s", r"\s+"):
         if re.search(separator, text):
             return [part.strip() for part in re.split(separator, text)]

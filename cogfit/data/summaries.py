@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -21,7 +21,7 @@ from cogfit.model.spaces import decoded, typed
 
 RESAMPLES = 500
 MOST_SUMMARIES = 1000
-WORTH_COMPILING = 256
+WORTH_COMPILING = 100
 
 
 class UndefinedSummary(ModelError):
@@ -118,6 +118,15 @@ def from_statistics(dataset: Dataset, statistics: Sequence[Statistic], observed:
     return Summaries(dataset, names, observed, lambda *given: compute(statistics, *given), statistics)
 
 
+def _traceable(function: Callable[..., Any], *arguments: Columns) -> bool:
+    try:
+        with jax.enable_x64(True):
+            jax.eval_shape(function, *arguments)
+    except Exception:
+        return False
+    return True
+
+
 class _Own:
     """A model's own `summaries(outcomes, designs)`, applied to the scored trials of each data set.
 
@@ -162,18 +171,19 @@ class _Own:
         if not isinstance(self.model, Model):
             return None
 
-        def vector(outcomes: Columns) -> jax.Array:
-            values = self.function(
-                outcomes, {n: jnp.asarray(c[self.rows]) for n, c in self.dataset.schedule.designs.items()}
-            )
-            return jnp.stack([jnp.asarray(values[name], float).reshape(()) for name in self.names])
+        function, names, key = self.function, self.names, f"summaries {self.names} of {list(self.dataset.outcomes)}"
+        one, designs = jax.tree.map(lambda it: it[self.rows], (self.dataset.outcomes, self.dataset.schedule.designs))
 
-        try:
-            with jax.enable_x64(True):
-                jax.eval_shape(vector, {name: codes[self.rows] for name, codes in self.dataset.outcomes.items()})
-        except Exception:
-            return None
-        return compiled(jax.vmap(vector))
+        def vector(outcomes: Columns, designs: Columns) -> jax.Array:
+            values = function(outcomes, jax.tree.map(jnp.asarray, designs))
+            return jnp.stack([jnp.asarray(values[name], float).reshape(()) for name in names])
+
+        # Everyone shares one compilation, unless the function has to look at the designs' values.
+        if key in self.model.compiled or _traceable(vector, one, designs):
+            shared = self.model.compiled.setdefault(key, compiled(jax.vmap(vector, (0, None))))
+            return lambda outcomes: shared(outcomes, designs)
+        own = partial(vector, designs=designs)
+        return compiled(jax.vmap(own)) if _traceable(own, one) else None
 
     def _one(self, outcomes: Columns, rows: np.ndarray) -> dict[str, float]:
         model = self.model

@@ -39,12 +39,20 @@ class Trials:
     def _missing(self) -> np.ndarray:
         return np.isnan([codes[:, 0] if codes.ndim > 1 else codes for codes in self.outcomes.values()])
 
+    def patchy(self, model: BaseModel) -> list[str]:
+        """The optional outcomes that are missing from trials which are otherwise whole."""
+        missing = dict(zip(self.outcomes, self._missing, strict=True))
+        needed = [gaps for name, gaps in missing.items() if name not in model.optional]
+        whole = self.wanted & ~np.any(needed, axis=0)
+        return [name for name, gaps in missing.items() if needed and gaps[whole].any()]
+
     @classmethod
     def read(cls, cells: Cells, model: BaseModel, people: np.ndarray, wanted: np.ndarray) -> "Trials":
         """Code a table. A row that is not `wanted` stays if it is a valid trial, for a learner to see."""
         designs = {name: cells.codes(name, without_range(space), wanted) for name, space in model.designs.items()}
+        spare = model.optional if any(name in cells.positions for name in model.recorded) else ()
         outcomes = {
-            name: cells.codes(name, space, wanted, may_be_lost=cells.options.allow_lost)
+            name: cells.codes(name, space, wanted, may_be_lost=cells.options.allow_lost or name in spare)
             for name, space in model.outcomes.items()
             if name in cells.positions and not code_shape(space)
         }
@@ -64,10 +72,11 @@ class Trials:
 
     @classmethod
     def join(cls, parts: list["Trials"]) -> "Trials":
-        """One table after another."""
+        """One table after another. An optional outcome that one of them lacks is left out."""
+        shared = [name for name in parts[0].outcomes if all(name in part.outcomes for part in parts)]
         return cls(
             {name: np.concatenate([part.designs[name] for part in parts]) for name in parts[0].designs},
-            {name: np.concatenate([part.outcomes[name] for part in parts]) for name in parts[0].outcomes},
+            {name: np.concatenate([part.outcomes[name] for part in parts]) for name in shared},
             *(
                 np.concatenate([getattr(part, name) for part in parts])
                 for name in ("people", "blocks", "wanted", "places")

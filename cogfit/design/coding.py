@@ -120,6 +120,19 @@ class Coding:
         )
         return jax.device_put(output)
 
+    def unit_doubts(self, outcome: Mapping[str, Any]) -> list[str]:
+        """A sentence for each outcome that is a hundred times off those of training."""
+        sentences = []
+        for name, space in self.model.recorded.items():
+            if isinstance(space, Real) and space.unit and not _logged(space) and np.size(outcome[name]):
+                size, (centre, scale) = abs(np.ravel(outcome[name])).max(), np.abs(self.scaling[name])
+                if size > 100 * (centre + scale) or 0 < size < (centre - scale) / 100:
+                    sentences.append(
+                        f"{name} is {outcome[name]}, but simulated people's is near {centre:.3g} ± {scale:.2g} "
+                        f"{space.unit}. Check its unit, since the next designs depend on it."
+                    )
+        return sentences
+
     def features(self, design: Params, outcome: Params) -> jax.Array:
         """A trial, shaped (features, people)."""
         rows = [self._scaled(name, design[name], jnp)[None] for name in self.numbers]

@@ -1,6 +1,7 @@
 """`Experiment`: one person's session with a policy."""
 
 import secrets
+import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -13,11 +14,12 @@ from cogfit.design.policy import CompiledPolicy, Policy, past_horizon
 from cogfit.design.precision import Watch
 from cogfit.design.sessions import proposed
 from cogfit.design.values import Values, checked, checked_outcome, to_values
-from cogfit.errors import CogfitError, DataError, StorageError, checked_seed, counted
+from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
 from cogfit.inference.protocol import FittingMethod
 from cogfit.inference.result import Fit
 from cogfit.model.spaces import Integer, Items, Real, Spaces, without_range
+from cogfit.model.trained import as_shown
 from cogfit.progress import say
 from cogfit.simulation.stepping import blanks
 from cogfit.storage.atomic import PathLike
@@ -129,6 +131,9 @@ class Experiment:
         if shown != pending:
             record |= {"asked": pending, "replaced": _far(self.policy.model.designs, shown, pending)}
         record["time"] = datetime.now(UTC).isoformat(timespec="milliseconds")
+        if outcome and self.policy.network and not any(it["outcome"] for it in self._records):
+            for sentence in self.policy.network[0].coding.unit_doubts(outcome):
+                warnings.warn(sentence, CogfitWarning, stacklevel=2)
         state = self.policy.observe(self._state, _seen(record), outcome and dict(outcome))
         self._write(record)
         self._advance(record, state)
@@ -159,7 +164,7 @@ class Experiment:
         shown = checked("design", {name: without_range(space) for name, space in spaces.items()}, design)
         try:
             if self.policy.bounded and answered:
-                checked("design", spaces, shown)
+                checked("design", {name: as_shown(space) for name, space in spaces.items()}, shown)
         except DataError as error:
             raise DataError(f"{error} The policy was trained on nothing else, so tell this trial as lost.") from None
         return shown

@@ -16,7 +16,7 @@ from cogfit.design.policy import DesignMethod, Policy, Training
 from cogfit.design.rollout import fingerprint_output
 from cogfit.design.settings import settings_of
 from cogfit.design.witness import Witness
-from cogfit.errors import StorageError
+from cogfit.errors import StorageError, listed
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel, check_model
 from cogfit.progress import say
@@ -55,6 +55,8 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
         method: the design method that made it, if that is not one of cogfit's.
     """
     check_model(model)
+    if model.policies and path not in model.policies and not Path(path).exists():
+        raise StorageError(f"There is no file {path}. These policies come with the model: {listed(model.policies)}.")
     header, arrays = read_archive(model.policies.get(path, path) if isinstance(path, str) else path, POLICY)
     training, own, trials = Training(**header["training"]), _part(arrays, "own/"), header["trials"]
     witness = Witness(header["declared"], _part(arrays, "witness/"), trials, header["jax"])

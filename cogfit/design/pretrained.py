@@ -23,6 +23,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.schedule import Columns
 from cogfit.model.spaces import Real, sample_session
+from cogfit.model.trained import as_shown
 from cogfit.storage.atomic import PathLike
 
 MOST_PARTS = 10
@@ -45,9 +46,9 @@ class Pretrained:
     def obstacle(self, model: BaseModel, data: Data) -> str | None:
         """Why the estimator cannot fit these data, if it cannot."""
         try:
+            policy = _loaded(model, self.policy)
             if _chooser(model, data):
                 return None
-            policy = _loaded(model, self.policy)
         except StorageError as error:
             return str(error).removesuffix(" Train a policy for this one.").removesuffix(".")
         if policy.training.method != "RandomAnalyst":
@@ -55,7 +56,10 @@ class Pretrained:
         if data.adaptive:
             return "the trials were chosen adaptively"
         random = _random_designs(model)
-        return next(filter(None, (_obstacle(policy, dataset, random) for dataset in data.datasets)), None)
+        for dataset in data.datasets:
+            if reason := _obstacle(policy, dataset, random):
+                return reason + (f" (participant {dataset.participant})" if len(data.datasets) > 1 else "")
+        return None
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`. Trials that one of the model's own policies chose are fitted by its estimator."""
@@ -99,12 +103,12 @@ def _obstacle(policy: Policy, dataset: Dataset, random: Columns) -> str | None:
         return "it was trained on sessions of one block"
     for name, space in model.designs.items():
         codes = schedule.designs[name][dataset.scored]
-        if not space.contains(codes).all():
+        if not as_shown(space).contains(codes).all():
             return f"it was trained where {name} is {space}"
         if name in random:
             test = stats.ks_1samp(codes, stats.ecdf(random[name]).cdf.evaluate)
             if test.statistic > UNUSUAL_GAP and test.pvalue < UNUSUAL_CHANCE:
-                return f"it was trained on trials from the whole range of {name}, and these keep to a part"
+                return f"it was trained on trials from the whole range of {name}, and these keep to one end"
     return None
 
 

@@ -24,6 +24,7 @@ from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import by_row
 from cogfit.model.spaces import without_range
+from cogfit.model.trained import as_shown
 from cogfit.simulation.stepping import History, narrowed
 
 RUN_OPTIONS = ("seed", "workers", "checkpoint", "verbose")
@@ -87,9 +88,9 @@ class OwnEstimator:
             )
         for name, space in model.designs.items() if self.policy.bounded else []:
             codes = schedule.designs[name][dataset.scored]
-            if not space.contains(codes).all():
+            if (outside := codes[~as_shown(space).contains(codes)]).size:
                 raise DataError(
-                    f"{name} = {codes[~space.contains(codes)][0]:g} is outside what this policy was trained on, "
+                    f"{name} = {outside[0]:g} is outside what this policy was trained on, "
                     f"{space}. Name a method, such as Exact or Bolfi."
                 )
 
@@ -169,7 +170,7 @@ def _check_one_session(policy: Policy, dataset: Dataset) -> None:
     if not is_whole(policy.model, dataset):
         raise DataError(
             "A policy fits whole sessions, one person at a time: no aggregates, pooling, missing outcomes or "
-            "trials left out. Use cogfit.fit with Exact for those."
+            "trials left out. For those, use cogfit.fit with Exact, which needs a likelihood."
         )
     if dataset.schedule.trials > policy.trials:
         raise past_horizon(policy)

@@ -57,8 +57,8 @@ def fit_each(
     if data.adaptive and not likelihood:
         raise AdaptiveDataError(
             f"These trials were chosen by an adaptive policy ({listed(data.policies, 3)}). {type(method).__name__} "
-            "would simulate them as if they were fixed, and its intervals would be wrong. Use Exact, or the policy "
-            "itself: policy.fit(data, method), or --policy FILE."
+            "would simulate them as if they were fixed, and its intervals would be wrong. Use Exact if there is a "
+            "likelihood, or the policy itself: policy.fit(data, method), or --policy FILE."
         )
     if likelihood:
         # Data that have no likelihood are refused before anything is simulated.

@@ -190,7 +190,7 @@ class BaseModel(ABC):
                 )
             designs[name] = typed(space, codes)
         if self.trained_range:
-            self.trained_range.check_values(designs)
+            self.trained_range.check_designs(designs)
         return Schedule.of(designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None)
 
     def faults(self, outcomes: Columns) -> dict[int, str]:

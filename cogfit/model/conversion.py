@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 def converted(model: "Model", unit: str, factor: float, names: Collection[str]) -> "Model":
     """See `Model.in_units`."""
     positive_number("The factor", factor)
+    names = [names] if isinstance(names, str) else list(names)
     if wrong := [name for name in names if not isinstance((model.designs | model.outcomes).get(name), Real)]:
         raise ModelError(f"Only a Real or a Sequence can change its unit, and {listed(wrong)} is not one.")
-    if model.state or model.log_likelihood or model.conversion:
-        raise ModelError("in_units takes a model with no state or likelihood, in the units that it was written in.")
+    if model.state or model.log_likelihood or model.discrepancy or model.conversion:
+        raise ModelError("in_units takes a model as it was written, with no state, likelihood or discrepancy.")
 
     def times(values: Params, by: float) -> Params:
         return {name: jnp.asarray(value) * by if name in names else value for name, value in values.items()}
@@ -51,7 +52,7 @@ def converted(model: "Model", unit: str, factor: float, names: Collection[str]) 
     return copy
 
 
-KEPT = ("discrepancy", "fixed", "units", "name", "exchangeable", "optional", "policies", "method")
+KEPT = ("fixed", "units", "name", "exchangeable", "optional", "policies", "method")
 
 
 def _scaled(space: Real, unit: str, factor: float) -> Real:

@@ -1,15 +1,29 @@
 """The range over which a model's policy was trained, outside which its answers cannot be trusted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cogfit.errors import ModelError
 from cogfit.model.priors import Priors
+from cogfit.model.spaces import Real, Space
 
 TOLERATED_PRIOR_MASS = 0.002
+
+
+def with_leeway(low: Any, high: Any) -> tuple[Any, Any]:
+    """A trained range, widened by enough that a design at its end may be rounded, say to a whole pixel."""
+    return low - np.minimum((high - low) / 200, abs(low) / 10), high + np.minimum((high - low) / 200, abs(high) / 10)
+
+
+def as_shown(space: Space) -> Space:
+    """A design's space, with that leeway."""
+    if not isinstance(space, Real):
+        return space
+    low, high = with_leeway(space.low, space.high)
+    return replace(space, low=float(low), high=float(high))
 
 
 @dataclass(frozen=True)
@@ -18,8 +32,15 @@ class TrainedRange:
 
     limits: Mapping[str, tuple[Any, Any]]
 
+    def check_designs(self, designs: Mapping[str, Any]) -> None:
+        """Refuse a design that training did not cover."""
+        wider = TrainedRange({name: with_leeway(*np.asarray(ends, float)) for name, ends in self.limits.items()})
+        for name, codes in designs.items():
+            if (outside := wider._outside(name, codes)).any():
+                self._refuse(name, f"If it is in the model's unit, {name} = {np.asarray(codes)[outside].flat[0]:g} is")
+
     def check_values(self, values: Mapping[str, Any]) -> None:
-        """Refuse a parameter value or design that training did not cover."""
+        """Refuse a parameter value that training did not cover."""
         for name, value in values.items():
             outside = self._outside(name, value)
             if outside.any():

@@ -137,3 +137,35 @@ def test_fit_takes_the_shipped_estimator_only_where_it_was_trained():
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(cogfit.ModelError, match=message):
         cogfit.catalog.mouse_pointing(**options)
+
+
+def test_a_person_whom_the_model_cannot_be_is_flagged():
+    model = cogfit.catalog.mouse_pointing()
+    slow = model.fix(intercept=260.0).simulate({"motor_noise": 0.05}, trials=10, participants=4)
+    missing = model.simulate({"motor_noise": 0.05}, trials=10).assign(participant=5)
+    missing.loc[0, "along"] = missing.loc[0, "width"]
+    checks = toys.fit(model, pd.concat([slow, missing]).drop(columns="submovements")).predictions().query("missed")
+    assert set(checks.query("summary == 'times_unlike_the_intercept_and_slope'")["participant"]) == {1, 2, 3, 4}
+    assert set(checks.query("summary == 'misses'")["participant"]) == {5}
+
+
+def test_a_design_may_be_rounded_past_its_bound_and_a_time_in_seconds_is_doubted_at_once():
+    model = cogfit.catalog.mouse_pointing(free=True, unit="px", scale=1024)
+    experiment, outcome = cogfit.Experiment(cogfit.load("analyst", model)), {"time": 0.6, "along": 1.0, "across": 0.0}
+    experiment.ask()
+    with pytest.raises(cogfit.DataError, match="trained on nothing else"):
+        experiment.tell(outcome, design={"width": 9})
+    with pytest.warns(cogfit.CogfitWarning, match="Check its unit"):
+        experiment.tell(outcome, design={"width": 10, "distance": 922})
+    assert cogfit.read(model, experiment.table()).datasets[0].schedule.designs["width"].tolist() == [10]
+
+
+def test_a_gap_in_an_optional_outcome_loses_no_trial():
+    model = cogfit.catalog.mouse_pointing()
+    table = pd.DataFrame(
+        {"distance": 0.5, "width": 0.1, "time": 400, "along": 0, "across": 0, "submovements": [1, None]}
+    )
+    for source in (table, [table[:1], table[1:].drop(columns="submovements")]):
+        data = cogfit.read(model, source, constants={"participant": "p"})
+        assert data.datasets[0].scored.sum() == 2 and "submovements" not in data.datasets[0].outcomes
+        assert "submovements" in " ".join(data.notes)

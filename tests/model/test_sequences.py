@@ -80,11 +80,12 @@ def test_a_saved_table_reads_as_it_was(tmp_path, ending):
 
 
 @given(
-    st.lists(st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=4), min_size=1, max_size=3),
+    st.lists(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=4), min_size=1, max_size=3),
     st.sampled_from(["[{}]", "({})", "{}"]),
     st.sampled_from([(", ", "."), (",", "."), (" ", "."), (";", "."), ("; ", ","), (" ", ","), ("|", ",")]),
 )
 def test_a_list_reads_the_same_however_it_is_written(rows, brackets, marks):
+    rows = [[0.5, 1.0], *rows]
     cells = [brackets.format(marks[0].join(f"{it:.4f}".replace(".", marks[1]) for it in row)) for row in rows]
     assert lists(pd.DataFrame({"gain": 1.0, "gaps": cells})) == [[float(f"{it:.4f}") for it in row] for row in rows]
 
@@ -108,6 +109,9 @@ def test_arrays_keep_every_digit_and_units_are_converted():
         ({"gaps": ["[1, 2]", "[1]"], "taps": 2}, "row 2, column 'gaps': gaps has 1 values.*2 taps"),
         ({"gaps": ["[1, 2, 3, 4, 5]"]}, "at most 4"),
         ({"gaps": ["[1, nan]"]}, "'nan' is not allowed"),
+        ({"gaps": [[1.0, np.nan]]}, "'nan' is not allowed"),
+        ({"gaps": ["[1, ]"]}, "not allowed"),
+        ({"gaps": ["[1, 2]", "[3,5]"]}, "one number or two"),
         ({"gaps": ["[1, 2"]}, "not allowed"),
         ({"gaps": ["[1]", ""]}, "missing.*allow-lost"),
         ({"gaps": ["[1, 2]", "3,5"]}, "one number or two"),
@@ -138,6 +142,6 @@ def test_an_estimator_reads_sequences_and_joins_the_parts_of_a_long_session(tmp_
         found = toys.fit(MODEL, table, cogfit.Pretrained(tmp_path / "taps.cogfit")).summary()
         means, sds = np.array([conjugate(rows) for _, rows in table.groupby("participant")]).T
         assert np.median(abs(found["mean"] - means) / sds) < 0.3 and 0.85 < np.median(found["sd"] / sds) < 1.2
-    for refused, message in [(MODEL.simulate(trials=41), "up to 40"), (table.assign(gain=1.5), "keep to a part")]:
+    for refused, message in [(MODEL.simulate(trials=41), "up to 40"), (table.assign(gain=1.5), "keep to one end")]:
         with pytest.raises(cogfit.CogfitError, match=message):
             toys.fit(MODEL, refused, cogfit.Pretrained(tmp_path / "taps.cogfit"))

@@ -1,12 +1,21 @@
-"""What `Bolfi` and `SmcAbc` compare. Errors are taken relative to their cause, so that any designs can be pooled."""
+"""What `Bolfi` and `SmcAbc` compare. Errors are taken relative to their cause, so that any designs can be pooled.
+
+Every fit is also checked against them, so some are there to catch a person whom the model cannot be.
+"""
 
 import jax.numpy as jnp
 
 from cogfit.catalog.pointing.task import MOST_SUBMOVEMENTS, SACCADE_SLOPE, Values
 
+SLACK = 0.05
+"""A landing this near the target's edge, in widths, may have been recorded on either side of it."""
 
-def mouse_summaries(outcomes: Values, designs: Values) -> Values | None:
-    """The times and last landing points. Data that lack either get the default summaries."""
+
+def mouse_summaries(timing: Values | None, outcomes: Values, designs: Values) -> Values | None:
+    """The times and last landing points. Data that lack either get the default summaries.
+
+    `timing` has the intercept and slope, if they are fixed.
+    """
     if not {"time", "along", "across"} <= set(outcomes):
         return None
     found = _trends("log_time", jnp.log(outcomes["time"]), designs)
@@ -15,10 +24,15 @@ def mouse_summaries(outcomes: Values, designs: Values) -> Values | None:
     for name in ("along", "across"):
         found[f"{name}_scatter"] = jnp.log(_mean((outcomes[name] / designs["distance"]) ** 2, room) + 1e-6)
     found["undershoot"] = _mean(-outcomes["along"] / designs["distance"], room)
+    found["misses"] = (jnp.hypot(outcomes["along"], outcomes["across"]) > (0.5 + SLACK) * designs["width"]).mean()
+    if timing:
+        # A slower hand would otherwise pass for a noisier one. Its times fall between whole numbers of submovements.
+        count = (outcomes["time"] - timing["slope"] * designs["distance"]) / timing["intercept"]
+        found["times_unlike_the_intercept_and_slope"] = (jnp.sin(jnp.pi * count) ** 2).mean()
     return found
 
 
-def gaze_summaries(outcomes: Values, designs: Values) -> Values | None:
+def gaze_summaries(may_miss: bool, outcomes: Values, designs: Values) -> Values | None:
     """Each saccade's error along and across its way to the target, as a share of that way, and each latency."""
     if not {"fixation_along", "fixation_across", "fixation_time"} <= set(outcomes):
         return None
@@ -36,7 +50,16 @@ def gaze_summaries(outcomes: Values, designs: Values) -> Values | None:
         "latency": _mean(latency, real),
     }
     found |= _trends("log_submovements", jnp.log(outcomes["submovements"]), designs)
-    return found | ({"hits": outcomes["hit"].mean()} if "hit" in outcomes else {})
+    edge = abs(after) / designs["width"][:, None] - 0.5
+    last = jnp.arange(1, MOST_SUBMOVEMENTS + 1) == outcomes["submovements"][:, None]
+    inside, outside = real & (edge < -SLACK), real & (edge > SLACK)
+    if not may_miss:
+        found["fixations_after_landing_on_target"] = (inside & ~last).sum(axis=1).mean()
+        found["misses"] = (outside & last)[:, :-1].sum(axis=1).mean()
+    elif "hit" in outcomes:
+        found["hits"] = outcomes["hit"].mean()
+        found["hits_unlike_the_landing"] = (last & jnp.where(outcomes["hit"][:, None], outside, inside)).sum(1).mean()
+    return found
 
 
 def _trends(name: str, values: jnp.ndarray, designs: Values) -> dict[str, jnp.ndarray]:
