@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,12 +38,12 @@ def general(name: str) -> cogfit.Model:
     return model.with_priors(**TASKS[name].priors)
 
 
-def specialists() -> None:
+def specialists(names: Sequence[str] = tuple(TASKS)) -> None:
     """Print the mean time of the shipped policy and of one trained for that person alone."""
-    for name, whole in TASKS.items():
+    for name in names:
         for corner in CORNERS:
             values = person(name, **corner)
-            task = whole.fix(**values)
+            task = TASKS[name].fix(**values)
             settings = replace(TRAINING[name], steps=TRAINING[name].steps // 3)
             models = general(name), task.model(task.train(settings, verbose=False))
             tables = [model.simulate(values, trials=TRIALS) for model in models]
@@ -53,9 +54,7 @@ def specialists() -> None:
 
 def behaviour() -> None:
     """Print how behaviour changes with each parameter, and how well it follows Fitts's law."""
-    conditions = (
-        pd.MultiIndex.from_product([*BMEP_PIXELS.values()], names=list(BMEP_PIXELS)).to_frame(index=False) / 1280
-    )
+    conditions = pd.DataFrame(product(*BMEP_PIXELS.values()), columns=list(BMEP_PIXELS)) / 1280
     noises = (0.01, 0.07, 0.13, 0.2)
     for name in TASKS:
         model = general(name)
@@ -128,8 +127,10 @@ def main() -> None:
         for name, fit in bmep(given.data / "bmep_1d_trials.csv").items():
             fit.report(f"bmep-{name}.html")
         schuetz(given.data / "schuetz2019_gaze_digitised.csv").report("schuetz.html")
+    elif given.part == "specialists":
+        specialists()
     else:
-        {"specialists": specialists, "behaviour": behaviour}[given.part]()
+        behaviour()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpyro.distributions as dist
+
 import cogfit
 from cogfit.catalog.pointing.summaries import gaze_summaries, mouse_summaries
 from cogfit.catalog.pointing.task import DEGREES, TASKS
@@ -59,7 +61,8 @@ def gaze_tradeoff(unit: str = "", scale: float | None = None, policy: str | None
         scale: for px, how many pixels make 23.36 degrees.
         policy: a user policy's file, to use in place of the one that comes with cogfit.
     """
-    return _gaze("gaze-tradeoff", unit, scale, policy)
+    # The user was trained on more of the low preferences, where behaviour changes fastest.
+    return _gaze("gaze-tradeoff", unit, scale, policy).with_priors(preference=dist.Uniform(0.2, 3.0))
 
 
 def _gaze(name: str, unit: str, scale: float | None, policy: str | None) -> cogfit.Model:

@@ -105,9 +105,11 @@ def observe(trial: Trial, params: Values, design: Values) -> jax.Array:
     doubt = jax.lax.rsqrt(trial.belief.precision + 1)
     scatter = jnp.hypot(doubt, params["motor_noise"] * far)
     sizes = jnp.log(jnp.stack([far, doubt, scatter]) / design["width"] + 0.02)
-    return jnp.concatenate(
-        [seen * (sizes / 2 + 0.3), jnp.stack([2.0 * seen - 1, 2 * far, jnp.log(10 * design["width"])])]
-    )
+    known = [2.0 * seen - 1, 2 * far, jnp.log(10 * design["width"])]
+    if "preference" in params:
+        # When to stop turns on a miss's cost in submovements, a ratio that a small network is slow to learn.
+        known.append(jnp.log(1000 * params["preference"] / params["intercept"]) - 1.5)
+    return jnp.concatenate([seen * (sizes / 2 + 0.3), jnp.stack(known)])
 
 
 def outcome(trial: Trial, params: Values, design: Values) -> dict[str, jax.Array]:
@@ -172,10 +174,10 @@ TASKS = {
     "mouse-pointing": _task(False, [REACH], HAND, {"along": cogfit.Real(), "across": cogfit.Real()}),
     "gaze-pointing": _task(True, [REACH], {}, FIXATIONS),
     "gaze-tradeoff": _task(
-        True, [REACH, SELECT], {"preference": dist.Uniform(0.2, 3.0)}, {"hit": cogfit.Binary(), **FIXATIONS}
+        True, [REACH, SELECT], {"preference": dist.LogUniform(0.2, 3.0)}, {"hit": cogfit.Binary(), **FIXATIONS}
     ),
 }
 TRAINING = {
     name: cogfit.Ppo(steps=steps, hidden=(32, 32), environments=2048, horizon=8, entropy=0.02)
-    for name, steps in zip(TASKS, (6_000_000, 6_000_000, 30_000_000), strict=True)
+    for name, steps in zip(TASKS, (6_000_000, 6_000_000, 60_000_000), strict=True)
 }
