@@ -1,44 +1,36 @@
-"""Forgetting as a power law of the delay."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Forgetting, as a power law of the delay or an exponential."""
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
 import cogfit
+from cogfit.catalog.binary import Values, binary_model
 
-Values = Mapping[str, Any]
 
-
-def chance(params: Values, design: Values) -> jax.Array:
+def power(params: Values, design: Values) -> jax.Array:
     """The chance of recall: `a` at once, and falling with exponent `b`."""
     return params["a"] * (design["lag"] + 1.0) ** -params["b"]
 
 
-def recall(key: jax.Array, params: Values, design: Values) -> dict[str, jax.Array]:
-    """One attempt to recall an item."""
-    return {"recalled": jax.random.bernoulli(key, chance(params, design))}
+def exponential(params: Values, design: Values) -> jax.Array:
+    """The chance of recall: `a` at once, and falling at the rate `b` a second."""
+    return params["a"] * jnp.exp(-params["b"] * design["lag"])
 
 
-def log_likelihood(outcome: Values, params: Values, design: Values) -> jax.Array:
-    """The log probability of one attempt's result."""
-    p = chance(params, design)
-    return jnp.log(jnp.where(outcome["recalled"] == 1, p, 1 - p))
-
-
-def retention(max_lag: float = 100.0) -> cogfit.Model:
-    """Recalling an item after a delay, with probability a (lag + 1)^-b.
+def retention(max_lag: float = 100.0, form: str = "power") -> cogfit.Model:
+    """Recalling an item after a delay, with probability a (lag + 1)^-b or a exp(-b lag).
 
     Args:
         max_lag: the longest delay of a random trial, in seconds.
+        form: power or exponential.
     """
-    return cogfit.Model(
-        recall,
-        priors={"a": dist.Beta(2.0, 1.0), "b": dist.Beta(1.0, 4.0)},
+    if form not in ("power", "exponential"):
+        raise cogfit.ModelError(f"form must be power or exponential, not {form!r}.")
+    return binary_model(
+        power if form == "power" else exponential,
+        "recalled",
+        priors={"a": dist.Beta(2.0, 1.0), "b": dist.Beta(1.0, 4.0 if form == "power" else 8.0)},
         designs={"lag": cogfit.Real(0, max_lag, unit="s")},
-        outcomes={"recalled": cogfit.Binary()},
-        log_likelihood=log_likelihood,
         name="retention",
     )

@@ -1,0 +1,52 @@
+"""Q-learning on a two-armed bandit, with softmax choice."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+
+import cogfit
+
+Values = Mapping[str, Any]
+
+
+def choose(spreads: tuple[float, float], key: jax.Array, params: Values, design: Values, values: jax.Array) -> Values:
+    """One pull, and what it pays. The arms are called 1 and 2."""
+    choice_key, reward_key = jax.random.split(key)
+    arm = jax.random.categorical(choice_key, params["sensitivity"] * values)
+    noise = jnp.asarray(spreads)[arm] * jax.random.normal(reward_key)
+    return {"choice": arm + 1, "reward": jnp.where(arm == 0, design["mean_1"], design["mean_2"]) + noise}
+
+
+def learn(values: jax.Array, params: Values, design: Values, outcome: Values) -> jax.Array:
+    """The chosen arm's value moves a share `rate` of the way to the reward."""
+    return values + (jnp.array([1, 2]) == outcome["choice"]) * params["rate"] * (outcome["reward"] - values)
+
+
+def log_likelihood(outcome: Values, params: Values, design: Values, values: jax.Array) -> jax.Array:
+    """The log probability of the choice. The reward's is the same for every person, and is left out."""
+    return jnp.where(outcome["choice"] == 1, *jax.nn.log_softmax(params["sensitivity"] * values))
+
+
+def bandit(spread_1: float = 1.0, spread_2: float = 1.0) -> cogfit.Model:
+    """Learning which of two arms pays more. Values start at 0 in each block.
+
+    Args:
+        spread_1: the SD of the first arm's rewards.
+        spread_2: the SD of the second arm's rewards.
+    """
+    return cogfit.Model(
+        partial(choose, (spread_1, spread_2)),
+        priors={"rate": dist.Uniform(0.0, 1.0), "sensitivity": dist.LogNormal(0.5, 1.5)},
+        designs={
+            "mean_1": cogfit.Real(-3, 3, distribution=dist.Delta(0.5)),
+            "mean_2": cogfit.Real(-3, 3, distribution=dist.Delta(-0.5)),
+        },
+        outcomes={"choice": cogfit.Choice([1, 2]), "reward": cogfit.Real()},
+        state=cogfit.State(lambda params: jnp.zeros(2), learn, reset_on="block"),
+        log_likelihood=log_likelihood,
+        name="bandit",
+    )
