@@ -39,7 +39,7 @@ def fit(
 
     Args:
         model: A built-in model, or file.py:name.
-        data: CSV, TSV or xlsx files, or logs. Several files with no participant column are one person each.
+        data: CSV, TSV, xlsx or JSON files, or logs. Several files with no participant column are one person each.
         out: The folder for posterior.nc, summary.csv and report.html.
         method: exact, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, or file.py:name. By default
             a sound one is chosen.

@@ -30,7 +30,7 @@ FEW_PEOPLE = 8
 
 
 def read(model: BaseModel, data: Source | Sequence[Source], **options: Any) -> Data:
-    """Read a trial table or an aggregate table, from a DataFrame, CSV, TSV or xlsx, or a list of them.
+    """Read a trial table or an aggregate table, from a DataFrame, CSV, TSV, xlsx or JSON, or a list of them.
 
     Several files without a participant column are one person each. See `ReadOptions` for the options.
     """

@@ -1,7 +1,8 @@
-"""Finding the table in a DataFrame, a delimited text file or a workbook."""
+"""Finding the table in a DataFrame, a delimited text file, a workbook or a JSON list."""
 
 import csv
 import io
+import json
 import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -64,13 +65,14 @@ def read_table(source: Source, wanted: Collection[str], sheet: str | None = None
     path = Path(source)
     if is_log(path):
         return replace(_from_frame(read_log(path)), source=str(path), row_word="trial")
-    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav", ".mat", ".json"):
-        raise DataError(f"cogfit reads CSV, TSV and xlsx files. Save {path} as one of them.")
+    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav", ".mat"):
+        raise DataError(f"cogfit reads CSV, TSV, xlsx and JSON files. Save {path} as one of them.")
     try:
         _check_size(path, path.stat().st_size)
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _from_workbook(path, names, sheet)
-        return _from_text(str(path), path.read_text(encoding="utf-8-sig"), names)
+        text = path.read_text(encoding="utf-8-sig")
+        return _from_json(str(path), text) if path.suffix.lower() == ".json" else _from_text(str(path), text, names)
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8' or xlsx.") from error
     except OSError as error:
@@ -126,6 +128,20 @@ def _from_text(source: str, text: str, names: set[str]) -> Table:
             if max(line.count(separator) for line in column[row].splitlines()) >= len(table.header) - 1:
                 raise DataError(f"{table.place(row, index)}: a quotation mark is left open, and swallows later rows.")
     return replace(table, separator=separator if len(table.header) > 1 else "")
+
+
+def _from_json(source: str, text: str) -> Table:
+    """A list with an object for each trial, as jsPsych saves. A key that an object lacks is an empty cell."""
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{source} is not valid JSON: {error}.") from error
+    records = found.get("trials") if isinstance(found, dict) else found
+    if not records or not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise DataError(f'{source} must hold a list with an object for each trial, as in [{{"rt": 512}}].')
+    if (names := len({name for record in records for name in record})) * len(records) > MOST_BYTES / 8:
+        raise DataError(f"{source} has {len(records):,} objects with {names:,} different keys, too many for a table.")
+    return replace(_from_frame(pd.DataFrame(records, dtype=object)), source=source, row_word="entry")
 
 
 def _from_workbook(path: Path, names: set[str], sheet: str | None) -> Table:

@@ -34,7 +34,7 @@ def fit(
     """Fit a model to each participant of a table, or to all of them pooled.
 
     Args:
-        data: a DataFrame, the path of a CSV, TSV or xlsx file, a list of those, or what `read` returned.
+        data: a DataFrame, the path of a CSV, TSV, xlsx or JSON file, a list of those, or what `read` returned.
         method: `Exact()`, `Bolfi()`, `SmcAbc()` or your own. With none, a sound one is chosen.
         workers: processes for a `BlackBox`. By default, every core if the simulator is slow.
         checkpoint: a folder for unfinished work, so that the same call resumes after an interruption.

@@ -1,5 +1,7 @@
 """A file as people really save it gives the clean file's result, or a message that names the cause."""
 
+import json
+
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
@@ -147,7 +149,9 @@ def test_an_unreadable_file_is_explained(tmp_path):
     for name, data, phrase in [
         ("a.csv", "lag".encode("utf-16"), "not UTF-8"),
         ("b.xlsx", b"lag", "not an xlsx"),
-        ("c.xls", b"", "CSV, TSV and xlsx"),
+        ("c.xls", b"", "CSV, TSV, xlsx and JSON"),
+        ("cut.json", b'[{"rt": 1', "not valid JSON"),
+        ("columns.json", b'{"rt": [1, 2]}', "an object for each trial"),
     ]:
         (tmp_path / name).write_bytes(data)
         with pytest.raises(cogfit.DataError, match=phrase):
@@ -175,3 +179,21 @@ def test_a_written_number_is_read_back_or_called_ambiguous(digits, decimals, gro
 def test_a_constant_says_nothing_of_the_files_decimal_mark(tmp_path):
     with pytest.raises(cogfit.DataError, match="could be"):
         read_text(tmp_path, "side;rt\nleft;1,234\n", constants={"lag": "0.5"})
+
+
+@given(st.lists(st.none() | st.integers(100, 1999), min_size=1, max_size=6), st.booleans())
+def test_jspsych_json_keeps_its_trials_and_their_time_outs(tmp_path_factory, times, wrapped):
+    trials = [{"task": "response", "rt": it, "response": it and "j", "extra": {"a": [1]}} for it in times]
+    records, path = [{"trial_type": "preload"}, *trials], tmp_path_factory.mktemp("json") / "p01.json"
+    path.write_text(json.dumps({"trials": records} if wrapped else records))
+    options = {"maps": {"response": {"j": "upper", "": "timeout"}, "rt": {"": 2}}, "units": {"rt": "ms"}}
+    found = cogfit.read(cogfit.catalog.diffusion(2), path, where="task == 'response'", **options).datasets[0].outcomes
+    assert found["rt"].tolist() == [it / 1000 if it else 2 for it in times]
+    assert found["response"].tolist() == [1 if it else 2 for it in times]
+
+
+def test_a_psychopy_export_is_read_with_options_alone(real_data):
+    path, columns = real_data / "exports/psychopy_stroop_1.csv", {"rt": "keyResp_test_run.rt"}
+    options = {"columns": columns | {"response": "keyResp_test_run.corr"}, "maps": {"response": {1: "upper"}}}
+    data = cogfit.read(cogfit.catalog.diffusion(), path, where="`trials_test.thisN` >= 0", **options)
+    assert data.datasets[0].outcomes["rt"] == pytest.approx(pd.read_csv(path)[columns["rt"]].dropna().to_numpy())
