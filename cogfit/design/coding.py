@@ -18,7 +18,7 @@ from cogfit.model.spaces import Binary, Choice, Integer, Items, Real, Space
 
 MOST_LISTED = 16
 """An `Integer` design with more values than this is chosen as a number and rounded."""
-STEP_FEATURES = 3
+STEP_FEATURES, PATH_FEATURES = 3, 4
 
 Scaling = dict[str, list[float]]
 Used = dict[str, jax.Array]
@@ -92,7 +92,17 @@ class Coding:
         self._scalars = {name: it for name, it in model.recorded.items() if name not in sequences(model.recorded)}
         widths = [len(space.options) if isinstance(space, Choice) else 1 for space in self._scalars.values()]
         self.flat = len(self.numbers) + sum(traits.shape[1] for traits in self._traits.values()) + sum(widths)
-        self.size = self.flat + sum((STEP_FEATURES * len(names) + 1) * most for names, most in self.steps.values())
+        self.size = self.flat + sum((self.step_features(names) + 1) * most for names, most in self.steps.values())
+
+    def step_features(self, names: list[str]) -> int:
+        """How many features one step of these sequences has."""
+        return STEP_FEATURES * len(names) + PATH_FEATURES * bool(self._path(names))
+
+    def _path(self, names: list[str]) -> list[str]:
+        """The sequences that may be the coordinates of a path: two or more, unbounded, and in one unit."""
+        spaces = self.model.outcomes
+        found = [name for name in names if np.isinf([spaces[name].low, spaces[name].high]).all()]
+        return found if len(found) > 1 and len({spaces[name].unit for name in found}) == 1 else []
 
     @classmethod
     def measured(cls, model: BaseModel, sample: Columns) -> "Coding":
@@ -155,6 +165,9 @@ class Coding:
                     real * it
                     for it in (scaled / (1 + abs(scaled) / 4), jnp.sign(values) * logged / 4, logged / 1.5 - 2.5)
                 ]
+            if path := self._path(names):
+                points = jnp.stack([outcome[name].T for name in path]) / self.scaling[path[0]][1]
+                rows += [real * it for it in _turns(points)]
             rows.append(real)
         return jnp.concatenate([row.astype(jnp.float32) for row in rows])
 
@@ -162,7 +175,7 @@ class Coding:
         """A trial's numbers, and each sequence's features, shaped (features, steps, people), with its real steps."""
         found, start = [], self.flat
         for names, most in self.steps.values():
-            count = STEP_FEATURES * len(names) + 1
+            count = self.step_features(names) + 1
             rows = features[start : start + count * most].reshape(count, most, -1)
             found.append((rows[:-1], rows[-1]))
             start += count * most
@@ -242,6 +255,20 @@ def rescaled(model: BaseModel, scaling: np.ndarray, factors: Mapping[str, float]
         factor = factors.get(name, 1.0)
         rows.append([centre + np.log(factor), scale] if _logged(space) else [centre * factor, scale * factor])
     return np.array(rows)
+
+
+def _turns(points: jax.Array) -> list[jax.Array]:
+    """Each point's size, and its parts along and across the point before, as shares of that one's size.
+
+    These do not change when a path is rotated, which a small network cannot learn. Points are shaped
+    (coordinates, steps, people).
+    """
+    before = jnp.pad(points[:, :-1], ((0, 0), (1, 0), (0, 0)))
+    squared, later = (before**2).sum(axis=0) + 1e-12, jnp.arange(points.shape[1])[:, None] > 0
+    along = (points * before).sum(axis=0) / squared
+    across = jnp.sqrt(((points - along * before) ** 2).sum(axis=0) / squared)
+    shares = [jnp.arcsinh(5 * along), *(jnp.log(jnp.minimum(abs(it), 3) + 0.005) + 2.5 for it in (along, across))]
+    return [jnp.log((points**2).sum(axis=0) + 1e-4) / 3 + 1, *(jnp.where(later, it, 0) for it in shares)]
 
 
 def _traits(space: Space, codes: np.ndarray) -> np.ndarray:

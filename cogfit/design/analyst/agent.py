@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.coding import STEP_FEATURES, Coding, Odds, Used
+from cogfit.design.coding import Coding, Odds, Used
 from cogfit.design.filtering import relabelled
 from cogfit.design.rollout import Luck, Player
 from cogfit.design.tracking import Tracker
@@ -83,7 +83,7 @@ class Agent(Player):
             Dense(rng, 2 * len(self.direct), coding.outputs, 0.0),
             coding.spread(rng, self.trials) / 5,
         )
-        steps = [STEP_FEATURES * len(names) for names, _ in coding.steps.values()]
+        steps = [coding.step_features(names) for names, _ in coding.steps.values()]
         return Networks(Estimator(rng, coding.flat, self.size, self.width, len(self.symmetry.orders), steps), actor)
 
     def begin(self, weights: Networks, people: int) -> tuple[Belief, jax.Array]:
