@@ -56,11 +56,13 @@ def sessions() -> None:
     for name in STUDIES:
         model = cogfit.catalog.MODELS[name]()
         for trials, design in (
-            (100, cogfit.Random()),
-            (90, cogfit.Fixed(pd.concat([grid.to_frame(index=False)] * 10))),
+            (50, cogfit.Random()),
+            (45, cogfit.Fixed(pd.concat([grid.to_frame(index=False)] * 5))),
         ):
             contestants = {type(design).__name__: (design, cogfit.Pretrained())}
-            summary = cogfit.compare(model, contestants, trials=trials, participants=150, verbose=False).summary()
+            summary = cogfit.compare(
+                model, contestants, trials=trials, participants=150, seed=1, verbose=False
+            ).summary()
             print(name, trials, summary.loc[["r2", "coverage", "seconds_a_person"]].round(3), sep="\n", flush=True)
 
 

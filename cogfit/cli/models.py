@@ -17,7 +17,7 @@ def models(name: str | None = None, /, *, option: Repeated = ()) -> None:
     built_in = cogfit.catalog.MODELS
     if name is None:
         for key, function in built_in.items():
-            print(f"{key:<18}{(inspect.getdoc(function) or '').splitlines()[0]}")
+            print(f"{key:<22}{(inspect.getdoc(function) or '').splitlines()[0]}")
         return
     model = load_model(name, option)
     if ".py" not in name:

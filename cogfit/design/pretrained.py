@@ -26,8 +26,9 @@ from cogfit.model.spaces import Real, sample_session
 from cogfit.model.trained import as_shown
 from cogfit.storage.atomic import PathLike
 
-MOST_PARTS = 10
-"""A session may be this many times the estimator's horizon. Each part's small error adds to the others'."""
+MOST_PARTS, SHARED_ERROR = 5, 0.15
+"""A session may be this many times the estimator's horizon. The network errs alike on each part, so parts count as
+correlated samples do. Taken as independent, ten gave the gaze estimator's 90% intervals a coverage of 73%."""
 PARTICLES = 1000
 UNUSUAL_GAP, UNUSUAL_CHANCE = 0.5, 1e-6
 """Designs are unlike random ones if their distribution is this far from it, and by no chance."""
@@ -127,5 +128,6 @@ def _infer(policy: Policy, problem: Problem) -> Posterior:
     order[: dataset.schedule.trials] = rng.permutation(dataset.schedule.trials)
     order[: parts * policy.trials] = order[: parts * policy.trials].reshape(-1, parts).T.ravel()
     dealt = jax.tree.map(lambda codes: codes[order.reshape(MOST_PARTS, -1)], history)
-    sample = particles.sample(priors, tracker.log_likelihood(dealt), rng, PARTICLES, DRAWS)
+    total, weight = tracker.log_likelihood(dealt), 1 / (1 + SHARED_ERROR * (parts - 1))
+    sample = particles.sample(priors, lambda points: weight * total(points), rng, PARTICLES, DRAWS)
     return Posterior(priors.from_points(sample.points), diagnostics=about | {"Parts": parts})

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from cogfit.model.base import BaseModel
+from cogfit.model.batching import same_random_numbers
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import describe_prior
 from cogfit.model.schedule import Schedule
@@ -56,10 +57,10 @@ class Witness:
 
     def _same(self, name: str, then: np.ndarray, now: np.ndarray) -> bool:
         # Rounding differs between processors, and now and then it tips a draw.
-        size = np.median(abs(np.append(then[np.isfinite(then) & (then != 0)], 0)))
+        size = np.median(abs(np.append(then[np.isfinite(then) & (then != 0)], np.zeros(1))))
         if np.isclose(now, then, rtol=1e-4, atol=1e-6 * size, equal_nan=True).mean() >= 0.998:
             return True
-        if self.jax_version == jax.__version__ or not name.startswith("outcome/"):
+        if same_random_numbers(self.jax_version) or not name.startswith("outcome/"):
             return False
         # Another JAX may draw other random numbers, so only the averages can be compared.
         gaps = np.nan_to_num(now - then).reshape(len(now), -1).mean(axis=1)

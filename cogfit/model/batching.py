@@ -13,6 +13,12 @@ ONE_THREAD: Any = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes"
 """For many small operations, where handing parts to other threads costs more than it saves."""
 
 
+def same_random_numbers(version: str) -> bool:
+    """Whether that version of JAX is known to draw the numbers that this one does, as 0.10 to 0.12 all do."""
+    known = "0.10.", "0.11.", "0.12."
+    return version == jax.__version__ or (version.startswith(known) and jax.__version__.startswith(known))
+
+
 def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
     """Like `jax.jit`, but it keeps only the executable, and not the trace.
 

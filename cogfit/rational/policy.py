@@ -13,6 +13,7 @@ from cogfit.errors import CogfitWarning, ModelError, StorageError, listed
 from cogfit.learning import loop, ppo
 from cogfit.learning.actions import Actions, Continuous, Discrete
 from cogfit.learning.networks import from_arrays, perceptron, to_arrays
+from cogfit.model.batching import same_random_numbers
 from cogfit.model.priors import Params
 from cogfit.model.trained import TrainedRange
 from cogfit.progress import say
@@ -110,7 +111,7 @@ class UserPolicy:
             )
         now = episodes.sample(self.act, people, WITNESS_EPISODES, 0)
         for name, earlier in then.items():
-            if self.training["jax"] == jax.__version__:
+            if same_random_numbers(self.training["jax"]):
                 # Rounding differs between processors, and now and then it tips an action.
                 same = np.isclose(now[name], earlier, rtol=1e-3, atol=1e-3 * earlier.std()).mean() > 0.95
             else:

@@ -112,7 +112,7 @@ def test_an_experiment_in_pixels_logs_its_fixations_resumes_and_is_fitted_from_i
 
 def test_fit_takes_the_shipped_estimator_only_where_it_was_trained():
     model = cogfit.catalog.mouse_pointing()
-    table = model.simulate({"motor_noise": 0.15}, trials=60)
+    table = model.simulate({"motor_noise": 0.15}, trials=50)
     fit = toys.fit(model, table)
     assert fit.method == "Pretrained" and toys.draws(fit, "motor_noise").std() < 0.03
     assert abs(fit.estimate["motor_noise"] - 0.15) < 3.5 * toys.draws(fit, "motor_noise").std()
@@ -141,8 +141,8 @@ def test_a_wrong_option_is_named(options, message):
 
 def test_a_person_whom_the_model_cannot_be_is_flagged():
     model = cogfit.catalog.mouse_pointing()
-    slow = model.fix(intercept=260.0).simulate({"motor_noise": 0.05}, trials=10, participants=4)
-    missing = model.simulate({"motor_noise": 0.05}, trials=10).assign(participant=5)
+    slow = model.fix(intercept=260.0).simulate({"motor_noise": 0.05}, trials=30, participants=4)
+    missing = model.simulate({"motor_noise": 0.05}, trials=30).assign(participant=5)
     missing.loc[0, "along"] = missing.loc[0, "width"]
     checks = toys.fit(model, pd.concat([slow, missing]).drop(columns="submovements")).predictions().query("missed")
     assert set(checks.query("summary == 'times_unlike_the_intercept_and_slope'")["participant"]) == {1, 2, 3, 4}

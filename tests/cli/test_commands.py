@@ -145,14 +145,7 @@ def test_a_model_and_a_method_from_a_file(capsys):
 
 def test_models_lists_and_describes_the_built_in_ones(capsys):
     main(["models"])
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == [
-        "discounting",
-        "grid-world",
-        "location-finding",
-        "menu-search",
-        "rasch",
-        "retention",
-    ]
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == sorted(cogfit.catalog.MODELS)
     main(["models", "grid-world", "--option", "size=5"])
     assert "from 1 to 15 steps" in capsys.readouterr().out
 

@@ -197,7 +197,7 @@ def test_adaptive_trials_are_never_simulated_as_if_fixed(analyst, tmp_path):
     table = experiment.table()
     table.to_csv(tmp_path / "p.csv", index=False)
     for source in (table, tmp_path / "p.jsonl", tmp_path / "p.csv"):
-        with pytest.raises(cogfit.AdaptiveDataError, match="Use Exact, or the policy"):
+        with pytest.raises(cogfit.AdaptiveDataError, match="or the policy itself"):
             toys.fit(toys.rasch(), source, cogfit.Bolfi())
     mean, variance = toys.rasch_moments(table["difficulty"], table["correct"])
     for method, effective in ((cogfit.Exact(sampler="particles"), 500), (cogfit.SmcAbc(10_000), 80)):

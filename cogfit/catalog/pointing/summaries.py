@@ -5,7 +5,7 @@ Every fit is also checked against them, so some are there to catch a person whom
 
 import jax.numpy as jnp
 
-from cogfit.catalog.pointing.task import MOST_SUBMOVEMENTS, SACCADE_SLOPE, Values
+from cogfit.catalog.pointing.task import MOST_SUBMOVEMENTS, SACCADE_SLOPE, TIME_NOISE, Values
 
 SLACK = 0.05
 """A landing this near the target's edge, in widths, may have been recorded on either side of it."""
@@ -26,9 +26,11 @@ def mouse_summaries(timing: Values | None, outcomes: Values, designs: Values) ->
     found["undershoot"] = _mean(-outcomes["along"] / designs["distance"], room)
     found["misses"] = (jnp.hypot(outcomes["along"], outcomes["across"]) > (0.5 + SLACK) * designs["width"]).mean()
     if timing:
-        # A slower hand would otherwise pass for a noisier one. Its times fall between whole numbers of submovements.
-        count = (outcomes["time"] - timing["slope"] * designs["distance"]) / timing["intercept"]
-        found["times_unlike_the_intercept_and_slope"] = (jnp.sin(jnp.pi * count) ** 2).mean()
+        # A slower hand would otherwise pass for a noisier one. Its times are too long for one move and short for two.
+        way = jnp.hypot(designs["distance"] + outcomes["along"], outcomes["across"])
+        one, two = (jnp.log(outcomes["time"] / (n * timing["intercept"] + timing["slope"] * way)) for n in (1, 2))
+        neither = (abs(one) > 2.5 * TIME_NOISE) & (two < -2 * TIME_NOISE)
+        found["times_unlike_the_intercept_and_slope"] = neither.mean()
     return found
 
 
