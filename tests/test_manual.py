@@ -17,7 +17,10 @@ def code_of(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(it, id=it.name, marks=[pytest.mark.slow] * (it.stem == "phases")) for it in PAGES if code_of(it)],
+)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for method in ("Analyst", "RandomAnalyst"):

@@ -65,6 +65,7 @@ def test_walls_are_straight_and_spare_the_goal():
         cogfit.catalog.grid_world(size=8)
 
 
+@pytest.mark.slow
 def test_the_grid_posterior_equals_quadrature_and_bolfi_covers_it():
     model = cogfit.catalog.grid_world(layout=4)
     table = model.simulate({"weights": [-0.33, -0.67]}, trials=1000)

@@ -79,6 +79,7 @@ def test_everything_shipped_is_small_and_is_for_its_model():
         cogfit.load(models[0].policies["analyst"], models[1])
 
 
+@pytest.mark.slow
 def test_a_study_file_finds_the_analyst_calibrated_and_better_than_random_designs(tmp_path):
     study = read_study(STUDIES / "gaze-tradeoff.toml")
     assert list(study["contestants"]) == ["analyst", "random", "fixed"]
@@ -92,6 +93,7 @@ def test_a_study_file_finds_the_analyst_calibrated_and_better_than_random_design
     assert "Behaviour against each parameter" in result.save(tmp_path).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_an_experiment_in_pixels_logs_its_fixations_resumes_and_is_fitted_from_its_log(tmp_path):
     model = cogfit.catalog.gaze_pointing(unit="px", scale=1000)
     policy, log, told = cogfit.load("analyst", model), tmp_path / "p01.jsonl", []

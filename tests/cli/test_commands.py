@@ -50,6 +50,7 @@ def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     assert "f_dur" in said.out and "Warning: The fitted model misses the data: SD of time" in said.err
 
 
+@pytest.mark.slow
 def test_each_real_menu_user_is_fitted(real_data):
     main(
         [
@@ -184,6 +185,7 @@ def test_the_fit_is_saved_before_its_report_is_made(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_work_of_worker_processes(tmp_path):
     # A shell's background jobs inherit an ignored SIGINT.
     start = "import signal, cogfit.cli; signal.signal(signal.SIGINT, signal.default_int_handler); cogfit.cli.main()"

@@ -32,6 +32,7 @@ def primed(likelihood):
     )
 
 
+@pytest.mark.slow
 def test_the_analyst_plans_ahead_and_greedy_does_not():
     def total(plan):
         return sum(precision_of(action, 1 in plan[:trial]) for trial, action in enumerate(plan))
@@ -96,6 +97,7 @@ def test_interrupted_training_resumes_and_ends_the_same(monkeypatch):
     assert label() == whole and done[:5] == [0, 1, 2, 2, 3]
 
 
+@pytest.mark.slow
 def test_the_analyst_takes_mixed_designs_and_a_pool_and_serves_the_parameter_of_interest():
     sharpness = np.array([0.2, 1.0, 0.1, 0.9, 0.3, 1.1, 0.2, 0.1])
 
@@ -129,6 +131,7 @@ def test_the_analyst_takes_mixed_designs_and_a_pool_and_serves_the_parameter_of_
 
 
 @pytest.mark.parametrize("likelihood", [True, False])
+@pytest.mark.slow
 def test_a_fixed_design_for_a_line_puts_half_the_trials_at_each_end(likelihood, tmp_path):
     policy = toys.train(toys.line(likelihood), cogfit.Fixed(budget=40_000 if likelihood else 150_000), trials=4)
     assert np.allclose(np.sort(policy.table["x"]), [-1, -1, 1, 1], atol=0.1) and policy.training.beat_random
@@ -137,6 +140,7 @@ def test_a_fixed_design_for_a_line_puts_half_the_trials_at_each_end(likelihood, 
     assert again.table.equals(policy.table) and (again.tracker is None) == likelihood
 
 
+@pytest.mark.slow
 def test_dad_adapts_by_score_gradients():
     policy = toys.train(toys.rasch(), cogfit.Dad(budget=30_000, contrastive=127), trials=10)
     _, histories = toys.sessions(policy, 512)
@@ -163,6 +167,7 @@ def test_a_pathwise_gradient_is_used_only_where_it_is_right():
     assert has_pathwise_gradient(toys.line()) and not has_pathwise_gradient(toys.rasch())
 
 
+@pytest.mark.slow
 def test_a_black_box_trains_with_the_l1_reward_and_a_useless_design_is_owned_up_to():
     def flaky(rng, params, designs):
         return {"y": np.full(1, np.nan) if rng.random() < 0.01 else rng.normal(params["mu"], 0.3, 1)}

@@ -119,6 +119,7 @@ class Constant(cogfit.Policy):
         return state + 1
 
 
+@pytest.mark.slow
 def test_contestants_and_models_that_look_alike_are_told_apart(tmp_path):
     def line_with(sd):
         model = toys.line()
@@ -203,6 +204,7 @@ stairs = { design = { method = "stairs.py:Staircase", step = 2 } }
 """
 
 
+@pytest.mark.slow
 def test_the_commands_train_and_compare_methods_from_inside_and_outside(tmp_path, monkeypatch, capsys):
     (lab := tmp_path / "lab").mkdir()
     monkeypatch.chdir(tmp_path)

@@ -60,6 +60,7 @@ def test_a_speck_in_a_wide_prior_is_resolved():
     toys.assert_close(toys.draws(result, "mu"), *toys.normal_posterior(y), 80)
 
 
+@pytest.mark.slow
 def test_the_diffusion_posterior_matches_a_long_reference_run():
     ratios, errors = [], []
     for seed in range(3):
@@ -73,6 +74,7 @@ def test_the_diffusion_posterior_matches_a_long_reference_run():
     assert 0.8 < np.median(ratios) < 1.3 and np.median(errors) < 0.4
 
 
+@pytest.mark.slow
 def test_intervals_from_default_summaries_are_calibrated_and_keep_the_design(retention):
     data = retention.simulate(trials=200, participants=20, seed=7)
     truth = data.groupby("participant")[["true_a", "true_b"]].first().to_numpy().ravel()

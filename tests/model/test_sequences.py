@@ -134,6 +134,7 @@ def test_a_faulty_model_is_refused_with_the_cause():
         cogfit.BlackBox(lambda *_: {"taps": [2], "gaps": [[1.0]]}, **DECLARED).simulate(trials=1)
 
 
+@pytest.mark.slow
 def test_an_estimator_reads_sequences_and_joins_the_parts_of_a_long_session(tmp_path):
     policy = cogfit.train(MODEL, cogfit.RandomAnalyst(budget=150_000, width=32), trials=4, verbose=False)
     policy.save(tmp_path / "taps.cogfit")

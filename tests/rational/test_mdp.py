@@ -135,6 +135,7 @@ def test_a_mistake_in_an_mdp_is_explained(changes, phrase):
         cogfit.Mdp(**sound | changes)
 
 
+@pytest.mark.slow
 def test_ppo_closes_the_gap_to_value_iteration():
     task = grid.task(5)
     policy = task.as_pomdp().train(cogfit.Ppo(steps=600_000, hidden=(64, 64)), verbose=False)
