@@ -28,7 +28,8 @@ def learn(values: jax.Array, params: Values, design: Values, outcome: Values) ->
 
 def log_likelihood(outcome: Values, params: Values, design: Values, values: jax.Array) -> jax.Array:
     """The log probability of the choice. The reward's is the same for every person, and is left out."""
-    return jnp.where(outcome["choice"] == 1, *jax.nn.log_softmax(params["sensitivity"] * values))
+    first, second = jax.nn.log_softmax(params["sensitivity"] * values)
+    return jnp.where(outcome["choice"] == 1, first, second)
 
 
 def bandit(spread_1: float = 1.0, spread_2: float = 1.0) -> cogfit.Model:
