@@ -48,7 +48,8 @@ def posterior_warnings(priors: Priors, prior: Params, posterior: Params) -> list
         correlation = abs(np.corrcoef(ranks[first], ranks[second])[0, 1])
         least = TRADED if wide & {first, second} else ENTANGLED
         # A prior may tie two parameters by itself.
-        if correlation > least and abs(stats.spearmanr(before[first], before[second]).statistic) < least - 0.15:
+        tied = 0.9 if correlation > ENTANGLED else 0.55
+        if correlation > least and abs(stats.spearmanr(before[first], before[second]).statistic) <= tied:
             sentences.append(
                 f"The data can hardly tell {first} from {second} (one can make up for the other), so "
                 "interpret them together."

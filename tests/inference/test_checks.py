@@ -70,6 +70,16 @@ def test_the_checks_on_draws():
     assert "hardly tell a from b" in warnings(a=4 * a - 1.5, b=4 * a - 2 + 0.5 * b)
 
 
+def test_only_a_prior_that_ties_two_parameters_tightly_excuses_their_correlation():
+    rng = np.random.default_rng(0)
+    priors = Priors({"a": dist.Normal(0.0, 1.0), "b": dist.Normal(0.0, 1.0)})
+    a, noise = rng.normal(size=(2, 4000))
+    for tie, warned in ((0.87, True), (0.95, False)):
+        prior = {"a": a, "b": tie * a + (1 - tie**2) ** 0.5 * noise}
+        found = posterior_warnings(priors, prior, {"a": a / 10, "b": a / 10 + noise / 100})
+        assert any("hardly tell" in it for it in found) == warned
+
+
 def test_chains_that_disagree_are_reported():
     model = cogfit.Model(
         toys.normal().simulator,
