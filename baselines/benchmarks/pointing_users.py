@@ -2,7 +2,6 @@
 
 import argparse
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -39,9 +38,9 @@ def general(name: str) -> cogfit.Model:
     return model.with_priors(**TASKS[name].priors)
 
 
-def specialists(names: Sequence[str] = tuple(TASKS)) -> None:
+def specialists() -> None:
     """Print the mean time of the shipped policy and of one trained for that person alone."""
-    for name in names:
+    for name in TASKS:
         for corner in CORNERS:
             values = person(name, **corner)
             task = TASKS[name].fix(**values)

@@ -10,7 +10,7 @@ from cogfit.data.sequences import read_sequences
 from cogfit.errors import counted
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.sequences import code_shape
+from cogfit.model.sequences import code_shape, firsts
 from cogfit.model.spaces import typed, without_range
 
 
@@ -37,7 +37,7 @@ class Trials:
 
     @property
     def _missing(self) -> np.ndarray:
-        return np.isnan([codes[:, 0] if codes.ndim > 1 else codes for codes in self.outcomes.values()])
+        return np.isnan([firsts(codes) for codes in self.outcomes.values()])
 
     def patchy(self, model: BaseModel) -> list[str]:
         """The optional outcomes that are missing from trials which are otherwise whole."""

@@ -1,5 +1,6 @@
 """`Pretrained`: an estimator trained on random designs, as a fitting method for trials that it did not choose."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,7 +22,6 @@ from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
-from cogfit.model.schedule import Columns
 from cogfit.model.spaces import Real, sample_session
 from cogfit.model.trained import as_shown
 from cogfit.storage.atomic import PathLike
@@ -32,6 +32,8 @@ correlated samples do. Taken as independent, ten gave the gaze estimator's 90% i
 PARTICLES = 1000
 UNUSUAL_GAP, UNUSUAL_CHANCE = 0.5, 1e-6
 """Designs are unlike random ones if their distribution is this far from it, and by no chance."""
+
+Distributions = dict[str, Callable[[np.ndarray], np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -85,16 +87,16 @@ def _chooser(model: BaseModel, data: Data) -> Policy | None:
     return next((it for it in policies if it.tracker and policy_labels(data) == {it.label}), None)
 
 
-def _random_designs(model: BaseModel) -> Columns:
-    """Many random values of each `Real` design."""
+def _random_designs(model: BaseModel) -> Distributions:
+    """The distribution function of each `Real` design, when it is drawn at random."""
     if "random designs" not in model.compiled:
         spaces = {name: space for name, space in model.designs.items() if isinstance(space, Real)}
         draw = compiled_32(lambda: sample_session(spaces, jax.random.key(0), 2000))
-        model.compiled["random designs"] = jax.tree.map(np.asarray, draw())
+        model.compiled["random designs"] = {name: stats.ecdf(codes).cdf.evaluate for name, codes in draw().items()}
     return model.compiled["random designs"]
 
 
-def _obstacle(policy: Policy, dataset: Dataset, random: Columns) -> str | None:
+def _obstacle(policy: Policy, dataset: Dataset, random: Distributions) -> str | None:
     model, schedule = policy.model, dataset.schedule
     if not is_whole(model, dataset):
         return f"it needs one person's trials, each with {listed(model.recorded)}"
@@ -107,7 +109,7 @@ def _obstacle(policy: Policy, dataset: Dataset, random: Columns) -> str | None:
         if not as_shown(space).contains(codes).all():
             return f"it was trained where {name} is {space}"
         if name in random:
-            test = stats.ks_1samp(codes, stats.ecdf(random[name]).cdf.evaluate)
+            test = stats.ks_1samp(codes, random[name])
             if test.statistic > UNUSUAL_GAP and test.pvalue < UNUSUAL_CHANCE:
                 return f"it was trained on trials from the whole range of {name}, and these keep to one end"
     return None

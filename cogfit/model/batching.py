@@ -14,7 +14,10 @@ ONE_THREAD: Any = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes"
 
 
 def same_random_numbers(version: str) -> bool:
-    """Whether that version of JAX is known to draw the numbers that this one does, as 0.10 to 0.12 all do."""
+    """Whether that version of JAX is known to draw the numbers that this one does, as 0.10 and 0.12 do.
+
+    0.11, between them, is taken to as well.
+    """
     known = "0.10.", "0.11.", "0.12."
     return version == jax.__version__ or (version.startswith(known) and jax.__version__.startswith(known))
 

@@ -42,6 +42,11 @@ def as_columns(spaces: Spaces, codes: Mapping[str, np.ndarray]) -> dict[str, np.
     return columns
 
 
+def firsts(codes: np.ndarray) -> np.ndarray:
+    """Each trial's number, or the first of its sequence."""
+    return codes[:, 0] if codes.ndim > 1 else codes
+
+
 def by_row(mask: np.ndarray, like: np.ndarray) -> np.ndarray:
     """A mask over the first axes of an array, shaped to broadcast against all of it."""
     return mask.reshape(mask.shape + (1,) * (like.ndim - mask.ndim))

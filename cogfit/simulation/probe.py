@@ -14,6 +14,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import describe_prior, describe_values
 from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.sequences import firsts
 from cogfit.model.spaces import Integer, Real
 from cogfit.storage.checkpoint import fingerprint
 
@@ -143,7 +144,7 @@ class Probe:
 
     def _size(self, draw: int, name: str) -> float:
         result = self._result(draw)
-        return 0.0 if isinstance(result, str) else float(np.median(abs(_first(result[name]))))
+        return 0.0 if isinstance(result, str) else float(np.median(abs(firsts(result[name]))))
 
 
 def _same(first: Columns, second: Columns | str) -> bool:
@@ -152,14 +153,9 @@ def _same(first: Columns, second: Columns | str) -> bool:
     )
 
 
-def _first(codes: np.ndarray) -> np.ndarray:
-    """Each trial's number, or the first of its sequence."""
-    return codes[:, 0] if codes.ndim > 1 else codes
-
-
 def _typical(data: Data, name: str) -> float:
     """The usual size of an observed outcome, or 0 if it was not recorded."""
-    values = [_first(it.outcomes[name][it.scored]) for it in data.datasets if name in it.outcomes]
+    values = [firsts(it.outcomes[name][it.scored]) for it in data.datasets if name in it.outcomes]
     for dataset in data.datasets:
         entries = [entry for entry in dataset.entries if entry.statistic.outcome == name]
         # A mean near zero says nothing of the unit unless the spread is as small.
