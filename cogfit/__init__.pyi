@@ -1,5 +1,7 @@
 from . import catalog as catalog
+from . import checks as checks
 from .data.dataset import Data as Data
+from .data.formulas import vary as vary
 from .data.reading import read as read
 from .design.analyst.method import Analyst as Analyst
 from .design.analyst.random import RandomAnalyst as RandomAnalyst
@@ -22,10 +24,19 @@ from .errors import SimulationError as SimulationError
 from .errors import StorageError as StorageError
 from .evaluation.comparing import compare as compare
 from .evaluation.comparison import Comparison as Comparison
+from .evaluation.confusion import recover_models as recover_models
+from .evaluation.planning import plan_group as plan_group
+from .evaluation.rivals import compare_models as compare_models
+from .inference.amortised.estimator import Estimator as Estimator
+from .inference.amortised.method import Amortised as Amortised
+from .inference.amortised.method import amortise as amortise
 from .inference.bolfi.method import Bolfi as Bolfi
 from .inference.each import fit_each as fit_each
 from .inference.exact import Exact as Exact
 from .inference.fitting import fit as fit
+from .inference.group.method import Group as Group
+from .inference.learned.model import LearnedModel as LearnedModel
+from .inference.learned.training import learn_likelihood as learn_likelihood
 from .inference.problem import Problem as Problem
 from .inference.protocol import FittingMethod as FittingMethod
 from .inference.protocol import Posterior as Posterior
@@ -47,5 +58,6 @@ from .model.spaces import Sequence as Sequence
 from .rational.mdp import Mdp as Mdp
 from .rational.policy import UserPolicy as UserPolicy
 from .rational.pomdp import Pomdp as Pomdp
+from .report.check import Check as Check
 
 __version__: str

@@ -1,7 +1,8 @@
 """The diffusion model of two-choice decisions (Ratcliff, 1978), with lapses and a deadline.
 
-Evidence has unit noise. The walk and the series are worked out between boundaries at 0 and 1, where time runs in units
-of the separation squared.
+Evidence has unit noise. Everything is worked out between boundaries at 0 and 1, where time runs in units of the
+separation squared. What depends on the parameters alone is kept apart from what depends on the trial, so that it is
+computed once.
 """
 
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
 import cogfit
@@ -17,66 +19,75 @@ import cogfit
 Values = Mapping[str, Any]
 
 LOWER, UPPER, TIMEOUT = range(3)
-STEP = 1 / 256
+WAITS = 12
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
 SWITCH = 0.3
 """Each series for the density (Navarro and Fuss, 2009) is exact to 1e-12 in five terms, on its own side of this."""
 
 
-def walk(key: jax.Array, drift: jax.Array, start: jax.Array, limit: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The boundary reached, and when. Plain steps would miss the crossings between them, and so be too slow."""
+def passage(draws: jax.Array, drift: jax.Array, start: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Whether the upper boundary is reached first, and when, from `WAITS` + 3 uniform numbers.
 
-    def step(state: Any) -> Any:
-        count, before, _, _ = state
-        normal, chance, moment = jax.random.normal(jax.random.fold_in(key, count), (3,), jnp.float32)
-        after, luck = before + drift * STEP + normal * STEP**0.5, jax.scipy.special.ndtr(chance)
-        # The chance that a Brownian bridge touches a level. It exceeds 1 if the step ends beyond it.
-        lower, upper = (jnp.exp(-2 * (before - level) * (after - level) / STEP) for level in (0, 1))
-        response = jnp.where(luck <= lower, LOWER, jnp.where(1 - luck <= upper, UPPER, TIMEOUT))
-        return count + 1, after, response, (count + jax.scipy.special.ndtr(moment).astype(after.dtype)) * STEP
-
-    first = 0, start, jnp.asarray(TIMEOUT), jnp.zeros_like(start)
-    return jax.lax.while_loop(lambda it: (it[2] == TIMEOUT) & (it[3] < limit), step, first)[2:]
+    Given the boundary, the time's Laplace transform is a ratio of two sinh. Written as a product, that is the transform
+    of a sum of exponential waits, each of which is skipped with some chance. The first waits are drawn, and the many
+    short ones after them are one inverse Gaussian with their mean and variance.
+    """
+    pull = 2 * jnp.maximum(abs(drift), 1e-6)
+    near = jnp.where(drift > 0, start, 1 - start)
+    upper = (draws[0] < jnp.expm1(-pull * near) / jnp.expm1(-pull)) == (drift > 0)
+    # The sum over the later waits is an integral, by Gauss's rule in the reciprocal of their number.
+    later, shares = (WAITS + 0.5) * 2 / (NODES + 1), WEIGHTS * (WAITS + 0.5) * 2 / (NODES + 1) ** 2
+    modes, other = jnp.pi * np.append(np.arange(1, WAITS + 1), later), jnp.stack([1 - start, start])[:, None]
+    means = 2 / (modes**2 + drift**2)
+    chances = modes**2 * (1 - other**2) / (modes**2 + (drift * other) ** 2)
+    rest = [(it[:, WAITS:] * shares).sum(axis=1) for it in (chances * means, chances * (2 - chances) * means**2)]
+    logs, mean, variance = (jnp.where(upper, it[1], it[0]) for it in (jnp.log(chances[:, :WAITS]), *rest))
+    waits = (means[:WAITS] * jnp.maximum(logs - jnp.log(draws[3:]), 0)).sum()
+    # Michael, Schucany and Haas (1976).
+    half = jax.scipy.special.erfinv(2 * draws[1] - 1) ** 2 * variance / mean**2
+    ratio = 1 + half + jnp.sqrt(half * (2 + half))
+    return upper, waits + mean * jnp.where(draws[2] * (1 + ratio) < 1, ratio, 1 / ratio)
 
 
 def decide(deadline: float, key: jax.Array, params: Values, design: Values) -> dict[str, jax.Array]:
     """One decision. A lapse is either response, at any time up to the deadline."""
-    walk_key, lapse_key = jax.random.split(key)
-    separation, (lapsed, side, moment) = params["boundary"], jax.random.uniform(lapse_key, (3,))
-    response, time = walk(walk_key, params["drift"] * separation, params["bias"], deadline / separation**2)
-    rt, lapsed = params["non_decision"] + time * separation**2, lapsed < params["lapse"]
-    response = jnp.where(lapsed, side < 0.5, jnp.where(rt < deadline, response, TIMEOUT))
-    return {"response": response, "rt": jnp.where(lapsed, moment * deadline, jnp.minimum(rt, deadline))}
+    draws, separation = jax.random.uniform(key, (WAITS + 4,), jnp.float32, minval=2**-24), params["boundary"]
+    upper, time = passage(draws[1:], params["drift"] * separation, params["bias"])
+    rt, lapsed = params["non_decision"] + time * separation**2, draws[0] < params["lapse"]
+    response = jnp.where(lapsed, draws[1] < 0.5, jnp.where(rt < deadline, upper, TIMEOUT))
+    return {"response": response, "rt": jnp.minimum(jnp.where(lapsed, draws[2].astype(float) * deadline, rt), deadline)}
 
 
-def log_density(time: jax.Array, drift: jax.Array, start: jax.Array) -> jax.Array:
-    """The log density of reaching the lower boundary at this time. Each series is divided by its largest term."""
-    early, late = jnp.minimum(time, SWITCH), jnp.maximum(time, SWITCH)
-    images, modes = start + 2 * jnp.arange(-2, 3), jnp.pi * jnp.arange(1, 6)
-    small = jnp.log((images * jnp.exp((start**2 - images**2) / (2 * early))).sum())
-    small -= start**2 / (2 * early) + jnp.log(2 * jnp.pi * early**3) / 2
-    large = jnp.log((modes * jnp.sin(modes * start) * jnp.exp((jnp.pi**2 - modes**2) * late / 2)).sum())
-    large -= jnp.pi**2 * late / 2
-    return jnp.where(time < SWITCH, small, large) - drift * start - drift**2 * time / 2
+def log_density(time: jax.Array, drift: jax.Array, bias: jax.Array, upper: jax.Array) -> jax.Array:
+    """The log density of reaching a boundary at this time. Each series is divided by its first exponential."""
+    start, toward, early = jnp.where(upper, 1 - bias, bias), jnp.where(upper, drift, -drift), time < SWITCH
+    fall = jnp.exp(jnp.where(early, -2 * (1 - start) / time, -(jnp.pi**2) * time / 2))
+    near = jnp.exp(-4 * start / time)
+    small = start + fall * (start - 2 + (start + 2) * near) + fall**4 * near * (start - 4 + (start + 4) * near**2)
+    signs = {k: jnp.where(upper, (-1) ** (k + 1), 1) for k in range(1, 6)}
+    large = sum(sign * (k * jnp.pi * jnp.sin(k * jnp.pi * bias)) * fall ** (k * k - 1) for k, sign in signs.items())
+    series = jnp.log(jnp.where(early, small / jnp.sqrt(2 * jnp.pi * time**3), large))
+    return series - jnp.where(early, start**2 / time, jnp.pi**2 * time) / 2 + toward * start - drift**2 * time / 2
 
 
-def still_to_come(time: jax.Array, drift: jax.Array, start: jax.Array) -> jax.Array:
-    """The chance of reaching the lower boundary after this time."""
+def undecided(time: jax.Array, drift: jax.Array, bias: jax.Array) -> jax.Array:
+    """The chance that neither boundary has been reached by this time."""
     modes = jnp.pi * jnp.arange(1, 33)
-    rates = (drift**2 + modes**2) / 2
-    return (modes * jnp.sin(modes * start) * jnp.exp(-drift * start - rates * time) / rates).sum()
+    terms = modes * jnp.sin(modes * bias) * jnp.exp(-(modes**2) * time / 2) / ((drift**2 + modes**2) / 2)
+    lower, upper = (jnp.exp(drift * gap - drift**2 * time / 2) for gap in (-bias, 1 - bias))
+    return terms.sum() * lower + (terms * (-1.0) ** np.arange(32)).sum() * upper
 
 
 def log_likelihood(deadline: float, outcome: Values, params: Values, design: Values) -> jax.Array:
     """The log density of a response and its time, or the log chance of a time-out."""
     separation, bias, upper = params["boundary"], params["bias"], outcome["response"] == UPPER
     drift, time = params["drift"] * separation, (outcome["rt"] - params["non_decision"]) / separation**2
-    density = log_density(jnp.maximum(time, 1e-9), jnp.where(upper, -drift, drift), jnp.where(upper, 1 - bias, bias))
+    density = log_density(jnp.maximum(time, 1e-9), drift, bias, upper)
     attentive = jnp.log1p(-params["lapse"])
     answered = jnp.logaddexp(attentive + density - 2 * jnp.log(separation), jnp.log(params["lapse"] / (2 * deadline)))
     left = (deadline - params["non_decision"]) / separation**2
-    undecided = still_to_come(jnp.maximum(left, 0), drift, bias) + still_to_come(jnp.maximum(left, 0), -drift, 1 - bias)
-    timed_out = attentive + jnp.log(jnp.where(left > 0, jnp.clip(undecided, 1e-30, 1), 1))
-    return jnp.where(outcome["response"] == TIMEOUT, timed_out, answered)
+    waiting = jnp.where(left > 0, jnp.clip(undecided(jnp.maximum(left, 0), drift, bias), 1e-30, 1), 1)
+    return jnp.where(outcome["response"] == TIMEOUT, attentive + jnp.log(waiting), answered)
 
 
 def diffusion(deadline: float = 10.0) -> cogfit.Model:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 import cogfit
-from cogfit.cli import compare, demo, fit, models, simulate, train
+from cogfit.cli import compare, demo, fit, models, networks, plan, rivals, simulate, train
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.progress import say
 
@@ -20,6 +20,8 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 for command in (demo.demo, models.models, simulate.simulate, fit.fit, train.train, compare.compare):
+    app.command(command)
+for command in (networks.amortise, networks.learn, rivals.compare_models, rivals.recover_models, plan.plan):
     app.command(command)
 
 

@@ -3,13 +3,15 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cogfit
-from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.loading import load_fitting_method, load_model
+from cogfit.cli.loading import load_fitting_method, load_model, load_trained
+from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import check_writable, write_results
 from cogfit.errors import CogfitError
+from cogfit.progress import say
 
 
 def fit(
@@ -18,22 +20,19 @@ def fit(
     *data: Path,
     out: Path,
     method: str | None = None,
+    group: bool = False,
+    vary: Repeated = (),
+    check: bool = False,
+    learn: bool = False,
+    likelihood: Path | None = None,
     budget: int | None = None,
     policy: str | None = None,
     workers: int | None = None,
     seed: int = 0,
-    column: Repeated = (),
-    unit: Repeated = (),
-    map: Repeated = (),
-    constant: Repeated = (),
-    where: str | None = None,
-    pool: bool = False,
     fix: Repeated = (),
     prior: Repeated = (),
     option: Repeated = (),
-    allow_lost: bool = False,
-    decimal: str | None = None,
-    sheet: str | None = None,
+    reading: Reading = PLAIN,
 ) -> None:
     """Fit a model to a trial table or an aggregate table. After Ctrl-C, the same command resumes.
 
@@ -41,50 +40,68 @@ def fit(
         model: A built-in model, or file.py:name.
         data: CSV, TSV, xlsx or JSON files, or logs. Several files with no participant column are one person each.
         out: The folder for posterior.nc, summary.csv and report.html.
-        method: exact, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, or file.py:name. By default
-            a sound one is chosen.
-        budget: Simulated data sets for each participant.
+        method: exact, group, amortised, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, a saved
+            estimator's .cogfit file, or file.py:name. By default a sound one is chosen.
+        group: Fit everyone together, with partial pooling. It is short for --method group.
+        vary: A formula by which a parameter depends on columns, as "drift ~ congruent".
+        check: Add the checks of the priors, the predictions, recovery and calibration to the report.
+        learn: Learn a likelihood from the simulator first, fit with it, and keep it as likelihood.cogfit.
+        likelihood: The file of a likelihood that was learned earlier.
+        budget: Simulated data sets for each participant; or in all, for amortised and --learn.
         policy: The file of the policy that chose these trials, or its name if it comes with the model.
-            Its own estimator is then the default method, and
-            any other simulates through it.
+            Its own estimator is then the default method, and any other simulates through it.
         workers: Processes for a black box. By default, every core if it is slow.
         seed: The random seed.
-        column: The file's column for one of the model's names, as model_name=file_column.
-        unit: The unit that the file uses, as name=ms.
-        map: A recoding, as name:file_value=model_value.
-        constant: One value for a column that the file lacks, as name=value.
-        where: The rows to fit, as "block > 1 and phase == 'test'".
-        pool: Fit one parameter set to everyone.
         fix: Hold a parameter, as name=value.
         prior: A parameter's prior, as "name=Uniform(0, 1)".
         option: One of the model's options, as name=value.
-        allow_lost: Count a row with an empty outcome as a lost trial, instead of refusing it.
-        decimal: The decimal mark, where the file does not show it.
-        sheet: The workbook's sheet, where several hold data.
     """
     from cogfit.inference.fitting import choose_method
 
     if not data:
         raise CogfitError("Name at least one data file: cogfit fit MODEL DATA --out DIR.")
+    if (group and method not in (None, "group")) or (learn and likelihood):
+        raise CogfitError("Give only one of --group and --method, and only one of --learn and --likelihood.")
     check_writable(out)
-    loaded = load_model(model, option, prior, fix)
-    chosen = load_fitting_method(method, {} if budget is None else {"budget": budget}) if method else None
-    table = cogfit.read(
-        loaded,
-        list(data),
-        columns=arguments.pairs("--column", column),
-        units=arguments.pairs("--unit", unit),
-        maps=arguments.maps(map),
-        constants=arguments.pairs("--constant", constant),
-        where=where,
-        pool=pool,
-        allow_lost=allow_lost,
-        decimal=decimal,
-        sheet=sheet,
-    )
-    chooser = None if policy is None else cogfit.load(policy, loaded)
-    if chosen is None and (chooser is None or budget is not None):
-        chosen, reason = choose_method(loaded, table, budget)
+    options = reading.options()
+    run: Any = {"seed": seed, "workers": workers, "checkpoint": out}
+    method, saved = "group" if group else method, method is not None and method.endswith(".cogfit")
+    settings = {} if budget is None or learn else {"budget": budget}
+    chosen = load_fitting_method(method, settings) if method and not saved else None
+    loaded = load_model(model, option, prior, fix, likelihood)
+    if learn:
+        loaded = _learned(loaded, list(data), options, list(vary), budget, run)
+    loaded = cogfit.vary(loaded, vary, list(data), **options) if vary else loaded
+    table = cogfit.read(loaded, list(data), **options)
+    chosen = load_trained(Path(str(method)), loaded, "Estimator") if saved else chosen
+    chooser = None if policy is None else load_trained(policy, loaded, "Policy")
+    if chosen is None and (chooser is None or settings):
+        chosen, reason = choose_method(loaded, table, settings.get("budget"))
         table = replace(table, notes=(*table.notes, reason))
-    run = chooser.fit if chooser else partial(cogfit.fit, loaded)
-    write_results(run(table, chosen, seed=seed, workers=workers, checkpoint=out), out)
+    if isinstance(chosen, cogfit.Amortised) and chooser is None:
+        chosen = cogfit.amortise(loaded, table, budget=chosen.budget, seconds=chosen.seconds, **run)
+        chosen.save(out / "estimator.cogfit")
+        say(f"Wrote {out / 'estimator.cogfit'}, which --method takes for other people with such trials.")
+    if check and chosen is None:
+        raise CogfitError(
+            "--check needs a --method, since a policy's own estimator fits only the trials that it chose."
+        )
+    result = (chooser.fit if chooser else partial(cogfit.fit, loaded))(table, chosen, **run)
+    write_results(
+        result, out, partial(cogfit.checks.every, loaded, table, result, chosen, seed=seed) if check else list
+    )
+
+
+def _learned(model: Any, data: list[Path], options: Any, formulas: list[str], budget: int | None, run: Any) -> Any:
+    from cogfit.data.columns import known_names
+
+    if formulas:
+        # A mistake in a formula should show before the training. Its columns mean nothing to the model as yet.
+        declared = {name: getattr(model, name) for name in ("priors", "designs", "outcomes", "fixed")}
+        cogfit.vary(cogfit.Model(model.simulator, **declared), formulas, data, **options)
+        for kind in ("columns", "units", "maps", "constants"):
+            options = options | {kind: {n: it for n, it in options[kind].items() if n in known_names(model)}}
+    learned = cogfit.learn_likelihood(model, data, budget=budget, **run, **options)
+    learned.save(path := run["checkpoint"] / "likelihood.cogfit")
+    say(f"Wrote {path}, which --likelihood takes in place of --learn.")
+    return learned

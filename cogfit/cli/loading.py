@@ -10,10 +10,12 @@ from typing import Any
 
 import cogfit
 from cogfit.cli import arguments
-from cogfit.errors import CogfitError, cause, listed, suggestion
+from cogfit.errors import CogfitError, StorageError, cause, listed, suggestion
 
 FITTING_METHODS = {
     "exact": ("Exact", {}),
+    "group": ("Group", {}),
+    "amortised": ("Amortised", {}),
     "bolfi": ("Bolfi", {}),
     "bolfi-discrepancy": ("Bolfi", {"surrogate": "discrepancy"}),
     "bolfi-likelihood": ("Bolfi", {"surrogate": "likelihood"}),
@@ -24,8 +26,14 @@ DESIGN_METHODS: dict[str, Any] = {name.lower(): (name, {}) for name in ("Analyst
 DESIGN_METHODS["random-analyst"] = "RandomAnalyst", {}
 
 
-def load_model(name: str, options: Sequence[str] = (), priors: Sequence[str] = (), fixed: Sequence[str] = ()) -> Any:
-    """A model, with the `--option`, `--prior` and `--fix` flags applied."""
+def load_model(
+    name: str,
+    options: Sequence[str] = (),
+    priors: Sequence[str] = (),
+    fixed: Sequence[str] = (),
+    likelihood: Path | None = None,
+) -> Any:
+    """A model, with the `--option`, `--prior`, `--fix` and `--likelihood` flags applied."""
     from cogfit.model.base import BaseModel
 
     found = _from_file(name) if ".py" in name else _built_in("model", name, cogfit.catalog.MODELS)
@@ -42,8 +50,30 @@ def load_model(name: str, options: Sequence[str] = (), priors: Sequence[str] = (
     for key, prior in new.items():
         shape = model.priors.shapes.get(key, ())
         new[key] = prior.expand(shape) if shape and not prior.shape() else prior
-    model = model.with_priors(new) if new else model
-    return model.fix(held) if held else model
+
+    def changed(model: Any) -> Any:
+        model = model.with_priors(new) if new else model
+        return model.fix(held) if held else model
+
+    if likelihood is None:
+        return changed(model)
+    # The likelihood was learned either with these flags, or over the model's own priors, which then hold them.
+    try:
+        return load_trained(likelihood, changed(model), "LearnedModel")
+    except StorageError:
+        if not (new or held):
+            raise
+    return changed(load_trained(likelihood, model, "LearnedModel"))
+
+
+def load_trained(path: Path | str, model: Any, kind: str) -> Any:
+    """A saved `Policy`, `Estimator` or `LearnedModel`."""
+    found = cogfit.load(path, model)
+    if not isinstance(found, getattr(cogfit, kind)):
+        flags = {"Policy": "--policy", "Estimator": "--method", "LearnedModel": "--likelihood"}
+        right = next(flag for name, flag in flags.items() if isinstance(found, getattr(cogfit, name)))
+        raise CogfitError(f"{path} is not for {flags[kind]}, but for {right}.")
+    return found
 
 
 def load_fitting_method(name: str, settings: Mapping[str, Any]) -> Any:

@@ -6,8 +6,7 @@ import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_design_method, load_model
-from cogfit.cli.results import check_writable
-from cogfit.errors import StorageError
+from cogfit.cli.results import check_replaceable
 from cogfit.progress import say
 
 
@@ -23,6 +22,7 @@ def train(
     interest: Repeated = (),
     table: Path | None = None,
     setting: Repeated = (),
+    likelihood: Path | None = None,
     seed: int = 0,
     fix: Repeated = (),
     prior: Repeated = (),
@@ -40,25 +40,16 @@ def train(
         interest: A parameter that the Analyst's designs should reveal. By default, all.
         table: Your own trials, for --method fixed.
         setting: Any other setting of the method, as name=value.
+        likelihood: The file of a learned likelihood, to train on in place of the simulator.
         seed: The random seed.
         fix: Hold a parameter, as name=value.
         prior: A parameter's prior, as "name=Uniform(0, 1)".
         option: One of the model's options, as name=value.
     """
-    from cogfit.design.files import POLICY
-    from cogfit.storage.archive import read_archive
-
-    if out.is_dir():
-        raise StorageError(f"{out} is a folder. --out takes a file, such as {out / 'policy.cogfit'}.")
-    if out.exists() and out.stat().st_size:
-        try:
-            read_archive(out, POLICY)
-        except StorageError as error:
-            raise StorageError(f"{error} It is not replaced: delete it, or choose another --out.") from None
-    check_writable(out.parent)
+    check_replaceable(out, "policy")
     given = {"seconds": seconds, "budget": budget, "interest": interest or None, "table": table}
     settings = arguments.values("--setting", setting) | {name: it for name, it in given.items() if it is not None}
-    loaded, chosen = load_model(model, option, prior, fix), load_design_method(method, settings)
+    loaded, chosen = load_model(model, option, prior, fix, likelihood), load_design_method(method, settings)
     policy = cogfit.train(loaded, chosen, trials=trials, seed=seed)
     policy.save(out)
     for sentence in policy.training.warnings:

@@ -19,6 +19,7 @@ from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
 
 TRUTH = {"true": 1.0, "false": 0.0}
 CELLS_SAMPLED = 2000
+NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
 
 
 class Invalid(Exception):
@@ -61,6 +62,8 @@ class Cells:
     ) -> np.ndarray:
         """A design's or outcome's codes, in the model's unit. A lost outcome is NaN."""
         coder = self.coder(name, space)
+        if (plainly := self._plain_numbers(name, space)) is not None:
+            return plainly
         coding: dict[str, float] = {}
         recoded = {_key(old) for old in self.options.maps.get(name, {})}
 
@@ -114,6 +117,10 @@ class Cells:
 
         return code
 
+    def mapped(self, name: str, cell: Any) -> Any:
+        """A cell after any recoding."""
+        return next((new for old, new in self.options.maps.get(name, {}).items() if _key(old) == _key(cell)), cell)
+
     def reader(self, position: int) -> Callable[[Any], float | None]:
         """A function from a cell of this column to its number."""
         marks = self.options.decimal or _marks(self.table.columns[position]) or self._table_marks
@@ -146,6 +153,22 @@ class Cells:
         labels = self.each(name, read, strict)
         self._refuse_twins(self.positions[name])
         return labels
+
+    def _plain_numbers(self, name: str, space: Space) -> np.ndarray | None:
+        """A whole column at once, if every cell is a valid number that can be read in one way. It saves minutes."""
+        column = self.table.columns[self.positions[name]]
+        if not isinstance(space, Real) or name in self.options.maps or self.factor(name, name, space) != 1:
+            return None
+        if column.dtype.kind not in "iuf":
+            marks = set(self.options.decimal or _marks(column) or self._table_marks)
+            texts = all(type(cell) is str for cell in column) and not NOT_PLAIN.search("".join(column))
+            if not texts or "," in marks or self.table.separator == ";":
+                return None
+        try:
+            values = column.astype(float)
+        except ValueError:
+            return None
+        return values if space.contains(values).all() else None
 
     @cached_property
     def _table_marks(self) -> set[str]:

@@ -138,7 +138,7 @@ def _centred(space: Space, observed: np.ndarray) -> Callable[[np.ndarray], np.nd
     if _categorical(space):
         values, counts = np.unique(observed, return_counts=True)
         commonest, share = values[counts.argmax()], counts.max() / len(observed)
-        return lambda codes: np.isclose(codes, commonest) - share
+        return lambda codes: (abs(codes - commonest) <= 1e-6 * abs(commonest)) - share
     centre, scale = np.median(observed), observed.std() or 1.0
     return lambda codes: np.tanh((codes - centre) / scale)
 

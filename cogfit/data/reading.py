@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from cogfit.data.selection import Selection
 from cogfit.data.shape import shape_of
 from cogfit.data.tables import Source, plain, read_table
 from cogfit.data.trials import Trials
-from cogfit.errors import DataError, counted, listed, suggestion
+from cogfit.errors import CogfitError, DataError, counted, listed, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
 
@@ -34,17 +34,36 @@ def read(model: BaseModel, data: Source | Sequence[Source], **options: Any) -> D
 
     Several files without a participant column are one person each. See `ReadOptions` for the options.
     """
+    reader, sources = _Reader(model, checked_options(options)), sources_of(data)
+    return reader.finish([reader.part(source, name) for source, name in zip(sources, _names(sources), strict=True)])
+
+
+def checked_options(options: Mapping[str, Any]) -> ReadOptions:
+    """Refuse an option that there is not."""
     known = [item.name for item in fields(ReadOptions)]
     for name in options:
         if name not in known:
             raise DataError(
                 f"There is no option {name!r}.{suggestion(name, known)} Those for reading are: {listed(known)}."
             )
-    reader = _Reader(model, ReadOptions(**options))
+    return ReadOptions(**options)
+
+
+def sources_of(data: Source | Sequence[Source]) -> list[Source]:
+    """One source or several, as a list."""
     sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     if not sources or not all(isinstance(source, pd.DataFrame | str | os.PathLike) for source in sources):
         raise DataError(f"data must be a DataFrame, a file's path, or a list of them, not {type(data).__name__}.")
-    return reader.finish([reader.part(source, name) for source, name in zip(sources, _names(sources), strict=True)])
+    return sources
+
+
+def as_data(model: BaseModel, data: Source | Sequence[Source] | Data, options: Mapping[str, Any]) -> Data:
+    """Read data, unless they have been read."""
+    if not isinstance(data, Data):
+        return read(model, data, **options)
+    if checked_options(options) != ReadOptions():
+        raise CogfitError(f"These data have been read already, so give {', '.join(options)} to cogfit.read.")
+    return data
 
 
 class _Reader:
@@ -56,6 +75,7 @@ class _Reader:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.selection = Selection(options.where)
+        self.empty = 0
         self.held: list[str] = []
         self.policies: list[str] = []
 
@@ -64,6 +84,7 @@ class _Reader:
         options = replace(self.options, allow_lost=True) if is_log(source) else self.options
         table = read_table(source, [*known_names(model), *options.columns.values()], options.sheet)
         table, positions = match(table, model, options)
+        self.empty += table.empty
         cells = Cells(table, positions, options, self.notes)
         aggregate, outcomes = shape_of(cells, model)
         held = ["aggregates"] if aggregate else [name for name in outcomes if name not in model.optional] or outcomes
@@ -133,7 +154,11 @@ class _Reader:
                 model.trained_range.check_designs(dataset.schedule.designs)
         whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
         self.notes += [f"Designs chosen by: {listed(dict.fromkeys(self.policies))}."] if self.policies else []
-        notes = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", left_out, *self.notes]
+        gaps = [
+            *([f"Empty rows passed over: {self.empty:,}."] * bool(self.empty)),
+            *(table.gaps() if isinstance(table, Trials) else []),
+        ]
+        notes = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", left_out, *gaps, *self.notes]
         return Data(
             tuple(datasets),
             tuple(dict.fromkeys(notes)),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +22,7 @@ class Selection:
 
     where: str | None
     left_out: int = 0
+    _reasons: Counter[str] = field(default_factory=Counter)
     _texts_seen: set[str] = field(default_factory=set)
 
     def apply(self, cells: Cells) -> tuple[np.ndarray, set[int]]:
@@ -43,6 +45,11 @@ class Selection:
         if not isinstance(kept, pd.Series) or kept.dtype != bool:
             raise DataError(f'--where {where!r} must be true or false for each row, such as "block == 2".')
         self.left_out += int((~kept).sum())
+        remaining = np.ones(len(kept), bool)
+        for clause, written in zip(_clauses(folded), _clauses(where), strict=True):
+            met = np.asarray(frame.eval(clause, engine="python", local_dict={}, global_dict={}), bool)
+            self._reasons[written] += int((remaining & ~met).sum())
+            remaining &= met
         return kept.to_numpy(), set(used.values())
 
     def account(self) -> str:
@@ -53,6 +60,9 @@ class Selection:
                     f"--where has the text {text}, which is in none of its columns. Their texts are: "
                     f"{listed(sorted(self._texts_seen))}. Write a number without quotation marks."
                 )
+        if len(self._reasons) > 1 and self.left_out:
+            reasons = (f"{count:,} by {clause}" for clause, count in self._reasons.items())
+            return f"Rows left out: {self.left_out:,}, of which {', then '.join(reasons)}."
         return f"Rows left out: {self.left_out or 'none'}" + (f", by {self.where}." if self.where else ".")
 
     def _column(self, cells: Cells, position: int) -> np.ndarray:
@@ -69,3 +79,14 @@ class Selection:
             return np.array([math.nan if number is None else number for number in numbers])[which]
         self._texts_seen |= words
         return np.array([t if n is None else n for t, n in zip(texts, numbers, strict=True)], object)[which]
+
+
+def _clauses(where: str) -> list[str]:
+    """The conditions that must all hold, so that each row left out can be put down to the first that it fails."""
+    clauses, depth = [""], 0
+    for token in re.findall(rf"{QUOTED.pattern}|`[^`]*`|\w+|.", where, re.DOTALL):
+        depth += (token in ("(", "[")) - (token in (")", "]"))
+        if depth == 0 and token in ("or", "|"):
+            return [where]
+        clauses += [""] if depth == 0 and token in ("and", "&") else [clauses.pop() + token]
+    return [clause.strip() for clause in clauses]

@@ -1,5 +1,6 @@
 """Statistics of a data set, computed for a whole batch of simulated ones at once."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -73,7 +74,7 @@ def outcome_statistic(
         f"{outcome}_{option}_mean" if option else f"{outcome}_mean",
         f"proportion with {outcome} {option}" if option else f"proportion {outcome}",
         "mean",
-        lambda outcomes: np.isclose(outcomes[outcome], level, rtol=1e-6, atol=0),
+        lambda outcomes: abs(outcomes[outcome] - level) <= 1e-6 * abs(level),
         condition,
         outcome,
         level,
@@ -97,15 +98,22 @@ def compute(statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndar
         if key not in series:
             series[key] = np.asarray(statistic.series(outcomes), float)
         rows = statistic.condition.rows
-        values = series[key][:, rows if weights is None else np.repeat(rows, weights[rows])]
+        values = series[key].take(rows if weights is None else np.repeat(rows, weights[rows]), axis=1)
         if values.shape[1] > (statistic.kind == "sd"):
             if statistic.kind == "mean":
                 results[:, column] = values.mean(axis=1)
             elif statistic.kind == "sd":
                 results[:, column] = values.std(axis=1, ddof=1)
             else:
-                results[:, column] = np.quantile(values, QUANTILES[statistic.kind], axis=1)
+                results[:, column] = quantile(np.sort(values, axis=1), QUANTILES[statistic.kind])
     return results
+
+
+def quantile(ordered: np.ndarray, share: float) -> np.ndarray:
+    """NumPy's default quantile of each sorted row. NumPy's own call costs more than all of a small person's check."""
+    place = share * (ordered.shape[1] - 1)
+    below, above = ordered[:, int(place)], ordered[:, math.ceil(place)]
+    return below + (above - below) * (place % 1)
 
 
 def _whole(space: Space) -> bool:

@@ -33,7 +33,10 @@ Row = tuple[int, Sequence[Any]]
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as they were written, column by column, with each row's number in its source."""
+    """Cells as they were written, column by column, with each row's number in its source.
+
+    `empty` counts the blank rows that lay between the others.
+    """
 
     source: str
     header: list[str]
@@ -41,6 +44,7 @@ class Table:
     numbers: np.ndarray
     row_word: str = "row"
     separator: str = ""
+    empty: int = 0
 
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
@@ -95,14 +99,18 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     if frame.empty:
         raise DataError("The table has no rows.")
     # With a single column, an empty row is a missing response and has to be seen as one.
-    return table.take(frame.notna().any(axis=1).to_numpy()) if len(columns) > 1 else table
+    filled = frame.notna().any(axis=1).to_numpy()
+    return replace(table.take(filled), empty=int((~filled).sum())) if len(columns) > 1 else table
 
 
 def _cells(column: pd.Series) -> np.ndarray:
     """Numbers stay numbers. A list, a date or a duration becomes text."""
     if column.dtype.kind in "biuf":
         return column.to_numpy()
-    return np.array([cell if isinstance(cell, str | Number | None) else text_of(cell) for cell in column], object)
+    cells = column.to_numpy(object)
+    if pd.api.types.infer_dtype(cells, skipna=False) == "string":
+        return cells
+    return np.array([cell if isinstance(cell, str | Number | None) else text_of(cell) for cell in cells], object)
 
 
 def _from_text(source: str, text: str, names: set[str]) -> Table:
@@ -181,7 +189,7 @@ def _header(rows: Iterable[Row], names: set[str]) -> tuple[tuple[int, int], int]
 
 def _from_rows(source: str, rows: Iterable[Row], header_number: int, row_word: str) -> Table:
     header: list[str] = []
-    body, numbers, has_rows = [], [], False
+    body, numbers, blanks, has_rows = [], [], [], False
     for number, cells in rows:
         has_rows = has_rows or bool(_filled(cells))
         if number == header_number:
@@ -198,8 +206,11 @@ def _from_rows(source: str, rows: Iterable[Row], header_number: int, row_word: s
             numbers.append(number)
             if len(body) > MOST_ROWS:
                 raise DataError(f"{source} has more than {MOST_ROWS:,} rows, which is the limit.")
+        elif body:
+            blanks.append(number)
     if not header_number and has_rows:
         raise DataError(f"{source} needs a header that names its columns in words.")
     if not body:
         raise DataError(f"{source} has no rows of data.")
-    return Table(source, header, list(np.array(body, dtype=object).T), np.array(numbers), row_word)
+    empty = int(np.searchsorted(blanks, numbers[-1]))
+    return Table(source, header, list(np.array(body, dtype=object).T), np.array(numbers), row_word, empty=empty)

@@ -7,7 +7,7 @@ import numpy as np
 from cogfit.data.cells import Cells
 from cogfit.data.dataset import Dataset
 from cogfit.data.sequences import read_sequences
-from cogfit.errors import counted
+from cogfit.errors import counted, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import code_shape, firsts
@@ -102,6 +102,12 @@ class Trials:
     def usable(self) -> np.ndarray:
         """The rows that will be fitted."""
         return self.wanted & ~self.lost
+
+    def gaps(self) -> list[str]:
+        """A sentence on why trials were lost, if any were."""
+        first = self._missing.argmax(axis=0)[self.wanted & self.lost]
+        counts = zip(self.outcomes, np.bincount(first, minlength=len(self.outcomes)), strict=True)
+        return [f"Lost trials: {listed(f'{n:,} with no {name}' for name, n in counts if n)}."] * bool(len(first))
 
     def account(self) -> str:
         """What was read."""

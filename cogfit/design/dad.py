@@ -14,7 +14,6 @@ from cogfit.design.filtering import require_likelihood
 from cogfit.design.optimising import Limits, Scores, Survey, Trainer
 from cogfit.design.policy import Policy, Training
 from cogfit.design.rollout import Luck, Mode, NetworkPolicy, Player, average, play, weights_from_arrays
-from cogfit.design.witness import Witness
 from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning.networks import Dense
@@ -23,6 +22,7 @@ from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Real, sample_design
 from cogfit.model.symmetry import in_order
+from cogfit.model.witness import Witness
 from cogfit.simulation.stepping import History, Stepper
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import fingerprint

@@ -8,19 +8,22 @@ from typing import Any
 
 from cogfit.design.analyst.method import Analyst
 from cogfit.design.analyst.random import RandomAnalyst
-from cogfit.design.coding import rescaled
 from cogfit.design.dad import Dad
 from cogfit.design.fixed import Fixed, Random
 from cogfit.design.greedy import Greedy
 from cogfit.design.policy import DesignMethod, Policy, Training
 from cogfit.design.rollout import fingerprint_output
 from cogfit.design.settings import settings_of
-from cogfit.design.witness import Witness
 from cogfit.errors import StorageError, listed
+from cogfit.inference.amortised.estimator import ESTIMATOR
+from cogfit.inference.learned.model import LIKELIHOOD
+from cogfit.inference.practice import files
 from cogfit.inference.protocol import Run
+from cogfit.learning.encoding import rescaled
 from cogfit.model.base import BaseModel, check_model
+from cogfit.model.witness import Witness
 from cogfit.progress import say
-from cogfit.storage.archive import Arrays, Format, read_archive, write_archive
+from cogfit.storage.archive import Format, format_name, part_of, read_archive, write_archive
 from cogfit.storage.atomic import PathLike, replacing
 from cogfit.storage.checkpoint import fingerprint
 
@@ -47,19 +50,24 @@ def save(policy: Policy, path: PathLike) -> None:
     )
 
 
-def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -> Policy:
-    """Read a saved policy, for the model that it was trained on. No code is ever run from the file.
+def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -> Any:
+    """Read a policy, an estimator or a learned likelihood, for the model that it was trained on.
+
+    No code is ever run from the file.
 
     Args:
         path: the file, or the name of a policy that comes with the model, such as `"analyst"`.
         method: the design method that made it, if that is not one of cogfit's.
     """
     check_model(model)
+    for kind in (ESTIMATOR, LIKELIHOOD) if path not in model.policies else ():
+        if format_name(path) == kind.format.name:
+            return files.load(path, kind, model)
     if model.policies and path not in model.policies and not Path(path).exists():
         raise StorageError(f"There is no file {path}. These policies come with the model: {listed(model.policies)}.")
     header, arrays = read_archive(model.policies.get(path, path) if isinstance(path, str) else path, POLICY)
-    training, own, trials = Training(**header["training"]), _part(arrays, "own/"), header["trials"]
-    witness = Witness(header["declared"], _part(arrays, "witness/"), trials, header["jax"])
+    training, own, trials = Training(**header["training"]), part_of(arrays, "own/"), header["trials"]
+    witness = Witness(header["declared"], part_of(arrays, "witness/"), trials, header["jax"])
     difference = witness.difference(model)
     if difference and model.conversion and training.method.endswith("Analyst"):
         original, factors = model.conversion
@@ -105,7 +113,3 @@ def _built_in(path: PathLike, training: Training) -> Any:
         )
     kind = METHODS[training.method]
     return kind(**{item.name: training.settings[item.name] for item in fields(kind) if item.name in training.settings})
-
-
-def _part(arrays: Arrays, prefix: str) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.coding import Action, Coding, Used, options
+from cogfit.design.coding import Action, Coding, Used
 from cogfit.design.filtering import PARTICLES, Cloud, ParticleFilter, require_likelihood, resample
 from cogfit.design.optimising import Survey
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.errors import whole_number
 from cogfit.inference.protocol import Run
+from cogfit.learning.encoding import options
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.spaces import sample_design

@@ -2,14 +2,11 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
 from cogfit import __version__
 from cogfit.design.coding import Action, Coding
@@ -18,6 +15,7 @@ from cogfit.design.rollout import Mode, Player
 from cogfit.errors import CogfitError, SimulationError, positive_number, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning import loop
+from cogfit.learning.optimiser import optimiser, together
 from cogfit.learning.pace import Pace
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled_32
@@ -31,8 +29,8 @@ from cogfit.storage.checkpoint import fingerprint
 
 PEOPLE, EARLY_UPDATES = 128, 2560
 TEAM, SMALL_BUDGET = 2, 1_000_000
-"""Copies of the weights learn side by side, each on its own thread and people, and are averaged every few updates.
-One update is too small for XLA to share between cores. A small budget goes further on one copy's smaller batches."""
+"""Copies of the weights learn side by side, each on its own people, and are averaged every few updates.
+A small budget goes further on one copy's smaller batches."""
 MOST_BUDGET = 10**11
 SURVEYS, SURVEYED = 16, 8
 LEAST_ADVANTAGE = 0.02
@@ -94,7 +92,7 @@ class Trainer:
         self.player, self.run = player, run
         # A black box is slow, and must not keep the clock and Ctrl-C waiting.
         self.updates = 1 if isinstance(player.coding.model, BlackBox) else int(np.clip(480 // player.trials, 2, 16))
-        self._optimisers = [_optimiser(rate) for rate in rates]
+        self._optimisers = [optimiser(rate) for rate in rates]
         self._loss, self._step = loss, compiled_32(self._updates, ONE_THREAD)
         self._state: Any = None
         self._compiled = False
@@ -123,9 +121,11 @@ class Trainer:
 
         def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
             mode = self._mode(*modes(iteration * self.updates, iterations * self.updates))
-            state, (loss, scores) = self._together(
-                state, range(team * iteration, team * (iteration + 1)), mode, pace.rate
+            batches = range(team * iteration, team * (iteration + 1))
+            state, (loss, scores) = together(
+                lambda batch: self._iterate(state, batch, mode, pace.rate), batches, self._compiled
             )
+            self._compiled = True
             counted = scores.valid & (scores.own | ~scores.own.any())
             metrics = {"loss": loss.mean(), "score": scores.gain[counted].mean(), "failed": 1 - scores.valid.mean()}
             return state, metrics | pace.record()
@@ -189,16 +189,6 @@ class Trainer:
             np.float32(random), np.float32(disturbed), np.bool_(linear), np.bool_(table is not None), table or blank
         )
 
-    def _together(self, state: Any, batches: range, mode: Mode, rate: float) -> tuple[Any, Any]:
-        """The average of the states that some batches lead to, and all their results."""
-        # The first call compiles, which one thread should do, and one that Ctrl-C reaches.
-        with ThreadPoolExecutor(len(batches)) as pool:
-            each: Any = pool.map if self._compiled and len(batches) > 1 else map
-            states, results = zip(*each(lambda batch: self._iterate(state, batch, mode, rate), batches), strict=True)
-        self._compiled = True
-        average = jax.tree.map(lambda *copies: np.mean(copies, axis=0).astype(copies[0].dtype), *states)
-        return average, jax.tree.map(lambda *parts: np.concatenate(parts), *results)
-
     def _iterate(self, state: Any, iteration: int, mode: Mode, rate: float) -> tuple[Any, Any]:
         priors, rng = self.player.coding.model.priors, np.random.default_rng([self.run.seed, iteration % 2**32])
         points = priors.sample_points(rng, self.updates * PEOPLE)
@@ -227,19 +217,3 @@ class Trainer:
 
         state, results = jax.lax.scan(update, state, (jax.random.split(jax.random.key(seed), self.updates), people))
         return firm(state), results
-
-
-def _optimiser(rate: float) -> optax.GradientTransformation:
-    """Muon for wide layers, which learns in fewer updates than Adam, and Adam for the rest."""
-
-    def wide(tree: Any) -> Any:
-        return jax.tree.map(lambda it: optax.contrib.MuonDimensionNumbers() if min(it.shape) >= 32 else None, tree)
-
-    muon = optax.contrib.muon(rate, beta=0.9, adam_b2=0.99, consistent_rms=0.2, muon_weight_dimension_numbers=wide)
-    return optax.chain(
-        optax.stateless(lambda slopes, _: jax.tree.map(_or_zero, slopes)), optax.clip_by_global_norm(1.0), muon
-    )
-
-
-def _or_zero(slope: jax.Array) -> jax.Array:
-    return jnp.where(jnp.isfinite(slope), slope, 0.0)

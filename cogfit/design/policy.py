@@ -11,13 +11,13 @@ import numpy as np
 from cogfit.design.settings import settings_of
 from cogfit.design.tracking import Tracker
 from cogfit.design.values import Values, design_codes, outcome_codes, to_values
-from cogfit.design.witness import declarations
 from cogfit.errors import CogfitError
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
+from cogfit.model.witness import declarations
 from cogfit.storage.archive import Arrays
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.checkpoint import fingerprint

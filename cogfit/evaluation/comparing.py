@@ -11,7 +11,6 @@ import numpy as np
 from cogfit import __version__
 from cogfit.design.precision import checked_precision
 from cogfit.design.training import check_sessions
-from cogfit.design.witness import Witness
 from cogfit.errors import CogfitError, CogfitWarning, cause, checked_seed, whole_number
 from cogfit.evaluation.behaviour import behaviour_of
 from cogfit.evaluation.comparison import Comparison, gathered
@@ -23,6 +22,7 @@ from cogfit.evaluation.study import Result, Study
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import scalars
+from cogfit.model.witness import Witness
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.storage.checkpoint import Checkpoint, Journal, checkpoint_folder, fingerprint

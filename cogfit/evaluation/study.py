@@ -20,7 +20,6 @@ from cogfit.design.sessions import Sessions, proposed
 from cogfit.design.settings import code_of, identity
 from cogfit.design.training import train
 from cogfit.design.values import to_values
-from cogfit.design.witness import Witness
 from cogfit.errors import CogfitError, CogfitWarning, SimulationError, StorageError
 from cogfit.evaluation import inferring
 from cogfit.evaluation.contestants import Contestant
@@ -30,6 +29,7 @@ from cogfit.inference.exact import Exact
 from cogfit.inference.fitting import choose_method
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
+from cogfit.model.witness import Witness
 from cogfit.progress import progress
 from cogfit.simulation.failures import MOST_FAILING
 from cogfit.simulation.stepping import History

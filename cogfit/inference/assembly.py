@@ -15,8 +15,10 @@ from cogfit.data.statistics import compute
 from cogfit.errors import listed
 from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
+from cogfit.inference.scores import Scores, likelihood_groups
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, describe_prior, scalars
+from cogfit.model.regression import contrasts
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Choice, Real, decoded, typed
@@ -28,12 +30,12 @@ LIBRARIES = ("jax", "numpyro", "numpy", "scipy", "arviz-base")
 
 @dataclass(frozen=True)
 class Outcome:
-    """All that came of fitting one data set. `scores` holds a stride through the draws, and log likelihoods."""
+    """All that came of fitting one data set."""
 
     dataset: Dataset
     posterior: Posterior
     prediction: Prediction
-    scores: tuple[int, np.ndarray] | None
+    scores: Scores | None
     failures: list[Failure]
     calls: int
     warnings: list[str]
@@ -50,15 +52,22 @@ def assemble(
     groups = {
         **_parameter_groups(model, prior, posteriors, people, chains),
         "predictive_check": _stacked([outcome.prediction.table for outcome in outcomes], people, "check"),
-        **(_aggregate_groups(model, outcomes) if data.aggregate else _trial_groups(model, outcomes, chains)),
+        **(_aggregate_groups(model, outcomes) if data.aggregate else _trial_groups(model, outcomes)),
     }
+    if scores := [outcome.scores for outcome in outcomes if outcome.scores]:
+        name = next(iter(model.outcomes)) if len(model.outcomes) == 1 else "outcomes"
+        groups |= likelihood_groups(scores, list(data.datasets), chains, name, _free_name("trial", model))
+    if found := contrasts(model, {name: groups["posterior"][name].values for name in model.priors}):
+        groups["contrasts"] = effects_group(model, found, people)
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
         groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
     if any(outcome.failures for outcome in outcomes):
         groups["failures"] = _stacked([_failure_table(outcome.failures) for outcome in outcomes], people, "failure")
     about = about | {
         "notes": list(data.notes),
-        "warnings": [*data.warnings, *_merged_warnings(outcomes)],
+        "independent_trials": int(model.independent_trials),
+        "pooled": int(data.datasets[0].people > 1),
+        "warnings": [*data.warnings, *model.caveats, *_merged_warnings(outcomes)],
         "simulations": sum(outcome.calls for outcome in outcomes) + about["probe_calls"],
         "diagnostics": [
             o.posterior.diagnostics | {"Simulations": o.calls, "Failed": len(o.failures)} for o in outcomes
@@ -130,19 +139,31 @@ def _by_person(draws: list[Params], people: list[Any], chains: int) -> xr.Datase
     )
 
 
-def _stacked(tables: list[pd.DataFrame], people: list[Any], dimension: str) -> xr.Dataset:
-    """Everyone's rows along one dimension."""
-    parts = [
-        table if person is None else table.assign(participant=person)
-        for table, person in zip(tables, people, strict=True)
-        if len(table)
-    ]
-    frame = pd.concat(parts, ignore_index=True)
-    columns = {
-        name: frame[name].to_numpy(None if pd.api.types.is_numeric_dtype(frame[name]) else str) for name in frame
-    }
+def effects_group(model: BaseModel, rows: dict[tuple[str, ...], np.ndarray], people: list[Any]) -> xr.Dataset:
+    """Draws shaped (chain, draw, any participant) for each row, keyed by parameter, contrast and any quantity."""
+    values, several = np.stack(list(rows.values()), axis=-1), people != [None]
+    labels = dict(zip(["parameter", "contrast", "quantity"], map(np.array, zip(*rows, strict=True)), strict=False))
+    labels["unit"] = np.array([model.units.get(key[0].split("[")[0], "") for key in rows])
+    dataset = xr.Dataset({"value": (["chain", "draw", *["participant"] * several, "row"], values)})
+    return dataset.assign_coords(
+        {dim: np.array(people) if dim == "participant" else np.arange(size) for dim, size in dataset.sizes.items()}
+        | {name: ("row", texts) for name, texts in labels.items()}
+    )
+
+
+def _stacked(tables: list[Any], people: list[Any], dimension: str) -> xr.Dataset:
+    """Everyone's rows along one dimension. A table is a DataFrame or its columns."""
+    parts = [{name: np.asarray(table[name]) for name in table} for table in tables]
+    counts = [len(next(iter(part.values()))) for part in parts]
+    parts = [part for part, count in zip(parts, counts, strict=True) if count]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    columns |= {} if people[0] is None else {"participant": np.repeat(people, counts)}
     return xr.Dataset(
-        {name: (dimension, values) for name, values in columns.items()}, {dimension: np.arange(len(frame))}
+        {
+            name: (dimension, values.astype(str) if values.dtype == object else values)
+            for name, values in columns.items()
+        },
+        {dimension: np.arange(sum(counts))},
     )
 
 
@@ -178,14 +199,12 @@ def _outcome_group(model: BaseModel, codes: Columns, dimensions: list[str]) -> x
     return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
 
 
-def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dict[str, xr.Dataset]:
+def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
     datasets = [outcome.dataset for outcome in outcomes]
     people, axis = [d.participant for d in datasets], _free_name("trial", model)
     designs = [
-        pd.DataFrame(
-            {_free_name("source_row", model): d.places[d.scored]}
-            | {n: decoded(s, d.schedule.designs[n][d.scored]) for n, s in model.designs.items()}
-        )
+        {_free_name("source_row", model): d.places[d.scored]}
+        | {n: decoded(s, d.schedule.designs[n][d.scored]) for n, s in model.designs.items()}
         for d in datasets
     ]
     observed = {name: np.concatenate([d.outcomes[name][d.scored] for d in datasets]) for name in datasets[0].outcomes}
@@ -208,17 +227,6 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], chains: int) -> dic
             if name in groups[group]:
                 labels = {"labels": json.dumps(space.options)} if isinstance(space, Choice) and space.labelled else {}
                 groups[group][name].attrs |= labels | ({"units": space.unit} if space.unit else {})
-    if scored := [outcome.scores for outcome in outcomes if outcome.scores]:
-        count = min(len(scores) for _, scores in scored)
-        values, whole = np.hstack([scores[:count] for _, scores in scored]), scored[0][0] == 1
-        values = values.reshape(chains if whole else 1, -1, values.shape[1])
-        name = next(iter(model.outcomes)) if len(model.outcomes) == 1 else "outcomes"
-        coords = {
-            "chain": np.arange(len(values)),
-            "draw": np.arange(values.shape[1]) * scored[0][0],
-            axis: np.arange(values.shape[2]),
-        }
-        groups["log_likelihood"] = xr.Dataset({name: (["chain", "draw", axis], values)}, coords)
     return groups
 
 

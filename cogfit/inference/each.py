@@ -15,15 +15,16 @@ from cogfit.data.defaults import default_statistics
 from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_of
 from cogfit.errors import AdaptiveDataError, CogfitError, listed
 from cogfit.inference.assembly import PRIOR_DRAWS, Outcome, assemble
-from cogfit.inference.checks import posterior_warnings
+from cogfit.inference.checks import PriorView
 from cogfit.inference.likelihood import evaluate, terms_of
 from cogfit.inference.predictive import Prediction, predict
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
+from cogfit.inference.scores import Scores, scores_of
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
-from cogfit.model.priors import Params
+from cogfit.model.regression import between_people, strays
 from cogfit.model.sequences import code_shape
 from cogfit.model.symmetry import in_order
 from cogfit.progress import progress, say
@@ -33,8 +34,8 @@ from cogfit.simulation.workers import worker_count
 from cogfit.storage.checkpoint import fingerprint, journal
 
 PREDICTIONS, FEWEST_PREDICTIONS, BLACK_BOX_PREDICTIONS = 200, 4, 100
-MOST_VALUES = 20_000_000
-"""The most that a group with a value for each draw and trial may hold. Past it, fewer draws are used."""
+PREDICTIONS_OF_MANY, MOST_PREDICTED = 32, 4_000_000
+"""A large study's check simulates about this many trials in all, but at least so many data sets for each person."""
 
 
 def fit_each(
@@ -54,12 +55,13 @@ def fit_each(
     """
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
-    if data.adaptive and not likelihood:
-        raise AdaptiveDataError(
-            f"These trials were chosen by an adaptive policy ({listed(data.policies, 3)}). {type(method).__name__} "
-            "would simulate them as if they were fixed, and its intervals would be wrong. Use Exact if there is a "
-            "likelihood, or the policy itself: policy.fit(data, method), or --policy FILE."
+    if between := between_people(model, [dataset.schedule for dataset in data.datasets]):
+        raise CogfitError(
+            f"{next(iter(between.values()))[0].column} differs only between people, so fitting each alone cannot show "
+            "its effect. Use Group(), or --group."
         )
+    if not likelihood:
+        refuse_adaptive(type(method).__name__, data)
     if likelihood:
         # Data that have no likelihood are refused before anything is simulated.
         for dataset in data.datasets:
@@ -69,16 +71,17 @@ def fit_each(
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
     widest = max(math.prod(code_shape(space)) for space in model.outcomes.values())
-    predictions = min(predictions, max(20, MOST_VALUES // (trials * widest)))
+    predictions = min(predictions, max(PREDICTIONS_OF_MANY, MOST_PREDICTED // (trials * widest) // 32 * 32))
     prior = in_order(model, model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS))
-    problems = []
+    view, problems = PriorView(model.priors, prior), []
     for dataset in data.datasets:
         # A person's seed comes from their label, so their result does not depend on who else is there.
         rng = np.random.default_rng([run.seed, 1, zlib.crc32(str(dataset.participant).encode())])
         simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers)
         problems.append(Problem(model, dataset, rng, simulator, budget))
     _settle_summaries(problems, needed=not likelihood)
-    identity = fingerprint(_identity(probe, problems, likelihood), name, settings, run.seed, __version__)
+    known = _identity(probe, problems, likelihood) if run.checkpoint else None
+    identity = fingerprint(known, name, settings, run.seed, __version__)
 
     outcomes: list[Outcome] = []
     with journal(run.checkpoint, identity) as kept, progress(f"Fitting with {name}", run.verbose) as report:
@@ -90,12 +93,27 @@ def fit_each(
             problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
             prediction = predict(problem, posterior.draws, predictions)
-            scores = _scores(problem, posterior.draws, MOST_VALUES // trials) if likelihood else None
-            outcomes.append(_outcome(problem, prior, posterior, prediction, scores))
+            scores = scores_of(problem, posterior, trials) if likelihood else None
+            outcomes.append(_outcome(problem, view, posterior, prediction, scores))
             problem.report(0.0)
     seconds = round(time.monotonic() - started, 2)
     about = {"method": name, "settings": settings, "seed": run.seed, "seconds": seconds, "probe_calls": probe.calls}
     return Fit(assemble(model, data, prior, outcomes, about))
+
+
+def refuse_adaptive(method: str, data: Data) -> None:
+    """A method that simulates cannot take trials whose designs depended on the answers."""
+    if data.adaptive:
+        raise AdaptiveDataError(
+            f"These trials were chosen by an adaptive policy ({listed(data.policies, 3)}). {method} "
+            "would simulate them as if they were fixed, and its intervals would be wrong. Use Exact if there is a "
+            "likelihood, or the policy itself: policy.fit(data, method), or --policy FILE."
+        )
+
+
+def draws_each(data: Data) -> int:
+    """How many draws a quick method keeps for each person."""
+    return 4000 if len(data.datasets) <= 100 else 1000
 
 
 def _allowance(probe: Probe, budget: int | None, people: int, run: Run) -> tuple[int | None, int, int]:
@@ -123,14 +141,15 @@ def _identity(probe: Probe, problems: list[Problem], likelihood: bool) -> str:
 
 
 def _outcome(
-    problem: Problem, prior: Params, posterior: Posterior, prediction: Prediction, scores: tuple[int, np.ndarray] | None
+    problem: Problem, prior: PriorView, posterior: Posterior, prediction: Prediction, scores: Scores | None
 ) -> Outcome:
     records = problem.simulator.failures, problem.undefined
     warnings = [
         *problem.warnings,
         *posterior.warnings,
         *prediction.warnings(numbers=problem.dataset.participant is None),
-        *posterior_warnings(problem.model.priors, prior, posterior.draws),
+        *prior.warnings(posterior.draws),
+        *strays(problem.model, problem.dataset.schedule.designs, posterior.draws),
         *(sentence for record in records for sentence in record.warnings()),
     ]
     failures = [failure for record in records for failure in record.found]
@@ -173,7 +192,7 @@ def _posterior(problem: Problem, infer: Callable[[Problem], Posterior], method: 
         simulator.calls = simulator.failures.total = int(kept["calls"])
         return Posterior.from_arrays(kept)
     posterior = _checked(infer(problem), problem.model, method)
-    if not (simulator.failures.found or problem.undefined.found):
+    if simulator.journal.folder and not (simulator.failures.found or problem.undefined.found):
         simulator.journal.put(key, posterior.to_arrays() | {"calls": np.array(simulator.calls)})
     return posterior
 
@@ -190,13 +209,3 @@ def _checked(posterior: Posterior, model: BaseModel, method: str) -> Posterior:
     # Sorted, a parameter with arbitrary labels has a mean and an interval that say something.
     estimate = posterior.estimate and in_order(model, posterior.estimate)
     return dataclasses.replace(posterior, draws=in_order(model, draws), estimate=estimate)
-
-
-def _scores(problem: Problem, draws: Params, most: int) -> tuple[int, np.ndarray] | None:
-    """The log likelihood of each scored trial at every so-many draws, with that stride."""
-    if problem.dataset.entries:
-        return None
-    total = len(next(iter(draws.values())))
-    stride = -(-total // max(most, 20))
-    scores = evaluate(problem.model, problem.terms, {name: values[::stride] for name, values in draws.items()})
-    return stride, scores[:, problem.dataset.scored].astype(np.float32)

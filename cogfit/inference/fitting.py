@@ -5,19 +5,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from cogfit.data import formulas
 from cogfit.data.dataset import Data
-from cogfit.data.reading import read
+from cogfit.data.reading import as_data
 from cogfit.data.tables import Source
 from cogfit.errors import CogfitError, CogfitWarning
+from cogfit.inference.amortised.method import Amortised, suits
 from cogfit.inference.bolfi.method import MOST_BUDGET, MOST_PARAMETERS, Bolfi
 from cogfit.inference.exact import Exact
+from cogfit.inference.group.method import Group
 from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.smc_abc import SmcAbc
 from cogfit.model.base import BaseModel, check_model
+from cogfit.model.regression import between_people
 from cogfit.progress import say
 from cogfit.storage.checkpoint import Checkpoint
+
+MANY_PEOPLE = 40
 
 
 def fit(
@@ -25,6 +31,7 @@ def fit(
     data: Source | Sequence[Source] | Data,
     method: FittingMethod | None = None,
     *,
+    vary: str | Sequence[str] = (),
     seed: int = 0,
     workers: int | None = None,
     checkpoint: Checkpoint = True,
@@ -35,7 +42,9 @@ def fit(
 
     Args:
         data: a DataFrame, the path of a CSV, TSV, xlsx or JSON file, a list of those, or what `read` returned.
-        method: `Exact()`, `Bolfi()`, `SmcAbc()` or your own. With none, a sound one is chosen.
+        method: `Exact()`, `Group()`, `Amortised()`, `Bolfi()`, `SmcAbc()`, a trained estimator, or your own. With none,
+            a sound one is chosen.
+        vary: formulas by which parameters depend on columns, such as `"drift ~ congruent"`; see `cogfit.vary`.
         workers: processes for a `BlackBox`. By default, every core if the simulator is slow.
         checkpoint: a folder for unfinished work, so that the same call resumes after an interruption.
             True means the user's cache folder, and False keeps nothing.
@@ -43,13 +52,10 @@ def fit(
         options: how to read the table; see `ReadOptions`.
     """
     check_model(model)
-    if method is not None and (isinstance(method, type) or not isinstance(method, FittingMethod)):
-        raise CogfitError(f"method must be a fitting method such as cogfit.Bolfi(), with the brackets, not {method!r}.")
+    check_method(method)
     run = Run(seed, workers, checkpoint, verbose)
-    if not isinstance(data, Data):
-        data = read(model, data, **options)
-    elif options:
-        raise CogfitError(f"These data have been read already, so give {', '.join(options)} to cogfit.read.")
+    model = formulas.vary(model, vary, data, **options) if vary else model
+    data = as_data(model, data, options)
     if method is None:
         method, reason = choose_method(model, data)
         data = replace(data, notes=(*data.notes, reason))
@@ -61,16 +67,26 @@ def fit(
     return result
 
 
+def check_method(method: object) -> None:
+    """Refuse anything but a fitting method or None."""
+    if method is not None and (isinstance(method, type) or not isinstance(method, FittingMethod)):
+        raise CogfitError(f"method must be a fitting method such as cogfit.Bolfi(), with the brackets, not {method!r}.")
+
+
 def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tuple[FittingMethod, str]:
     """A method that is sound and quick here, and a sentence that says why."""
     reason = next(filter(None, (obstacle(model, dataset) for dataset in data.datasets)), None)
+    if between_people(model, [dataset.schedule for dataset in data.datasets]):
+        return Group(), "Method: Group, since a formula compares people with each other."
     if reason is None and budget is None:
         return Exact(), "Method: Exact, since the model has a likelihood for these data."
     if model.method is not None and budget is None:
         if (unfit := model.method.obstacle(model, data)) is None:
             return model.method, f"Method: the estimator that comes with the model, since {reason}."
         reason = f"{reason}, and its own estimator does not apply ({unfit})"
-    size = model.priors.size
+    size, people = model.priors.size, len(data.datasets)
+    if budget is None and people >= MANY_PEOPLE and suits(model, data):
+        return Amortised(), f"Method: Amortised, since {reason}, and one training serves all {people:,} people."
     reason = "a budget of simulations was given" if budget is not None else reason
     if size > MOST_PARAMETERS or (budget or 0) > MOST_BUDGET:
         return SmcAbc(

@@ -1,36 +1,132 @@
 """NumPyro's No-U-Turn sampler, compiled once for all participants and run in pieces that can be resumed."""
 
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from arviz_stats.base import array_stats
 from numpyro.infer.hmc import hmc
 
 from cogfit.inference.likelihood import Terms
 from cogfit.inference.particles import resample
 from cogfit.inference.problem import Problem
 from cogfit.learning.networks import from_arrays, to_arrays
-from cogfit.model.batching import compiled
+from cogfit.model.batching import ONE_THREAD, compiled
 from cogfit.model.compiled import Model
+from cogfit.progress import Report
 from cogfit.storage.archive import Arrays
-from cogfit.storage.checkpoint import fingerprint
+from cogfit.storage.checkpoint import Journal, fingerprint
 
-WARMUP = 500
-PIECE = 100
+CHAINS, WARMUP, PIECE = 4, 500, 20
 CANDIDATES = 512
+HIGHEST_R_HAT, FEWEST_EFFECTIVE = 1.01, 400
+
+
+class Chains:
+    """The compiled sampler for one `potential(point, data)`."""
+
+    def __init__(self, potential: Callable[[jax.Array, Any], jax.Array], warmup: int, accepted: float) -> None:
+        self.warmup, self._accepted = warmup, accepted
+        self._init, self._kernel = hmc(potential_fn_gen=lambda data: lambda point: potential(point, data))
+        self._start, self._advance = compiled(self._first_state), compiled(self._piece, ONE_THREAD)
+
+    def run(
+        self, starts: np.ndarray, data: Any, rng: np.random.Generator, kept: Journal, draws: int, report: Report
+    ) -> Iterator[Arrays]:
+        """Each draw's `point` and statistics, shaped (chains, draws, ...). Each further turn gives as many more."""
+        seeds = rng.integers(2**31, size=len(starts))
+        parts: list[Arrays] = []
+        with jax.enable_x64(True):
+            data = jax.device_put(data)
+            states = [self._start(at, jax.random.PRNGKey(seed), data) for at, seed in zip(starts, seeds, strict=True)]
+
+        def advance(state: Any) -> Any:
+            with jax.enable_x64(True):
+                return jax.block_until_ready(self._advance(state, data))
+
+        def compute() -> Arrays:
+            # The first chain goes alone in the first piece, so that one thread compiles.
+            first = [] if parts else [advance(states[0])]
+            with ThreadPoolExecutor(min(len(states), os.cpu_count() or 1)) as pool:
+                following, records = zip(*first, *pool.map(advance, states[len(first) :]), strict=True)
+            return to_arrays(following) | jax.tree.map(lambda *chains: np.stack(chains), *records)
+
+        for turn in count(1):
+            while len(parts) * PIECE < (total := self.warmup + turn * draws):
+                arrays = kept.remember(fingerprint(seeds, "nuts", len(parts)), compute)
+                with jax.enable_x64(True):
+                    states = from_arrays(states, arrays)
+                parts.append({name: values for name, values in arrays.items() if not name.startswith("leaf")})
+                report(min(1.0, len(parts) * PIECE / total))
+            yield {n: np.concatenate([part[n] for part in parts], axis=1)[:, self.warmup : total] for n in parts[0]}
+
+    def _first_state(self, point: jax.Array, key: jax.Array, data: Any) -> Any:
+        state = self._init(
+            point,
+            self.warmup,
+            target_accept_prob=self._accepted,
+            trajectory_length=None,
+            model_args=(data,),
+            rng_key=key,
+        )
+        # Weakly typed leaves would make the first piece compile apart from the rest.
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
+
+    def _piece(self, state: Any, data: Any) -> tuple[Any, dict[str, jax.Array]]:
+        def one(state: Any, _: None) -> tuple[Any, dict[str, jax.Array]]:
+            state = self._kernel(state, model_args=(data,))
+            record = {
+                "point": state.z,
+                "diverging": state.diverging,
+                "energy": state.energy,
+                "n_steps": state.num_steps,
+            }
+            return state, record
+
+        return jax.lax.scan(one, state, length=PIECE)
+
+
+def convergence(points: np.ndarray, diverging: np.ndarray, advice: str) -> tuple[list[str], dict[str, Any]]:
+    """Warnings and diagnostics for points shaped (chains, draws, size). `advice` says what else to try."""
+    by_chain, diverged, warnings = points.transpose(2, 0, 1), int(diverging.sum()), []
+    r_hat, effective = float(np.max(array_stats.rhat(by_chain))), float(np.min(array_stats.ess(by_chain)))
+    if not r_hat <= HIGHEST_R_HAT:
+        warnings.append(
+            f"The chains disagree (R-hat {r_hat:.3f}), so the sampler has not converged. Try more draws, or {advice}."
+        )
+    if effective < min(FEWEST_EFFECTIVE, diverging.size / 10):
+        warnings.append(
+            f"The draws are worth only {effective:.0f} independent ones, so the intervals' ends are imprecise. Ask for "
+            "more draws."
+        )
+    if diverged:
+        warnings.append(
+            f"{diverged} of the sampler's steps diverged, so it may have missed part of the posterior. Try {advice}."
+        )
+    found = {"Highest R-hat": round(r_hat, 3), "Effective draws": round(effective), "Divergences": diverged}
+    return warnings, {"Sampler": "NUTS"} | found
 
 
 class Nuts:
-    """The compiled sampler for one model."""
+    """The sampler for one person of one model."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._at = model.priors.traceable()
-        self._init, self._kernel = hmc(potential_fn_gen=lambda terms: lambda point: self._potential(point, terms))
         self._gradient = compiled(jax.value_and_grad(self._potential))
-        self._start = compiled(self._first_state)
-        self._advance = compiled(self._piece)
+        self._chains = Chains(self._potential, WARMUP, 0.9)
+
+    @classmethod
+    def of(cls, model: Model) -> "Nuts":
+        """The model's sampler, which is compiled once."""
+        if "nuts" not in model.compiled:
+            model.compiled["nuts"] = cls(model)
+        return model.compiled["nuts"]
 
     def has_gradient(self, problem: Problem) -> bool:
         """Whether the likelihood's gradient exists, and says how the likelihood really changes."""
@@ -58,55 +154,15 @@ class Nuts:
                     return False
             return bool(np.isfinite(slopes).all() and np.isclose(predicted, seen, rtol=0.01, atol=0.01).all())
 
-    def sample(self, problem: Problem, chains: int, draws: int) -> tuple[np.ndarray, Arrays]:
-        """Points shaped (chains * draws, size), and each one's sampler statistics."""
-        priors, terms = self.model.priors, problem.terms.padded()
-        candidates = priors.sample_points(problem.rng, CANDIDATES)
-        scores = problem.log_likelihood(priors.from_points(candidates))
+    def sample(self, problem: Problem, draws: int) -> Arrays:
+        """See `Chains.run`."""
+        candidates = self.model.priors.sample_points(problem.rng, CANDIDATES)
+        scores = problem.at_points(candidates)
         # Starts are spread over the better half of the prior, so that chains in different modes disagree.
-        starts = candidates[resample(problem.rng, np.where(scores >= np.median(scores), 0.0, -np.inf), chains)]
-        pieces, records = -(-(WARMUP + draws) // PIECE), []
-        with jax.enable_x64(True):
-            for chain, start in enumerate(starts):
-                state = self._start(start, jax.random.PRNGKey(problem.rng.integers(2**31)), terms)
-                parts = []
-                for piece in range(pieces):
-
-                    def compute(state: Any = state) -> Arrays:
-                        following, record = self._advance(state, terms)
-                        return to_arrays(following) | {name: np.asarray(values) for name, values in record.items()}
-
-                    arrays = problem.simulator.journal.remember(
-                        fingerprint(problem.simulator.seed, "nuts", chain, piece), compute
-                    )
-                    state = from_arrays(state, arrays)
-                    parts.append({name: values for name, values in arrays.items() if not name.startswith("leaf")})
-                    problem.report((chain + (piece + 1) / pieces) / chains)
-                records.append(
-                    {name: np.concatenate([part[name] for part in parts])[WARMUP : WARMUP + draws] for name in parts[0]}
-                )
-        stats = {name: np.concatenate([record[name] for record in records]) for name in records[0]}
-        return stats.pop("point"), stats
+        starts = candidates[resample(problem.rng, np.where(scores >= np.median(scores), 0.0, -np.inf), CHAINS)]
+        terms, kept = problem.terms.padded(), problem.simulator.journal
+        return next(self._chains.run(starts, terms, problem.rng, kept, draws, problem.report))
 
     def _potential(self, point: jax.Array, terms: Terms) -> jax.Array:
         params, density = self._at(point)
         return -density - terms.total(self.model, params)
-
-    def _first_state(self, point: jax.Array, key: jax.Array, terms: Terms) -> Any:
-        state = self._init(
-            point, WARMUP, target_accept_prob=0.9, trajectory_length=None, model_args=(terms,), rng_key=key
-        )
-        # Weakly typed leaves would make the first piece compile apart from the rest.
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
-
-    def _piece(self, state: Any, terms: Terms) -> tuple[Any, dict[str, jax.Array]]:
-        def one(state: Any, _: None) -> tuple[Any, dict[str, jax.Array]]:
-            state = self._kernel(state, model_args=(terms,))
-            return state, {
-                "point": state.z,
-                "diverging": state.diverging,
-                "energy": state.energy,
-                "n_steps": state.num_steps,
-            }
-
-        return jax.lax.scan(one, state, length=PIECE)

@@ -64,14 +64,20 @@ def resample(rng: np.random.Generator, log_weights: np.ndarray, count: int) -> n
     return rng.permutation(np.searchsorted(cumulative, (rng.random() + np.arange(count)) / count * cumulative[-1]))
 
 
-def largest_power(log_weights: np.ndarray, wanted: float, most: float) -> float:
-    """The highest power, up to `most`, at which the weights keep the `wanted` effective size."""
-    if effective_size(most * log_weights) >= wanted:
+def largest_power(
+    log_weights: np.ndarray, wanted: float, most: float, before: np.ndarray | float = 0.0, halvings: int = 40
+) -> float:
+    """The highest power, up to `most`, at which the weights, with any from `before`, keep the `wanted` size."""
+
+    def enough(log_share: float) -> bool:
+        return effective_size(before + most * np.exp(log_share) * log_weights) >= wanted
+
+    if enough(0.0):
         return most
     low, high = -700.0, 0.0
-    for _ in range(40):
+    for _ in range(halvings):
         middle = (low + high) / 2
-        low, high = (middle, high) if effective_size(most * np.exp(middle) * log_weights) >= wanted else (low, middle)
+        low, high = (middle, high) if enough(middle) else (low, middle)
     return float(most * np.exp(low))
 
 

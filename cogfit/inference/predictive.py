@@ -4,41 +4,46 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy import stats
+from scipy import special
 
 from cogfit.data.defaults import by_condition, conditions, default_statistics
-from cogfit.data.statistics import Condition, Statistic, compute
+from cogfit.data.statistics import Condition, Statistic, compute, quantile
 from cogfit.data.summaries import Summaries, from_statistics
 from cogfit.inference.problem import Problem
+from cogfit.inference.shapes import shapes
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import code_shape
 
 FALSE_ALARMS = 0.01
-"""The chance that the check flags a data set which the model did produce."""
+"""The chance that the summaries flag a data set which the model did produce. The shapes add half as much."""
 INTERVAL = (0.05, 0.95)
 NAMED = 6
+SHAPE = "_shape_misfit"
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """Data sets simulated at some posterior draws, and a table of how they compare with the observed one."""
+    """Data sets simulated at some posterior draws, and a table's columns on how they compare with the observed one."""
 
     draws: np.ndarray
     outcomes: Columns
-    table: pd.DataFrame
+    table: Columns
 
     def warnings(self, numbers: bool) -> list[str]:
         """A sentence that names what the model misses. Without `numbers`, people with the same misses share it."""
-        missed = self.table[self.table["missed"]]
-        if missed.empty:
+        missed = np.flatnonzero(self.table["missed"])
+        if not len(missed):
             return []
         parts = []
-        for _, row in missed.loc[missed["z"].abs().nlargest(NAMED).index].sort_index().iterrows():
+        for index in np.sort(missed[np.argsort(-abs(self.table["z"][missed]), kind="stable")[:NAMED]]):
+            row = {name: column[index] for name, column in self.table.items()}
             values = f"observed {_rounded(row['observed'])}, predicted {_rounded(row['predicted'])} {row['unit']}"
             detail = values.strip() if numbers else f"predicted too {'low' if row['z'] > 0 else 'high'}"
-            parts.append(f"{row['measure']}{' at ' + row['condition'] if row['condition'] else ''} ({detail})")
+            named = f"{row['measure']}{' at ' + row['condition'] if row['condition'] else ''} ({detail})"
+            parts.append(
+                f"the shape of {row['summary'].removesuffix(SHAPE)}" if row["summary"].endswith(SHAPE) else named
+            )
         parts += [f"and {len(missed) - NAMED} more"] if len(missed) > NAMED else []
         advice = "The estimates describe a model that does not fully fit."
         return [f"The fitted model misses the data: {'; '.join(parts)}. {advice}"]
@@ -50,31 +55,31 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
     total = len(next(iter(draws.values())))
     chosen = np.unique(np.linspace(0, total - 1, count).astype(int))
     outcomes, returned = problem.simulator.outcomes({name: values[chosen] for name, values in draws.items()})
-    if problem.summaries.statistics:
-        compared = [problem.summaries]
-    else:
-        compared = [
-            problem.summaries,
-            from_statistics(dataset, [s for s in default_statistics(model, dataset) if s.kind == "mean" and s.outcome]),
-        ]
+    compared = [problem.summaries]
+    if not problem.summaries.statistics:
+        means = [it for it in default_statistics(model, dataset) if it.kind == "mean" and it.outcome]
+        compared.append(from_statistics(dataset, means))
     limit = FALSE_ALARMS / sum(len(summaries.names) for summaries in compared)
-    tables = [
-        _compare(summaries, outcomes, limit, np.random.default_rng(problem.simulator.seed)) for summaries in compared
-    ]
+    rng = np.random.default_rng(problem.simulator.seed)
+    tables = [compare(summaries, outcomes, limit, rng) for summaries in compared]
+    shaped = shapes(model, dataset, outcomes, rng)
+    for name, (values, chance) in shaped.items():
+        table = _table([(f"{name}{SHAPE}", f"misfit in the shape of {name}", "", "")], values[:1], values[1:, None])
+        z, missed = -special.ndtri(max(chance, 1e-300)), chance < FALSE_ALARMS / 2 / len(shaped)
+        tables.append(table | {"z": np.array([z]), "missed": np.array([missed])})
     if unseen := _unobserved(problem):
-        tables.append(
-            _table(unseen, [s.name for s in unseen], np.full(len(unseen), np.nan), compute(unseen, outcomes)).assign(
-                se=np.nan, z=np.nan, missed=False
-            )
-        )
-    return Prediction(chosen[returned], outcomes, pd.concat(tables, ignore_index=True))
+        tables.append(_table(_described(unseen), np.full(len(unseen), np.nan), compute(unseen, outcomes)))
+    return Prediction(chosen[returned], outcomes, {n: np.concatenate([it[n] for it in tables]) for n in tables[0]})
 
 
-def _compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.random.Generator) -> pd.DataFrame:
+def compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.random.Generator) -> Columns:
+    """A summary is `missed` if it is beyond all of its simulated values, by a margin whose chance is under `limit`."""
     simulated, observed = summaries.of(outcomes), summaries.observed
-    simulated = np.where(np.isfinite(simulated), simulated, np.nanmedian(np.vstack([simulated, observed]), axis=0))
+    if not np.isfinite(simulated).all():
+        simulated = np.where(np.isfinite(simulated), simulated, np.nanmedian(np.vstack([simulated, observed]), axis=0))
     stated = np.sqrt(np.diag(summaries.stated_covariance))
-    table = _table(summaries.statistics, summaries.names, observed, simulated)
+    named = _described(summaries.statistics) if summaries.statistics else [(it, it, "", "") for it in summaries.names]
+    table = _table(named, observed, simulated)
     simulated = simulated + stated * rng.standard_normal(simulated.shape)
     centre = simulated.mean(axis=0)
     # Summaries may be skewed or discrete, so the spread is that of the observed value's side, and at least a step.
@@ -84,20 +89,20 @@ def _compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.rand
     spread = np.max([one_sided, simulated.std(axis=0, ddof=1), 0.7 * steps, 1e-9 * abs(observed) + 1e-300], axis=0)
     z = (observed - centre) / spread
     beyond = (observed < simulated.min(axis=0)) | (observed > simulated.max(axis=0))
-    chance = 2 * stats.t.sf(abs(z) / np.sqrt(1 + 1 / len(simulated)), len(simulated) - 1)
-    return table.assign(se=np.where(stated > 0, stated, np.nan), z=z, missed=beyond & (chance < limit))
+    chance = 2 * special.stdtr(len(simulated) - 1, -abs(z) / np.sqrt(1 + 1 / len(simulated)))
+    return table | {"se": np.where(stated > 0, stated, np.nan), "z": z, "missed": beyond & (chance < limit)}
 
 
-def _table(
-    statistics: Sequence[Statistic] | None, names: Sequence[str], observed: np.ndarray, simulated: np.ndarray
-) -> pd.DataFrame:
-    low, high = np.quantile(simulated, INTERVAL, axis=0)
-    described = (
-        [(s.words, s.condition.label, s.unit) for s in statistics] if statistics else [(name, "", "") for name in names]
-    )
-    table = pd.DataFrame(described, columns=["measure", "condition", "unit"])
-    table.insert(0, "summary", list(names))
-    return table.assign(observed=observed, predicted=simulated.mean(axis=0), low=low, high=high)
+def _described(statistics: Sequence[Statistic]) -> list[tuple[str, str, str, str]]:
+    return [(it.name, it.words, it.condition.label, it.unit) for it in statistics]
+
+
+def _table(described: list[tuple[str, str, str, str]], observed: np.ndarray, simulated: np.ndarray) -> Columns:
+    ordered, blank = np.sort(simulated, axis=0), np.full(len(observed), np.nan)
+    low, high = (quantile(ordered.T, share) for share in INTERVAL)
+    words = dict(zip(["summary", "measure", "condition", "unit"], np.array(described).T, strict=True))
+    numbers = {"observed": observed, "predicted": simulated.mean(axis=0), "low": low, "high": high}
+    return words | numbers | {"se": blank, "z": blank, "missed": np.zeros(len(observed), bool)}
 
 
 def _unobserved(problem: Problem) -> list[Statistic]:

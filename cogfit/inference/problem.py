@@ -94,6 +94,10 @@ class Problem:
         self.undefined.record(params, self.simulator.seed, np.full(len(totals), NO_SIMULATION), causes)
         return np.where(np.isfinite(totals), totals, -np.inf)
 
+    def at_points(self, points: np.ndarray) -> np.ndarray:
+        """`log_likelihood`, for points: see `Priors`."""
+        return self.log_likelihood(self.model.priors.from_points(points))
+
     def impossible(self, params: Params) -> CogfitError:
         """The error for data whose likelihood is zero at every one of these draws from the prior."""
         return DataError(

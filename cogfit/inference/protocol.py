@@ -52,6 +52,7 @@ class Posterior:
         warnings: the method's reasons to distrust the draws, as sentences.
         diagnostics: numbers or words for the report's section on convergence, by their description.
         sample_stats: values for each draw, under ArviZ's names.
+        log_evidence: the log probability of the data under the prior, if the method found it.
         history: a measure of progress at each stage, by name; the first is the horizontal axis.
     """
 
@@ -62,10 +63,13 @@ class Posterior:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
+    log_evidence: float | None = None
 
     def to_arrays(self) -> Arrays:
         """Everything as named arrays, for a checkpoint."""
-        words = json.dumps([self.chains, self.warnings, self.diagnostics, self.history], default=float)
+        words = json.dumps(
+            [self.chains, self.warnings, self.diagnostics, self.history, self.log_evidence], default=float
+        )
         groups = {"draws": self.draws, "estimate": self.estimate or {}, "stats": self.sample_stats}
         flat = {
             f"{group}/{name}": np.asarray(array) for group, arrays in groups.items() for name, array in arrays.items()
@@ -75,9 +79,9 @@ class Posterior:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Posterior":
         """The inverse of `to_arrays`."""
-        chains, warnings, diagnostics, history = json.loads(arrays["words"].item())
+        chains, warnings, diagnostics, history, evidence = json.loads(arrays["words"].item())
         draws, estimate, stats = (
             {name.removeprefix(group): array for name, array in arrays.items() if name.startswith(group)}
             for group in ("draws/", "estimate/", "stats/")
         )
-        return cls(draws, chains, estimate or None, warnings, diagnostics, stats, history)
+        return cls(draws, chains, estimate or None, warnings, diagnostics, stats, history, evidence)

@@ -1,12 +1,15 @@
 """`Fit`: the one result type."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from cogfit.errors import CogfitError
 from cogfit.report import tables
+from cogfit.report.check import Check
 from cogfit.storage.archive import Format
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.netcdf import read_tree, write_tree
@@ -19,6 +22,11 @@ class Fit:
 
     def __init__(self, tree: xr.DataTree) -> None:
         self._tree = tree
+
+    @property
+    def tree(self) -> xr.DataTree:
+        """The fit's own `DataTree`, to be read and not changed. `to_arviz` gives a copy."""
+        return self._tree
 
     @property
     def warnings(self) -> list[str]:
@@ -45,6 +53,20 @@ class Fit:
         """Estimates with central intervals and units. R-hat is there only if the draws are real chains."""
         return tables.summary(self._tree, interval)
 
+    def population(self, interval: float = 0.9) -> pd.DataFrame:
+        """A group fit's typical person and contrasts, and each one's SD between people, in natural units."""
+        if "population" not in self._tree:
+            raise CogfitError("Only a group fit has a population. Fit with cogfit.Group(), or --group.")
+        return tables.effects(self._tree, "population", interval)
+
+    def contrasts(self, interval: float = 0.9) -> pd.DataFrame:
+        """Each person's effects in natural units, with the probability that each is positive."""
+        if "contrasts" not in self._tree:
+            raise CogfitError(
+                "This fit has no effects within a person. Give vary=, or see population() for those between people."
+            )
+        return tables.effects(self._tree, "contrasts", interval)
+
     def predictions(self) -> pd.DataFrame:
         """Each summary's observed value, beside the fitted model's mean and 90% interval for it."""
         return tables.predictions(self._tree)
@@ -53,11 +75,11 @@ class Fit:
         """The fit as an ArviZ `DataTree`."""
         return self._tree.copy(deep=True)
 
-    def report(self, path: PathLike) -> Path:
-        """Write a self-contained HTML report."""
+    def report(self, path: PathLike, checks: Iterable[Check] = ()) -> Path:
+        """Write a self-contained HTML report, with a section for each of these checks."""
         from cogfit.report.page import write_report  # Plotting is slow to import.
 
-        write_report(self._tree, path)
+        write_report(self._tree, path, [checks] if isinstance(checks, Check) else list(checks))
         return Path(path)
 
     def save(self, path: PathLike) -> None:
@@ -71,7 +93,11 @@ class Fit:
 
     def table(self) -> str:
         """The summary as text."""
-        return self.summary().to_string(float_format=lambda value: f"{value:.4g}", max_rows=120)
+        if "population" in self._tree:
+            return f"{tables.as_text(self.population())}\nEach person's estimates are in the summary."
+        return "\n\n".join(
+            map(tables.as_text, [self.summary(), *([self.contrasts()] if "contrasts" in self._tree else [])])
+        )
 
     def __repr__(self) -> str:
         return "\n".join(

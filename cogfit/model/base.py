@@ -3,7 +3,7 @@
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -30,6 +30,10 @@ class BaseModel(ABC):
     reset_on: str | None = None
     conversion: tuple["BaseModel", dict[str, float]] | None = None
     """If this is another model in other units: that model, and the factor for each design or outcome."""
+    caveats: Sequence[str] = ()
+    """Reasons to distrust the model itself, which every fit repeats."""
+    regression: Any = None
+    """If parameters vary with columns of the data, how: a `Regression`."""
     independent_trials: bool
 
     def __init__(
@@ -114,6 +118,15 @@ class BaseModel(ABC):
         """A copy with these parameters held at these values."""
         changes = self._given({**(values or {}), **named})
         return self._variant({n: p for n, p in self.priors.items() if n not in changes}, self.fixed | changes)
+
+    def recording(self, outcomes: Iterable[str]) -> Self:
+        """The model of a study that recorded only these outcomes. If it recorded all that matter, the model itself."""
+        optional = tuple(name for name in self.outcomes if name not in outcomes or name in self.optional)
+        if set(optional) in (set(self.optional), set(self.outcomes)):
+            return self
+        variant = self.with_priors()
+        variant.optional = optional
+        return variant
 
     def simulate(
         self,

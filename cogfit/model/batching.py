@@ -72,6 +72,8 @@ def padded(tree: Any, length: int) -> Any:
     """Lengthen every array by repeating its last row, which is valid input wherever the rest is."""
 
     def pad(array: np.ndarray) -> np.ndarray:
+        if len(array) == length:
+            return array
         return np.concatenate([array, np.repeat(array[-1:], length - len(array), axis=0)])
 
     return jax.tree.map(lambda array: pad(np.asarray(array)), tree)

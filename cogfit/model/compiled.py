@@ -62,6 +62,9 @@ class Model(BaseModel):
             Reordering that axis of them all together must change nothing.
     """
 
+    costly_designs = False
+    """Whether most of the likelihood's work depends on the design alone, so that trials should share it."""
+
     def __init__(self, simulator: Callable[..., Any], *, state: State | None = None, **declared: Any) -> None:
         super().__init__(simulator, **declared)
         if state is not None and not isinstance(state, State):
@@ -73,7 +76,7 @@ class Model(BaseModel):
             raise ModelError("A State's update needs every outcome, so a model that has one cannot have optional ones.")
         # Variants share these: fixed values arrive as arguments, so nothing compiled depends on them.
         self._run = self._batched(self._run_indexed)
-        self._score = self._batched(self.score_one)
+        self._score, self._score_alike = self._batched(self.score_one), self._batched(self.score_alike)
 
     def in_units(self, unit: str, factor: float, names: Collection[str]) -> "Model":
         """A copy in which these designs and outcomes are `factor` times as large, and in `unit`.
@@ -86,13 +89,20 @@ class Model(BaseModel):
         """See `BaseModel.run`."""
         length = padded_length(schedule.trials)
         rows = self._with_fixed(params, len(indices)), np.asarray(indices, np.uint32)
-        size = chunk_size(len(indices), length)
+        size = chunk_size(len(indices), length, 8 if self.state else 32)
         outcomes = in_chunks(self._run, rows, size, np.uint32(seed), padded(schedule, length))
         return {name: outcomes[name][:, : schedule.trials] for name in self.outcomes}
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """See `BaseModel.score`."""
         length, count = padded_length(schedule.trials), len(next(iter(params.values())))
+        if (
+            self.costly_designs
+            and self.designs
+            and not self.state
+            and 16 * len(cells := schedule.cells()) <= schedule.trials
+        ):
+            return self._score_cells(self._with_fixed(params, count), schedule, outcomes, cells)
         shared = padded((schedule, outcomes), length)
         scores = in_chunks(self._score, self._with_fixed(params, count), chunk_size(count, length), *shared)
         return scores[:, : schedule.trials]
@@ -114,6 +124,14 @@ class Model(BaseModel):
 
         return self._over_trials(trial, outcomes, params, schedule)
 
+    def score_alike(self, params: Params, design: Params, outcomes: Columns) -> jax.Array:
+        """`score_one` for trials with one design and no state. Work that needs no outcome is then done once."""
+        return jax.vmap(lambda outcome: self.score_trial(outcome, params, design, ()))(outcomes)
+
+    def states(self, params: Params, schedule: Schedule, outcomes: Columns) -> Any:
+        """The state before each trial, as a pure function. `params` includes the fixed ones."""
+        return self._over_trials(lambda outcome, design, state: (outcome, state[0]), outcomes, params, schedule)
+
     def run_trial(self, key: jax.Array, params: Params, design: Params, state: tuple[Any, ...]) -> Params:
         """One trial's outcome codes. `state` holds the state, or nothing if the model has none."""
         with explained("simulator(key, params, design" + (", state)" if state else ")")):
@@ -127,6 +145,18 @@ class Model(BaseModel):
             raise ModelError(f"{self.name} has no log_likelihood.")
         with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")")):
             return _scalar("The log likelihood", self.log_likelihood(outcome, params, design, *state))
+
+    def _score_cells(
+        self, params: Params, schedule: Schedule, outcomes: Columns, cells: list[np.ndarray]
+    ) -> np.ndarray:
+        scores = np.empty((count := len(next(iter(params.values()))), schedule.trials))
+        for rows in cells:
+            length, design = padded_length(len(rows)), {name: it[rows[0]] for name, it in schedule.designs.items()}
+            own = padded({name: codes[rows] for name, codes in outcomes.items()}, length)
+            scores[:, rows] = in_chunks(self._score_alike, params, chunk_size(count, length), design, own)[
+                :, : len(rows)
+            ]
+        return scores
 
     def _batched(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile `function(row, *shared)` for many rows.
@@ -173,9 +203,9 @@ class Model(BaseModel):
         return {n: np.broadcast_to(v, (count, *v.shape)) for n, v in self.fixed.items()} | params
 
 
-def chunk_size(count: int, trials: int) -> int:
-    """How many data sets to compile for: one, a few, or many, within a bound on memory."""
-    return min(1 if count == 1 else 8 if count < 256 else 128, max(1, TRIALS_A_CALL // trials))
+def chunk_size(count: int, trials: int, few: int = 8) -> int:
+    """How many data sets to compile for: one, a `few`, or many, within a bound on memory."""
+    return min(1 if count == 1 else few if count < 256 else 128, max(1, TRIALS_A_CALL // trials))
 
 
 @contextmanager
@@ -221,7 +251,7 @@ def _scalar(what: str, value: Any) -> jax.Array:
     return array.reshape(())
 
 
-def as_recorded(space: Space, code: jax.Array) -> jax.Array:
+def as_recorded(space: Space, code: Any) -> jax.Array:
     """A simulated outcome in the type that a recorded one has, so that `update` sees no difference."""
     fractions = isinstance(space, Real) or (isinstance(space, Choice) and space.codes.dtype.kind == "f")
     return code.astype(float if fractions else int)

@@ -17,7 +17,7 @@ Params = dict[str, Any]
 """Parameter values by name, in natural units. A batch has one more leading axis on each."""
 
 DRAWS_A_CALL = 4096
-POINTS_A_CALL = 512
+POINTS_A_CALL = 1024
 
 
 class Priors(Mapping[str, Distribution]):
@@ -79,6 +79,13 @@ class Priors(Mapping[str, Distribution]):
         """A function for compiled code, from one point to its parameters and unnormalised log density."""
         centre, scale = self.standardisation
         return lambda point: self._natural_and_density(point * scale + centre)
+
+    def traceable_inverse(self) -> Callable[[Params], jax.Array]:
+        """A function for compiled code, from one parameter set to its point."""
+        centre, scale = self.standardisation
+        return lambda params: (
+            (self._flatten({n: jnp.asarray(params[n], float)[None] for n in self})[0] - centre) / scale
+        )
 
     def coordinates(self, name: str) -> np.ndarray:
         """Where a parameter lies in a point: positions, in the shape of its unbounded values."""

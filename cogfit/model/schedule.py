@@ -40,6 +40,13 @@ class Schedule(NamedTuple):
         """How many trials there are."""
         return len(self.fresh)
 
+    def cells(self) -> list[np.ndarray]:
+        """The trials of each distinct design."""
+        which = np.unique(
+            np.column_stack([np.zeros(self.trials), *self.designs.values()]), axis=0, return_inverse=True
+        )[1]
+        return np.split(np.argsort(which.ravel(), kind="stable"), np.cumsum(np.bincount(which.ravel()))[:-1])
+
     def take(self, rows: np.ndarray) -> "Schedule":
         """The schedule of these trials alone."""
         designs = {name: codes[rows] for name, codes in self.designs.items()}

@@ -188,10 +188,15 @@ class Choice:
 
     def contains(self, codes: np.ndarray) -> np.ndarray:
         """Which codes belong to the space, allowing for a number's passage through 32 bits."""
-        return np.isclose(codes, self.nearest(codes), rtol=1e-6, atol=0)
+        if self.labelled:
+            return (codes >= 0) & (codes < len(self.options)) & (codes == np.floor(codes))
+        nearest = self.nearest(codes)
+        return abs(codes - nearest) <= 1e-6 * abs(nearest)
 
     def nearest(self, codes: np.ndarray) -> np.ndarray:
         """The closest option's code."""
+        if self.labelled:
+            return np.clip(np.nan_to_num(np.rint(codes)), 0, len(self.options) - 1).astype(int)
         ordered = np.sort(self.codes)
         return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, codes)]
 

@@ -1,4 +1,4 @@
-"""The range over which a model's policy was trained, outside which its answers cannot be trusted."""
+"""The range over which a model's policy or likelihood was trained, outside which its answers cannot be trusted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -31,6 +31,7 @@ class TrainedRange:
     """The lowest and highest value seen in training, by parameter or design name."""
 
     limits: Mapping[str, tuple[Any, Any]]
+    trained: str = "policy"
 
     def check_designs(self, designs: Mapping[str, Any]) -> None:
         """Refuse a design that training did not cover."""
@@ -53,6 +54,15 @@ class TrainedRange:
             if share > TOLERATED_PRIOR_MASS:
                 self._refuse(name, f"{share:.1%} of the prior of {name} is")
 
+    def strays(self, draws: Mapping[str, Any]) -> list[str]:
+        """A sentence for each parameter whose posterior has real mass where training did not reach."""
+        return [
+            f"The posterior of {name} reaches beyond the range that this model's {self.trained} was trained on, so it "
+            f"may be wrong. Train a {self.trained} over a wider prior."
+            for name, values in draws.items()
+            if self._outside(name, values).mean() > 0.02
+        ]
+
     def _outside(self, name: str, value: Any) -> np.ndarray:
         low, high = (np.asarray(end, float) for end in self.limits.get(name, (-np.inf, np.inf)))
         margin = 1e-6 * np.maximum(abs(low), abs(high))
@@ -61,6 +71,6 @@ class TrainedRange:
     def _refuse(self, name: str, what: str) -> None:
         low, high = self.limits[name]
         raise ModelError(
-            f"{what} outside {np.min(low):g} to {np.max(high):g}, the range that this model's policy was "
-            "trained on. Stay inside it, or train a policy over a wider range."
+            f"{what} outside {np.min(low):g} to {np.max(high):g}, the range that this model's {self.trained} was "
+            f"trained on. Stay inside it, or train a {self.trained} over a wider range."
         )

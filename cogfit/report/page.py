@@ -3,7 +3,7 @@
 import base64
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from cogfit.errors import CogfitError
 from cogfit.report import plots, tables
+from cogfit.report.check import Check
+from cogfit.report.checks import KINDS, picture
 from cogfit.storage.atomic import PathLike, replacing
 
 MOST_CURVES = 60
@@ -20,7 +23,7 @@ MOST_CHECKS = 300
 MOST_FAILURES = 10
 
 
-def write_report(tree: xr.DataTree, path: PathLike) -> None:
+def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Check] = ()) -> None:
     """Render the report and write it atomically."""
     people = tables.people_of(tree)
     summary = tables.summary(tree).reset_index().rename(columns={"5%": "low", "95%": "high"})
@@ -28,7 +31,8 @@ def write_report(tree: xr.DataTree, path: PathLike) -> None:
     checks = tables.predictions(tree)
     checks["label"] = list(map(_with_unit, checks["measure"], checks["unit"]))
     with drawing():
-        images = _images(tree, people, summary, checks)
+        images = _images(tree, people, summary, checks) | _effect_images(tree)
+        sections = _sections(extra, images)
     shown = checks if len(people) == 1 else checks[checks["missed"]]
     failures = (
         tree["failures"].to_dataset().to_dataframe().head(MOST_FAILURES) if "failures" in tree else pd.DataFrame()
@@ -38,6 +42,9 @@ def write_report(tree: xr.DataTree, path: PathLike) -> None:
         "fit.html",
         path,
         images,
+        sections=sections,
+        population=_effects(tree, "population"),
+        contrasts=_effects(tree, "contrasts"),
         attrs=tree.attrs,
         people=people,
         several=len(people) > 1,
@@ -54,6 +61,14 @@ def write_report(tree: xr.DataTree, path: PathLike) -> None:
             for name in ("warnings", "notes", "priors", "fixed", "units", "settings", "versions")
         },
     )
+
+
+def write_checks(checks: Sequence[Check], path: PathLike) -> None:
+    """A page of checks alone."""
+    images: dict[str, bytes] = {}
+    with drawing():
+        sections = _sections(checks, images)
+    render("checks.html", path, images, sections=sections)
 
 
 @contextmanager
@@ -86,16 +101,85 @@ def number(value: float, uncertainty: float | None = None) -> str:
     return f"{value:,.{max(decimals, 0)}f}" if decimals < 9 and abs(value) < 1e12 else f"{value:.4g}"
 
 
+def _sections(checks: Sequence[Check], images: dict[str, bytes]) -> list[dict[str, Any]]:
+    """What the template needs of each check. Their pictures are added to `images`."""
+    sections = []
+    for index, check in enumerate(checks):
+        if not isinstance(check, Check):
+            raise CogfitError(f"A report takes a list of checks, and {type(check).__name__} is not one.")
+        key, table, kind = f"check-{index}", check.table, KINDS[check.name]
+        images |= {key: image} if (image := picture(check)) else {}
+        table = table.sort_values(["flagged", "z"], ascending=False) if check.name == "misfit" else table
+        shown = table.head(MOST_CHECKS).reset_index(allow_duplicates=True)
+        words = {name: name if check.name == "confusion" else name.replace("_", " ") for name in map(str, shown)}
+        sections.append(
+            {
+                "key": key,
+                "title": kind.title,
+                "help": kind.help,
+                "columns": [(words[str(name)], dtype.kind in "fi") for name, dtype in shown.dtypes.items()],
+                "rows": [[_cell(value) for value in row] for row in shown.itertuples(index=False)],
+                "more": len(table) - len(shown),
+                **{name: getattr(check, name) for name in ("passed", "verdict", "warnings")},
+            }
+        )
+    return sections
+
+
+def _cell(value: Any) -> str:
+    return (
+        ("yes" if value else "")
+        if isinstance(value, bool)
+        else number(value)
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def _effects(tree: xr.DataTree, group: str) -> list[Any]:
+    rows: list[Any] = tables.effects(tree, group).reset_index().to_dict("records")
+    for row in rows:
+        spread, share = row.get("quantity") == "sd", row["p_positive"]
+        row["what"] = ", ".join(filter(None, [row["contrast"], "SD between people" * spread])) or "typical person"
+        row["chance"] = (
+            "" if math.isnan(share) else "> 0.999" if share > 0.999 else "< 0.001" if share < 0.001 else f"{share:.3f}"
+        )
+    return rows
+
+
+def _effect_images(tree: xr.DataTree) -> dict[str, bytes]:
+    images = {}
+    for group in {"population", "contrasts"} & set(tree.children):
+        array = tree[group].dataset["value"]
+        labels = [
+            _with_unit(f"{name}: {words}" if words else name, unit)
+            for name, words, unit in zip(*(array[it].values for it in ("parameter", "contrast", "unit")), strict=True)
+        ]
+        if "participant" in array.dims:
+            table = (
+                tables.effects(tree, group)
+                .reset_index()
+                .rename(columns={"mean": "estimate", "5%": "low", "95%": "high"})
+            )
+            images[group] = plots.intervals(table.assign(label=np.resize(labels, len(table))))
+        else:
+            rows = np.flatnonzero(array["quantity"] == "typical") if "quantity" in array.coords else range(len(labels))
+            differences = [labels[row] for row in rows if array["contrast"].values[row]]
+            images[group] = plots.effects({labels[row]: array.values[..., row] for row in rows}, differences)
+    return images
+
+
 def _with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
 def _images(tree: xr.DataTree, people: list[Any], summary: pd.DataFrame, checks: pd.DataFrame) -> dict[str, bytes]:
-    def draws(group: str, person: Any = None) -> dict[str, np.ndarray]:
-        return {_with_unit(name, unit): values for name, unit, values in tables.elements(tree, group, person)}
+    def draws(group: str) -> list[dict[str, np.ndarray]]:
+        found = {_with_unit(name, unit): values[:MOST_CURVES] for name, unit, values in tables.everyone(tree, group)}
+        return [dict(zip(found, person, strict=True)) for person in zip(*found.values(), strict=True)]
 
-    posteriors = [draws("posterior", person) for person in people[:MOST_CURVES]]
-    images = {"densities": plots.densities(draws("prior"), posteriors)}
+    posteriors = draws("posterior")
+    images = {"densities": plots.densities(draws("prior")[0], posteriors)}
     if len(people) == 1:
         images |= {"predicted": plots.predicted(checks)} if len(checks) else {}
         paired = posteriors[0]

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -66,7 +66,7 @@ def intervals(table: pd.DataFrame) -> bytes:
         axes.plot(rows["estimate"], places, "o", color=BLUE, markersize=4 if len(people) <= MOST_LABELLED else 2)
         axes.set(xlabel=name, yticks=[])
         if len(people) <= MOST_LABELLED:
-            axes.set_yticks(places, [_short(person, 16) for person in rows["participant"]])
+            axes.set_yticks(places, [shortened(person, 16) for person in rows["participant"]])
     return png(figure)
 
 
@@ -131,7 +131,7 @@ def predicted(checks: pd.DataFrame) -> bytes:
                 )
         step = -(-len(rows) // 10)
         slant = {"rotation": 35, "ha": "right"} if rows["condition"].str.len().sum() > 28 else {}
-        axes.set_xticks(rows.index[::step], [_short(text, 28) for text in rows["condition"][::step]], **slant)
+        axes.set_xticks(rows.index[::step], [shortened(text, 28) for text in rows["condition"][::step]], **slant)
         axes.set(title=textwrap.fill(name, 36), xlim=(-0.6, len(rows) - 0.4))
     legend(figure)
     return png(figure)
@@ -152,6 +152,18 @@ def agreement(checks: pd.DataFrame) -> bytes:
         axes.axline((rows["observed"].mean(),) * 2, slope=1, color=GREY, linewidth=1, zorder=0)
         axes.set(title=textwrap.fill(name, 36), xlabel="observed", ylabel="predicted")
     legend(figure)
+    return png(figure)
+
+
+def effects(draws: Mapping[str, np.ndarray], contrasts: Collection[str]) -> bytes:
+    """The posterior of each of a population's values. A contrast is shown beside zero."""
+    figure, grid = panels(list(draws), height=2.0)
+    for name, axes in grid.items():
+        axes.fill_between(*_density(draws[name], *np.quantile(draws[name], [0.001, 0.999])), color=BLUE, alpha=0.5)
+        if name in contrasts:
+            axes.axvline(0, color=INK, linewidth=1)
+        axes.set(xlabel=textwrap.fill(name, 40), yticks=[], ylim=(0, None))
+        axes.spines["left"].set_visible(False)
     return png(figure)
 
 
@@ -207,7 +219,8 @@ def _tree(values: Mapping[str, np.ndarray]) -> xr.DataTree:
     )
 
 
-def _short(text: object, most: int) -> str:
+def shortened(text: object, most: int) -> str:
+    """A label that fits."""
     return str(text) if len(str(text)) <= most else f"{str(text)[: most - 1]}\u2026"
 
 

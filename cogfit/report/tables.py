@@ -23,49 +23,71 @@ def people_of(tree: xr.DataTree) -> list[Any]:
     return posterior["participant"].values.tolist() if "participant" in posterior.dims else [None]
 
 
-def elements(tree: xr.DataTree, group: str, person: Any = None) -> Iterator[tuple[str, str, np.ndarray]]:
-    """Each scalar parameter's name, unit and values shaped (chain, draw), in the order declared."""
+def everyone(tree: xr.DataTree, group: str) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each scalar parameter's name, unit and values shaped (person, chain, draw), in the order declared."""
     units = about(tree, "units")
     for name in about(tree, "priors"):
         array = tree.children[group].dataset[name]
-        array = array.sel(participant=person) if "participant" in array.dims else array
-        values = array.values if "draw" in array.dims else array.values[None, None]
-        for label, column in scalars({name: values.reshape(-1, *values.shape[2:])}).items():
-            yield label, units.get(name, ""), column.reshape(values.shape[:2])
+        array = array.expand_dims([dim for dim in ("participant", "chain", "draw") if dim not in array.dims])
+        values = array.transpose("participant", "chain", "draw", ...).values
+        for label, column in scalars({name: values.reshape(-1, *values.shape[3:])}).items():
+            yield label, units.get(name, ""), column.reshape(values.shape[:3])
 
 
 def summary(tree: xr.DataTree, interval: float = 0.9) -> pd.DataFrame:
     """One row for each parameter, and each participant if there are several."""
-    if not 0 < interval < 1:
-        raise CogfitError(f"interval must be above 0 and below 1, such as 0.95, not {interval!r}.")
-    ends = (1 - interval) / 2, (1 + interval) / 2
-    rows = []
-    for person in people_of(tree):
-        estimates = {name: values.item() for name, _, values in elements(tree, "point_estimate", person)}
-        for name, unit, draws in elements(tree, "posterior", person):
-            row = {
-                "participant": person,
-                "parameter": name,
-                "estimate": estimates[name],
-                "mean": draws.mean(),
-                "sd": draws.std(ddof=1),
-            }
-            row |= (
-                {"median": np.median(draws)}
-                | {f"{100 * end:.6g}%": np.quantile(draws, end) for end in ends}
-                | {"unit": unit}
-            )
-            if len(draws) > 1:
-                from arviz_stats.base import array_stats  # Slow to import, and only chains need it.
-
-                row |= {"r_hat": float(array_stats.rhat(draws)), "ess": float(array_stats.ess(draws))}
-            rows.append(row)
-    table = pd.DataFrame(rows)
+    ends = ends_of(interval)
+    people, parts = people_of(tree), []
+    for (name, unit, draws), (_, _, estimate) in zip(
+        everyone(tree, "posterior"), everyone(tree, "point_estimate"), strict=True
+    ):
+        parts.append(pd.DataFrame({"participant": people, "parameter": name, "estimate": estimate.ravel()}))
+        parts[-1] = parts[-1].assign(**described(draws, ends), unit=unit, **convergence(draws))
+    table = pd.concat(parts).sort_index(kind="stable")
     return (
         table.drop(columns="participant").set_index("parameter")
-        if people_of(tree) == [None]
+        if people == [None]
         else table.set_index(["participant", "parameter"])
     )
+
+
+def described(draws: np.ndarray, ends: tuple[float, float]) -> dict[str, np.ndarray]:
+    """The usual columns, for draws shaped (rows, chain, draw)."""
+    flat = draws.reshape(len(draws), -1)
+    quantiles = zip(
+        ["median", *(f"{100 * end:.6g}%" for end in ends)], np.quantile(flat, [0.5, *ends], axis=1), strict=True
+    )
+    return {"mean": flat.mean(axis=1), "sd": flat.std(axis=1, ddof=1), **dict(quantiles)}
+
+
+def convergence(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """R-hat and the effective size, if the draws are chains."""
+    if draws.shape[1] == 1:
+        return {}
+    from arviz_stats.base import array_stats  # Slow to import, and only chains need it.
+
+    return {"r_hat": array_stats.rhat(draws), "ess": array_stats.ess(draws)}
+
+
+def ends_of(interval: float) -> tuple[float, float]:
+    """The quantiles at which a central interval ends."""
+    if not 0 < interval < 1:
+        raise CogfitError(f"interval must be above 0 and below 1, such as 0.95, not {interval!r}.")
+    return (1 - interval) / 2, (1 + interval) / 2
+
+
+def effects(tree: xr.DataTree, group: str, interval: float = 0.9) -> pd.DataFrame:
+    """The table of a fit's `contrasts` or its `population`. It is empty if the fit has none."""
+    if group not in tree:
+        return pd.DataFrame()
+    array = tree[group].dataset["value"]
+    draws, labels = array.transpose(..., "chain", "draw").values, array.isel(chain=0, draw=0, drop=True).to_dataframe()
+    draws = draws.reshape(-1, *draws.shape[-2:])
+    table = labels.reset_index().drop(columns=["value", "row"]).assign(**described(draws, ends_of(interval)))
+    table = table.assign(p_positive=(draws > 0).mean(axis=(1, 2)), unit=table.pop("unit"), **convergence(draws))
+    if group == "population":
+        table["p_positive"] = table["p_positive"].where(table["contrast"].ne("") & table["quantity"].eq("typical"))
+    return table.set_index([name for name in ("participant", "parameter", "contrast", "quantity") if name in table])
 
 
 def predictions(tree: xr.DataTree) -> pd.DataFrame:
@@ -88,6 +110,11 @@ def predictions(tree: xr.DataTree) -> pd.DataFrame:
         return pd.DataFrame(columns=order[1:]).astype({"missed": bool})
     table = tree["predictive_check"].to_dataset().to_dataframe().reset_index(drop=True)
     return table[[name for name in order if name in table]]
+
+
+def as_text(table: pd.DataFrame) -> str:
+    """A table for a terminal."""
+    return table.to_string(float_format=lambda value: f"{value:.4g}", max_rows=120, na_rep="")
 
 
 def titled(table: pd.DataFrame, name: str = "contestant", budget: str = "budget") -> pd.Series:

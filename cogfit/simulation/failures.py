@@ -42,6 +42,10 @@ class Failures:
     def record(self, params: Params, seed: int, indices: np.ndarray, causes: dict[int, str]) -> None:
         """Take in a batch, with the cause of each failure by its row. Raises if failures are common."""
         self._params.append(params)
+        if not causes:
+            self.total += len(indices)
+            self._failed += [False] * len(indices)
+            return
         for row, index in enumerate(indices):
             self.total += 1
             self._failed.append(row in causes)

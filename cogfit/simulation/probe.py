@@ -49,7 +49,12 @@ class Probe:
     @classmethod
     def at_random(cls, model: BaseModel, trials: int) -> "Probe":
         """Probe a model on random trials, where there are no data."""
-        probe = cls(model, model.schedule(model.random_designs(trials)))
+        return cls.on(model, model.schedule(model.random_designs(trials)))
+
+    @classmethod
+    def on(cls, model: BaseModel, schedule: Schedule) -> "Probe":
+        """Probe a model on these trials, with no data to compare."""
+        probe = cls(model, schedule)
         probe._check_randomness(needs_noise=False)
         return probe
 

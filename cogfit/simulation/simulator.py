@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Simulator:
         indices = self.calls + np.arange(count)
         self.calls += count
         results = np.full((count, len(names)), np.nan)
-        batch = fingerprint(self.seed, indices[:1], params, len(names))
+        batch = fingerprint(self.seed, indices[:1], params, len(names)) if self.journal.folder else ""
         kept = self.journal.group(batch)
         for part in kept:
             results[part["rows"]] = part["results"]
@@ -68,24 +69,25 @@ class Simulator:
                     results[row] = np.nan
                 # Failures are not kept, so that they are tried again once their cause is mended.
                 good = np.array([row for row in rows if row not in causes], int)
-                self.journal.put(f"{batch}-{fingerprint(good)}", {"rows": good, "results": results[good]})
+                if batch:
+                    self.journal.put(f"{batch}-{fingerprint(good)}", {"rows": good, "results": results[good]})
                 recorded = self._record(params, indices, recorded, rows[-1] + 1, causes)
                 done(int(indices[0]) + recorded)
         self._record(params, indices, recorded, count, {})
         self.failures.check()
         return results
 
-    def outcomes(self, params: Params) -> tuple[Columns, np.ndarray]:
+    def outcomes(self, params: Params, fewest: int = 2) -> tuple[Columns, np.ndarray]:
         """Whole simulated data sets, with the rows of `params` that gave them."""
         shapes = {name: (self.schedule.trials, *code_shape(space)) for name, space in self.model.outcomes.items()}
         sizes = [math.prod(shape) for shape in shapes.values()]
         flat = self.run(
             params,
             lambda outcomes: np.hstack([outcomes[n].reshape(-1, size) for n, size in zip(shapes, sizes, strict=True)]),
-            [name for name, size in zip(shapes, sizes, strict=True) for _ in range(size)],
+            list(chain.from_iterable(map(repeat, shapes, sizes))),
         )
         rows = np.flatnonzero(~np.isnan(flat[:, 0]))
-        if len(rows) < 2:
+        if len(rows) < fewest:
             raise SimulationError(
                 f"The simulator fails at the fitted parameters. For example, {self.failures.found[-1]}."
             )

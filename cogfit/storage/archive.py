@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from cogfit.errors import StorageError
 from cogfit.storage.atomic import PathLike, replacing
 
 Arrays = dict[str, np.ndarray]
+_DAMAGE = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,18 @@ def write_archive(path: PathLike, kind: Format, header: Mapping[str, Any], array
         )
 
 
+def part_of(arrays: Arrays, prefix: str) -> Arrays:
+    """The arrays whose names start with `prefix`, without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def format_name(path: PathLike) -> object:
+    """What an archive says that it holds, or None if it cannot be read."""
+    with suppress(*_DAMAGE), open(path, "rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
+        return json.loads(file["cogfit"].tobytes())["format"]
+    return None
+
+
 def read_archive(path: PathLike, kind: Format) -> tuple[dict[str, Any], Arrays]:
     """Read what `write_archive` wrote. The zip's checksums catch damage."""
     try:
@@ -57,5 +71,5 @@ def read_archive(path: PathLike, kind: Format) -> tuple[dict[str, Any], Arrays]:
             top = json.loads(file["cogfit"].tobytes())
             kind.check(path, top["format"], top["version"])
             return top["header"], {name: file[f"arr_{index}"] for index, name in enumerate(top["names"])}
-    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise kind.unreadable(path, error) from error

@@ -9,7 +9,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.batching import same_random_numbers
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import describe_prior
-from cogfit.model.schedule import Schedule
+from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import code_shape
 from cogfit.storage.archive import Arrays
 
@@ -41,6 +41,13 @@ class Witness:
         variant.priors.standardisation = tuple(self.arrays["standardisation"])
         return variant
 
+    def sessions(self, model: BaseModel) -> tuple[Schedule, Columns]:
+        """The stored trials, and the outcomes of two stored people whose simulations did not fail."""
+        outcomes = {name: self.arrays[f"outcome/{name}"] for name in model.outcomes}
+        rows = np.resize(np.setdiff1d(np.arange(len(self.arrays["points"])), list(model.faults(outcomes))), 2)
+        designs = {name: self.arrays[f"design/{name}"] for name in model.designs}
+        return Schedule.of(designs, min(self.trials, MOST_TRIALS)), {name: it[rows] for name, it in outcomes.items()}
+
     def difference(self, model: BaseModel) -> str | None:
         """How a model differs from the one witnessed, if it does."""
         declared = declarations(model)
@@ -60,9 +67,10 @@ class Witness:
         size = np.median(abs(np.append(then[np.isfinite(then) & (then != 0)], np.zeros(1))))
         if np.isclose(now, then, rtol=1e-4, atol=1e-6 * size, equal_nan=True).mean() >= 0.998:
             return True
-        if same_random_numbers(self.jax_version) or not name.startswith("outcome/"):
+        redrawn = "exact/likelihood" in self.arrays or not same_random_numbers(self.jax_version)
+        if not redrawn or not name.startswith("outcome/"):
             return False
-        # Another JAX may draw other random numbers, so only the averages can be compared.
+        # Another JAX, or another sampler of the same likelihood, draws other numbers, so only averages can be compared.
         gaps = np.nan_to_num(now - then).reshape(len(now), -1).mean(axis=1)
         return bool(abs(gaps.mean()) <= 5 * gaps.std() / np.sqrt(len(gaps)))
 

@@ -1,0 +1,68 @@
+"""`Amortised` on three tasks of the simulation-based inference benchmark (Lueckmann et al., 2021).
+
+It takes the folder of their observations and reference draws, and any seeds. The score is their classifier's accuracy
+at telling our draws from the reference: 0.5 is perfect. It needs scikit-learn.
+"""
+
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.neural_network import MLPClassifier
+
+import cogfit
+
+
+def two_moons(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
+    (first, second), keys = params["t"], jax.random.split(key)
+    angle = jax.random.uniform(keys[0], minval=-jnp.pi / 2, maxval=jnp.pi / 2)
+    radius = 0.1 + 0.01 * jax.random.normal(keys[1])
+    x = radius * jnp.cos(angle) + 0.25 - abs(first + second) / 2**0.5
+    return {"x": x, "y": radius * jnp.sin(angle) + (second - first) / 2**0.5}
+
+
+def gaussian_mixture(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
+    keys = jax.random.split(key)
+    x, y = params["t"] + jnp.where(jax.random.bernoulli(keys[0]), 1.0, 0.1) * jax.random.normal(keys[1], (2,))
+    return {"x": x, "y": y}
+
+
+def slcp(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
+    t = params["t"]
+    covariance = jnp.outer(t[2:4] ** 2, t[2:4] ** 2) * jnp.where(jnp.eye(2), 1, jnp.tanh(t[4])) + 1e-6 * jnp.eye(2)
+    x, y = jax.random.multivariate_normal(key, t[:2], covariance)
+    return {"x": x, "y": y}
+
+
+TASKS = {two_moons: (1.0, 2), gaussian_mixture: (10.0, 2), slcp: (3.0, 5)}
+
+
+def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
+    both = (np.vstack([reference, ours]) - reference.mean(axis=0)) / reference.std(axis=0)
+    classifier = MLPClassifier((10 * both.shape[1],) * 2, max_iter=10_000, random_state=1)
+    labels, folds = np.arange(len(both)) >= len(reference), KFold(5, shuffle=True, random_state=1)
+    return float(cross_val_score(classifier, both, labels, cv=folds, n_jobs=2).mean())
+
+
+def main(folder: Path, seeds: list[int]) -> None:
+    for simulator, (reach, size) in TASKS.items():
+        files = folder / simulator.__name__
+        table = pd.DataFrame(pd.read_csv(files / "observation.csv").to_numpy().reshape(-1, 2), columns=["x", "y"])
+        reference = pd.read_csv(files / "reference_posterior_samples.csv").to_numpy()
+        for seed in seeds:
+            started, priors = time.monotonic(), {"t": dist.Uniform(-reach, reach).expand([size])}
+            model = cogfit.Model(simulator, priors=priors, outcomes={"x": cogfit.Real(), "y": cogfit.Real()})
+            fit = cogfit.fit(model, table, cogfit.Amortised(10_000), seed=seed, verbose=False, checkpoint=False)
+            seconds, draws = time.monotonic() - started, fit.tree["posterior"].dataset["t"].values[0, : len(reference)]
+            print(f"{model.name}, seed {seed}: {two_sample_score(draws, reference):.3f}, {seconds:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), [int(seed) for seed in sys.argv[2:]] or [0, 1, 2])

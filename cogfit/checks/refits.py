@@ -1,0 +1,136 @@
+"""Checks that fit simulated people, whose true parameters are known."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from cogfit.errors import listed
+from cogfit.evaluation.replicas import from_prior, refitted, replica, sessions
+from cogfit.inference.practice.verdict import span
+from cogfit.inference.protocol import FittingMethod, Run
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import scalars
+from cogfit.model.symmetry import in_order
+from cogfit.report import tables
+from cogfit.report.check import Check
+
+PARTICIPANTS = 200
+RECOVERED, FALSE_ALARMS = 0.7, 0.01
+
+
+def recovery(
+    model: BaseModel,
+    data: Any = None,
+    method: FittingMethod | None = None,
+    *,
+    trials: int | None = None,
+    participants: int = PARTICIPANTS,
+    seed: int = 0,
+    verbose: bool = True,
+    **options: Any,
+) -> Check:
+    """Whether the estimates of people drawn from the priors follow their true values.
+
+    Args:
+        data: a study whose trials the simulated people get. Or give `trials`, for random ones.
+        method: how to fit them. By default, as `cogfit.fit` would.
+        options: how to read the data; see `ReadOptions`.
+    """
+    return recovered(study(model, data, method, trials, participants, Run(seed, None, False, verbose), options))
+
+
+def calibration(
+    model: BaseModel,
+    data: Any = None,
+    method: FittingMethod | None = None,
+    *,
+    trials: int | None = None,
+    participants: int = PARTICIPANTS,
+    seed: int = 0,
+    verbose: bool = True,
+    **options: Any,
+) -> Check:
+    """Simulation-based calibration (Talts et al., 2018): whether the truth's rank among the draws is uniform.
+
+    It takes `recovery`'s arguments. A method that is right fails it once in a hundred times.
+    """
+    return calibrated(study(model, data, method, trials, participants, Run(seed, None, False, verbose), options))
+
+
+def study(
+    model: BaseModel,
+    data: Any,
+    method: FittingMethod | None,
+    trials: int | None,
+    participants: int,
+    run: Run,
+    options: Mapping[str, Any],
+) -> pd.DataFrame:
+    """A row for each simulated person and parameter: the truth, the estimate, its interval, and the truth's rank."""
+    model, templates = sessions(model, data, trials, options, run.seed)
+    made = replica(model, templates, from_prior(model, participants, run.seed), run.seed)
+    fit, truth = refitted(model, made.data, method, run), scalars(in_order(model, made.truth))
+    rng, parts = np.random.default_rng(run.seed), []
+    for name, _, draws in tables.everyone(fit.tree, "posterior"):
+        draws = draws.reshape(len(draws), -1)
+        rank = ((draws < truth[name][:, None]).sum(axis=1) + rng.random(len(draws))) / (draws.shape[1] + 1)
+        low, high = np.quantile(draws, [0.05, 0.95], axis=1)
+        columns = {"truth": truth[name], "estimate": draws.mean(axis=1), "low": low, "high": high, "rank": rank}
+        parts.append(pd.DataFrame({"participant": made.people + 1, "parameter": name, **columns}))
+    return pd.concat(parts, ignore_index=True).assign(method=fit.method)
+
+
+def recovered(details: pd.DataFrame) -> Check:
+    """`recovery`, from a `study`."""
+    rows = {
+        name: {
+            "correlation": own["truth"].rank().corr(own["estimate"].rank()),
+            "bias": (own["estimate"] - own["truth"]).mean(),
+            "rmse": np.sqrt(((own["estimate"] - own["truth"]) ** 2).mean()),
+            "true_sd": own["truth"].std(),
+        }
+        for name, own in details.groupby("parameter", sort=False)
+    }
+    table = pd.DataFrame(rows).T.rename_axis("parameter")
+    poor = table.index[~(table["correlation"] >= RECOVERED)]
+    verdict = (
+        f"{_whose(details)} hardly follow the truth for {listed(poor)} (a rank correlation under {RECOVERED}). Do not "
+        "interpret differences between people in that."
+        if len(poor)
+        else f"{_whose(details)} follow the truth, with rank correlations of {table['correlation'].min():.2f} or more."
+    )
+    return Check("recovery", not len(poor), verdict, table, details)
+
+
+def calibrated(details: pd.DataFrame) -> Check:
+    """`calibration`, from a `study`. The ranks' normal scores are tested for their mean, spread and shape."""
+    rows, faults = {}, []
+    for name, ranks in details.groupby("parameter", sort=False)["rank"]:
+        scores, count = special.ndtri(ranks.to_numpy()), len(ranks)
+        variance = stats.chi2(count - 1).cdf(count * scores.var())
+        chances = {
+            f"too {'low' if scores.mean() > 0 else 'high'}": 2
+            * stats.t.sf(abs(scores.mean()) / stats.sem(scores), count - 1),
+            f"too {'narrow' if variance > 0.5 else 'wide'}": 2 * min(variance, 1 - variance),
+            "of the wrong shape": stats.kstest(ranks, "uniform").pvalue,
+        }
+        fault = min(chances, key=chances.__getitem__)
+        chance = min(1.0, chances[fault] * len(chances) * details["parameter"].nunique())
+        rows[name] = {
+            "coverage": (abs(ranks - 0.5) <= 0.45).mean(),
+            "offset": scores.mean(),
+            "spread": scores.std(),
+            "p": chance,
+        }
+        faults += [f"{fault} for {name}"] * bool(chance < FALSE_ALARMS)
+    table = pd.DataFrame(rows).T.rename_axis("parameter")
+    verdict = f"{_whose(details, 'posteriors')} are {listed(faults) if faults else 'calibrated'}. "
+    verdict += f"Their 90% intervals held {span(table['coverage'])} of the truths."
+    return Check("calibration", not faults, verdict, table, details)
+
+
+def _whose(details: pd.DataFrame, what: str = "estimates") -> str:
+    return f"{details['method'][0]}'s {what} for {details['participant'].nunique():,} simulated people"

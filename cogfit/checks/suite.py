@@ -1,0 +1,48 @@
+"""All the checks of one fit."""
+
+from typing import Any
+
+from cogfit.checks.priors import prior_predictive, prior_sensitivity
+from cogfit.checks.refits import PARTICIPANTS, calibrated, recovered, study
+from cogfit.checks.surprises import fit_tree, misfit, posterior_predictive
+from cogfit.data.reading import as_data
+from cogfit.errors import CogfitError
+from cogfit.inference.group.method import Group
+from cogfit.inference.protocol import FittingMethod, Run
+from cogfit.inference.result import Fit
+from cogfit.model.base import BaseModel, check_model
+from cogfit.report.check import Check
+
+
+def every(
+    model: BaseModel,
+    data: Any,
+    fit: Fit,
+    method: FittingMethod | None = None,
+    *,
+    participants: int = PARTICIPANTS,
+    seed: int = 0,
+    verbose: bool = True,
+    **options: Any,
+) -> list[Check]:
+    """The six checks. Recovery and calibration share their simulated people, and are left out for aggregates or a pool.
+
+    Args:
+        method: the one that made the fit, unless that was `Exact` or `Group`. A group's people are refitted alone.
+        participants: how many people to simulate.
+        options: how to read the data; see `ReadOptions`.
+    """
+    check_model(model)
+    data, method = as_data(model, data, options), None if isinstance(method, Group) else method
+    if method is None and fit_tree(fit).attrs["method"] not in ("Exact", "Group"):
+        raise CogfitError(f"Give the method that made this fit, {fit.method}, so that it is the one to be checked.")
+    found = [
+        prior_predictive(model, data, seed=seed),
+        prior_sensitivity(model, fit),
+        posterior_predictive(fit),
+        misfit(fit),
+    ]
+    if data.aggregate or data.datasets[0].people > 1:
+        return found
+    details = study(model, data, method, None, participants, Run(seed, None, False, verbose), {})
+    return [*found, recovered(details), calibrated(details)]

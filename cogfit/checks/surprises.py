@@ -1,0 +1,75 @@
+"""Checks of a fit against its own predictions: measure by measure, and person by person."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from cogfit.errors import CogfitError, listed
+from cogfit.inference.predictive import SHAPE
+from cogfit.inference.result import Fit
+from cogfit.report import tables
+from cogfit.report.check import Check
+
+MISSED_SHARE, SHARED_Z, SHARED_SIZE = 0.1, 4.0, 0.5
+"""A measure fails if it is missed for this share of people, or if its errors average this size in one direction, by
+this many standard errors."""
+
+
+def posterior_predictive(fit: Fit) -> Check:
+    """Whether the fitted model reproduces each measure. Small errors that people share add up here."""
+    details = _observed(fit)
+    people = details.groupby(["measure", "participant"], sort=False).agg(z=("z", "mean"), missed=("missed", "any"))
+    each = people.groupby("measure", sort=False)
+    table = details.groupby("measure", sort=False)[["observed", "predicted"]].mean()
+    table = table.assign(mean_z=each["z"].mean(), people_missed=each["missed"].sum())
+    # An error in one condition may be undone in another, so each is also judged by itself.
+    cells = (
+        details[~details["summary"].str.endswith(SHAPE)].groupby(["measure", "condition"])["z"].agg(["mean", "count"])
+    )
+    shared = cells[
+        (cells["mean"].abs() > SHARED_SIZE)
+        & (cells["mean"].abs() * np.sqrt(cells["count"]) > SHARED_Z)
+        & (cells["count"] > 1)
+    ]
+    table["failed"] = (table["people_missed"] > MISSED_SHARE * each.size()) | table.index.isin(
+        shared.index.get_level_values(0)
+    )
+    failed = table.index[table["failed"]]
+    verdict = (
+        f"The fitted model does not reproduce: {listed(failed)}."
+        if len(failed)
+        else "The fitted model reproduces every measure."
+    )
+    return Check("posterior_predictive", not len(failed), verdict, table, details)
+
+
+def misfit(fit: Fit) -> Check:
+    """A flag for each person whose data are unlike anything that the model produces, even at their best parameters."""
+    details = _observed(fit)
+    surprise = details["z"].abs().where(~details["summary"].str.endswith(SHAPE), details["z"])
+    ordered = details.assign(surprise=surprise).sort_values(["missed", "surprise"], ascending=False)
+    worst = ordered.drop_duplicates("participant").set_index("participant").loc[details["participant"].unique()]
+    words = worst["measure"] + worst["condition"].map(lambda it: it and f" at {it}")
+    table = pd.DataFrame({"flagged": worst["missed"], "worst_measure": words, "z": worst["surprise"]})
+    flagged = table.index[table["flagged"]]
+    verdict = (
+        f"The model cannot produce the data of {len(flagged):,} of {len(table):,} people: {listed(flagged, 40)}. "
+        "Chance alone flags up to 1.5%."
+        if len(flagged)
+        else "Nobody's data are unlike what the model produces."
+    )
+    return Check("misfit", not len(flagged), verdict, table, details[details["missed"]])
+
+
+def fit_tree(fit: Fit) -> xr.DataTree:
+    """Refuse anything else where a fit is wanted."""
+    if not isinstance(fit, Fit):
+        raise CogfitError(f"This check takes what cogfit.fit gives, not {type(fit).__name__}.")
+    return fit.tree
+
+
+def _observed(fit: Fit) -> pd.DataFrame:
+    table = tables.predictions(fit_tree(fit)).dropna(subset="observed")
+    if table.empty:
+        raise CogfitError("This fit has no trials, so there is nothing to check.")
+    return table if "participant" in table else table.assign(participant=1)

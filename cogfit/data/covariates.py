@@ -1,0 +1,99 @@
+"""A first look at the columns that a formula names, to give each a space."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cogfit.data.cells import TRUTH, Cells
+from cogfit.data.columns import known_names, match, missing_column
+from cogfit.data.dataset import Data
+from cogfit.data.numbers import AmbiguousNumber, is_missing, text_of
+from cogfit.data.reading import checked_options, sources_of
+from cogfit.data.selection import Selection
+from cogfit.data.tables import read_table
+from cogfit.errors import CogfitError, DataError, listed
+from cogfit.model.base import RESERVED, BaseModel
+from cogfit.model.spaces import Binary, Choice, Real, Space, decoded, without_range
+
+MOST_LEVELS = 50
+
+
+class Covariate(NamedTuple):
+    """A column's codes in the rows to be fitted, and if it is categorical the code of each level by its label."""
+
+    space: Space
+    codes: np.ndarray
+    levels: dict[str, float]
+
+
+def covariates(
+    model: BaseModel, forced: Mapping[str, bool], data: Any, given: Mapping[str, Any]
+) -> dict[str, Covariate]:
+    """Text is categorical, as is a column with two values or one that is `forced` to be. Any other is a number."""
+    if isinstance(data, Data):
+        raise CogfitError(
+            "vary needs the tables themselves, since data that have been read lack the formula's columns."
+        )
+    for name in forced:
+        if name in model.outcomes or name in RESERVED:
+            raise CogfitError(f"A formula's columns must be known before the trial, so {name} cannot be one.")
+    options, wider = checked_options(given), model.with_priors()
+    wider.designs = dict.fromkeys(forced, Real(0, 1)) | model.designs
+    parts = []
+    for source in sources_of(data):
+        table = read_table(source, [*known_names(wider), *options.columns.values()], options.sheet)
+        cells = Cells(*match(table, wider, options), options)
+        for name in forced:
+            if name not in cells.positions:
+                raise missing_column(cells.table, f"the formula's {name!r}", name, list(cells.positions.values()))
+        parts.append((cells, Selection(options.where).apply(cells)[0]))
+    wanted = np.concatenate([rows for _, rows in parts])
+    if not wanted.any():
+        raise DataError(f"--where {options.where!r} leaves no rows to fit.")
+    if model.independent_trials:
+        parts, wanted = [(cells.take(rows), rows[rows]) for cells, rows in parts], wanted[wanted]
+    found = {}
+    for name, categorical in forced.items():
+        space = model.designs.get(name) or _space(name, parts)
+        codes = np.concatenate([cells.codes(name, without_range(space), rows) for cells, rows in parts])
+        distinct = np.unique(codes[wanted])
+        if len(distinct) < 2:
+            raise DataError(f"{name} has only one value in the rows to be fitted, so it can have no effect.")
+        if categorical or len(distinct) == 2 or (isinstance(space, Choice) and space.labelled):
+            if len(distinct) > MOST_LEVELS:
+                raise DataError(f"{name} has {len(distinct):,} levels, and a formula takes up to {MOST_LEVELS}.")
+            levels = dict(zip(map(text_of, decoded(space, distinct).tolist()), distinct.tolist(), strict=True))
+        else:
+            levels = {}
+        if isinstance(space, Real) and name not in model.designs:
+            # Rows that only teach a learner must stay valid too.
+            every = np.unique(codes[~np.isnan(codes)])
+            space = Choice(every.tolist()) if levels else replace(space, low=every[0], high=every[-1])
+        found[name] = Covariate(space, codes[wanted], levels)
+    return found
+
+
+def _space(name: str, parts: list[tuple[Cells, np.ndarray]]) -> Space:
+    texts: dict[str, str] = {}
+    numbers = set()
+    for cells, _ in parts:
+        position, maps = cells.positions[name], cells.options.maps.get(name, {})
+        read = cells.reader(position)
+        for cell in pd.unique(cells.table.columns[position]).tolist():
+            value = cells.mapped(name, cell) if maps else cell
+            if not is_missing(value):
+                text = texts.setdefault(text_of(value).casefold(), text_of(value))
+                try:
+                    numbers |= {text} if read(value) is not None else set()
+                except AmbiguousNumber:
+                    numbers.add(text)
+    if set(texts) <= set(TRUTH):
+        return Binary()
+    if words := sorted(set(texts.values()) - numbers):
+        if len(numbers) > max(len(words), 10):
+            raise DataError(f"{name} is mostly numbers, but also has {listed(words, 3)}. Mend those, or use --map.")
+        return Choice(sorted(texts.values(), key=str.casefold))
+    return Real()

@@ -1,0 +1,1 @@
+"""A posterior estimator that is trained once, and then fits any number of people."""

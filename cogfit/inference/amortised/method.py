@@ -1,0 +1,171 @@
+"""`amortise` trains an estimator, and `Amortised` trains one on the data's own trials and fits them."""
+
+import time
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.data.dataset import Data
+from cogfit.data.reading import as_data
+from cogfit.errors import CogfitError, CogfitWarning
+from cogfit.inference.amortised.estimator import Estimator, check_sessions
+from cogfit.inference.amortised.flattening import Flattening
+from cogfit.inference.amortised.network import Batch, Network, prepared
+from cogfit.inference.each import refuse_adaptive
+from cogfit.inference.practice.people import People, Practice, check_limits
+from cogfit.inference.practice.plans import Plans
+from cogfit.inference.practice.verdict import coverage
+from cogfit.inference.protocol import Run
+from cogfit.inference.result import Fit
+from cogfit.learning.encoding import options
+from cogfit.model.base import BaseModel, check_model
+from cogfit.model.symmetry import Symmetry
+from cogfit.progress import say
+from cogfit.simulation.probe import Probe
+from cogfit.storage.checkpoint import Checkpoint, journal
+
+SECONDS = 285.0
+EPOCHS, MOST_PARAMETERS = 60, 32
+
+
+@dataclass(frozen=True)
+class Amortised:
+    """Trains a network on simulated people with the data's own trials, and then fits everyone at once.
+
+    Attributes:
+        budget: how many people to simulate, in all. By default a compiled model gives new ones until training levels
+            off, and a `BlackBox` gives 10,000.
+        seconds: the time limit for training, compilation included. A `BlackBox`'s simulations come on top.
+    """
+
+    budget: int | None = None
+    seconds: float = SECONDS
+
+    def __post_init__(self) -> None:
+        check_limits(self.budget, self.seconds)
+
+    def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
+        """See `FittingMethod`."""
+        return self.estimator(model, data, None, run).fit(model, data, run)
+
+    def estimator(self, model: BaseModel, data: Data | None, trials: Any, run: Run) -> Estimator:
+        """See `amortise`."""
+        if model.priors.size > MOST_PARAMETERS:
+            raise CogfitError(f"Amortised takes up to {MOST_PARAMETERS} parameters, not {model.priors.size}.")
+        if data:
+            _check(model, data)
+        shown = model.recording(data.datasets[0].outcomes) if data else model
+        practice = Practice(shown, Plans(shown, data, trials), self.budget, run)
+        with journal(run.checkpoint, practice.identity) as kept:
+            practice.simulate(kept)
+            encoding, symmetry, flattening = practice.encoding(), Symmetry.of(model), Flattening(model.priors)
+
+            def score(network: Network, batch: Batch) -> jax.Array:
+                posterior = network(encoding, batch)
+                images = [flattening.forward(it.T, jnp).T for it in symmetry.images(batch.people.points.T)]
+                return jax.nn.logsumexp(jnp.stack([posterior.log_density(it) for it in images]), axis=0)
+
+            network, record = practice.teach(
+                Network(np.random.default_rng(run.seed), encoding),
+                score,
+                partial(prepared, encoding),
+                epochs=EPOCHS,
+                seconds=self.seconds,
+                label="Training Amortised",
+            )
+        estimator = Estimator(encoding, network, _ranges(practice.plans), record)
+        estimator._known = model
+        _judge(estimator, practice)
+        record.seconds = time.monotonic() - practice.started
+        return estimator
+
+
+def amortise(
+    model: BaseModel,
+    data: Any = None,
+    *,
+    trials: int | tuple[int, int] | None = None,
+    budget: int | None = None,
+    seconds: float = SECONDS,
+    seed: int = 0,
+    workers: int | None = None,
+    checkpoint: Checkpoint = True,
+    verbose: bool = True,
+    **options: Any,
+) -> Estimator:
+    """Train an estimator once, to give to `cogfit.fit` as its method for any number of people.
+
+    Args:
+        data: a study whose designs the simulated people get. With none, designs are random.
+        trials: the fewest and the most trials that a person may have. By default, those of the data.
+        budget, seconds: see `Amortised`.
+        options: how to read the data; see `ReadOptions`.
+    """
+    check_model(model)
+    method, run = Amortised(budget, seconds), Run(seed, workers, checkpoint, verbose)
+    estimator = method.estimator(model, None if data is None else as_data(model, data, options), trials, run)
+    if verbose:
+        say(estimator.training.verdict)
+    for sentence in estimator.training.warnings:
+        warnings.warn(sentence, CogfitWarning, stacklevel=2)
+    return estimator
+
+
+def suits(model: BaseModel, data: Data) -> bool:
+    """Whether to choose `Amortised` unasked. It would pass over a model's own summaries, so not if there are any."""
+    counts = [dataset.schedule.trials for dataset in data.datasets]
+    plain = not (data.aggregate or data.adaptive or model.summaries) and model.priors.size <= MOST_PARAMETERS
+    listed = all(
+        space.contains(it.schedule.designs[n]).all()
+        for n, space in model.designs.items()
+        if options(space) is not None
+        for it in data.datasets
+    )
+    return plain and listed and max(counts) <= 2000
+
+
+def _check(model: BaseModel, data: Data) -> None:
+    """Find now what would otherwise stop the fit after its training."""
+    check_sessions(data)
+    refuse_adaptive("Amortised", data)
+    Probe.of(model, data, needs_noise=True)
+    for name, space in model.designs.items():
+        codes = np.concatenate([dataset.schedule.designs[name] for dataset in data.datasets])
+        if options(space) is not None and not space.contains(codes).all():
+            raise CogfitError(f"Amortised needs {name} to be {space}, and the data go beyond that. Widen its space.")
+
+
+def _ranges(plans: Plans) -> dict[str, np.ndarray]:
+    outlines, spaces = plans.outlines(), plans.model.designs
+    codes = {name: np.concatenate([plan.schedule.designs[name] for plan in plans.sessions]) for name in spaces}
+    # Random designs come close to the ends of their space, unless they have a distribution of their own.
+    whole = [name for name, it in spaces.items() if not plans.real and getattr(it, "distribution", None) is None]
+    ends = [(it.low, it.high) if n in whole else (codes[n].min(), codes[n].max()) for n, it in spaces.items()]
+    return {
+        "trials": np.array([plans.low, plans.high]),
+        "designs": np.array(ends, float).reshape(-1, 2).T,
+        "outlines": np.array([outlines.min(axis=0), outlines.max(axis=0)]),
+    }
+
+
+def _judge(estimator: Estimator, practice: Practice) -> None:
+    priors, rng, rows = estimator.model.priors, np.random.default_rng(0), np.arange(practice.plans.high)
+    people = People.join([_lengthened(group, rows) for group in practice.held_out.values()])
+    draws = [estimator.draws(it, rng, 256) for it in estimator.posteriors(estimator._recorded(people))]
+    sentence, doubts = coverage(estimator.model, priors.from_points(people.points.astype(float)), draws)
+    estimator.training.verdict += f" {sentence}"
+    estimator.training.warnings += [
+        f"{doubt} Train the estimator for longer, or on a larger budget." for doubt in doubts
+    ]
+
+
+def _lengthened(people: People, rows: np.ndarray) -> People:
+    length = people.seen.shape[1]
+    longer = jax.tree.map(lambda it: it[:, np.minimum(rows, length - 1)], people._replace(points=None))  # type: ignore[arg-type]
+    masks = {name: getattr(longer, name) & (rows < length) for name in ("fresh", "seen", "scored")}
+    return longer._replace(points=people.points, **masks)

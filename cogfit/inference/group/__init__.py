@@ -1,0 +1,1 @@
+"""Fitting people together, with partial pooling."""

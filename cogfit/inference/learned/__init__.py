@@ -1,0 +1,1 @@
+"""A trial likelihood learned from a simulator."""

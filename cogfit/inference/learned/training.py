@@ -1,0 +1,154 @@
+"""`learn_likelihood`: from a simulator to a `Model` with a likelihood."""
+
+import time
+import warnings
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.data.dataset import Data
+from cogfit.data.reading import as_data
+from cogfit.errors import CogfitError, CogfitWarning, listed
+from cogfit.inference.learned.match import PEOPLE, judge
+from cogfit.inference.learned.model import LearnedModel
+from cogfit.inference.learned.network import Trial, Weights, categorical, flat
+from cogfit.inference.learned.numbers import Number
+from cogfit.inference.practice.people import People, Practice, check_limits
+from cogfit.inference.practice.plans import Plans
+from cogfit.inference.protocol import Run
+from cogfit.learning.encoding import Encoding
+from cogfit.model.base import BaseModel, check_model
+from cogfit.model.batching import compiled_32
+from cogfit.model.compiled import Model, as_recorded
+from cogfit.model.priors import Params
+from cogfit.model.schedule import Schedule
+from cogfit.model.sequences import sequences
+from cogfit.model.spaces import Items
+from cogfit.progress import say
+from cogfit.simulation.probe import Probe
+from cogfit.storage.archive import Arrays
+from cogfit.storage.checkpoint import Checkpoint, journal
+
+UPDATES, EPOCHS = 10_000, 30
+TRIALS, USUAL_TRIALS, MOST_INPUTS = 32, 200, 256
+
+
+def learn_likelihood(
+    model: BaseModel,
+    data: Any = None,
+    *,
+    trials: int | None = None,
+    budget: int | None = None,
+    seconds: float = 280.0,
+    seed: int = 0,
+    workers: int | None = None,
+    checkpoint: Checkpoint = True,
+    verbose: bool = True,
+    **options: Any,
+) -> LearnedModel:
+    """Train a network on a model's simulator, and give a `Model` with its likelihood and its fast sampler.
+
+    Args:
+        data: a study whose designs and blocks are among those simulated, and whose outcomes are the ones learned.
+        trials: a session's length, at which the match is judged, and up to which a state is learned. By default, the
+            data's, or else 200.
+        budget: how many people to simulate. Where trials are independent, each does 32. By default a compiled model
+            gives new ones throughout, and a `BlackBox` gives 10,000.
+        seconds: the time limit for training. A `BlackBox`'s simulations come on top.
+        options: how to read the data; see `ReadOptions`.
+    """
+    check_model(model)
+    check_limits(budget, seconds)
+    run, table = Run(seed, workers, checkpoint, verbose), None if data is None else as_data(model, data, options)
+    model = model.recording(table.datasets[0].outcomes) if table else model
+    _check(model, table)
+    pool = min([len(it.options) for it in model.designs.values() if isinstance(it, Items)], default=10**6)
+    sessions = Plans(model, table, trials or (None if table else min(USUAL_TRIALS, pool)))
+    plans = Plans(model, table, min(TRIALS, pool) if model.independent_trials else sessions.high)
+    plans.broaden()
+    practice = Practice(model, plans, budget, run, reserved=PEOPLE)
+    with journal(checkpoint, practice.identity) as kept:
+        practice.simulate(kept)
+        trial = _measured(practice)
+        weights, record = practice.teach(
+            trial.weights(np.random.default_rng(seed)),
+            partial(_score, trial),
+            lambda people: people,
+            epochs=EPOCHS,
+            updates=UPDATES,
+            seconds=seconds,
+            label="Learning the likelihood",
+        )
+        learned = LearnedModel(trial, weights, _limits(plans), record)
+        judge(learned, practice, sessions)
+    record.seconds = time.monotonic() - practice.started
+    if verbose:
+        say(record.verdict)
+    for sentence in record.warnings:
+        warnings.warn(sentence, CogfitWarning, stacklevel=2)
+    return learned
+
+
+def _check(model: BaseModel, data: Data | None) -> None:
+    instead = "Amortised, Bolfi and SmcAbc can fit it."
+    if not model.independent_trials and not isinstance(model, Model):
+        raise CogfitError(
+            f"{model.name} is a BlackBox whose trials may depend on each other, so one trial has no likelihood of its "
+            f"own. Give it independent_trials=True if that is so, or write it as a cogfit.Model with a State. {instead}"
+        )
+    if not model.independent_trials and model.optional:
+        raise CogfitError(f"The state cannot be followed without {listed(model.optional)}. {instead}")
+    if lists := sequences(model.recorded):
+        raise CogfitError(f"A learned likelihood takes no sequence, and {listed(lists)} is one. {instead}")
+    categorical(model.recorded)
+    if data:
+        Probe.of(model, data, needs_noise=True)
+
+
+def _over_trials(encoding: Encoding, function: Any, people: People) -> jax.Array:
+    """`function(outcome, params, design, *state)` for every trial of every person."""
+    model: Any = encoding.model
+    natural = model.priors.traceable()
+
+    def person(own: People) -> jax.Array:
+        params: Params = model.fixed | jax.tree.map(lambda it: it.astype(float), natural(own.points)[0])
+        outcomes = {name: as_recorded(space, own.outcomes[name]) for name, space in model.recorded.items()}
+        if model.independent_trials:
+            return jax.vmap(lambda outcome, design: function(outcome, params, design))(outcomes, own.designs)
+        states = model.states(params, Schedule(own.designs, own.fresh, ~own.seen, own.fresh), outcomes)
+        return jax.vmap(lambda outcome, *given: function(outcome, params, *given))(outcomes, own.designs, states)
+
+    return jax.vmap(person)(people)
+
+
+def _score(trial: Trial, weights: Weights, people: People) -> jax.Array:
+    scores = _over_trials(trial.encoding, partial(trial.log_likelihood, weights), people)
+    return jnp.where(people.seen, scores, 0.0).mean(axis=1)
+
+
+def _measured(practice: Practice) -> Trial:
+    encoding, (people,) = practice.encoding(), practice.held_out.values()
+    spaces = {n: it for n, it in practice.model.recorded.items() if n not in categorical(practice.model.recorded)}
+    numbers = {name: Number.measured(space, people.outcomes[name][people.seen]) for name, space in spaces.items()}
+    inputs = compiled_32(partial(_over_trials, encoding, lambda _, params, __, *state: flat(encoding, params, state)))
+    values = np.asarray(inputs(people.take(slice(256))))[people.seen[:256]]
+    if values.shape[1] > MOST_INPUTS:
+        raise CogfitError(f"The parameters and state hold {values.shape[1]:,} numbers, and the limit is {MOST_INPUTS}.")
+    low, centre, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+    spread = np.where(high > low, (high - low) / 2, values.std(axis=0))
+    return Trial(encoding, numbers, np.array([centre, np.where(spread > 0, spread, 1.0)]))
+
+
+def _limits(plans: Plans) -> Arrays:
+    model = plans.model
+    limits = {name: np.array([value, value]) for name, value in model.fixed.items()}
+    for name, draws in model.priors.sample(np.random.default_rng(0), 2**15).items():
+        seen, bounds = np.array([draws.min(axis=0), draws.max(axis=0)]), np.array(model.priors.bounds(name))
+        limits[name] = np.where(abs(bounds - seen) < 0.02 * (seen[1] - seen[0]), bounds, seen)
+    for name, space in model.designs.items():
+        codes = np.concatenate([[space.low, space.high], *(plan.schedule.designs[name] for plan in plans.sessions)])
+        limits[name] = np.array([codes.min(), codes.max()])
+    return limits

@@ -1,0 +1,1 @@
+"""Simulated people for networks to learn from."""

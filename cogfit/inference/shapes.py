@@ -1,0 +1,44 @@
+"""Whether a continuous outcome's distribution has the shape that the fitted model gives it.
+
+A fit can match a mean, an SD and a few quantiles and still be the wrong shape, as it is for someone who often guesses.
+This is Neyman's smooth test. Each trial is placed among the simulated ones, and those places should be uniform.
+"""
+
+import numpy as np
+from scipy import special
+
+from cogfit.data.dataset import Dataset
+from cogfit.model.base import BaseModel
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import Real
+
+TERMS, FEWEST_TRIALS, FEWEST_SETS, MOST_SETS = 6, 30, 10, 40
+
+
+def shapes(
+    model: BaseModel, dataset: Dataset, outcomes: Columns, rng: np.random.Generator
+) -> dict[str, tuple[np.ndarray, float]]:
+    """For each outcome, the misfit of the observed data and then of each simulated set, and the first's chance."""
+    found = {}
+    for name, observed in dataset.outcomes.items():
+        simulated = outcomes[name][:MOST_SETS, dataset.scored]
+        enough = dataset.scored.sum() >= FEWEST_TRIALS and len(simulated) >= FEWEST_SETS
+        if type(model.outcomes[name]) is Real and enough and dataset.people == 1:
+            misfits = _misfits(observed[dataset.scored], simulated, rng)
+            # Simulated sets also differ in their parameters, which the fit has matched to the observed one. So
+            # they set the scale only where trials may be dependent, and chance alone could give more.
+            scale = 1.0 if model.independent_trials else max(1.0, misfits[1:].mean() / TERMS)
+            found[name] = misfits, float(special.chdtrc(TERMS, misfits[0] / scale / (1 + 2 / len(simulated))))
+    return found
+
+
+def _misfits(observed: np.ndarray, simulated: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    # Noise as large as a rounding step hides any rounding, and the least bit of it breaks ties.
+    steps = np.diff(np.unique(observed))
+    step = max(steps.min() if 4 < len(steps) < 0.9 * len(observed) else 0.0, 1e-9 * abs(observed).max(), 1e-300)
+    both = np.vstack([observed, simulated])
+    order = np.argsort((both + step * 2 * (rng.random(both.shape) - 0.5)).ravel())
+    places = np.empty(both.size)
+    places[order] = np.linspace(-1, 1, both.size)
+    terms = np.polynomial.legendre.legvander(places.reshape(both.shape), TERMS)[..., 1:].sum(axis=1)
+    return terms**2 @ (2 * np.arange(1, TERMS + 1) + 1) / len(observed)

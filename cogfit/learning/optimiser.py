@@ -1,0 +1,50 @@
+"""The optimiser of every network but PPO's, and running copies of it side by side."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+
+def together(learn: Callable[[Any], tuple[Any, Any]], batches: Sequence[Any], threads: bool) -> tuple[Any, Any]:
+    """The average of the states that `learn(batch) -> (state, results)` leads to, and all the results.
+
+    One update is too small for XLA to share between cores, so each batch gets a thread. A call that compiles should
+    do without `threads`, so that it happens once, and where Ctrl-C reaches it.
+    """
+    with ThreadPoolExecutor(len(batches)) as pool:
+        each: Any = pool.map if threads and len(batches) > 1 else map
+        states, results = zip(*each(learn, batches), strict=True)
+    average = jax.tree.map(lambda *copies: np.mean(copies, axis=0).astype(copies[0].dtype), *states)
+    return average, jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+
+def optimiser(rate: float, decay: float = 0.0, steps: int = 5) -> optax.GradientTransformation:
+    """Muon for wide layers, which learns in fewer updates than Adam, and Adam for the rest.
+
+    `steps` are those of Muon's orthogonalisation.
+    """
+
+    def wide(tree: Any) -> Any:
+        return jax.tree.map(lambda it: optax.contrib.MuonDimensionNumbers() if min(it.shape) >= 32 else None, tree)
+
+    muon = optax.contrib.muon(
+        rate,
+        beta=0.9,
+        weight_decay=decay,
+        ns_steps=steps,
+        adam_b2=0.99,
+        consistent_rms=0.2,
+        muon_weight_dimension_numbers=wide,
+    )
+    return optax.chain(
+        optax.stateless(lambda slopes, _: jax.tree.map(_or_zero, slopes)), optax.clip_by_global_norm(1.0), muon
+    )
+
+
+def _or_zero(slope: jax.Array) -> jax.Array:
+    return jnp.where(jnp.isfinite(slope), slope, 0.0)

@@ -1,0 +1,98 @@
+"""Training a network by maximum likelihood on simulated people."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from cogfit.learning import loop
+from cogfit.learning.optimiser import optimiser, together
+from cogfit.learning.pace import Pace
+from cogfit.model.batching import ONE_THREAD, compiled_32
+from cogfit.storage.checkpoint import Checkpoint
+
+TEAM, UPDATES = 2, 8
+"""Copies of the weights learn side by side, and are averaged after so many updates each."""
+RATE, DECAY = 0.003, 0.3
+EARLY, JUDGED, ENDLESS = 100, 120, 10**6
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What to learn from.
+
+    Attributes:
+        score: `score(weights, batch)`, a log probability for each person in a batch.
+        batches: `batches(rng, count)`, that many batches.
+        held_out: batches that are never trained on, if the others are a fixed set.
+        updates: how many updates to make, or None to go on until the score levels off.
+    """
+
+    score: Callable[[Any, Any], jax.Array]
+    batches: Callable[[np.random.Generator, int], Iterable[Any]]
+    held_out: Sequence[Any]
+    updates: int | None
+
+
+def learn(
+    weights: Any,
+    lesson: Lesson,
+    *,
+    started: float,
+    seconds: float,
+    seed: int,
+    identity: str,
+    checkpoint: Checkpoint,
+    label: str,
+    verbose: bool,
+) -> tuple[Any, int, str]:
+    """The trained weights, the number of updates made, and what ended training.
+
+    A fixed set of people can be learned by heart, so then the weights are those that did best on the held-out ones.
+    """
+    fixed = bool(lesson.held_out)
+    muon = optimiser(RATE, DECAY * fixed, steps=3)
+
+    def update(state: Any, slopes: Any, rate: jax.Array) -> Any:
+        steps, moments = muon.update(slopes, state[1], state[0])
+        return jax.tree.map(lambda weight, step: weight + rate * step, state[0], steps), moments
+
+    # Apart, since each shape of batch is compiled anew, and the update need not be.
+    gradient = compiled_32(jax.value_and_grad(lambda it, batch: -lesson.score(it, batch).mean()), ONE_THREAD)
+    advance, judge = compiled_32(update, ONE_THREAD), compiled_32(lesson.score, ONE_THREAD)
+    iterations = -(-lesson.updates // (TEAM * UPDATES)) if lesson.updates else ENDLESS
+    pace = Pace(seconds, iterations, started, EARLY, ENDLESS if lesson.updates else JUDGED)
+
+    def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
+        def one(member: int) -> tuple[Any, np.ndarray]:
+            own, losses = state["now"], []
+            for batch in lesson.batches(np.random.default_rng([seed, iteration, member]), UPDATES):
+                loss, slopes = gradient(own[0], batch)
+                own = advance(own, slopes, np.float32(pace.rate * min(1.0, (iteration + 1) / 4)))
+                losses.append(float(loss))
+            return own, np.array(losses)
+
+        now, losses = together(one, range(TEAM), threads=iteration > 0)
+        best, record = now[0], state["record"]
+        if fixed and iteration % 4 == 3:
+            score = np.concatenate([judge(now[0], batch) for batch in lesson.held_out]).mean()
+            best, record = (best, score) if score > record else (state["best"], record)
+        elif fixed and iteration > 3:
+            best = state["best"]
+        metrics = {"loss": np.median(losses), "score": -np.median(losses)} | pace.record()
+        return {"now": now, "best": best, "record": np.float32(record)}, metrics
+
+    start = {"now": (weights, compiled_32(muon.init)(weights)), "best": weights, "record": np.float32(-np.inf)}
+    state, history = loop.train(
+        jax.tree.map(np.asarray, start),
+        step,
+        iterations,
+        identity=identity,
+        checkpoint=checkpoint,
+        label=label,
+        verbose=verbose,
+        done=pace.done,
+    )
+    return jax.device_put(state["best"]), len(history) * TEAM * UPDATES, pace.reason
