@@ -46,6 +46,7 @@ from .inference.smc_abc import SmcAbc as SmcAbc
 from .irt.bank import Bank as Bank
 from .irt.calibration import calibrate as calibrate
 from .learning.ppo import Ppo as Ppo
+from .live.serving import serve as serve
 from .model.blackbox import BlackBox as BlackBox
 from .model.compiled import Model as Model
 from .model.compiled import State as State

@@ -11,6 +11,7 @@ import cogfit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = ("phases", "study", "networks", "groups")
 
 
 def code_of(page):
@@ -19,12 +20,14 @@ def code_of(page):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(it, id=it.name, marks=[pytest.mark.slow] * (it.stem == "phases")) for it in PAGES if code_of(it)],
+    [pytest.param(it, id=it.name, marks=[pytest.mark.slow] * (it.stem in SLOW)) for it in PAGES if code_of(it)],
 )
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for method in ("Analyst", "RandomAnalyst"):
         monkeypatch.setattr(cogfit, method, partial(getattr(cogfit, method), budget=10_000))
+    for name in ("Amortised", "amortise", "learn_likelihood"):
+        monkeypatch.setattr(cogfit, name, partial(getattr(cogfit, name), budget=1000))
     ppo = cogfit.Ppo
     monkeypatch.setattr(cogfit, "Ppo", lambda **settings: ppo(**settings | {"steps": 100_000}))
     names = {"__name__": "__main__"}

@@ -219,3 +219,21 @@ class Stairs(cogfit.Policy):
 
     def arrays(self):
         return {"step": np.array(self.step)}
+
+
+def race(rng, params, designs):
+    """A choice, then a time that depends on it and is cut at a deadline, and a count."""
+    right = rng.random(len(designs["ease"])) < 1 / (1 + np.exp(-params["skill"] * designs["ease"]))
+    time = np.exp(params["pace"] - 0.4 * right + 0.5 * rng.standard_normal(len(right)))
+    return {"right": right, "time": np.minimum(time, 2.0), "blinks": rng.poisson(1 + params["skill"], len(right))}
+
+
+@cache
+def racer():
+    return cogfit.BlackBox(
+        race,
+        priors={"skill": dist.Uniform(0.0, 3.0), "pace": dist.Normal(0.0, 0.3)},
+        designs={"ease": cogfit.Real(0, 1)},
+        outcomes={"right": cogfit.Binary(), "time": cogfit.Real(0, 2, unit="s"), "blinks": cogfit.Integer(0)},
+        independent_trials=True,
+    )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 import cogfit
-from cogfit.cli import compare, demo, fit, models, networks, plan, rivals, simulate, train
+from cogfit.cli import compare, demo, fit, live, models, networks, plan, rivals, simulate, train
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.progress import say
 
@@ -23,6 +23,9 @@ for command in (demo.demo, models.models, simulate.simulate, fit.fit, train.trai
     app.command(command)
 for command in (networks.amortise, networks.learn, rivals.compare_models, rivals.recover_models, plan.plan):
     app.command(command)
+app.command(live.serve)
+app.command(live.try_it, name="try")
+app.command(live.export)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cogfit.errors import DataError, StorageError
-from cogfit.storage.log import EXPERIMENT_LOG, Log
+from cogfit.storage.log import EXPERIMENT_LOG, Log, Transcript
 
 POLICY_COLUMN, TRIAL_COLUMN = "design_policy", "policy_trial"
 """The policy that chose a trial, and the trial's number then. They stay with the data in any export."""
@@ -21,7 +21,7 @@ def is_log(source: object) -> bool:
     return not isinstance(source, pd.DataFrame) and Path(str(source)).suffix.lower() == ".jsonl"
 
 
-def told(log: Log) -> list[dict[str, Any]]:
+def told(log: Transcript) -> list[dict[str, Any]]:
     """The records of finished trials, in order."""
     records = [record for record in log.records if "outcome" in record]
     for number, record in enumerate(records, 1):
@@ -31,6 +31,12 @@ def told(log: Log) -> list[dict[str, Any]]:
 
 
 def log_table(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """`log_rows` as a table."""
+    rows = log_rows(header, records)
+    return pd.DataFrame(rows, columns=None if rows else [*header["designs"], *header["outcomes"]])
+
+
+def log_rows(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """One row for each finished trial. A lost trial's outcomes are empty.
 
     An optional outcome is there only if every trial has it, since a gap in it would pass for a lost trial.
@@ -46,7 +52,7 @@ def log_table(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) -
         label = header["policy"] + change + NOT_ADAPTIVE * (not header["adaptive"])
         marked = header["adaptive"] or header["bounded"]
         rows.append(row | ({POLICY_COLUMN: label, TRIAL_COLUMN: record["trial"]} if marked else {}))
-    return pd.DataFrame(rows, columns=None if rows else [*header["designs"], *header["outcomes"]])
+    return rows
 
 
 def read_log(path: Path) -> pd.DataFrame:

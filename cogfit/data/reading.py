@@ -81,8 +81,10 @@ class _Reader:
 
     def part(self, source: Source, default_person: str) -> Trials | Aggregates:
         model = self.model
-        options = replace(self.options, allow_lost=True) if is_log(source) else self.options
-        table = read_table(source, [*known_names(model), *options.columns.values()], options.sheet)
+        table = read_table(source, [*known_names(model), *self.options.columns.values()], self.options.sheet)
+        # Where an experiment wrote the table, an empty outcome is a lost trial and no mistake.
+        logged = is_log(source) or {POLICY_COLUMN, TRIAL_COLUMN} <= set(map(plain, table.header))
+        options = replace(self.options, allow_lost=True) if logged else self.options
         table, positions = match(table, model, options)
         self.empty += table.empty
         cells = Cells(table, positions, options, self.notes)

@@ -23,7 +23,7 @@ from cogfit.model.trained import as_shown
 from cogfit.progress import say
 from cogfit.simulation.stepping import blanks
 from cogfit.storage.atomic import PathLike
-from cogfit.storage.log import EXPERIMENT_LOG, Log
+from cogfit.storage.log import EXPERIMENT_LOG, Log, Transcript
 
 NEAR = 0.1
 """A share of a design's range."""
@@ -44,7 +44,7 @@ class Experiment:
     def __init__(
         self,
         policy: Policy,
-        log: PathLike | None = None,
+        log: PathLike | Transcript | None = None,
         *,
         seed: int | None = None,
         participant: str | int | None = None,
@@ -53,9 +53,9 @@ class Experiment:
         if not isinstance(policy, Policy):
             raise CogfitError(f"Experiment takes a policy from cogfit.train or cogfit.load, not {policy!r}.")
         self.policy, model = policy, policy.model
-        if log is not None and not is_log(log):
+        if not isinstance(log, Transcript | None) and not is_log(log):
             raise CogfitError(f"A log's name must end in .jsonl, so that cogfit.fit knows it, and {log} does not.")
-        self._log = None if log is None else Log(log, EXPERIMENT_LOG)
+        self._log = log if isinstance(log, Transcript | None) else Log(log, EXPERIMENT_LOG)
         self._header: dict[str, Any] = {
             "policy": policy.label,
             "adaptive": policy.adaptive,
@@ -76,9 +76,10 @@ class Experiment:
         self._state = policy.start(self.seed)
         self._records: list[dict[str, Any]] = []
         self._pending: Values | None = None
-        if isinstance(policy, CompiledPolicy):
+        if isinstance(policy, CompiledPolicy) and not policy.warm:
             # A trial that is thrown away, so that nothing is left to compile when a person is waiting.
             policy.observe(self._state, policy.propose(self._state), to_values(model.outcomes, blanks(model.outcomes)))
+            policy.warm = True
         if self._log and self._log.header:
             self._resume(self._log)
         elif self._log:
@@ -195,7 +196,7 @@ class Experiment:
                 f"Trial {trial} has been told already, with another outcome or design: {record['outcome']}."
             )
 
-    def _same_session(self, log: Log, found: dict[str, Any]) -> dict[str, Any]:
+    def _same_session(self, log: Transcript, found: dict[str, Any]) -> dict[str, Any]:
         for name, word in (("policy", "the policy"), ("participant", "participant"), ("seed", "the seed")):
             if self._header[name] not in (None, found.get(name)):
                 raise StorageError(
@@ -204,7 +205,7 @@ class Experiment:
                 )
         return found
 
-    def _resume(self, log: Log) -> None:
+    def _resume(self, log: Transcript) -> None:
         model = self.policy.model
         for record in told(log):
             try:
@@ -215,7 +216,7 @@ class Experiment:
             self._advance(record, self.policy.observe(self._state, design | record.get("block", {}), outcome))
         if log.records and "pending" in log.records[-1]:
             self._pending = self._shown(log.records[-1]["pending"], False)
-        if self._records:
+        if self._records and isinstance(log, Log):
             whose = f" of {self._header['participant']}" if self._header["participant"] else ""
             say(f"Resuming the session{whose} in {log.path}, after {counted(self.trials, 'trial')}.")
 

@@ -142,9 +142,10 @@ class CompiledPolicy(Policy):
 
     Attributes:
         in_step: as in `Tracker`.
+        warm: whether all that an experiment needs has been compiled.
     """
 
-    in_step = True
+    in_step, warm = True, False
 
     def __init__(self, model: BaseModel, trials: int) -> None:
         super().__init__(model, trials)

@@ -1,5 +1,6 @@
 """One trial's designs and outcomes, between the values that a person writes and the codes that compiled code takes."""
 
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -98,6 +99,10 @@ def _checked(name: str, space: Space, value: Any) -> Any:
     if isinstance(space, Choice) and space.labelled:
         if str(value) in space.options:
             return str(value)
+    elif isinstance(value, numbers.Real) and math.inf > abs(value) > (
+        most := 1e30 if isinstance(space, Real) else 2**31 - 1
+    ):
+        raise DataError(f"{name} is beyond ±{most:.3g}, the largest that a policy can take in.")
     elif isinstance(value, numbers.Real) and space.contains(np.asarray(float(value))):
         return typed(space, np.asarray(float(value))).item()
     raise DataError(f"{value!r} is not allowed: {name} must be {space}.")

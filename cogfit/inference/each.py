@@ -4,7 +4,8 @@ import dataclasses
 import math
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,12 @@ def fit_each(
     *,
     budget: int | None = None,
     likelihood: bool = False,
+    quick: bool = False,
 ) -> Fit:
     """Probe the model, call `infer` on each data set, check each result, and gather them into a `Fit`.
 
     `budget` is the method's, in simulations for each data set. With `likelihood=True` the fit also holds
-    each trial's log likelihood.
+    each trial's log likelihood. With `quick=True`, `infer` takes no time and may be called from two threads.
     """
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
@@ -87,15 +89,18 @@ def fit_each(
     with journal(run.checkpoint, identity) as kept, progress(f"Fitting with {name}", run.verbose) as report:
         if kept.resumed and run.verbose:
             say("Resuming an interrupted fit.")
-        while problems:
-            problem = problems.pop(0)
+
+        def finished(problem: Problem) -> Outcome:
             problem.simulator.journal = kept
             problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
             prediction = predict(problem, posterior.draws, predictions)
             scores = scores_of(problem, posterior, trials) if likelihood else None
-            outcomes.append(_outcome(problem, view, posterior, prediction, scores))
-            problem.report(0.0)
+            return _outcome(problem, view, posterior, prediction, scores)
+
+        for outcome in _in_turn(finished, problems, quick and not isinstance(model, BlackBox)):
+            outcomes.append(outcome)
+            report(len(outcomes) / len(data.datasets))
     seconds = round(time.monotonic() - started, 2)
     about = {"method": name, "settings": settings, "seed": run.seed, "seconds": seconds, "probe_calls": probe.calls}
     return Fit(assemble(model, data, prior, outcomes, about))
@@ -114,6 +119,16 @@ def refuse_adaptive(method: str, data: Data) -> None:
 def draws_each(data: Data) -> int:
     """How many draws a quick method keeps for each person."""
     return 4000 if len(data.datasets) <= 100 else 1000
+
+
+def _in_turn(work: Callable[[Problem], Outcome], problems: list[Problem], overlap: bool) -> Iterator[Outcome]:
+    """With `overlap`, one person's simulations run while Python checks another's. Finished problems are let go."""
+    with ThreadPoolExecutor(2) as pool:
+        # The first person goes alone, so that one thread compiles.
+        yield work(problems.pop(0))
+        while problems:
+            some, problems[: 1 + 31 * overlap] = problems[: 1 + 31 * overlap], []
+            yield from pool.map(work, some) if overlap else map(work, some)
 
 
 def _allowance(probe: Probe, budget: int | None, people: int, run: Run) -> tuple[int | None, int, int]:

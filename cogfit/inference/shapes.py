@@ -12,7 +12,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
 from cogfit.model.spaces import Real
 
-TERMS, FEWEST_TRIALS, FEWEST_SETS, MOST_SETS = 6, 30, 10, 40
+TERMS, FEWEST_TRIALS, FEWEST_SETS, MOST_SETS = 6, 30, 10, 20
 
 
 def shapes(

@@ -11,14 +11,14 @@ import numpy as np
 
 from cogfit.errors import CogfitError, ModelError, cause
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import compiled, in_chunks, padded, padded_length
+from cogfit.model.batching import ONE_THREAD, compiled, in_chunks, padded, padded_length
 from cogfit.model.calling import check_outcome_names
 from cogfit.model.conversion import converted
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Choice, Real, Sequence, Space
 
-TRIALS_A_CALL = 2**16
+TRIALS_A_CALL, PIECE = 2**16, 128
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Model(BaseModel):
         if self.optional and not self.independent_trials:
             raise ModelError("A State's update needs every outcome, so a model that has one cannot have optional ones.")
         # Variants share these: fixed values arrive as arguments, so nothing compiled depends on them.
-        self._run = self._batched(self._run_indexed)
+        self._run, self._run_few = self._batched(self._run_indexed), self._batched(self._run_indexed, ONE_THREAD)
         self._score, self._score_alike = self._batched(self.score_one), self._batched(self.score_alike)
 
     def in_units(self, unit: str, factor: float, names: Collection[str]) -> "Model":
@@ -87,11 +87,23 @@ class Model(BaseModel):
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """See `BaseModel.run`."""
-        length = padded_length(schedule.trials)
+        # With no state, sessions run in pieces of one length, so that uneven people share one compilation.
+        pieced = self.state is None and PIECE / 3 < schedule.trials <= 16 * PIECE
+        length = PIECE if pieced else padded_length(schedule.trials)
         rows = self._with_fixed(params, len(indices)), np.asarray(indices, np.uint32)
-        size = chunk_size(len(indices), length, 8 if self.state else 32)
-        outcomes = in_chunks(self._run, rows, size, np.uint32(seed), padded(schedule, length))
-        return {name: outcomes[name][:, : schedule.trials] for name in self.outcomes}
+        size, pieces = chunk_size(len(indices), length, 8 if self.state else 32), []
+        for start in range(0, schedule.trials, length):
+            piece = schedule.take(np.minimum(start + np.arange(length), schedule.trials - 1))
+            pieces.append(
+                in_chunks(
+                    self._run_few if pieced and size <= 32 else self._run,
+                    rows,
+                    size,
+                    np.array([seed, start], np.uint32),
+                    piece,
+                )
+            )
+        return {n: np.concatenate([it[n] for it in pieces], axis=1)[:, : schedule.trials] for n in self.outcomes}
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """See `BaseModel.score`."""
@@ -107,14 +119,14 @@ class Model(BaseModel):
         scores = in_chunks(self._score, self._with_fixed(params, count), chunk_size(count, length), *shared)
         return scores[:, : schedule.trials]
 
-    def run_one(self, key: jax.Array, params: Params, schedule: Schedule) -> dict[str, jax.Array]:
-        """One data set, as a pure function. `params` includes the fixed ones."""
+    def run_one(self, key: jax.Array, params: Params, schedule: Schedule, start: Any = 0) -> dict[str, jax.Array]:
+        """One data set from trial number `start` on, as a pure function. `params` includes the fixed ones."""
 
         def trial(index: jax.Array, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
             codes = self.run_trial(jax.random.fold_in(key, index), params, design, state)
             return {name: as_recorded(self.outcomes[name], code) for name, code in codes.items()}, codes
 
-        return self._over_trials(trial, jnp.arange(len(schedule.fresh)), params, schedule)
+        return self._over_trials(trial, start + jnp.arange(len(schedule.fresh)), params, schedule)
 
     def score_one(self, params: Params, schedule: Schedule, outcomes: Columns) -> jax.Array:
         """Each trial's log likelihood, as a pure function. `params` includes the fixed ones."""
@@ -158,7 +170,7 @@ class Model(BaseModel):
             ]
         return scores
 
-    def _batched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _batched(self, function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
         """Compile `function(row, *shared)` for many rows.
 
         Set-up tends to loop until it converges, and in step every row would wait for the slowest, so those
@@ -166,10 +178,11 @@ class Model(BaseModel):
         """
         if self.state and self.independent_trials:
             return compiled(lambda rows, *shared: jax.lax.map(lambda row: function(row, *shared), rows))
-        return compiled(jax.vmap(function, in_axes=(0, None, None)))
+        return compiled(jax.vmap(function, in_axes=(0, None, None)), options)
 
-    def _run_indexed(self, row: tuple[Params, jax.Array], seed: jax.Array, schedule: Schedule) -> Any:
-        return self.run_one(jax.random.fold_in(jax.random.key(seed), row[1]), row[0], schedule)
+    def _run_indexed(self, row: tuple[Params, jax.Array], place: jax.Array, schedule: Schedule) -> Any:
+        seed, start = place
+        return self.run_one(jax.random.fold_in(jax.random.key(seed), row[1]), row[0], schedule, start)
 
     def _over_trials(self, trial: Callable[..., Any], inputs: Any, params: Params, schedule: Schedule) -> Any:
         """Map `trial(input, design, state) -> (outcome, result)` over the schedule, carrying any state."""

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,24 @@ EXPERIMENT_LOG = Format("experiment log", 1)
 MOST_BYTES = 50_000_000
 
 
-class Log:
+class Transcript:
+    """A header and records in memory, for an owner who keeps them in its own way."""
+
+    path: Path | str = "The session"
+
+    def __init__(self, header: dict[str, Any] | None = None, records: Iterable[dict[str, Any]] = ()) -> None:
+        self.header, self.records = header, list(records)
+
+    def begin(self, header: Mapping[str, Any]) -> None:
+        """Start a new session."""
+        self.header = dict(header)
+
+    def append(self, record: Mapping[str, Any]) -> None:
+        """Add a record."""
+        self.records.append(dict(record))
+
+
+class Log(Transcript):
     """The first line is a header, and each other is a record.
 
     A last line that a crash cut short was never acknowledged. Reading passes over it, and the next record replaces it.
@@ -24,10 +41,11 @@ class Log:
         header: None if the file is absent or empty.
     """
 
+    path: Path
+
     def __init__(self, path: PathLike, kind: Format) -> None:
         self.path, self.kind = Path(path).absolute(), kind
-        self.header: dict[str, Any] | None = None
-        self.records: list[dict[str, Any]] = []
+        super().__init__()
         try:
             if self.path.exists() and self.path.stat().st_size > MOST_BYTES:
                 raise StorageError(f"{path} is over {MOST_BYTES / 1e6:.0f} MB, so it is not a cogfit {kind.name}.")

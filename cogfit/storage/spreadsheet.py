@@ -20,12 +20,14 @@ def write_table(path: PathLike, table: pd.DataFrame) -> None:
                 for cell in (cell for row in writer.book.active.iter_rows() for cell in row):
                     cell.data_type = "s" if cell.data_type == "f" else cell.data_type
         else:
-            texts = {
-                str(name): table[name].map(_inert) for name in table if not pd.api.types.is_numeric_dtype(table[name])
-            }
-            table.assign(**texts).rename(columns=_inert).to_csv(
-                temporary, index=False, sep="\t" if ending == ".tsv" else ","
-            )
+            temporary.write_text(as_csv(table, "\t" if ending == ".tsv" else ","), encoding="utf-8", newline="")
+
+
+def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
+    """A table as delimited text, in which nothing looks like a formula."""
+    texts = {str(name): [_inert(it) for it in table[name]] for name in table if table[name].dtype.kind not in "biuf"}
+    safe = table.assign(**{name: pd.Series(cells, table.index, object) for name, cells in texts.items()})
+    return safe.rename(columns=_inert).to_csv(index=False, sep=separator)
 
 
 def _inert(cell: Any) -> Any:

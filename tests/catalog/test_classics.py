@@ -17,8 +17,10 @@ def scores(model, params, outcomes):
         return np.asarray(jax.jit(jax.vmap(lambda it: model.log_likelihood(it, params, {})))(outcomes))
 
 
-@pytest.mark.parametrize(("drift", "boundary", "bias"), [(1.0, 1.5, 0.4), (-3.5, 0.6, 0.7), (0.2, 3.5, 0.5)])
-def test_the_diffusions_walk_and_series_agree(drift, boundary, bias):
+@pytest.mark.parametrize(
+    ("drift", "boundary", "bias"), [(1.0, 1.5, 0.4), (-3.5, 0.6, 0.7), (0.2, 3.5, 0.5), (0.0, 1.0, 0.15)]
+)
+def test_the_diffusions_sampler_and_series_agree(drift, boundary, bias):
     model = HURRIED
     params = {"drift": drift, "boundary": boundary, "non_decision": 0.3, "bias": bias, "lapse": 0.03}
     times, table = np.linspace(0, 1.5, 6001), model.simulate(params, trials=20_000)

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
@@ -197,3 +198,59 @@ def test_a_psychopy_export_is_read_with_options_alone(real_data):
     options = {"columns": columns | {"response": "keyResp_test_run.corr"}, "maps": {"response": {1: "upper"}}}
     data = cogfit.read(cogfit.catalog.diffusion(), path, where="`trials_test.thisN` >= 0", **options)
     assert data.datasets[0].outcomes["rt"] == pytest.approx(pd.read_csv(path)[columns["rt"]].dropna().to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("file", "flags", "trials", "timeouts"),
+    [
+        (
+            "jspsych_simple_rt.json",
+            {"where": "task == 'response'", "maps": {"response": {"f": "lower", "j": "upper"}}},
+            10,
+            0,
+        ),
+        (
+            "jspsych_image_keyboard.csv",
+            {"where": "trial_index > 12", "maps": {"response": {"y": "upper", "": "timeout"}, "rt": {"": 2}}},
+            4,
+            1,
+        ),
+        (
+            "jspsych_expfactory_choice_rt_3subj.csv",
+            {
+                "where": "exp_stage == 'test'",
+                "columns": {"participant": "worker_id", "response": "key_press"},
+                "maps": {"response": {77: "upper", 90: "lower", -1: "timeout"}, "rt": {-1: 2}},
+            },
+            450,
+            2,
+        ),
+    ],
+)
+def test_jspsych_exports_are_read_with_options_alone(real_data, file, flags, trials, timeouts):
+    data = cogfit.read(cogfit.catalog.diffusion(2), real_data / "exports" / file, units={"rt": "ms"}, **flags)
+    responses, times = (np.concatenate([it.outcomes[name] for it in data.datasets]) for name in ("response", "rt"))
+    assert len(times) == trials and (responses == 2).sum() == (times == 2).sum() == timeouts
+
+
+def test_every_row_left_out_is_counted_with_its_reason(tmp_path):
+    rows = [
+        "phase,lag,recalled",
+        "practice,1,1",
+        "practice,90,1",
+        "",
+        "test,90,0",
+        "test,2,",
+        "test,3,1",
+        "and or,4,0",
+        "",
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    where = "phase in ['test', 'and or'] and (lag < 50 or lag > 95)"
+    notes = cogfit.read(cogfit.catalog.retention(), tmp_path / "a.csv", where=where, allow_lost=True).notes
+    assert notes[:4] == (
+        "Read 2 trials (and 1 lost trial, not scored).",
+        "Rows left out: 3, of which 2 by phase in ['test', 'and or'], then 1 by (lag < 50 or lag > 95).",
+        "Empty rows passed over: 1.",
+        "Lost trials: 1 with no recalled.",
+    )

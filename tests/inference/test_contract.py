@@ -16,11 +16,14 @@ from tests import toys
 WORTH = {
     cogfit.Exact(): 600,
     cogfit.Exact(sampler="particles"): 600,
+    cogfit.Exact(sampler="importance"): 1000,
     cogfit.Bolfi(surrogate="likelihood"): 400,
     cogfit.SmcAbc(20_000): 300,
     cogfit.Bolfi(): 80,
 }
-every_method = pytest.mark.parametrize("method", WORTH, ids=["nuts", "particles", "algorithm 1", "smc-abc", "bolfi"])
+every_method = pytest.mark.parametrize(
+    "method", WORTH, ids=["nuts", "particles", "importance", "algorithm 1", "smc-abc", "bolfi"]
+)
 
 
 @every_method

@@ -72,7 +72,12 @@ class Estimator:
 
         notes, warnings = (*data.notes, self.training.verdict), (*data.warnings, *self.training.warnings)
         return fit_each(
-            self, model, replace(data, notes=notes, warnings=warnings), replace(run, checkpoint=False), infer
+            self,
+            model,
+            replace(data, notes=notes, warnings=warnings),
+            replace(run, checkpoint=False),
+            infer,
+            quick=True,
         )
 
     def posteriors(self, people: People) -> list[Mixture]:

@@ -29,7 +29,7 @@ from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.storage.checkpoint import Checkpoint, journal
 
-SECONDS = 285.0
+SECONDS = 300.0
 EPOCHS, MOST_PARAMETERS = 60, 32
 
 
@@ -166,6 +166,5 @@ def _judge(estimator: Estimator, practice: Practice) -> None:
 
 def _lengthened(people: People, rows: np.ndarray) -> People:
     length = people.seen.shape[1]
-    longer = jax.tree.map(lambda it: it[:, np.minimum(rows, length - 1)], people._replace(points=None))  # type: ignore[arg-type]
-    masks = {name: getattr(longer, name) & (rows < length) for name in ("fresh", "seen", "scored")}
-    return longer._replace(points=people.points, **masks)
+    longer = People(people.points, *jax.tree.map(lambda it: it[:, np.minimum(rows, length - 1)], people[1:]))
+    return longer.cut(np.full(len(people.points), length))

@@ -72,8 +72,7 @@ def _simulated(practice: Practice, sessions: Plans) -> tuple[People, int]:
     model, rng, parts = practice.model, np.random.default_rng([practice.run.seed, 3]), []
     length = min(sessions.high, MOST_TRIALS)
     for points in np.split(model.priors.sample_points(rng, PEOPLE), PEOPLE // ALIKE):
-        plan = sessions.draw(rng, sessions.high)
-        plan = plan.take(np.arange(min(length, plan.schedule.trials)))
+        plan = sessions.draw(rng, min(length, sessions.counts(rng, sessions.high, 1)[0]))
         simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), practice.workers)
         simulator.failures = practice.failures
         outcomes, returned = simulator.outcomes(model.priors.from_points(points), fewest=0)

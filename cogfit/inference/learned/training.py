@@ -42,7 +42,7 @@ def learn_likelihood(
     *,
     trials: int | None = None,
     budget: int | None = None,
-    seconds: float = 280.0,
+    seconds: float = 300.0,
     seed: int = 0,
     workers: int | None = None,
     checkpoint: Checkpoint = True,

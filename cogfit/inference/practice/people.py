@@ -62,6 +62,11 @@ class People(NamedTuple):
         """Several groups as one."""
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
+    def cut(self, counts: np.ndarray) -> "People":
+        """Each person with their first so many trials."""
+        real = np.arange(self.seen.shape[1]) < counts[:, None]
+        return self._replace(fresh=self.fresh & real, seen=self.seen & real, scored=self.scored & real)
+
     def take(self, rows: Any) -> "People":
         """These people alone."""
         return jax.tree.map(lambda array: array[rows], self)
@@ -108,6 +113,8 @@ class Practice:
         self.identity = fingerprint(self.probe.identity, shown, list(model.recorded), budget, run.seed, __version__)
         self.failures, self.calls, self.workers = Failures(), self.probe.calls + reserved, 1
         self.held_out: dict[int, People] = {}
+        # Long sessions have the narrowest posteriors, which take the most learning.
+        self._shares = np.array(plans.lengths) ** 0.7
         self._pool: dict[int, People] = {}
 
     def simulate(self, kept: Journal) -> None:
@@ -124,7 +131,7 @@ class Practice:
         with progress("Simulating", self.run.verbose and bool(self.budget)) as report:
             for start in range(0, total, alike):
                 length, rows = lengths[start // alike % len(lengths)], slice(start, start + alike)
-                plan = self.plans.draw(rng, length)
+                plan = self.plans.draw(rng, self.plans.counts(rng, length, 1)[0])
                 simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), self.workers)
                 simulator.failures = self.failures
                 simulator.journal = kept if isinstance(model, BlackBox) else simulator.journal
@@ -158,7 +165,7 @@ class Practice:
 
         New people are learned from for so many `updates`, or until the score levels off.
         """
-        people = np.mean([_size(length) for length in self.plans.lengths])
+        people = np.average([_size(length) for length in self.plans.lengths], weights=self._shares)
         held_out = [
             prepare(group.take(np.arange(start, start + _size(length)) % len(group.points)))
             for length, group in self.held_out.items()
@@ -176,7 +183,8 @@ class Practice:
                 updates,
             ),
             started=started,
-            seconds=seconds,
+            # Some time is kept for judging the result.
+            seconds=seconds - min(6.0, seconds / 10),
             seed=self.run.seed,
             identity=fingerprint(self.identity, label, seconds),
             checkpoint=self.run.checkpoint,
@@ -188,7 +196,7 @@ class Practice:
         return weights, Record(self.run.seed, 0.0, simulations, verdict, self.failures.warnings())
 
     def _batches(self, rng: np.random.Generator, count: int) -> Iterator[People]:
-        lengths = np.resize(rng.permutation(self.plans.lengths), count).tolist()
+        lengths = rng.choice(self.plans.lengths, count, p=self._shares / self._shares.sum()).tolist()
         if self.budget:
             yield from (self._pool[it].take(rng.integers(len(self._pool[it].points), size=_size(it))) for it in lengths)
             return
@@ -204,9 +212,11 @@ class Practice:
             yield people.take(np.arange(_size(length)) % len(people.points))
 
     def _new(self, rng: np.random.Generator, length: int, points: np.ndarray, params: Params) -> People:
-        plan = self.plans.draw(rng, length)
+        counts = self.plans.counts(rng, length, len(points))
+        plan = self.plans.draw(rng, counts.max())
         outcomes = self.model.run(params, plan.schedule, int(rng.integers(2**32)), np.arange(len(points)))
         people, faults = People.of(plan, points, outcomes, length), self.model.faults(outcomes)
+        people = people.cut(counts)
         return people.take(np.setdiff1d(np.arange(len(points)), list(faults))) if faults else people
 
 

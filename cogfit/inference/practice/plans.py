@@ -54,12 +54,13 @@ class Plans:
         shapes = int(np.clip(np.round(np.log2(self.high / self.low)), 1, MOST_SHAPES))
         self.lengths = [round(it) for it in np.geomspace(self.low, self.high, shapes + 1)[1:]]
 
-    def draw(self, rng: np.random.Generator, length: int | None = None) -> Plan:
-        """A session that is padded to one of the `lengths`. Short ones come more often, since they cost less."""
-        place = rng.integers(len(self.lengths)) if length is None else self.lengths.index(length)
-        shortest = self.lengths[place - 1] + 1 if place else self.low
-        count = int(np.exp(rng.uniform(np.log(shortest), np.log(self.lengths[place] + 1))))
-        count = min(max(count, shortest), self.lengths[place])
+    def counts(self, rng: np.random.Generator, length: int, people: int) -> np.ndarray:
+        """Numbers of trials that are padded to one of the `lengths`."""
+        place = self.lengths.index(length)
+        return rng.integers(self.lengths[place - 1] + 1 if place else self.low, length + 1, people)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Plan:
+        """A session of so many trials."""
         if not self.model.independent_trials:
             return self._one_of(rng, count).take(np.arange(count))
         plan = self.sessions[rng.integers(len(self.sessions))]
@@ -78,7 +79,9 @@ class Plans:
     def outlines(self) -> np.ndarray:
         """The `outline` of many sessions."""
         rng = np.random.default_rng(0)
-        plans = [self.draw(rng) for _ in range(1000)] + self.sessions * self.real
+        plans = [
+            self.draw(rng, count) for length in self.lengths for count in self.counts(rng, length, 400)
+        ] + self.sessions * self.real
         return np.array([list(outline(self.model, plan).values()) for plan in plans]).reshape(len(plans), -1)
 
     def _one_of(self, rng: np.random.Generator, count: int) -> Plan:

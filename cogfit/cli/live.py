@@ -1,0 +1,114 @@
+"""`cogfit serve`, `cogfit try` and `cogfit export`."""
+
+from pathlib import Path
+from typing import Literal
+
+import cogfit
+from cogfit.cli import arguments
+from cogfit.cli.arguments import Repeated
+from cogfit.cli.loading import load_model, load_trained
+from cogfit.errors import CogfitError, counted
+from cogfit.progress import say
+
+QUESTIONS = 25
+
+
+def serve(
+    policy: str,
+    /,
+    *,
+    data_dir: Path,
+    model: str | None = None,
+    port: int = 8000,
+    host: str = "127.0.0.1",
+    origin: Repeated = (),
+    pages: Path | None = None,
+    show_estimates: bool = False,
+    precision: Repeated = (),
+    enrolments_a_minute: int = 600,
+    likelihood: Path | None = None,
+    fix: Repeated = (),
+    prior: Repeated = (),
+    option: Repeated = (),
+) -> None:
+    """Run a policy's sessions for real people, over HTTP. The same command resumes them all.
+
+    Args:
+        policy: A policy's file, or the name of one that comes with the model, such as analyst.
+        data_dir: The folder for the study's data.
+        model: A built-in model, or file.py:name. By default, the built-in model that the policy names.
+        port: The port. 0 takes any that is free.
+        host: The address to listen on. By default only this machine can connect.
+        origin: Another site whose pages may use the study, or this one's public address, as https://lab.example.org.
+        pages: A folder of your own pages to serve.
+        show_estimates: Let each participant see their own estimates.
+        precision: End a session when a parameter's posterior SD is this small, as name=value.
+        enrolments_a_minute: The most people who may join in any minute.
+        likelihood: The file of the learned likelihood that the policy was trained on.
+        fix: Hold a parameter, as name=value, as when the policy was trained.
+        prior: A parameter's prior, as "name=Uniform(0, 1)", as when the policy was trained.
+        option: One of the model's options, as name=value, as when the policy was trained.
+    """
+    from cogfit.design.files import POLICY
+    from cogfit.live.serving import check_installed
+    from cogfit.storage.archive import read_archive
+
+    check_installed()
+    if model is None:
+        model = str(read_archive(policy, POLICY)[0]["model"]).removesuffix(" (learned)")
+        if model not in cogfit.catalog.MODELS:
+            raise CogfitError(f"{policy} is for your own model, {model}. Name it with --model file.py:name.")
+    cogfit.serve(
+        load_trained(policy, load_model(model, option, prior, fix, likelihood), "Policy"),
+        data_dir,
+        port=port,
+        host=host,
+        origins=origin,
+        pages=pages,
+        show_estimates=show_estimates,
+        precision=arguments.values("--precision", precision) or None,
+        enrolments_a_minute=enrolments_a_minute,
+    )
+
+
+def try_it(experiment: Literal["pointing", "choices"], /, *, data_dir: Path | None = None, port: int = 8000) -> None:
+    """Take part in an adaptive experiment in your browser, and see your estimates. Nothing is trained.
+
+    Args:
+        experiment: pointing, with a mouse; or choices, between money now and later.
+        data_dir: The folder for the data. By default cogfit-pointing or cogfit-choices.
+        port: The port. 0 takes any that is free.
+    """
+    from cogfit.live.serving import check_installed
+
+    check_installed()
+    from cogfit.live.api import PAGES
+
+    if experiment == "pointing":
+        policy = cogfit.load("analyst", cogfit.catalog.mouse_pointing(free=True))
+    else:
+        policy = cogfit.train(cogfit.catalog.intertemporal_choice(), cogfit.Greedy(), trials=QUESTIONS)
+    cogfit.serve(policy, data_dir or f"cogfit-{experiment}", port=port, pages=PAGES / experiment, show_estimates=True)
+
+
+def export(data_dir: Path, /, *, out: Path) -> None:
+    """Write a live study's answers as a trial table, for cogfit fit. The server may be running.
+
+    Args:
+        data_dir: The folder that was cogfit serve's --data-dir.
+        out: The file to write: CSV, TSV or xlsx.
+    """
+    from cogfit.live import export as exporting
+    from cogfit.live.store import Store
+    from cogfit.storage.spreadsheet import write_table
+
+    if out.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+        raise CogfitError(f"--out must end in .csv, .tsv or .xlsx, and {out} does not.")
+    store = Store(data_dir)
+    table = exporting.export(store)
+    store.close()
+    write_table(out, table)
+    say(
+        f"Wrote {counted(len(table), 'trial')} of "
+        f"{counted(table['participant'].nunique(), 'person', 'people')} to {out}"
+    )

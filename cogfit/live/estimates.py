@@ -1,0 +1,101 @@
+"""What is known of each participant: their estimates now, and how those narrowed."""
+
+import threading
+import warnings
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from cogfit.design.experiment import Experiment
+from cogfit.design.filtering import has_filter
+from cogfit.design.precision import particle_filter
+from cogfit.design.values import design_codes, outcome_codes
+from cogfit.errors import CogfitWarning
+from cogfit.live.sessions import Sessions
+from cogfit.live.store import Participant
+from cogfit.model.batching import padded
+from cogfit.model.priors import scalars
+from cogfit.model.symmetry import in_order
+from cogfit.simulation.stepping import History
+
+KEPT, DRAWS, MOST_PARAMETERS = 256, 512, 8
+
+
+class Estimates:
+    """Fits take turns, so that they never hold more than a core while people are answering."""
+
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions, self._turn, policy = sessions, threading.Lock(), sessions.policy
+        self._tracker = policy.tracker or (
+            particle_filter(policy.model, policy.trials) if has_filter(policy.model) else None
+        )
+        self._estimate, self._course = lru_cache(KEPT)(self._fitted), lru_cache(KEPT)(self._followed)
+
+    def estimate(self, person: Participant) -> dict[str, Any]:
+        """Each parameter's estimate and 90% interval, the warnings, and whether the data are unlike the model's."""
+        with self._turn:
+            return self._estimate(person.number, person.trials)
+
+    def course(self, person: Participant) -> dict[str, list[list[float]]]:
+        """Each parameter's 5th, 50th and 95th percentile, from the prior on, if that is cheap to know."""
+        with self._turn:
+            return self._course(person.number, person.trials) if self._tracker else {}
+
+    def prepare(self) -> None:
+        """Compile what an estimate needs, on a simulated session."""
+        policy = self._sessions.policy
+        experiment, model = Experiment(policy, seed=0), policy.model
+        params = {name: values[0] for name, values in model.priors.sample(np.random.default_rng(0), 1).items()}
+        while not experiment.done:
+            design = experiment.ask() | (
+                {model.reset_on: 1} if model.reset_on and model.reset_on not in model.designs else {}
+            )
+            row = model.simulate(
+                params, designs={name: [it] for name, it in design.items()} or None, trials=1, seed=experiment.trials
+            )
+            experiment.tell({name: row[name][0] for name in model.recorded})
+        _described(experiment)
+
+    def _experiment(self, number: int) -> Experiment:
+        person = self._sessions.store.by_number(number)
+        assert person
+        return self._sessions.experiment(person)
+
+    def _fitted(self, number: int, trials: int) -> dict[str, Any]:
+        return _described(self._experiment(number))
+
+    def _followed(self, number: int, trials: int) -> dict[str, list[list[float]]]:
+        policy, person = self._sessions.policy, self._sessions.store.by_number(number)
+        assert self._tracker and person
+        model, records = policy.model, self._sessions.store.records(person)
+        rows = [
+            (design_codes(model, it["design"] | it.get("block", {})), outcome_codes(model, it["outcome"]))
+            for it in records
+        ]
+        prior = scalars(in_order(model, model.priors.sample(np.random.default_rng(0), DRAWS)))
+        found = {name: values[None] for name, values in prior.items()}
+        if rows:
+            designs, outcomes = padded(jax.tree.map(lambda *codes: np.stack(codes), *rows), policy.trials)
+            seen = np.pad([it["outcome"] is not None for it in records], (0, policy.trials - len(rows)))
+            history = jax.tree.map(lambda it: it[None], History(designs, outcomes, seen))
+            draws = self._tracker.courses(history, np.array([person.seed], np.uint32), DRAWS)
+            flat = in_order(model, {n: it[0, : len(rows)].reshape(-1, *it.shape[3:]) for n, it in draws.items()})
+            found = {name: np.vstack([found[name], it.reshape(-1, DRAWS)]) for name, it in scalars(flat).items()}
+        shown = list(found.items())[:MOST_PARAMETERS]
+        return {name: np.quantile(values, [0.05, 0.5, 0.95], axis=1).T.tolist() for name, values in shown}
+
+
+def _described(experiment: Experiment) -> dict[str, Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CogfitWarning)
+        fit = experiment.posterior()
+    table = fit.summary().reset_index().rename(columns={"5%": "low", "95%": "high"})
+    return {
+        "trials": experiment.trials,
+        "parameters": table[["parameter", "estimate", "median", "low", "high", "unit"]].to_dict("records"),
+        "unlike_model": bool(fit.predictions()["missed"].any())
+        or any("tail of its prior" in it for it in fit.warnings),
+        "warnings": fit.warnings,
+    }

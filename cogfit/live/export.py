@@ -1,0 +1,20 @@
+"""A live study as a trial table."""
+
+import pandas as pd
+
+from cogfit.data.logs import log_rows
+from cogfit.live.store import Store
+
+
+def export(store: Store) -> pd.DataFrame:
+    """One row for each answered trial, as `cogfit.fit` reads it. People are numbered, since names may repeat."""
+    header, rows = store.about["header"], []
+    for person in reversed(store.latest(-1)):
+        records = store.records(person)
+        # As a bounded policy's, the rows say which policy chose them, and so that an empty outcome is a lost trial.
+        table = log_rows(header | {"participant": person.number, "bounded": True}, records)
+        about = {"participant_name": person.name, "participant_seed": person.seed}
+        rows += [row | about | {"answered_at": it["time"]} for row, it in zip(table, records, strict=True)]
+    return pd.DataFrame(
+        rows, columns=None if rows else ["participant", *header["designs"], *header["outcomes"]], dtype=object
+    )

@@ -1,0 +1,123 @@
+"""`Sessions`: an `Experiment` for each participant, kept in the store and rebuilt from it when needed."""
+
+import base64
+import hmac
+import secrets
+import threading
+import time
+from collections import OrderedDict, deque
+from collections.abc import Mapping
+from typing import Any
+
+from cogfit.design.experiment import Experiment
+from cogfit.design.policy import Policy
+from cogfit.design.values import Values, checked_outcome
+from cogfit.errors import CogfitError, StorageError, whole_number
+from cogfit.live.store import Participant, Store
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.log import Transcript
+
+ENROLMENTS_A_MINUTE, MOST_PARTICIPANTS = 600, 100_000
+KEPT, LOCKS = 2000, 256
+"""So many unfinished sessions stay in memory. Any other is replayed from its trials."""
+
+
+class Refusal(CogfitError):
+    """A request that changes nothing, with its HTTP status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Sessions:
+    """Different people's requests may run at once. One person's take turns."""
+
+    def __init__(
+        self, policy: Policy, folder: PathLike, precision: Mapping[str, float] | None, enrolments_a_minute: int
+    ) -> None:
+        self.policy, self._precision = policy, precision
+        self._recent: deque[float] = deque(maxlen=whole_number("enrolments_a_minute", enrolments_a_minute, 1, 10**6))
+        self._kept: OrderedDict[int, tuple[Experiment, Transcript]] = OrderedDict()
+        self._shared, self._locks = threading.Lock(), [threading.Lock() for _ in range(LOCKS)]
+        # This compiles all that a trial needs, before anyone is waiting.
+        Experiment(policy, transcript := Transcript(), precision=precision, seed=0).ask()
+        about = {"header": transcript.header, "trials": policy.trials, "precision": precision and dict(precision)}
+        self.store = Store(folder, about)
+        kept = self.store.about
+        for what, then, now in (
+            ("the policy", kept["header"]["policy"], policy.label),
+            ("the precision", kept["precision"], about["precision"]),
+        ):
+            if then != now:
+                self.store.close()
+                raise StorageError(
+                    f"{folder} holds a study with {what} {then}, not {now}. Serve it with the same, or give a new "
+                    "--data-dir."
+                )
+
+    def enrol(self, name: str, request: str | None) -> tuple[str, Participant]:
+        """A new person and their token. The same `request` gives the same person again."""
+        key = (request or secrets.token_urlsafe(24)).encode()
+        token = base64.urlsafe_b64encode(hmac.digest(self.store.about["secret"].encode(), key, "sha256")[:24]).decode()
+        if self.store.by_token(token) is None:
+            self._admit()
+            experiment = Experiment(self.policy, precision=self._precision)
+            self.store.enrol(token, name, experiment.seed, experiment.ask())
+        return token, self.known(token)
+
+    def known(self, token: str) -> Participant:
+        """Whose token this is."""
+        if (person := self.store.by_token(token)) is None:
+            raise Refusal(401, "This token is not that of any participant of this study.")
+        return person
+
+    def tell(self, token: str, trial: int, outcome: Any, design: Values | None) -> Participant:
+        """Keep an answer, and give the person with their next design. If this raises, nothing has changed."""
+        number = self.known(token).number
+        if outcome is not None:
+            checked_outcome(self.policy.model, outcome)
+        with self._locks[number % LOCKS]:
+            person = self.known(token)
+            if trial > person.trials + (person.pending is not None):
+                after = "the session is over" if person.pending is None else f"the next is {person.trials + 1}"
+                raise Refusal(409, f"Trial {trial} has not been given: {after}.")
+            # It leaves memory until the store agrees with it, so no failure can leave the two apart.
+            with self._shared:
+                kept = self._kept.pop(number, None)
+            experiment, transcript = kept if kept and kept[0].trials == person.trials else self._replayed(person)
+            try:
+                experiment.tell(outcome, design=design, trial=trial)
+            except CogfitError as error:
+                raise Refusal(409 if trial <= person.trials else 422, str(error)) from error
+            if trial > person.trials:
+                record = transcript.records[-1]
+                person = person._replace(trials=trial, pending=None if experiment.done else experiment.ask())
+                self.store.answer(number, record, person.pending)
+            if person.pending is not None:
+                with self._shared:
+                    self._kept[number] = experiment, transcript
+                    if len(self._kept) > KEPT:
+                        self._kept.popitem(last=False)
+        return person
+
+    def experiment(self, person: Participant) -> Experiment:
+        """A copy of a person's session, to be read."""
+        return self._replayed(person)[0]
+
+    def _replayed(self, person: Participant) -> tuple[Experiment, Transcript]:
+        pending = [] if person.pending is None else [{"trial": person.trials + 1, "pending": person.pending}]
+        transcript = Transcript(
+            self.store.about["header"] | {"seed": person.seed}, self.store.records(person) + pending
+        )
+        return Experiment(self.policy, transcript, precision=self._precision), transcript
+
+    def _admit(self) -> None:
+        if self.store.enrolled() >= MOST_PARTICIPANTS:
+            raise Refusal(403, f"This study is full: it takes {MOST_PARTICIPANTS:,} participants.")
+        with self._shared:
+            if len(self._recent) == self._recent.maxlen and time.monotonic() - self._recent[0] < 60:
+                raise Refusal(
+                    429, f"This study enrols up to {self._recent.maxlen:,} people a minute. Try again shortly."
+                )
+            self._recent.append(time.monotonic())

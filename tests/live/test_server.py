@@ -1,0 +1,267 @@
+"""The HTTP interface, on a real server."""
+
+import asyncio
+import io
+import runpy
+import shutil
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import cogfit
+from baselines.benchmarks import live
+from cogfit.cli import main
+from cogfit.live import client
+from cogfit.live.client import ServerError, Session
+from cogfit.live.export import export
+from cogfit.live.sessions import Sessions
+from cogfit.live.store import Store
+from tests import toys
+from tests.live.lab import Server
+
+RIGHT = {"outcome": {"correct": 1}}
+
+
+@pytest.fixture(scope="module")
+def policy():
+    return toys.rasch_policy("greedy")
+
+
+@pytest.fixture
+def server(policy, tmp_path):
+    with Server(policy, tmp_path / "study", origins=["https://lab.example.org"]) as running:
+        yield running
+
+
+def enrol(server, **body):
+    return server.call("POST", "api/participants", body)[1]["token"]
+
+
+def finish(session, ability=1.0):
+    while not session.done:
+        session.tell({"correct": session.design["difficulty"] < ability})
+
+
+def dump(server):
+    return list(server.sessions.store._connection.iterdump())
+
+
+def test_people_are_isolated_and_get_the_designs_of_an_experiment_even_across_a_restart(policy, tmp_path):
+    with Server(policy, tmp_path) as server:
+        people = [Session(server.url, f"p{it}", keep=tmp_path / f"{it}.json") for it in range(3)]
+        for _ in range(4):
+            for ability, session in enumerate(people):
+                session.tell({"correct": session.design["difficulty"] < ability})
+    with Server(policy, tmp_path) as server:
+        again = [Session(server.url, f"p{it}", keep=tmp_path / f"{it}.json") for it in range(3)]
+        assert [(it.trial, it.design) for it in again] == [(5, it.design) for it in people]
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(finish, again, range(3)))
+        table = export(server.sessions.store)
+    for ability, (_, rows) in enumerate(table.groupby("participant")):
+        alone = toys.answer_all(cogfit.Experiment(policy, seed=rows["participant_seed"].iloc[0]), ability).table()
+        assert rows[["difficulty", "correct"]].values.tolist() == alone[["difficulty", "correct"]].values.tolist()
+    with pytest.raises(cogfit.StorageError, match="holds a study with the policy Greedy"):
+        Sessions(toys.rasch_policy("random"), tmp_path, None, 1)
+    assert stat.S_IMODE((tmp_path / "study.sqlite").stat().st_mode) == 0o600
+
+
+def test_a_repeat_is_harmless_and_a_conflict_is_refused(server):
+    token = enrol(server, request="r" * 22)
+    assert enrol(server, request="r" * 22) == token != enrol(server)
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(lambda _: server.call("PUT", "api/trials/1", RIGHT, token), range(6)))
+    assert all(it == replies[0] for it in replies) and replies[0][1]["trial"] == 2
+    before = dump(server)
+    assert server.call("PUT", "api/trials/1", {"outcome": {"correct": 0}}, token)[0] == 409
+    assert server.call("PUT", "api/trials/3", RIGHT, token)[0] == 409
+    assert dump(server) == before and server.call("GET", "api/trial", token=token) == replies[0]
+
+
+BAD = [
+    (b'{"outcome": ', 400, "not valid JSON"),
+    (b'{"outcome": {"correct": NaN}}', 422, "nan is not allowed"),
+    (b'{"outcome": {"correct": 1e999}}', 422, "inf is not allowed"),
+    (b'{"outcome": {"correct": 1' + b"0" * 400 + b"}}", 422, "the largest"),
+    (b'{"outcome": NaN}', 422, "outcome"),
+    (b"[" * 100_000, 400, "body"),
+    ({"outcome": {"correct": 7}}, 422, "must be 0 or 1"),
+    ({"outcome": {"corect": 1}}, 422, "Did you mean 'correct'"),
+    ({"correct": 1}, 422, "outcome: Field required"),
+    (RIGHT | {"design": {"difficulty": "hard"}}, 422, "difficulty must be"),
+    (RIGHT | {"design": {"\ud800": 1}}, 422, "design"),
+    ({"outcome": {"correct": "x" * 130_000}}, 413, "128,000 bytes"),
+]
+
+
+def test_a_bad_request_gets_a_clear_error_and_changes_nothing(server):
+    token = enrol(server)
+    before = dump(server)
+    for body, status, words in BAD:
+        found = server.call("PUT", "api/trials/1", body, token)
+        assert found[0] == status and words in found[1]["error"], (str(body)[:50], found)
+    for wrong in (None, "x" * 32, server.token, "é"):
+        assert server.call("PUT", "api/trials/1", RIGHT, wrong)[0] == 401
+    assert server.call("POST", "api/participants", {"name": "a\nb"})[0] == 422
+    assert dump(server) == before and server.call("PUT", "api/trials/1", RIGHT, token)[1]["trial"] == 2
+
+
+def test_a_full_disk_loses_nothing(server, tmp_path):
+    connection, people = server.sessions.store._connection, [Session(server.url, patience=0) for _ in range(8)]
+    connection.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(ServerError, match="disk is full.*Nothing has changed") as caught:
+        for session in people:
+            finish(session)
+    assert caught.value.status == 507 and str(tmp_path) not in str(caught.value)
+    stuck, rows = session.trial, len(export(server.sessions.store))
+    assert rows == 10 * people.index(session) + stuck - 1
+    connection.execute("PRAGMA max_page_count = 100000")
+    session.resend()
+    assert session.trial + session.done == stuck + 1 and len(export(server.sessions.store)) == rows + 1
+
+
+def test_by_default_only_the_experimenter_sees_anything(server):
+    session = Session(server.url, "<img src=x>")
+    finish(session)
+    for path in ("participants", "participants/1/estimate", "export"):
+        assert server.call("GET", f"api/{path}", token=session._token)[0] == server.call("GET", f"api/{path}")[0] == 401
+    with pytest.raises(ServerError, match="cannot see estimates"):
+        session.estimate()
+    rows = pd.read_csv(io.StringIO(server.call("GET", "api/export", token=server.token)[1]))
+    mean, variance = toys.rasch_moments(rows["difficulty"], rows["correct"])
+    found = server.call("GET", "api/participants/1/estimate", token=server.token)[1]
+    assert abs(found["parameters"][0]["estimate"] - mean) < 4 * (variance / 500) ** 0.5 and not found["unlike_model"]
+    overview = server.call("GET", "api/participants", token=server.token)[1]
+    (low, _, high), *_, (lower, middle, upper) = course = overview["participants"][0]["course"]["ability"]
+    assert len(course) == 11 and overview["finished"] == 1 and abs(middle - mean) < 0.3 * variance**0.5
+    assert (high - low, upper - lower) == pytest.approx((3.29 * 2, 3.29 * variance**0.5), rel=0.15)
+
+
+def test_other_origins_and_names_must_be_named(server):
+    for headers, status in (
+        ({"Origin": "https://evil.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "evil.example", "Origin": "http://evil.example"}, 403),
+        ({"Origin": server.url}, 200),
+        ({"Origin": "https://lab.example.org"}, 200),
+        ({"Host": "lab.example.org"}, 200),
+    ):
+        assert server.call("POST", "api/participants", {}, **headers)[0] == status
+    assert server.sessions.store.totals()["enrolled"] == 3
+    asking = {"Access-Control-Request-Method": "PUT", "Access-Control-Request-Headers": "authorization,content-type"}
+    origins = "https://lab.example.org", "https://evil.example"
+    assert [server.call("OPTIONS", "api/trials/1", Origin=it, **asking)[0] for it in origins] == [200, 400]
+
+
+def test_enrolment_has_a_rate_and_a_session_may_end_at_a_precision(policy, tmp_path):
+    with Server(policy, tmp_path, rate=2, precision={"ability": 1.2}) as server:
+        session = Session(server.url, keep=tmp_path / "kept.json")
+        assert [server.call("POST", "api/participants", {})[0] for _ in range(2)] == [200, 429]
+        finish(session)
+        assert Session(server.url, keep=tmp_path / "kept.json").done and 1 < session.trial < 10
+        assert server.call("PUT", f"api/trials/{session.trial + 1}", RIGHT, session._token)[0] == 409
+
+
+def test_serving_refuses_what_would_expose_the_data(policy, tmp_path):
+    with pytest.raises(cogfit.CogfitError, match="Anyone could download"):
+        cogfit.serve(policy, tmp_path / "data", pages=tmp_path)
+    with pytest.raises(cogfit.CogfitError, match="one site with no path"):
+        cogfit.serve(policy, tmp_path / "data", origins=["*"])
+
+
+def test_the_export_keeps_names_as_text_and_fits_as_it_is_with_its_coverage(tmp_path):
+    model, rng = toys.rasch(), np.random.default_rng(0)
+    sessions = Sessions(toys.train(model, toys.Staircase(), trials=8), tmp_path, None, 600)
+    abilities = rng.normal(0, 2, 150)
+    for ability in abilities:
+        token, person = sessions.enrol("=1+1", None)
+        while person.pending:
+            right = rng.logistic() < ability - person.pending["difficulty"]
+            person = sessions.tell(token, person.trials + 1, None if rng.random() < 0.1 else {"correct": right}, None)
+    main(["export", str(tmp_path), "--out", str(tmp_path / "trials.csv")])
+    assert set(pd.read_csv(tmp_path / "trials.csv")["participant_name"]) == {"'=1+1"}
+    found = toys.fit(model, tmp_path / "trials.csv").summary()
+    assert stats.binomtest(int(((found["5%"] < abilities) & (abilities < found["95%"])).sum()), 150, 0.9).pvalue > 0.001
+    assert np.mean(((found["mean"] - abilities) / found["sd"]) ** 2) == pytest.approx(1, abs=4 * (2 / 150) ** 0.5)
+    with pytest.raises(cogfit.AdaptiveDataError):
+        toys.fit(model, tmp_path / "trials.csv", cogfit.Bolfi())
+
+
+@settings(max_examples=15)
+@given(st.text(max_size=20), st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=4))
+def test_the_store_gives_back_what_it_was_given(tmp_path_factory, name, values):
+    folder = tmp_path_factory.mktemp("store")
+    store, records = Store(folder, {}), [{"trial": trial, "outcome": it} for trial, it in enumerate(values, 1)]
+    store.enrol("token", name, 2**32 - 1, {})
+    for record in records:
+        store.answer(1, record, {"x": record["outcome"]})
+    store.close()
+    person = (again := Store(folder)).by_token("token")
+    assert (person.name, person.seed, again.records(person)) == (name, 2**32 - 1, records)
+    again.close()
+
+
+def test_a_study_in_version_1_of_the_format_opens(tmp_path):
+    shutil.copy(Path(__file__).with_name("format_1.sqlite"), tmp_path / "study.sqlite")
+    with Server(toys.train(toys.rasch(), toys.Staircase(), trials=4), tmp_path) as server:
+        assert export(server.sessions.store)[["difficulty", "correct"]].values.tolist() == [[0.0, 1], [1.0, None]]
+        step = server.call("POST", "api/participants", {"request": "r" * 22})[1]
+        assert server.call("PUT", "api/trials/3", RIGHT, step["token"])[1]["design"] == {"difficulty": 2.0}
+
+
+def test_the_python_client_needs_no_jax():
+    code = "import sys, cogfit.live.client; sys.exit(bool({'jax', 'numpy'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_psychopy_example_runs_against_a_stand_in_for_psychopy(tmp_path, monkeypatch):
+    keys, texts = iter(["f", "j", "escape", "j"]), []
+
+    def stimulus(window, height):
+        made = SimpleNamespace(draw=lambda: texts.append(made.text))
+        return made
+
+    visual = SimpleNamespace(Window=lambda units: SimpleNamespace(flip=list, close=list), TextStim=stimulus)
+    event = SimpleNamespace(waitKeys=lambda keyList: [next(keys)])
+    monkeypatch.setitem(sys.modules, "psychopy", SimpleNamespace(visual=visual, event=event))
+    monkeypatch.setitem(sys.modules, "cogfit_client", client)
+    monkeypatch.chdir(tmp_path)
+    with Server(toys.train(cogfit.catalog.intertemporal_choice(), cogfit.Random(), trials=3), tmp_path) as server:
+        monkeypatch.setattr(sys, "argv", ["script", "p01", server.url])
+        for _ in range(2):
+            runpy.run_path(str(Path(__file__).parents[2] / "examples/psychopy_choices.py"))
+        table = export(server.sessions.store)
+    assert (
+        table["waited"].tolist() == [0, 1, 1]
+        and texts[2] == texts[3]
+        and f"${table['amount_now'][0]:g} today" in texts[0]
+    )
+
+
+@pytest.mark.slow
+def test_schemathesis_finds_no_server_error(tmp_path):
+    with Server(toys.rasch_policy("random"), tmp_path, show_estimates=True, rate=10**6) as server:
+        for token, paths in ((enrol(server), "trial|api/estimate"), (server.token, "participants|export")):
+            arguments = ["run", f"{server.url}/openapi.json", "-H", f"Authorization: Bearer {token}", "--seed", "0"]
+            arguments += ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", "60"]
+            arguments += ["--include-path-regex", paths]
+            program = Path(sys.executable).with_name("schemathesis")
+            done = subprocess.run([program, *arguments], cwd=tmp_path, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout
+        assert server.sessions.store.totals()["enrolled"] > 10
+
+
+@pytest.mark.slow
+def test_hard_kills_lose_and_double_nothing(tmp_path):
+    found = asyncio.run(live.kills(live.Server(tmp_path), 2))
+    assert found.pop("answers") >= 200 and not any(found.values())
