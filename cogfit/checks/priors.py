@@ -57,6 +57,9 @@ def prior_sensitivity(model: BaseModel, fit: Fit) -> Check:
     """
     check_model(model)
     tree = fit_tree(fit)
+    known = tables.about(tree, "priors") | (tables.about(tree, "between") if "between" in tree.attrs else {})
+    if known != {name: describe_prior(prior) for name, prior in model.priors.items()}:
+        raise CogfitError("This fit was made under other priors. With vary=, give the model that cogfit.vary makes.")
     if "population" in tree:
         population = tree["population"].dataset
         labels = [
@@ -71,10 +74,6 @@ def prior_sensitivity(model: BaseModel, fit: Fit) -> Check:
             )
         ]
     else:
-        if tables.about(tree, "priors") != {name: describe_prior(prior) for name, prior in model.priors.items()}:
-            raise CogfitError(
-                "This fit was made under other priors. With vary=, give the model that cogfit.vary makes."
-            )
         people = []
         for person in tables.people_of(tree):
             own = tree["posterior"].dataset.sel({} if person is None else {"participant": person})

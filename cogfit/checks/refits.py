@@ -80,7 +80,10 @@ def study(
         low, high = np.quantile(draws, [0.05, 0.95], axis=1)
         columns = {"truth": truth[name], "estimate": draws.mean(axis=1), "low": low, "high": high, "rank": rank}
         parts.append(pd.DataFrame({"participant": made.people + 1, "parameter": name, **columns}))
-    return pd.concat(parts, ignore_index=True).assign(method=fit.method)
+    details = pd.concat(parts, ignore_index=True).assign(method=fit.method)
+    own = "The network simulated these people, since its original cannot vary, so this does not test their match."
+    details.attrs["warnings"] = [*made.data.warnings, *[own] * bool(model.learned and not model.source)]
+    return details
 
 
 def recovered(details: pd.DataFrame) -> Check:
@@ -102,7 +105,7 @@ def recovered(details: pd.DataFrame) -> Check:
         if len(poor)
         else f"{_whose(details)} follow the truth, with rank correlations of {table['correlation'].min():.2f} or more."
     )
-    return Check("recovery", not len(poor), verdict, table, details)
+    return Check("recovery", not len(poor), verdict, table, details, details.attrs["warnings"])
 
 
 def calibrated(details: pd.DataFrame) -> Check:
@@ -129,7 +132,7 @@ def calibrated(details: pd.DataFrame) -> Check:
     table = pd.DataFrame(rows).T.rename_axis("parameter")
     verdict = f"{_whose(details, 'posteriors')} are {listed(faults) if faults else 'calibrated'}. "
     verdict += f"Their 90% intervals held {span(table['coverage'])} of the truths."
-    return Check("calibration", not faults, verdict, table, details)
+    return Check("calibration", not faults, verdict, table, details, details.attrs["warnings"])
 
 
 def _whose(details: pd.DataFrame, what: str = "estimates") -> str:

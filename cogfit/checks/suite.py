@@ -11,6 +11,7 @@ from cogfit.inference.group.method import Group
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_model
+from cogfit.progress import say
 from cogfit.report.check import Check
 
 
@@ -25,7 +26,7 @@ def every(
     verbose: bool = True,
     **options: Any,
 ) -> list[Check]:
-    """The six checks. Recovery and calibration share their simulated people, and are left out for aggregates or a pool.
+    """The six checks. Recovery and calibration share their simulated people, and need trials that can be replayed.
 
     Args:
         method: the one that made the fit, unless that was `Exact` or `Group`. A group's people are refitted alone.
@@ -42,7 +43,9 @@ def every(
         posterior_predictive(fit),
         misfit(fit),
     ]
-    if data.aggregate or data.datasets[0].people > 1:
+    if data.aggregate or data.adaptive or data.datasets[0].people > 1:
+        if verbose:
+            say("Recovery and calibration are left out: they need single people's trials that no policy chose.")
         return found
     details = study(model, data, method, None, participants, Run(seed, None, False, verbose), {})
     return [*found, recovered(details), calibrated(details)]

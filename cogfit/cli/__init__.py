@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from cyclopts import App, Parameter
 
@@ -19,13 +20,19 @@ app = App(
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )
-for command in (demo.demo, models.models, simulate.simulate, fit.fit, train.train, compare.compare):
+COMMANDS: list[Any] = [demo.demo, models.models, simulate.simulate, fit.fit, networks.amortise, networks.learn]
+COMMANDS += [
+    rivals.compare_models,
+    rivals.recover_models,
+    plan.plan,
+    train.train,
+    compare.compare,
+    live.serve,
+    live.export,
+]
+for command in COMMANDS:
     app.command(command)
-for command in (networks.amortise, networks.learn, rivals.compare_models, rivals.recover_models, plan.plan):
-    app.command(command)
-app.command(live.serve)
 app.command(live.try_it, name="try")
-app.command(live.export)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

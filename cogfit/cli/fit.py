@@ -23,6 +23,7 @@ def fit(
     group: bool = False,
     vary: Repeated = (),
     check: bool = False,
+    check_participants: int = 200,
     learn: bool = False,
     likelihood: Path | None = None,
     budget: int | None = None,
@@ -45,6 +46,7 @@ def fit(
         group: Fit everyone together, with partial pooling. It is short for --method group.
         vary: A formula by which a parameter depends on columns, as "drift ~ congruent".
         check: Add the checks of the priors, the predictions, recovery and calibration to the report.
+        check_participants: How many simulated people the last two of those fit.
         learn: Learn a likelihood from the simulator first, fit with it, and keep it as likelihood.cogfit.
         likelihood: The file of a likelihood that was learned earlier.
         budget: Simulated data sets for each participant; or in all, for amortised and --learn.
@@ -88,7 +90,11 @@ def fit(
         )
     result = (chooser.fit if chooser else partial(cogfit.fit, loaded))(table, chosen, **run)
     write_results(
-        result, out, partial(cogfit.checks.every, loaded, table, result, chosen, seed=seed) if check else list
+        result,
+        out,
+        partial(cogfit.checks.every, loaded, table, result, chosen, participants=check_participants, seed=seed)
+        if check
+        else None,
     )
 
 

@@ -32,8 +32,8 @@ def check_replaceable(file: Path, kind: str) -> None:
     check_writable(file.parent)
 
 
-def write_results(fit: Any, folder: Path, checks: Callable[[], list[Any]] = list) -> None:
-    """Save the fit first, so that nothing later can lose it; then print it, run any checks, and make its report."""
+def write_results(fit: Any, folder: Path, checks: Callable[[], list[Any]] | None = None) -> None:
+    """Save the fit first, so that nothing later can lose it; then print it, make its report, and add any checks."""
     from cogfit.storage.spreadsheet import write_table
 
     fit.save(folder / "posterior.nc")
@@ -51,10 +51,12 @@ def write_results(fit: Any, folder: Path, checks: Callable[[], list[Any]] = list
         say(f"Warning: {sentence}")
     if len(fit.warnings) > MOST_WARNINGS:
         say(f"{len(fit.warnings) - MOST_WARNINGS} more warnings are in the report.")
-    found = checks()
+    say(f"Wrote {', '.join(written)} and the report, {fit.report(folder / 'report.html')}")
+    found = checks() if checks else []
     for check in found:
         print(f"{check.name.replace('_', ' ').capitalize()}{'' if check.passed else ' (read this)'}: {check.verdict}")
-    say(f"Wrote {', '.join(written)} and the report, {fit.report(folder / 'report.html', found)}")
+    if found:
+        say(f"Added the checks to {fit.report(folder / 'report.html', found)}")
 
 
 def write_check(check: Any, folder: Path) -> None:

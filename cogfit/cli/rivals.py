@@ -1,14 +1,15 @@
 """`cogfit compare-models` and `cogfit recover-models`."""
 
+import shlex
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import cogfit
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_model
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import check_writable, write_check
-from cogfit.errors import CogfitError
+from cogfit.errors import CogfitError, listed
 
 LeaveOut = Literal["auto", "trials", "blocks", "people"]
 
@@ -45,8 +46,8 @@ def recover_models(
 
     Args:
         data: A study whose trials the simulated people get.
-        model: A built-in model or file.py:name, with any options after commas, as retention,form=exponential.
-            likelihood=FILE among them names a learned likelihood.
+        model: A built-in model or file.py:name, with any --option, --fix, --prior, --likelihood and --vary of its own
+            inside the same quotation marks, as "retention --option form=exponential".
         out: The folder for confusion.csv and confusion.html.
         trials: A number of random trials, in place of data.
         participants: How many people each model makes.
@@ -54,13 +55,9 @@ def recover_models(
         seed: The random seed.
     """
     check_writable(out)
-    models = {}
-    for text in model:
-        name, *options = (part.strip() for part in text.split(","))
-        files = [Path(it.removeprefix("likelihood=")) for it in options if it.startswith("likelihood=")]
-        if text in models:
-            raise CogfitError(f"--model {text} is given twice.")
-        models[text] = load_model(name, [it for it in options if not it.startswith("likelihood=")], (), (), *files[:1])
+    if len(set(model)) < len(model):
+        raise CogfitError("A --model is given twice.")
+    models = {text: _described(text, list(data), reading) for text in model}
     found = cogfit.recover_models(
         models,
         list(data) or None,
@@ -71,3 +68,20 @@ def recover_models(
         **reading.options(),
     )
     write_check(found, out)
+
+
+def _described(text: str, data: list[Path], reading: Reading) -> Any:
+    flags: dict[str, list[str]] = {f"--{it}": [] for it in ("option", "prior", "fix", "likelihood", "vary")}
+    try:
+        name, *rest = shlex.split(text)
+        for flag, value in zip(rest[::2], rest[1::2], strict=True):
+            flags[flag].append(value)
+    except (ValueError, KeyError):
+        raise CogfitError(
+            f"--model takes a name, and then any of {listed(flags)} with a value each, not {text!r}."
+        ) from None
+    options, priors, fixed, files, formulas = flags.values()
+    if formulas and not data:
+        raise CogfitError("--vary needs the data that hold its columns.")
+    model = load_model(name, options, priors, fixed, Path(files[-1]) if files else None)
+    return cogfit.vary(model, formulas, data, **reading.options()) if formulas else model

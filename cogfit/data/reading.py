@@ -153,7 +153,7 @@ class _Reader:
             )
         if model.trained_range:
             for dataset in datasets:
-                model.trained_range.check_designs(dataset.schedule.designs)
+                model.trained_range.check_schedule(dataset.schedule)
         whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
         self.notes += [f"Designs chosen by: {listed(dict.fromkeys(self.policies))}."] if self.policies else []
         gaps = [

@@ -7,7 +7,7 @@ import numpy as np
 from cogfit.data.cells import Cells
 from cogfit.data.dataset import Dataset
 from cogfit.data.sequences import read_sequences
-from cogfit.errors import counted, listed
+from cogfit.errors import DataError, counted, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import code_shape, firsts
@@ -64,6 +64,14 @@ class Trials:
         blocks = cells.labels(model.reset_on, wanted) if model.reset_on else np.zeros(len(people), object)
         # NaN is the one value that differs from itself.
         shown = np.all([column == column for column in [people, blocks, *designs.values()]], axis=0)
+        answered = ~np.isnan([firsts(codes) for codes in outcomes.values()]).any(axis=0)
+        for name in model.regression.columns if model.regression else ():
+            if (blank := np.flatnonzero(answered & (blocks == blocks) & np.isnan(designs[name]))).size:
+                raise DataError(
+                    f"{cells.table.place(blank[0], cells.positions[name])}: this trial is left out, but the "
+                    "person still "
+                    f"learns from it, so the formula needs its {name}. Fill it in, or use --map {name}:=VALUE."
+                )
         return cls(
             {name: codes[shown] for name, codes in designs.items()},
             {name: codes[shown] for name, codes in outcomes.items()},

@@ -99,7 +99,7 @@ def _checked(name: str, space: Space, value: Any) -> Any:
     if isinstance(space, Choice) and space.labelled:
         if str(value) in space.options:
             return str(value)
-    elif isinstance(value, numbers.Real) and math.inf > abs(value) > (
+    elif isinstance(value, int | float) and math.inf > abs(value) > (
         most := 1e30 if isinstance(space, Real) else 2**31 - 1
     ):
         raise DataError(f"{name} is beyond ±{most:.3g}, the largest that a policy can take in.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from cogfit.data.dataset import Data, Dataset
 from cogfit.data.reading import as_data
-from cogfit.errors import CogfitError, whole_number
+from cogfit.errors import AdaptiveDataError, CogfitError, whole_number
 from cogfit.inference.fitting import check_method, choose_method
 from cogfit.inference.group.method import Group
 from cogfit.inference.practice.plans import MOST_TRIALS, RANDOM_SESSIONS
@@ -47,17 +47,31 @@ def sessions(
     read = as_data(model, data, options)
     if read.aggregate or read.datasets[0].people > 1:
         raise CogfitError("This simulates people one by one, so it needs their trials, and not aggregates or a pool.")
+    if read.adaptive:
+        raise AdaptiveDataError(
+            "These trials were chosen for each person from their answers, and would suit no simulated one. "
+            "Give trials= "
+            "for random ones, or put simulated people through the policy with cogfit.compare."
+        )
     between = between_people(model, [dataset.schedule for dataset in read.datasets])
     return model.fix({effect.name: 0.0 for effect in between}) if between else model, list(read.datasets)
 
 
 def replica(model: BaseModel, templates: list[Dataset], params: Params, seed: int) -> Replica:
-    """Person number i does the trials of template number i, and round again. The same seed gives the same noise."""
+    """Person number i does the trials of template number i, and round again. The same seed gives the same noise.
+
+    A learned model's people come from its original, or a check would compare the network with itself.
+    """
     count, failures, datasets = len(next(iter(params.values()))), Failures(), {}
+    held = {name: np.broadcast_to(value, (count, *value.shape)) for name, value in model.fixed.items()}
     for index, template in enumerate(templates[:count]):
-        simulator = Simulator(model, template.schedule, int(np.random.default_rng([seed, index]).integers(2**32)))
+        simulator = Simulator(
+            model.source or model, template.schedule, int(np.random.default_rng([seed, index]).integers(2**32))
+        )
         simulator.failures, rows = failures, np.arange(index, count, len(templates))
-        outcomes, returned = simulator.outcomes({name: values[rows] for name, values in params.items()}, fewest=0)
+        outcomes, returned = simulator.outcomes(
+            {name: values[rows] for name, values in (held | params).items()}, fewest=0
+        )
         for place, person in enumerate(rows[returned].tolist()):
             own = {
                 name: typed(model.outcomes[name], outcomes[name][place]) for name in template.outcomes or model.recorded

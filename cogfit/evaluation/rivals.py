@@ -1,5 +1,6 @@
 """`compare_models`: which of several fitted models predicts the same data best."""
 
+import json
 import warnings
 from collections.abc import Mapping
 from typing import Literal
@@ -25,7 +26,8 @@ def compare_models(fits: Mapping[str, Fit], leave_out: LeaveOut = "auto") -> Che
     Args:
         fits: by the models' names. Each needs a likelihood, exact or learned. Their parameters may be unrelated.
         leave_out: what is held out and predicted. By default trials, if every model's are independent; or else blocks,
-            if the models' states start again in each; or else whole people.
+            if the models' states start again in each; or else whole people. It is people too if the models differ in an
+            effect between them.
     """
     unit, found = held_out(fits, leave_out)
     by_person = pd.DataFrame({name: np.bincount(it.person, it.elpd * it.counts) for name, it in found.items()})
@@ -36,7 +38,7 @@ def compare_models(fits: Mapping[str, Fit], leave_out: LeaveOut = "auto") -> Che
     if len(by_person) > 1:
         table["people_best"] = by_person.idxmax(axis=1).value_counts().reindex(names, fill_value=0)
     table["doubted"] = [int(found[name].doubted.sum()) for name in names]
-    close = [name for name in names[1:] if not table["behind"][name] > max(2 * table["se"][name], 4)]
+    close = [name for name in names[1:] if not table["behind"][name] > np.fmax(2 * table["se"][name], 4)]
     rival = close[0] if close else names[1]
     margin = f"{table['behind'][rival]:,.1f}" + f" ± {table['se'][rival]:,.1f}" * bool(np.isfinite(table["se"][rival]))
     verdict = f"{names[0]} predicts held-out {unit} best, ahead of {rival} by {margin} in log density."
@@ -74,6 +76,9 @@ def held_out(fits: Mapping[str, Fit], leave_out: str) -> tuple[str, dict[str, Pr
     if leave_out == "auto":
         enough = shared and pd.Series(blocks[0]).groupby(person).nunique().median() >= FEWEST_BLOCKS
         leave_out = "blocks" if enough else "people" if dependent else "trials"
+        # A person's own parameter takes up a difference between groups, so only a new person can show it.
+        between = {frozenset(json.loads(tree.attrs.get("between", "{}"))) for tree in trees.values()}
+        leave_out = "people" if len(between) > 1 else leave_out
     if leave_out == "trials" and dependent:
         raise CogfitError(f"The trials of {listed(dependent)} depend on each other, so leave out blocks or people.")
     if leave_out == "blocks" and not shared:

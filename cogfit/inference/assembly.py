@@ -64,7 +64,7 @@ def assemble(
     if any(outcome.failures for outcome in outcomes):
         groups["failures"] = _stacked([_failure_table(outcome.failures) for outcome in outcomes], people, "failure")
     about = about | {
-        "notes": list(data.notes),
+        "notes": [*data.notes, *[f"The likelihood is learned. {model.learned}"] * bool(model.learned)],
         "independent_trials": int(model.independent_trials),
         "pooled": int(data.datasets[0].people > 1),
         "warnings": [*data.warnings, *model.caveats, *_merged_warnings(outcomes)],

@@ -57,11 +57,7 @@ def fit_each(
     """
     if not model.priors:
         raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
-    if between := between_people(model, [dataset.schedule for dataset in data.datasets]):
-        raise CogfitError(
-            f"{next(iter(between.values()))[0].column} differs only between people, so fitting each alone cannot show "
-            "its effect. Use Group(), or --group."
-        )
+    refuse_between(model, data)
     if not likelihood:
         refuse_adaptive(type(method).__name__, data)
     if likelihood:
@@ -113,6 +109,15 @@ def refuse_adaptive(method: str, data: Data) -> None:
             f"These trials were chosen by an adaptive policy ({listed(data.policies, 3)}). {method} "
             "would simulate them as if they were fixed, and its intervals would be wrong. Use Exact if there is a "
             "likelihood, or the policy itself: policy.fit(data, method), or --policy FILE."
+        )
+
+
+def refuse_between(model: BaseModel, data: Data) -> None:
+    """An effect between people needs them fitted together."""
+    if between := between_people(model, [dataset.schedule for dataset in data.datasets]):
+        raise CogfitError(
+            f"{next(iter(between.values()))[0].column} differs only between people, so fitting each alone cannot show "
+            "its effect. Use Group(), or --group."
         )
 
 

@@ -128,10 +128,14 @@ class Nuts:
             model.compiled["nuts"] = cls(model)
         return model.compiled["nuts"]
 
-    def has_gradient(self, problem: Problem) -> bool:
-        """Whether the likelihood's gradient exists, and says how the likelihood really changes."""
+    def has_gradient(self, problem: Problem, near: np.ndarray | None = None) -> bool:
+        """Whether the likelihood's gradient exists, and says how the likelihood really changes.
+
+        It is tried at draws from the prior, or `near` one point.
+        """
         priors, rng = self.model.priors, np.random.default_rng(0)
         points, direction = priors.sample_points(rng, 16), rng.standard_normal((16, priors.size))
+        points = points if near is None else near + 1e-4 * points
         try:
             with jax.enable_x64(True):
                 slopes = np.array([self._gradient(point, problem.terms.padded())[1] for point in points])

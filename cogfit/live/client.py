@@ -43,7 +43,7 @@ class Session:
         self._url, self._keep, self._patience, self._token = urlsplit(url), Path(keep) if keep else None, patience, ""
         if self._url.scheme not in ("http", "https") or not self._url.netloc:
             raise ValueError(f"url must be like http://127.0.0.1:8000, not {url!r}.")
-        self._kept: dict[str, Any] = {"name": name, "request": secrets.token_urlsafe(24), "unsent": None}
+        self._kept: dict[str, Any] = {"name": name, "request": secrets.token_urlsafe(24), "unsent": {}}
         if self._keep and self._keep.exists():
             self._kept = json.loads(self._keep.read_text("utf-8"))
             if self._kept["name"] != name:
@@ -56,27 +56,27 @@ class Session:
 
     def tell(self, outcome: dict[str, Any] | None, design: dict[str, Any] | None = None) -> None:
         """Answer the pending trial, or give None if it was lost. `design` is what was shown, if that differs."""
-        if self._kept["unsent"]:
+        if self._token in self._kept["unsent"]:
             raise ServerError(
                 "The last answer has not arrived. Call resend(), and then show the trial that follows it."
             )
         body = json.loads(json.dumps({"outcome": outcome, "design": design}, default=lambda it: it.tolist()))
-        self._kept["unsent"] = {"token": self._token, "trial": self.trial + self.done, "body": body}
+        # Kept by token, so that a server started on the wrong folder neither gets the answer nor erases it.
+        self._kept["unsent"][self._token] = {"trial": self.trial + self.done, "body": body}
         self._save()
         self.resend()
 
     def resend(self) -> None:
         """Send the answer that has not been acknowledged, if there is one."""
-        unsent = self._kept["unsent"]
+        unsent = self._kept["unsent"].get(self._token)
         try:
-            # Another token means another study, for which the answer was not meant.
-            if unsent and unsent["token"] == self._token:
+            if unsent:
                 self._take(self._call("PUT", f"trials/{unsent['trial']}", unsent["body"]))
         except ServerError as error:
             if error.status in (400, 409, 413, 422):
-                self._save(unsent=None)
+                self._save(settled=True)
             raise
-        self._save(unsent=None)
+        self._save(settled=True)
 
     def estimate(self) -> dict[str, Any]:
         """This person's estimates, if the experimenter allows that."""
@@ -85,8 +85,9 @@ class Session:
     def _take(self, step: dict[str, Any]) -> None:
         self.trial, self.trials, self.design, self.done = (step[it] for it in ("trial", "trials", "design", "done"))
 
-    def _save(self, **changes: Any) -> None:
-        self._kept.update(changes)
+    def _save(self, settled: bool = False) -> None:
+        if settled:
+            self._kept["unsent"].pop(self._token, None)
         if self._keep:
             temporary = self._keep.with_name(f".{self._keep.name}.new")
             self._keep.parent.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cogfit.design.policy import Policy
-from cogfit.errors import CogfitError, whole_number
+from cogfit.errors import CogfitError, counted, whole_number
 from cogfit.live.sessions import ENROLMENTS_A_MINUTE, Sessions
 from cogfit.live.store import FILE
 from cogfit.progress import say
@@ -56,6 +56,12 @@ def serve(
     with listening:
         say("Compiling, so that nobody will wait for it...")
         sessions = Sessions(policy, data_dir, precision, enrolments_a_minute)
+        people, where = sessions.store.enrolled(), sessions.store.path.resolve()
+        say(
+            f"Resuming the study of {counted(people, 'person', 'people')} in {where}."
+            if people
+            else f"A new study, in {where}."
+        )
         app = application(
             sessions, show_estimates=show_estimates, origins=named, any_host=host not in LOOPBACK, pages=folder
         )

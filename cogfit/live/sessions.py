@@ -12,8 +12,9 @@ from typing import Any
 from cogfit.design.experiment import Experiment
 from cogfit.design.policy import Policy
 from cogfit.design.values import Values, checked_outcome
-from cogfit.errors import CogfitError, StorageError, whole_number
+from cogfit.errors import CogfitError, StorageError, cause, whole_number
 from cogfit.live.store import Participant, Store
+from cogfit.progress import say
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.log import Transcript
 
@@ -92,7 +93,14 @@ class Sessions:
                 raise Refusal(409 if trial <= person.trials else 422, str(error)) from error
             if trial > person.trials:
                 record = transcript.records[-1]
-                person = person._replace(trials=trial, pending=None if experiment.done else experiment.ask())
+                try:
+                    person = person._replace(trials=trial, pending=None if experiment.done else experiment.ask())
+                except Exception as error:
+                    # The answer is valid, so the client must keep it until the policy has been mended.
+                    say(f"Error: the policy has no trial {trial + 1} for participant {number}. {cause(error)}")
+                    raise Refusal(
+                        503, "The next trial could not be chosen. Nothing has changed, so try again."
+                    ) from error
                 self.store.answer(number, record, person.pending)
             if person.pending is not None:
                 with self._shared:

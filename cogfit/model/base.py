@@ -32,6 +32,10 @@ class BaseModel(ABC):
     """If this is another model in other units: that model, and the factor for each design or outcome."""
     caveats: Sequence[str] = ()
     """Reasons to distrust the model itself, which every fit repeats."""
+    learned: str = ""
+    """If the simulator and likelihood are a network, a sentence on how well it matches the original."""
+    source: "BaseModel | None" = None
+    """That original, where it can simulate this model's people."""
     regression: Any = None
     """If parameters vary with columns of the data, how: a `Regression`."""
     independent_trials: bool
@@ -202,9 +206,10 @@ class BaseModel(ABC):
                     f"but it must be {without_range(space)}."
                 )
             designs[name] = typed(space, codes)
+        schedule = Schedule.of(designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None)
         if self.trained_range:
-            self.trained_range.check_designs(designs)
-        return Schedule.of(designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None)
+            self.trained_range.check_schedule(schedule)
+        return schedule
 
     def faults(self, outcomes: Columns) -> dict[int, str]:
         """What is wrong with each simulated data set that holds a value outside its space."""
@@ -251,6 +256,8 @@ class BaseModel(ABC):
         if self.conversion:
             variant.conversion = self.conversion[0]._variant(priors, fixed), self.conversion[1]
         variant._check_trained_range()
+        if self.regression:
+            self.regression.check_priors(variant.priors)
         return variant
 
     def _shape(self, name: str) -> tuple[int, ...]:

@@ -66,6 +66,17 @@ class Regression:
     priors: Priors
     effects: tuple[Effect, ...]
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the effects use."""
+        return list(dict.fromkeys(factor.column for effect in self.effects for factor in effect.factors))
+
+    def check_priors(self, priors: Priors) -> None:
+        """Effects are added on a scale that a parameter's bounds set, so those must stay."""
+        for name in {effect.parameter for effect in self.effects} & set(priors):
+            if not np.array_equal(priors.bounds(name), self.priors.bounds(name)):
+                raise ModelError(f"{name} varies, so its bounds are set. Change its prior first, and then call vary.")
+
     def at(self, params: Params, design: Params) -> Params:
         """The parameters on one trial."""
         shifts: dict[str, Any] = {}
@@ -126,6 +137,10 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
         raise ModelError(f"{listed(model.exchangeable)} has arbitrary labels, so it cannot vary.")
     found.regression, found.caveats = regression, model.caveats
     found.exchangeable, found.costly_designs = model.exchangeable, model.costly_designs
+    source = model.source
+    if isinstance(source, Model) and (source.state is None) == (model.state is None):
+        found.source = varied(source, effects, columns)
+    found.learned = model.learned
     return found
 
 

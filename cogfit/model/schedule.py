@@ -40,6 +40,11 @@ class Schedule(NamedTuple):
         """How many trials there are."""
         return len(self.fresh)
 
+    @property
+    def longest(self) -> int:
+        """The most trials in one block."""
+        return int(np.bincount(np.cumsum(self.fresh)).max())
+
     def cells(self) -> list[np.ndarray]:
         """The trials of each distinct design."""
         which = np.unique(

@@ -8,6 +8,7 @@ import numpy as np
 
 from cogfit.errors import ModelError
 from cogfit.model.priors import Priors
+from cogfit.model.schedule import Schedule
 from cogfit.model.spaces import Real, Space
 
 TOLERATED_PRIOR_MASS = 0.002
@@ -32,6 +33,18 @@ class TrainedRange:
 
     limits: Mapping[str, tuple[Any, Any]]
     trained: str = "policy"
+    longest: int | None = None
+    """The most trials that a state went through without starting again."""
+
+    def check_schedule(self, schedule: Schedule) -> None:
+        """Refuse trials that training did not cover."""
+        self.check_designs(schedule.designs)
+        if self.longest is not None and schedule.longest > self.longest:
+            raise ModelError(
+                f"This model's {self.trained} was trained on blocks of up to {self.longest:,} trials, and here "
+                "is one of "
+                f"{schedule.longest:,}. Train it on such data, or with a larger trials=."
+            )
 
     def check_designs(self, designs: Mapping[str, Any]) -> None:
         """Refuse a design that training did not cover."""

@@ -1,5 +1,7 @@
 """A whole study on the command line."""
 
+import shlex
+
 import pandas as pd
 import pytest
 
@@ -16,7 +18,7 @@ def in_a_lab(tmp_path, monkeypatch):
 
 
 def run(command):
-    main(command.split())
+    main(shlex.split(command))
 
 
 def test_two_fits_are_ranked_and_a_formula_gives_contrasts(tmp_path, capsys):
@@ -63,5 +65,8 @@ def test_checks_plans_and_model_recovery(tmp_path):
     assert "Simulation-based calibration" in (tmp_path / "checked/report.html").read_text("utf-8")
     run("plan lab.py:normal --effect mu=1 --people mu=Normal(0,1) --trials 12 --participants 50 --out plan")
     assert pd.read_csv("plan/plan.csv")["power"].is_monotonic_increasing
-    run("recover-models --model retention --model retention,form=exponential --trials 128 --participants 12 --out both")
+    run(
+        "recover-models --model retention --model 'retention --option form=exponential' --trials 128 "
+        "--participants 12 --out both"
+    )
     assert pd.read_csv("both/confusion.csv").iloc[0, 1] > 0.5

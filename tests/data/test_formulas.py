@@ -120,3 +120,13 @@ def test_a_bad_formula_is_explained(formula, words):
     table = TABLE.assign(twin=1 - TABLE["cue"], same=1, typo=["5o", *TABLE["dose"][1:]])
     with pytest.raises(cogfit.CogfitError, match=words):
         cogfit.vary(toys.normal(), formula, table)
+
+
+def test_no_teaching_trial_is_dropped_for_a_blank_column_and_no_bound_moves_under_an_effect():
+    table = toys.learner().simulate(trials=12).assign(cue=[None] * 4 + ["a", "b"] * 4, test=np.arange(12) >= 4)
+    varied = cogfit.vary(toys.learner(), "rate ~ cue", table, where="test")
+    with pytest.raises(cogfit.DataError, match="row 1, column 'cue'.*still learns"):
+        cogfit.read(varied, table, where="test")
+    assert cogfit.read(varied, table, where="test", maps={"cue": {"": "a"}}).datasets[0].schedule.trials == 12
+    with pytest.raises(cogfit.ModelError, match="its bounds are set"):
+        varied.with_priors(rate=dist.Uniform(0.0, 2.0))

@@ -44,6 +44,7 @@ def test_a_learner_is_judged_on_whole_blocks_or_else_whole_people():
     found = cogfit.compare_models({"quick": toys.fit(model, whole, QUICK), "slow": toys.fit(rival, whole, QUICK)})
     evidence = special.logsumexp(toys.learner_scores(whole, grid).sum(axis=0)) - np.log(len(grid))
     assert "held-out people" in found.verdict and found.table["elpd"]["quick"] == pytest.approx(evidence, abs=0.1)
+    assert found.passed == (found.table["behind"].max() > 4)
 
 
 def test_counts_are_compared_as_their_trials_are():

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy import special, stats
@@ -61,7 +62,7 @@ def test_leaving_out_a_person_matches_quadrature():
     within = -(COUNTS - 1) / 2 * np.log(2 * np.pi) - np.log(COUNTS) / 2 - people.var(ddof=0).to_numpy() * COUNTS / 2
     exact = special.logsumexp(logs) - special.logsumexp(logs[..., None] - each, axis=(0, 1, 2)) + within
     alone = toys.fit(toys.normal(), table)
-    found = cogfit.compare_models({"group": fit, "alone": alone}, "people").details
+    found = cogfit.compare_models({"group": fit, "alone": alone}).details
     assert abs(found["group"] - exact).mean() < 0.12
     marginal = stats.norm.logpdf(people.mean(), 0, np.sqrt(4 + 1 / COUNTS)) + within
     np.testing.assert_allclose(found["alone"], marginal, atol=0.06)
@@ -75,6 +76,9 @@ def test_a_group_fit_is_saved_whole_reported_and_checked(tmp_path):
     check = cogfit.checks.prior_sensitivity(cogfit.vary(toys.normal(), "mu ~ group", table), loaded)
     page = loaded.report(tmp_path / "report.html", [check]).read_text("utf-8")
     assert "group patient vs control" in page and "SD between people" in page and "Prior sensitivity" in page
+    assert "Held fixed" not in page and "The prior of mu~group[patient]" in page
+    with pytest.raises(cogfit.CogfitError, match="other priors"):
+        cogfit.checks.every(toys.normal(), table, loaded)
 
 
 @pytest.mark.parametrize("kind", ["alike", "apart", "learner"])
@@ -99,6 +103,15 @@ def test_what_a_group_fit_needs_is_named():
         toys.fit(toys.normal(), table, cogfit.Group(), pool=True)
     with pytest.raises(cogfit.CogfitError, match="learn_likelihood"):
         toys.fit(toys.box(), table, cogfit.Group())
+
+
+@pytest.mark.slow
+def test_a_likelihood_with_a_wall_is_sampled():
+    model = cogfit.catalog.diffusion().fix(bias=0.5, lapse=0.0, drift=1.0, boundary=1.5)
+    table = model.with_priors(non_decision=dist.Uniform(0.3, 0.5)).simulate(trials=64, participants=8)
+    found = toys.fit(model, table, cogfit.Group(draws=400)).summary()
+    truth = table.groupby("participant")["true_non_decision"].first().to_numpy()
+    assert (abs(found["mean"] - truth) < 4 * found["sd"]).all() and (found["sd"] < 0.03).all()
 
 
 @pytest.mark.slow

@@ -97,6 +97,8 @@ def test_it_follows_a_declared_state_and_its_report_can_fail(tmp_path, monkeypat
     assert learned.training.warnings == [] and not learned.independent_trials
     learned.save(tmp_path / "learner.cogfit")
     fit = toys.fit(cogfit.load(tmp_path / "learner.cogfit", original), table, cogfit.Exact(sampler="importance"))
+    with pytest.raises(cogfit.ModelError, match="blocks of up to 10 trials"):
+        cogfit.read(learned, table.assign(block=0))
     grid = np.linspace(0, 1, 1001)
     toys.assert_close(toys.draws(fit, "rate"), *toys.moments(grid, toys.learner_scores(table, grid).sum(axis=0)), 150)
 
@@ -105,6 +107,7 @@ def test_it_follows_a_declared_state_and_its_report_can_fail(tmp_path, monkeypat
     assert toys.warned(
         toys.fit(hasty, toys.normal().simulate(trials=20), cogfit.Exact(sampler="importance")), "does not match"
     )
+    assert not cogfit.checks.calibration(hasty, trials=20, participants=30, verbose=False).passed
 
 
 @pytest.mark.slow

@@ -195,6 +195,20 @@ def test_the_export_keeps_names_as_text_and_fits_as_it_is_with_its_coverage(tmp_
     assert np.mean(((found["mean"] - abilities) / found["sd"]) ** 2) == pytest.approx(1, abs=4 * (2 / 150) ** 0.5)
     with pytest.raises(cogfit.AdaptiveDataError):
         toys.fit(model, tmp_path / "trials.csv", cogfit.Bolfi())
+    with pytest.raises(cogfit.AdaptiveDataError, match="would suit no simulated one"):
+        cogfit.checks.recovery(model, tmp_path / "trials.csv")
+
+
+def test_a_client_keeps_its_answer_through_a_failing_policy_and_a_wrong_folder(tmp_path, monkeypatch):
+    policy, keep = toys.train(toys.rasch(), toys.Staircase(), trials=4), tmp_path / "kept.json"
+    with Server(policy, tmp_path / "study") as server, monkeypatch.context() as patch:
+        session = Session(server.url, keep=keep, patience=0)
+        patch.setattr(toys.Stairs, "propose", lambda self, state: {"difficulty": 99})
+        with pytest.raises(ServerError, match="could not be chosen"):
+            session.tell({"correct": 1})
+    for folder, trial in (("elsewhere", 1), ("study", 2)):
+        with Server(policy, tmp_path / folder) as server:
+            assert Session(server.url, keep=keep).trial == trial
 
 
 @settings(max_examples=15)

@@ -16,7 +16,7 @@ from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.inference.amortised.estimator import Estimator, check_sessions
 from cogfit.inference.amortised.flattening import Flattening
 from cogfit.inference.amortised.network import Batch, Network, prepared
-from cogfit.inference.each import refuse_adaptive
+from cogfit.inference.each import refuse_adaptive, refuse_between
 from cogfit.inference.practice.people import People, Practice, check_limits
 from cogfit.inference.practice.plans import Plans
 from cogfit.inference.practice.verdict import coverage
@@ -132,6 +132,7 @@ def suits(model: BaseModel, data: Data) -> bool:
 def _check(model: BaseModel, data: Data) -> None:
     """Find now what would otherwise stop the fit after its training."""
     check_sessions(data)
+    refuse_between(model, data)
     refuse_adaptive("Amortised", data)
     Probe.of(model, data, needs_noise=True)
     for name, space in model.designs.items():

@@ -23,15 +23,10 @@ GLANCE, READING, MEMORY, WIDTH = 16, 48, 32, 128
 LEVELS = np.array([0.5, 0.1, 0.9, 0.02, 0.05, 0.25, 0.75, 0.97, 1.0])
 MOST_LEVELS, LOWEST = 6, 3
 """A continuous outcome is also given by these quantiles and its few lowest values, which no average shows well."""
-BY_LEVEL, RELATIVE = np.array([0, 1, 4, 9, 10, 11]), 4
-"""Which of those are given for each response too, and how many features set a trial beside them."""
 
 
 class Batch(NamedTuple):
-    """People, with each continuous outcome's quantiles shaped (outcomes, parts, quantiles, people).
-
-    The first part is all the trials, and each other is those with one level of a categorical outcome.
-    """
+    """People, with each continuous outcome's quantiles shaped (outcomes, levels, people)."""
 
     people: People
     quantiles: np.ndarray
@@ -44,17 +39,12 @@ def continuous(encoding: Encoding) -> list[str]:
 
 def prepared(encoding: Encoding, people: People) -> Batch:
     """Add the quantiles. NumPy sorts twenty times as fast as XLA does."""
-    parts = [people.scored]
-    parts += [people.scored & it for name, codes in _levels(encoding).items() for it in _at(people, name, codes)]
-    among, found = np.array(parts), []
-    last = np.maximum(among.sum(axis=2, keepdims=True) - 1, 0)
-    places = np.concatenate([np.round(last * LEVELS).astype(int), np.minimum(np.arange(LOWEST), last)], axis=2)
+    last, found = np.maximum(people.scored.sum(axis=1, keepdims=True) - 1, 0), []
+    places = np.hstack([np.round(last * LEVELS).astype(int), np.minimum(np.arange(LOWEST), last)])
     for name in continuous(encoding):
-        values = np.where(among, encoding.scaled(name, people.outcomes[name], np), np.inf)
-        found.append(np.take_along_axis(np.sort(values, axis=2), places, axis=2))
-    quantiles = np.array(found, np.float32).reshape(len(found), *places.shape).swapaxes(2, 3)
-    # A response that was never given has the whole session's highest value throughout.
-    return Batch(people, np.nan_to_num(np.minimum(quantiles, quantiles[:, :1].max(axis=2, keepdims=True)), posinf=0.0))
+        values = np.where(people.scored, encoding.scaled(name, people.outcomes[name], np), np.inf)
+        found.append(np.nan_to_num(np.take_along_axis(np.sort(values, axis=1), places, axis=1).T, posinf=0.0))
+    return Batch(people, np.array(found, np.float32).reshape(len(found), *places.T.shape))
 
 
 class Network(eqx.Module):
@@ -74,11 +64,8 @@ class Network(eqx.Module):
         model, reals = encoding.model, len(continuous(encoding))
         counts = [encoding.step_features(names) for names, _ in encoding.steps.values()]
         self.relations = tuple(Relations(rng, count, encoding.flat) for count in counts)
-        features, overall = (
-            encoding.flat + OUTPUTS * len(counts) + RELATIVE * reals,
-            reals * 2 * (len(LEVELS) + LOWEST) + 1,
-        )
-        overall += sum(map(len, _levels(encoding).values())) * (1 + (RELATIVE + len(BY_LEVEL)) * reals)
+        features, overall = encoding.flat + OUTPUTS * len(counts) + 3 * reals, reals * 2 * (len(LEVELS) + LOWEST) + 1
+        overall += sum(map(len, _levels(encoding).values())) * (1 + 3 * reals)
         ordered = not model.independent_trials
         self.memory = (Dense(rng, features, 2 * MEMORY, 1.0), Dense(rng, MEMORY, 2 * MEMORY, 0.7)) * ordered
         features += MEMORY * ordered
@@ -125,28 +112,22 @@ class Network(eqx.Module):
         numbers, sequences = encoding.parts(encoding.features(designs, outcomes))
         rows = [numbers, *(network(*it, numbers) for network, it in zip(self.relations, sequences, strict=True))]
         overall, relative = [], []
-        for name, (quantiles, *parts) in zip(continuous(encoding), batch.quantiles, strict=True):
+        for name, quantiles in zip(continuous(encoding), batch.quantiles, strict=True):
             # Seen against the person's own centre and spread, a shape looks the same at every scale.
             median, low, high = quantiles[:3]
             spread, values = (high - low) / 2.5 + 1e-3, encoding.scaled(name, people.outcomes[name].T, jnp)
             relative += [
                 _squashed(it / spread, knee)
-                for it, knee in (
-                    (values - median, 3.0),
-                    (values - low, 0.3),
-                    (values - high, 1.0),
-                    (values - quantiles[len(LEVELS) + 1], 0.1),
-                )
+                for it, knee in ((values - median, 3.0), (values - low, 0.3), (values - high, 1.0))
             ]
             overall += [
                 _tamed(quantiles),
                 jnp.log(spread)[None] / 2,
                 jnp.arcsinh(2 * (quantiles[1:] - low) / spread),
-                *(_squashed((part[BY_LEVEL] - low) / spread, 0.5) for part in parts),
             ]
         for name, codes in _levels(encoding).items():
             # A rare response is lost in an average, so each also has its own count and means.
-            mine = (_at(people, name, codes) & people.scored).swapaxes(1, 2)
+            mine = (abs(people.outcomes[name].T - codes[:, None, None]) <= 1e-6 * abs(codes).max()) & people.scored.T
             count = mine.sum(axis=1)
             overall += [jnp.log((count + 0.5) / (people.scored.sum(axis=1) + 1)) / 2 + 1]
             overall += [(mine * it).sum(axis=1) / (count + 1) for it in relative]
@@ -171,11 +152,6 @@ def _levels(encoding: Encoding) -> dict[str, np.ndarray]:
     """The codes of each outcome that has a few."""
     found = {name: options(space) for name, space in encoding.model.recorded.items()}
     return {name: codes for name, codes in found.items() if codes is not None and len(codes) <= MOST_LEVELS}
-
-
-def _at(people: People, name: str, codes: np.ndarray) -> np.ndarray:
-    """Which trials have each of an outcome's levels, shaped (levels, people, trials)."""
-    return abs(people.outcomes[name] - codes[:, None, None]) <= 1e-6 * abs(codes).max()
 
 
 def _tamed(values: Any) -> jax.Array:

@@ -29,6 +29,7 @@ class Study(NamedTuple):
         between: how each of the typical person's coordinates adds to each of a person's, shaped (people, own, all).
         precisions, pulls: each person's log likelihood is near `pull @ z - z @ precision @ z / 2`, for their point z.
         centre, scale: a first guess at the population's coordinates, and at how far off it is.
+        alone: each person's posterior mean when fitted alone.
     """
 
     rows: Rows
@@ -37,6 +38,7 @@ class Study(NamedTuple):
     pulls: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
+    alone: np.ndarray
 
 
 class Hierarchy:
@@ -88,7 +90,7 @@ class Hierarchy:
         learned = 1 - np.diagonal(kept, axis1=1, axis2=2)
         centre = np.append(typical, np.log(variances) / 2)
         scale = np.append(np.diag(spread), 1 / (1 + 2 * (learned**2).sum(axis=0))) ** 0.5
-        return Study(Rows.of(self.own, self.datasets), self.between, precisions, pulls, centre, scale)
+        return Study(Rows.of(self.own, self.datasets), self.between, precisions, pulls, centre, scale, means)
 
     def means(self, typical: jax.Array | np.ndarray, between: np.ndarray) -> jax.Array | np.ndarray:
         """Where each person's point is expected, given the typical person's."""
@@ -117,6 +119,18 @@ class Hierarchy:
         """Each person's term of the log posterior."""
         points, density = self.people(point, study)
         return density + study.rows.log_likelihoods(self.own, jax.vmap(self._person)(points)[0])
+
+    def feasible(self, point: jax.Array, study: Study) -> jax.Array:
+        """A start for a chain. Anyone whose data are nearly impossible at `point` moves to their own fit."""
+        points, own = self.people(point, study)[0], point[self.size :].reshape(study.alone.shape)
+        # People's points are linear in their own coordinates, so one pass for each of those gives all the slopes.
+        steps = jnp.pad(jnp.tile(jnp.eye(own.shape[1]), len(own)), ((0, 0), (self.size, 0)))
+        slopes = jax.vmap(lambda step: self.people(point + step, study)[0] - points, out_axes=2)(steps)
+        moved = own + jnp.linalg.solve(slopes, (study.alone - points)[..., None])[..., 0]
+        gain = jnp.subtract(
+            *jax.vmap(lambda it: self.each(point.at[self.size :].set(it.ravel()), study))(jnp.stack([moved, own]))
+        )
+        return point.at[self.size :].set(jnp.where((gain < 20)[:, None], own, moved).ravel())
 
     def potential(self, point: jax.Array, study: Study) -> jax.Array:
         """Minus the log posterior."""

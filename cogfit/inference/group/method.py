@@ -1,5 +1,6 @@
 """`Group`: everyone fitted together, so that people borrow strength from each other."""
 
+import json
 import time
 import zlib
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ from cogfit.inference.scores import person_group
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import Model
+from cogfit.model.priors import describe_prior
 from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
@@ -88,6 +90,10 @@ class Group:
                 )
 
             notes = (*(note.replace("each fitted alone", "fitted as a group") for note in data.notes), sample.note)
+            between = {name: describe_prior(prior) for name, prior in model.priors.items() if name not in own.priors}
+            notes += tuple(
+                f"The prior of {name}, on the unbounded scale, is {prior}." for name, prior in between.items()
+            )
             data = replace(data, notes=notes, warnings=(*data.warnings, *sample.warnings))
             tree = fit_each(self, own, data, replace(run, checkpoint=False), infer, likelihood=True).tree
             tree["population"] = xr.DataTree(population_group(hierarchy, *sample.population))
@@ -96,12 +102,15 @@ class Group:
         tree["sample_stats"] = xr.DataTree(
             xr.Dataset(steps, {dim: tree["posterior"][dim] for dim in ("chain", "draw")})
         )
+        tree.attrs["between"] = json.dumps(between)
+        tree.attrs["fixed"] = json.dumps({name: value.tolist() for name, value in model.fixed.items()})
         tree.attrs["seconds"] = round(time.monotonic() - started, 2)
         return Fit(tree)
 
     def _sample(self, hierarchy: Hierarchy, study: Study, run: Run, kept: Journal) -> "_Sample":
         rng = np.random.default_rng([run.seed, 4])
         starts = 0.5 * rng.standard_normal((CHAINS, hierarchy.size + study.pulls.size))
+        starts = in_chunks(compiled(jax.vmap(hierarchy.feasible, (0, None))), starts, CHAINS, study)
         with progress("Sampling the group", run.verbose) as report:
             chains = Chains(hierarchy.potential, WARMUP, self.accept)
             for turn, arrays in enumerate(chains.run(starts, study, rng, kept, self.draws // CHAINS, report), 1):
@@ -183,9 +192,9 @@ def _first_guess(hierarchy: Hierarchy, run: Run, kept: Journal) -> Study:
         for dataset in hierarchy.datasets:
             rng = np.random.default_rng([run.seed, 5, zlib.crc32(str(dataset.participant).encode())])
             problem = Problem(model, dataset, rng, Simulator(model, dataset.schedule, 0))
-            if not moments and not Nuts.of(model).has_gradient(problem):
-                raise CogfitError(f"A group fit needs a likelihood with a useful gradient, and this has none. {LEARN}")
             moments.append(kept.remember(fingerprint(dataset.participant), partial(_moments, problem)))
+            if len(moments) == 1 and not Nuts.of(model).has_gradient(problem, moments[0]["mean"]):
+                raise CogfitError(f"A group fit needs a likelihood with a useful gradient, and this has none. {LEARN}")
             report(len(moments) / len(hierarchy.datasets))
     return hierarchy.study(*(np.array([it[name] for it in moments]) for name in ("mean", "covariance")))
 

@@ -29,8 +29,11 @@ class LearnedModel(Model):
 
     costly_designs = True
 
-    def __init__(self, trial: Trial, weights: Weights, limits: Arrays, training: Record) -> None:
-        """`limits` has the lowest and highest value that training saw, for each parameter and design."""
+    def __init__(self, trial: Trial, weights: Weights, limits: Arrays, longest: int, training: Record) -> None:
+        """`limits` has the lowest and highest value that training saw, for each parameter and design.
+
+        `longest` is the most trials that it saw in one block.
+        """
         original: Any = trial.encoding.model
         self.training, self._trial, self._weights, self._limits = training, trial, weights, limits
         self._witness: Witness | None = None
@@ -40,17 +43,21 @@ class LearnedModel(Model):
             log_likelihood=partial(trial.log_likelihood, constants),
             state=None if original.independent_trials else original.state,
             outcomes=original.recorded,
-            trained_range=TrainedRange({name: tuple(ends) for name, ends in limits.items()}, "likelihood"),
+            trained_range=TrainedRange(
+                {name: tuple(ends) for name, ends in limits.items()},
+                "likelihood",
+                None if original.independent_trials else longest,
+            ),
             name=f"{original.name} (learned)",
             **{name: getattr(original, name) for name in ("priors", "designs", "fixed", "units", "exchangeable")},
         )
-        self.caveats = training.warnings
+        self.caveats, self.learned, self.source, self._longest = training.warnings, training.verdict, original, longest
 
     def save(self, path: PathLike) -> None:
         """Write a file that `cogfit.load` opens, given the original model."""
         trial = self._trial
         self._witness = self._witness or Witness.of(trial.encoding.model, 32, likelihood=False)
-        arrays = to_arrays(self._weights) | {"inputs": trial.inputs}
+        arrays = to_arrays(self._weights) | {"inputs": trial.inputs, "longest": np.array(self._longest)}
         arrays |= {f"limits/{name}": ends for name, ends in self._limits.items()}
         arrays |= {
             f"number/{n}": np.array([it.unit, it.centre, it.scale, *it.atoms]) for n, it in trial.numbers.items()
@@ -74,7 +81,7 @@ def _restored(
     }
     trial = Trial(encoding, numbers, arrays["inputs"])
     weights = from_arrays(trial.weights(np.random.default_rng(0)), arrays)
-    model = LearnedModel(trial, weights, part_of(arrays, "limits/"), training)
+    model = LearnedModel(trial, weights, part_of(arrays, "limits/"), int(arrays["longest"]), training)
     model._witness = witness
     return model, model._example(witness)
 

@@ -82,8 +82,10 @@ def learn_likelihood(
             seconds=seconds,
             label="Learning the likelihood",
         )
-        learned = LearnedModel(trial, weights, _limits(plans), record)
+        longest = min(plans.high, max(plan.schedule.longest for plan in plans.sessions))
+        learned = LearnedModel(trial, weights, _limits(plans), longest, record)
         judge(learned, practice, sessions)
+        learned.learned = record.verdict
     record.seconds = time.monotonic() - practice.started
     if verbose:
         say(record.verdict)

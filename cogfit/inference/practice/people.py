@@ -113,8 +113,6 @@ class Practice:
         self.identity = fingerprint(self.probe.identity, shown, list(model.recorded), budget, run.seed, __version__)
         self.failures, self.calls, self.workers = Failures(), self.probe.calls + reserved, 1
         self.held_out: dict[int, People] = {}
-        # Long sessions have the narrowest posteriors, which take the most learning.
-        self._shares = np.array(plans.lengths) ** 0.7
         self._pool: dict[int, People] = {}
 
     def simulate(self, kept: Journal) -> None:
@@ -165,7 +163,7 @@ class Practice:
 
         New people are learned from for so many `updates`, or until the score levels off.
         """
-        people = np.average([_size(length) for length in self.plans.lengths], weights=self._shares)
+        people = np.mean([_size(length) for length in self.plans.lengths])
         held_out = [
             prepare(group.take(np.arange(start, start + _size(length)) % len(group.points)))
             for length, group in self.held_out.items()
@@ -196,7 +194,7 @@ class Practice:
         return weights, Record(self.run.seed, 0.0, simulations, verdict, self.failures.warnings())
 
     def _batches(self, rng: np.random.Generator, count: int) -> Iterator[People]:
-        lengths = rng.choice(self.plans.lengths, count, p=self._shares / self._shares.sum()).tolist()
+        lengths = np.resize(rng.permutation(self.plans.lengths), count).tolist()
         if self.budget:
             yield from (self._pool[it].take(rng.integers(len(self._pool[it].points), size=_size(it))) for it in lengths)
             return

@@ -21,8 +21,8 @@ const Cogfit = (() => {
       this.#key = `cogfit ${this.#url} ${name}`;
       const bytes = crypto.getRandomValues(new Uint8Array(24));
       const request = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-      this.#kept = JSON.parse(this.#storage.getItem(this.#key)) ?? { request };
-      this.#keep(this.#kept.unsent);
+      this.#kept = JSON.parse(this.#storage.getItem(this.#key)) ?? { request, unsent: {} };
+      this.#keep(undefined);
       const step = await this.#call("POST", "participants", { name, request: this.#kept.request });
       this.#token = step.token;
       this.#take(step);
@@ -33,8 +33,8 @@ const Cogfit = (() => {
     // Answer the pending trial, or give null if it was lost. `design` is what was shown, if that differs.
     // It keeps trying until the server has the answer, and the answer outlives a reload.
     async tell(outcome, design = null) {
-      if (this.#kept.unsent) throw new Error("The last answer has not arrived. Await tell(), or reload to send it.");
-      this.#keep({ token: this.#token, trial: this.trial + this.done, body: { outcome, design } });
+      if (this.#kept.unsent[this.#token]) throw new Error("The last answer has not arrived. Await tell(), or reload to send it.");
+      this.#keep({ trial: this.trial + this.done, body: { outcome, design } });
       await this.#resend();
     }
 
@@ -51,21 +51,21 @@ const Cogfit = (() => {
       Object.assign(this, { trial, trials, design, done });
     }
 
+    // Kept by token, so that a server started on the wrong folder neither gets the answer nor erases it.
     #keep(unsent) {
-      this.#kept.unsent = unsent;
+      this.#kept.unsent[this.#token] = unsent;
       this.#storage.setItem(this.#key, JSON.stringify(this.#kept));
     }
 
     async #resend() {
-      const unsent = this.#kept.unsent;
+      const unsent = this.#kept.unsent[this.#token];
       try {
-        // Another token means another study, for which the answer was not meant.
-        if (unsent?.token === this.#token) this.#take(await this.#call("PUT", `trials/${unsent.trial}`, unsent.body));
+        if (unsent) this.#take(await this.#call("PUT", `trials/${unsent.trial}`, unsent.body));
       } catch (error) {
-        if (FINAL.includes(error.status)) this.#keep(null);
+        if (FINAL.includes(error.status)) this.#keep(undefined);
         throw error;
       }
-      this.#keep(null);
+      this.#keep(undefined);
     }
 
     async #call(method, path, body) {
