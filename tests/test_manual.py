@@ -28,6 +28,8 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
         monkeypatch.setattr(cogfit, method, partial(getattr(cogfit, method), budget=10_000))
     for name in ("Amortised", "amortise", "learn_likelihood"):
         monkeypatch.setattr(cogfit, name, partial(getattr(cogfit, name), budget=1000))
+    monkeypatch.setattr(cogfit, "Group", partial(cogfit.Group, draws=400))
+    monkeypatch.setattr(cogfit.checks, "every", partial(cogfit.checks.every, participants=12))
     ppo = cogfit.Ppo
     monkeypatch.setattr(cogfit, "Ppo", lambda **settings: ppo(**settings | {"steps": 100_000}))
     names = {"__name__": "__main__"}

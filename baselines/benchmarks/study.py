@@ -151,7 +151,7 @@ def checks(folder: Path) -> None:
         print(cogfit.checks.calibration(cogfit.catalog.diffusion(), trials=100, verbose=False))
 
 
-def guessers(folder: Path) -> None:
+def guessers(folder: Path, counts: tuple[int, ...] = (100, 200)) -> None:
     """A guess is either response, after a time that owes nothing to the stimulus."""
     model, rng = cogfit.catalog.diffusion(), np.random.default_rng(0)
     times = {
@@ -159,10 +159,10 @@ def guessers(folder: Path) -> None:
         "normal, 0.2 ± 0.05 s": lambda count: abs(rng.normal(0.2, 0.05, count)),
         "log-normal around 0.2 s": lambda count: rng.lognormal(np.log(0.2), 0.3, count),
     }
-    for trials in (100, 200):
+    for trials in counts:
         genuine = study(model, 200, trials, (trials, trials))
         print(f"{trials} trials, genuine: {cogfit.checks.misfit(fit(model, genuine)).table['flagged'].mean():.1%}")
-        for (name, draw), share in [(it, share) for it in times.items() for share in (0.2, 0.5, 1.0)]:
+        for (name, draw), share in [(it, share) for it in times.items() for share in (0.25, 1.0)]:
             table = study(model, 40, int(rng.integers(1000)), (trials, trials))
             guessed = rng.random(len(table)) < share
             table.loc[guessed, "rt"] = draw(guessed.sum())

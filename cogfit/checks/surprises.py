@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special
 
 from cogfit.errors import CogfitError, listed
 from cogfit.inference.predictive import SHAPE
@@ -13,6 +14,8 @@ from cogfit.report.check import Check
 MISSED_SHARE, SHARED_Z, SHARED_SIZE = 0.1, 4.0, 0.5
 """A measure fails if it is missed for this share of people, or if its errors average this size in one direction, by
 this many standard errors."""
+ODD_SHAPE = 0.04
+"""The flag is a screen, so it takes a weaker sign than a fit's warning does. Fitting makes the real chance lower."""
 
 
 def posterior_predictive(fit: Fit) -> Check:
@@ -46,7 +49,9 @@ def posterior_predictive(fit: Fit) -> Check:
 def misfit(fit: Fit) -> Check:
     """A flag for each person whose data are unlike anything that the model produces, even at their best parameters."""
     details = _observed(fit)
-    surprise = details["z"].abs().where(~details["summary"].str.endswith(SHAPE), details["z"])
+    shaped = details["summary"].str.endswith(SHAPE)
+    surprise, tests = details["z"].abs().where(~shaped, details["z"]), max(1, details["summary"][shaped].nunique())
+    details = details.assign(missed=details["missed"] | (shaped & (surprise > -special.ndtri(ODD_SHAPE / tests))))
     ordered = details.assign(surprise=surprise).sort_values(["missed", "surprise"], ascending=False)
     worst = ordered.drop_duplicates("participant").set_index("participant").loc[details["participant"].unique()]
     words = worst["measure"] + worst["condition"].map(lambda it: it and f" at {it}")
@@ -54,7 +59,7 @@ def misfit(fit: Fit) -> Check:
     flagged = table.index[table["flagged"]]
     verdict = (
         f"The model cannot produce the data of {len(flagged):,} of {len(table):,} people: {listed(flagged, 40)}. "
-        "Chance alone flags up to 1.5%."
+        "Chance alone flags up to 5%."
         if len(flagged)
         else "Nobody's data are unlike what the model produces."
     )

@@ -65,6 +65,7 @@ def plan_group(
     estimates = pd.concat(
         [_estimates(model, name, replica(model, templates, *it), method, run) for it in sides], axis=1
     )
+    estimates.insert(0, "shift", pd.Series(shifts))
     values, rng = estimates.dropna().to_numpy(), np.random.default_rng(seed)
     sizes = [_standardised(values[rows], size) for rows in rng.integers(len(values), size=(RESAMPLES, len(values)))]
     best, (worse, better) = _standardised(values, size), np.quantile(sizes, [0.05, 0.95])
@@ -111,9 +112,10 @@ def _estimates(model: BaseModel, name: str, made: Any, method: FittingMethod | N
 
 def _standardised(values: np.ndarray, size: float) -> float:
     """The effect on the estimates, over the SD of one difference between two of them."""
-    base, changed = values[:, 0], values[:, 1]
-    variance = (changed - values[:, 2]).var(ddof=1) if values.shape[1] > 2 else base.var(ddof=1) + changed.var(ddof=1)
-    return float(np.sign(size) * (changed - base).mean() / np.sqrt(variance))
+    shifts, base, changed, *again = values.T
+    variance = (changed - again[0]).var(ddof=1) if again else base.var(ddof=1) + changed.var(ddof=1)
+    # The shifts average `size` exactly, so their own spread must not count as the simulation's noise.
+    return float(np.sign(size) * (size + (changed - base - shifts).mean()) / np.sqrt(variance))
 
 
 def _power(effect: float, people: np.ndarray, paired: bool) -> np.ndarray:

@@ -87,7 +87,7 @@ def test_fast_guessers_are_flagged_and_genuine_people_are_not():
     table.loc[guessed, "rt"] = rng.uniform(0.1, 0.3, guessed.sum())
     table.loc[guessed, "response"] = rng.choice(["lower", "upper"], guessed.sum())
     flagged = checks.misfit(toys.fit(model, table)).table["flagged"]
-    assert flagged[:60].mean() <= 0.05 and flagged[60:].mean() >= 0.75
+    assert flagged[:60].mean() <= 0.05 and flagged[60:].mean() >= 0.85
 
 
 def test_every_check_becomes_a_section_in_which_names_stay_text(tmp_path):

@@ -128,7 +128,9 @@ def test_a_black_box_that_sometimes_fails_keeps_both_of_its_modes():
     )
     sample = toys.draws(fit, "mu")
     assert 0.35 < (sample > 0).mean() < 0.65 and toys.warned(fit, "simulations", "failed")
-    toys.assert_close(abs(sample), *toys.moments(grid, -4 * (grid**2 - y.mean()) ** 2), 80)
+    between = abs(sample) < 1
+    assert between.mean() < 0.015
+    toys.assert_close(abs(sample[~between]), *toys.moments(grid, -4 * (grid**2 - y.mean()) ** 2), 80)
 
 
 @pytest.mark.slow

@@ -59,6 +59,7 @@ class Network(eqx.Module):
     gathering: Dense
     blocks: tuple[tuple[Dense, Dense], ...]
     head: Dense
+    log_haste: jax.Array
 
     def __init__(self, rng: np.random.Generator, encoding: Encoding) -> None:
         model, reals = encoding.model, len(continuous(encoding))
@@ -78,6 +79,7 @@ class Network(eqx.Module):
         self.head = Dense(
             rng, WIDTH, COMPONENTS * Mixture.outputs(model.priors.size) + 3 * model.priors.size, 0.05, 0.3
         )
+        self.log_haste = jnp.zeros((1, 1), jnp.float32)
 
     def __call__(self, encoding: Encoding, batch: Batch) -> Mixture:
         """Each person's posterior."""
@@ -100,7 +102,8 @@ class Network(eqx.Module):
         centre, log_spread, log_size, output = jnp.split(self.head(hidden), size * np.arange(1, 4))
         mixture = Mixture.around(output, centre, jnp.minimum(log_spread, 1.0))
         # Weights that move as fast as the rest let a few components win early, and the others then learn nothing.
-        log_weights = jax.nn.log_softmax(SLOW * mixture.log_weights, axis=0)
+        # So they start slow, and gain speed, which they need to switch off a component that lies between two modes.
+        log_weights = jax.nn.log_softmax(SLOW * jnp.exp(1.5 * self.log_haste) * mixture.log_weights, axis=0)
         return mixture._replace(log_weights=log_weights, log_scales=jnp.clip(mixture.log_scales + log_size - 1, -10, 2))
 
     def _features(self, encoding: Encoding, batch: Batch) -> tuple[jax.Array, list[jax.Array]]:

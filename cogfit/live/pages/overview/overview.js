@@ -1,7 +1,7 @@
 // The token comes after the # of the address, which a browser sends to no server.
 "use strict";
 
-const [WIDTH, HEIGHT] = [170, 44];
+const [WIDTH, HEIGHT] = [140, 44];
 if (location.hash) sessionStorage.setItem("cogfit experimenter", location.hash.slice(1));
 history.replaceState(null, "", location.pathname);
 let skip = 0;
