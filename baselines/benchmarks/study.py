@@ -75,14 +75,15 @@ def discounting(folder: Path) -> None:
     )
 
 
-def win_stay() -> cogfit.Model:
-    """Repeat the last choice with one probability after a reward above zero, another after none, and another after a
-    loss.
+def win_stay(nothing: str) -> cogfit.Model:
+    """Repeat the last choice with one probability after a win and another after a loss.
+
+    The safe arm always pays nothing, which counts as a `win`, as a `loss`, or as a third kind, `nothing`.
     """
 
     def chance_of_first(params: Any, last: jax.Array) -> jax.Array:
         stay = jnp.select(
-            [last[1] > 0, last[1] == 0], [params["after_win"], params["after_nothing"]], params["after_loss"]
+            [last[1] > 0, last[1] == 0], [params["after_win"], params[f"after_{nothing}"]], params["after_loss"]
         )
         return jnp.select([last[0] == 1, last[0] == 2], [stay, 1 - stay], 0.5)
 
@@ -102,7 +103,7 @@ def win_stay() -> cogfit.Model:
     return cogfit.Model(
         choose,
         log_likelihood=log_likelihood,
-        priors={name: dist.Uniform(0.0, 1.0) for name in ("after_win", "after_nothing", "after_loss")},
+        priors={name: dist.Uniform(0.0, 1.0) for name in ("after_win", "after_loss", f"after_{nothing}")},
         state=cogfit.State(
             lambda _: jnp.zeros(2), lambda last, _, __, it: jnp.array([it["choice"], it["reward"]]), "block"
         ),
@@ -117,10 +118,11 @@ def bandit(folder: Path) -> None:
         {"participant": "subject", "mean_1": "mu1", "mean_2": "mu2"},
         folder / "bandit/gershman2018_exp1.csv",
     )
-    with timed("both fits"):
-        models = {"bandit": cogfit.catalog.bandit(spread_2=0.0), "win-stay, lose-shift": win_stay()}
+    with timed("the fits"):
+        models = {f"bandit, sticky={it}": cogfit.catalog.bandit(spread_2=0.0, sticky=it) for it in (False, True)}
+        models |= {f"win-stay, 0 is {it}": win_stay(it) for it in ("loss", "win", "nothing")}
         fits = {name: fit(model, path, columns=columns) for name, model in models.items()}
-    print(cogfit.compare_models(fits), cogfit.checks.posterior_predictive(fits["bandit"]), sep="\n")
+    print(cogfit.compare_models(fits))
 
 
 def murdock(folder: Path) -> None:

@@ -87,7 +87,7 @@ def compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.rando
     one_sided = np.sqrt(((simulated - centre) ** 2 * side).sum(axis=0) / np.maximum(side.sum(axis=0), 1))
     steps = summaries.steps(simulated)
     spread = np.max([one_sided, simulated.std(axis=0, ddof=1), 0.7 * steps, 1e-9 * abs(observed) + 1e-300], axis=0)
-    z = (observed - centre) / spread
+    z = np.clip((observed - centre) / spread, -1000, 1000)
     beyond = (observed < simulated.min(axis=0)) | (observed > simulated.max(axis=0))
     chance = 2 * special.stdtr(len(simulated) - 1, -abs(z) / np.sqrt(1 + 1 / len(simulated)))
     return table | {"se": np.where(stated > 0, stated, np.nan), "z": z, "missed": beyond & (chance < limit)}

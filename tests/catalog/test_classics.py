@@ -49,7 +49,10 @@ def test_the_wiener_likelihood_is_that_of_rtdists(real_data):
 
 
 def test_the_bandits_likelihood_is_q_learning_that_starts_again_in_each_block():
-    model, designs = cogfit.catalog.bandit(1.0, 0.0), {"block": np.arange(60) // 10, "mean_1": 0.4, "mean_2": 0.0}
+    model, designs = (
+        cogfit.catalog.bandit(1.0, 0.0, sticky=False),
+        {"block": np.arange(60) // 10, "mean_1": 0.4, "mean_2": 0.0},
+    )
     table = model.simulate({"rate": 0.4, "sensitivity": 2.0}, designs=pd.DataFrame(designs))
     assert (table.query("choice == 2")["reward"] == 0).all()
     tree = toys.fit(model, table, cogfit.Exact(sampler="particles")).to_arviz()
@@ -65,6 +68,16 @@ def test_the_bandits_likelihood_is_q_learning_that_starts_again_in_each_block():
     weights = special.softmax(logs)
     mean = (weights * rate).sum()
     toys.assert_close(tree["posterior"]["rate"].values, mean, (weights * (rate - mean) ** 2).sum() ** 0.5, 300)
+
+
+def test_a_sticky_bandit_is_pulled_toward_its_last_choice_and_toward_one_side():
+    model, params = cogfit.catalog.bandit(), {"rate": 0.5, "sensitivity": 2.0, "stickiness": 1.5, "side": 0.3}
+    table = pd.DataFrame(
+        {"block": [1, 1, 1, 2], "mean_1": 0, "mean_2": 0, "choice": [2, 1, 1, 2], "reward": [1.0, -1, 0, 0]}
+    )
+    own = cogfit.read(model, table).datasets[0]
+    found = model.score({name: np.array([it]) for name, it in params.items()}, own.schedule, own.outcomes)[0]
+    np.testing.assert_allclose(found, special.log_expit([-0.3, 0.3 - 1 - 1.5, 0.3 - 2 + 1.5, -0.3]))
 
 
 def holds(fit, **references):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import cogfit
-from cogfit.inference.checks import posterior_warnings
+from cogfit.inference.checks import PriorView
 from cogfit.model.priors import Priors
 from tests import toys
 
@@ -58,7 +58,7 @@ def test_the_checks_on_draws():
     prior, a, b = priors.sample(rng, 4000), rng.normal(0.5, 0.05, 4000), rng.normal(0, 0.2, 4000)
 
     def warnings(**draws):
-        return " ".join(posterior_warnings(priors, prior, {"a": a, "b": b} | draws))
+        return " ".join(PriorView(priors, prior).warnings({"a": a, "b": b} | draws))
 
     assert warnings() == ""
     assert "a piles up at its prior's upper bound, 1" in warnings(a=1 - rng.exponential(0.01, 4000))
@@ -76,7 +76,7 @@ def test_only_a_prior_that_ties_two_parameters_tightly_excuses_their_correlation
     a, noise = rng.normal(size=(2, 4000))
     for tie, warned in ((0.87, True), (0.95, False)):
         prior = {"a": a, "b": tie * a + (1 - tie**2) ** 0.5 * noise}
-        found = posterior_warnings(priors, prior, {"a": a / 10, "b": a / 10 + noise / 100})
+        found = PriorView(priors, prior).warnings({"a": a / 10, "b": a / 10 + noise / 100})
         assert any("hardly tell" in it for it in found) == warned
 
 

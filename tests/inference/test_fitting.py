@@ -96,7 +96,7 @@ def test_nuts_resumes_and_ends_the_same(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         toys.fit(toys.normal(), DATA)
     resumed = toys.fit(toys.normal(), DATA)
-    assert len(pieces) == 4 * 15 + 1 and sampler_of(resumed) == "NUTS"
+    assert len(pieces) == 1500 // nuts.PIECE + 1 and sampler_of(resumed) == "NUTS"
     np.testing.assert_array_equal(toys.draws(resumed, "mu"), toys.draws(toys.fit(toys.normal(), DATA), "mu"))
 
 
