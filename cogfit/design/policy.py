@@ -15,7 +15,7 @@ from cogfit.errors import CogfitError
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import compiled_32
+from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.priors import Params
 from cogfit.model.witness import declarations
 from cogfit.storage.archive import Arrays
@@ -149,9 +149,10 @@ class CompiledPolicy(Policy):
 
     def __init__(self, model: BaseModel, trials: int) -> None:
         super().__init__(model, trials)
-        self._start = compiled_32(self.first_state)
-        self._propose = compiled_32(self.next_design)
-        self._observe = compiled_32(self.next_state)
+        options = ONE_THREAD if self.in_step else {}
+        self._start = compiled_32(self.first_state, options)
+        self._propose = compiled_32(self.next_design, options)
+        self._observe = compiled_32(self.next_state, options)
 
     @abstractmethod
     def begin(self, key: jax.Array) -> Any:

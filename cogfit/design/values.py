@@ -53,7 +53,8 @@ def checked_outcome(model: BaseModel, values: object) -> Values:
 def outcome_codes(model: BaseModel, outcome: Values | None) -> Params:
     """An outcome's codes, with blanks for what was not recorded."""
     given = {name: space for name, space in model.outcomes.items() if name in (outcome or {})}
-    return blanks(model.outcomes) | to_codes(given, outcome or {})
+    absent = {name: space for name, space in model.outcomes.items() if name not in given}
+    return blanks(absent) | to_codes(given, outcome or {})
 
 
 def to_codes(spaces: Spaces, values: Values) -> Params:

@@ -3,7 +3,7 @@
 import hmac
 import time
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -95,7 +95,23 @@ def application(
     return app
 
 
+async def rehearse(app: FastAPI) -> None:
+    """Make requests that are refused, so that all which FastAPI sets up on first use is ready for a real one."""
+    headers = [(b"host", b"localhost"), (b"content-type", b"application/json"), (b"authorization", b"Bearer nobody")]
+    for method, path, body in (("POST", "participants", rb'{"name": "\n"}'), ("PUT", "trials/1", b'{"outcome": null}')):
+
+        async def receive(body: bytes = body) -> dict[str, Any]:
+            return {"type": "http.request", "body": body}
+
+        scope = {"type": "http", "method": method, "path": f"/api/{path}", "query_string": b"", "headers": headers}
+        await app(scope, receive, lambda reply: anyio.sleep(0))
+
+
 def _participants(app: FastAPI, sessions: Sessions, estimates: Estimates | None, slow: Any) -> None:
+    async def run(function: Callable[..., Any], *arguments: Any) -> Any:
+        # A network's trial takes two milliseconds. Threads would only make such trials wait for Python's lock.
+        return function(*arguments) if sessions.quick else await anyio.to_thread.run_sync(function, *arguments)
+
     def step(person: Participant) -> dict[str, Any]:
         done = person.pending is None
         return {
@@ -106,27 +122,27 @@ def _participants(app: FastAPI, sessions: Sessions, estimates: Estimates | None,
         }
 
     @app.post("/api/participants", response_model=Enrolled)
-    def enrol(body: Enrolment) -> Any:
+    async def enrol(body: Enrolment) -> Any:
         """Enrol a participant, and give their token and their pending trial."""
         if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in body.name):
             raise Refusal(422, "A name must be plain text on one line.")
-        token, person = sessions.enrol(body.name.strip(), body.request)
+        token, person = await run(sessions.enrol, body.name.strip(), body.request)
         return step(person) | {"token": token}
 
     @app.get("/api/trial", response_model=Step)
-    def ask(token: Token) -> Any:
+    async def ask(token: Token) -> Any:
         """The pending trial. It stays the same until it is answered."""
-        return step(sessions.known(token))
+        return step(await run(sessions.known, token))
 
     @app.put("/api/trials/{trial}", response_model=Step)
     async def tell(trial: Number, body: Answer, token: Token) -> Any:
         """Answer a trial, and get the next. The answer is then on disk. Sending the same one again is harmless."""
-        return step(await anyio.to_thread.run_sync(sessions.tell, token, trial, body.outcome, body.design))
+        return step(await run(sessions.tell, token, trial, body.outcome, body.design))
 
     @app.get("/api/estimate")
     async def own_estimate(token: Token) -> dict[str, Any]:
         """The participant's own estimates, if the experimenter allows that."""
-        person = await anyio.to_thread.run_sync(sessions.known, token)
+        person = await run(sessions.known, token)
         if estimates is None:
             raise Refusal(403, "Participants cannot see estimates in this study. --show-estimates allows it.")
         return await anyio.to_thread.run_sync(estimates.estimate, person, limiter=slow)

@@ -1,5 +1,6 @@
 """`serve`: put a policy behind HTTP."""
 
+import asyncio
 import gc
 import re
 import socket
@@ -42,7 +43,7 @@ def serve(
     check_installed()
     import uvicorn
 
-    from cogfit.live.api import application
+    from cogfit.live.api import application, rehearse
     from cogfit.live.guard import LOOPBACK
 
     named, folder = _origins(origins), None if pages is None else _pages(Path(pages), Path(data_dir))
@@ -65,6 +66,7 @@ def serve(
         app = application(
             sessions, show_estimates=show_estimates, origins=named, any_host=host not in LOOPBACK, pages=folder
         )
+        asyncio.run(rehearse(app))
         # JAX's objects take a fifth of a second to look through, which would be someone's wait.
         gc.collect()
         gc.freeze()

@@ -32,12 +32,19 @@ class Refusal(CogfitError):
 
 
 class Sessions:
-    """Different people's requests may run at once. One person's take turns."""
+    """Different people's requests may run at once. One person's take turns.
+
+    Attributes:
+        quick: whether a trial is no more than a pass through a network.
+    """
 
     def __init__(
         self, policy: Policy, folder: PathLike, precision: Mapping[str, float] | None, enrolments_a_minute: int
     ) -> None:
         self.policy, self._precision = policy, precision
+        self.quick = getattr(policy, "in_step", False) and (
+            precision is None or getattr(policy.tracker, "in_step", False)
+        )
         self._recent: deque[float] = deque(maxlen=whole_number("enrolments_a_minute", enrolments_a_minute, 1, 10**6))
         self._kept: OrderedDict[int, tuple[Experiment, Transcript]] = OrderedDict()
         self._shared, self._locks = threading.Lock(), [threading.Lock() for _ in range(LOCKS)]
