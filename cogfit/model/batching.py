@@ -1,14 +1,18 @@
 """Calling compiled code from NumPy: in 64 bits, and in few shapes, since each shape is a compilation."""
 
 import gc
+import os
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-OPTIONS: Any = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-"""XLA's older code generator compiles in half the time, and its code is as fast. Later versions have lost it."""
+_LEVEL = "xla_backend_optimization_level"
+_OLDER = {"xla_cpu_use_fusion_emitters": False} | ({} if _LEVEL in os.environ.get("XLA_FLAGS", "") else {_LEVEL: 2})
+OPTIONS: Any = _OLDER if jax.__version_info__ < (0, 11) else {}
+"""XLA's older code generator compiles in half the time, and its code is as fast. Later versions have lost it.
+At LLVM's default level of 3, it takes six times as long over an optimiser's update on some processors."""
 ONE_THREAD: Any = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 """For many small operations, where handing parts to other threads costs more than it saves."""
 
