@@ -1,3 +1,4 @@
+from . import assist as assist
 from . import catalog as catalog
 from . import checks as checks
 from .data.dataset import Data as Data

@@ -11,7 +11,7 @@ import cogfit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = ("phases", "study", "networks", "groups")
+SLOW = ("phases", "study", "networks", "groups", "assist")
 
 
 def code_of(page):

@@ -9,6 +9,7 @@ from cyclopts import App, Parameter
 
 import cogfit
 from cogfit.cli import compare, demo, fit, live, models, networks, plan, rivals, simulate, train
+from cogfit.cli.cache import keep_compiled_code
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.progress import say
 
@@ -39,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake gives a message and a non-zero exit, with no traceback."""
     try:
         with warnings.catch_warnings():
+            if arguments is None:
+                keep_compiled_code()
             # Commands print a fit's warnings after its estimates, where they will be seen.
             warnings.filterwarnings("ignore", category=CogfitWarning, module="cogfit.cli")
             app(arguments)

@@ -28,7 +28,7 @@ def fit(
     likelihood: Path | None = None,
     budget: int | None = None,
     policy: str | None = None,
-    workers: int | None = None,
+    workers: str | None = None,
     seed: int = 0,
     fix: Repeated = (),
     prior: Repeated = (),
@@ -52,7 +52,7 @@ def fit(
         budget: Simulated data sets for each participant; or in all, for amortised and --learn.
         policy: The file of the policy that chose these trials, or its name if it comes with the model.
             Its own estimator is then the default method, and any other simulates through it.
-        workers: Processes for a black box. By default, every core if it is slow.
+        workers: Processes for a black box, or a Dask scheduler's address. By default, every core if it is slow.
         seed: The random seed.
         fix: Hold a parameter, as name=value.
         prior: A parameter's prior, as "name=Uniform(0, 1)".

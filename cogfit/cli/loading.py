@@ -66,6 +66,15 @@ def load_model(
     return changed(load_trained(likelihood, model, "LearnedModel"))
 
 
+def load_task(name: str, options: Mapping[str, Any]) -> Any:
+    """A task of `cogfit.assist`, made with these options."""
+    known = {"shortcut": "shortcut", "matrix-game": "matrix_game", "subgoals": "subgoals"}
+    found = _from_file(name) if ".py" in name else getattr(cogfit.assist, _built_in("task", name, known))
+    if options and not callable(found):
+        raise CogfitError(f"{name} is a finished task, so it takes no options. Only a function that makes one does.")
+    return _called(name, found, options) if callable(found) else found
+
+
 def load_trained(path: Path | str, model: Any, kind: str) -> Any:
     """A saved `Policy`, `Estimator` or `LearnedModel`."""
     found = cogfit.load(path, model)

@@ -20,7 +20,7 @@ def amortise(
     trials: str | None = None,
     budget: int | None = None,
     seconds: float | None = None,
-    workers: int | None = None,
+    workers: str | None = None,
     seed: int = 0,
     fix: Repeated = (),
     prior: Repeated = (),
@@ -36,7 +36,7 @@ def amortise(
         trials: The fewest and the most trials that a person may have, as 50-500. By default, those of the data.
         budget: How many people to simulate.
         seconds: A time limit.
-        workers: Processes for a black box.
+        workers: Processes for a black box, or a Dask scheduler's address.
         seed: The random seed.
         fix: Hold a parameter, as name=value.
         prior: A parameter's prior, as "name=Uniform(0, 1)".
@@ -61,7 +61,7 @@ def learn(
     trials: int | None = None,
     budget: int | None = None,
     seconds: float | None = None,
-    workers: int | None = None,
+    workers: str | None = None,
     seed: int = 0,
     fix: Repeated = (),
     prior: Repeated = (),
@@ -77,7 +77,7 @@ def learn(
         trials: A session's length. By default, the data's, or else 200.
         budget: How many people to simulate.
         seconds: A time limit.
-        workers: Processes for a black box.
+        workers: Processes for a black box, or a Dask scheduler's address.
         seed: The random seed.
         fix: Hold a parameter, as name=value.
         prior: A parameter's prior, as "name=Uniform(0, 1)".

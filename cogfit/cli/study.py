@@ -6,22 +6,24 @@ from pathlib import Path
 from typing import Any
 
 import cogfit
-from cogfit.cli.loading import load_design_method, load_fitting_method, load_model
+from cogfit.cli.loading import load_design_method, load_fitting_method, load_model, load_task
 from cogfit.errors import CogfitError, listed, suggestion
 
 PLAIN = ("trials", "participants", "seed", "seeds", "precision", "at", "budgets", "contrastive", "behaviour")
 VARIANTS = ("options", "priors", "fix")
-PATH_SETTINGS = ("table", "bank")
+PATH_SETTINGS = ("table", "bank", "trajectories")
 
 
 def read_study(path: Path) -> dict[str, Any]:
-    """The arguments of `cogfit.compare`."""
+    """The arguments of `cogfit.compare`, or if there is a `task`, of `cogfit.assist.compare`."""
     try:
         study = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise CogfitError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
         raise CogfitError(f"{path} is not valid TOML: {error}.") from error
+    if "task" in study:
+        return _assisting(path, study)
     _check_keys(
         str(path),
         study,
@@ -43,6 +45,21 @@ def read_study(path: Path) -> dict[str, Any]:
             folder / people if pilot else _model(folder, {"model": people} if isinstance(people, str) else people)
         )
     return found
+
+
+def _assisting(path: Path, study: dict[str, Any]) -> dict[str, Any]:
+    plain = ["episodes", "seeds", "seed", "gaps"]
+    _check_keys(str(path), study, ["task", "options", "conditions", "contestants", *plain])
+    name, options = _located(path.parent, study["task"]), study.get("options", {})
+    conditions, contestants = study.get("conditions", {"": {}}), study.get("contestants")
+    for where, table in (("options", options), ("conditions", conditions)):
+        _check_keys(where, table, None)
+    for condition, own in conditions.items():
+        _check_keys(f"The condition {condition!r}", own, None)
+    if isinstance(contestants, dict):
+        contestants = {n: _with_paths(path.parent, it) if isinstance(it, dict) else it for n, it in contestants.items()}
+    tasks = {condition: load_task(name, options | own) for condition, own in conditions.items()}
+    return {"task": tasks, "contestants": contestants} | {key: study[key] for key in plain if key in study}
 
 
 def _check_keys(where: str, table: object, known: list[str] | None, needed: list[str] | None = None) -> None:

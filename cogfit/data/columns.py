@@ -73,7 +73,7 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
     """The table with any constants added, and the position of each of the model's names in it."""
     found = {}
     for name, column in options.columns.items():
-        position = _find(table, column, set(), exactly=False)
+        position = find(table, column, set(), exactly=False)
         if position is None:
             raise DataError(
                 f"{table.source} has no column {column!r}. It has: {listed(table.header, 40)}."
@@ -82,7 +82,7 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
         found[name] = position
     for exactly in (True, False):
         for name in known_names(model):
-            position = None if name in found else _find(table, name, set(found.values()), exactly)
+            position = None if name in found else find(table, name, set(found.values()), exactly)
             if position is not None:
                 found[name] = position
     for name, value in options.constants.items():
@@ -108,7 +108,8 @@ def missing_column(table: Table, what: str, name: str, used: Sequence[int]) -> D
     )
 
 
-def _find(table: Table, name: str, taken: set[int], exactly: bool) -> int | None:
+def find(table: Table, name: str, taken: set[int], exactly: bool) -> int | None:
+    """The position of the one column with this name, if there is one."""
     free = [position for position in range(len(table.header)) if position not in taken]
     matches = [position for position in free if table.header[position] == name]
     if not matches and not exactly:

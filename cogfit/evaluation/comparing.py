@@ -3,6 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ from cogfit.model.priors import scalars
 from cogfit.model.witness import Witness
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
+from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, Journal, checkpoint_folder, fingerprint
 
 MOST_PARTICIPANTS = 100_000
@@ -47,6 +49,7 @@ def compare(
     reference: FittingMethod | None = None,
     contrastive: int | None = None,
     behaviour: bool = False,
+    workers: Workers = 1,
     checkpoint: Checkpoint = True,
     verbose: bool = True,
 ) -> Comparison:
@@ -64,6 +67,8 @@ def compare(
         reference: a fitting method whose posterior, on the same data, the others' are measured against.
         contrastive: draw this many rivals from the prior for the information bounds, as published tables do.
         behaviour: also show how each outcome changes with each parameter, on random designs.
+        workers: where methods are trained and people are fitted: a number of processes, a Dask scheduler's address, or
+            a `distributed.Client`. Time limits and reported times are then those of the workers.
         checkpoint: a folder for finished work, so that the same call resumes after an interruption or a
             failure. True means the user's cache folder, and False keeps nothing.
     """
@@ -110,15 +115,15 @@ def compare(
 
     results: dict[int, list[Result]] = {}
     failures: dict[str, str] = {}
-    try:
+    with opened(workers or 1) as study.workers, ExitStack() as finish:
+        finish.callback(study.journal.write)
+        study.train_ahead(entries)
         for index, contestant in enumerate(entries):
             try:
                 results[index] = study.run(contestant)
             except Exception as error:
                 failures[contestant.title] = str(error) if isinstance(error, CogfitError) else cause(error)
                 warnings.warn(f"{contestant.title} failed: {failures[contestant.title]}", CogfitWarning, stacklevel=2)
-    finally:
-        study.journal.write()
     if not results:
         raise CogfitError("Every contestant failed. " + " ".join(f"{name}: {why}" for name, why in failures.items()))
 

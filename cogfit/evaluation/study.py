@@ -1,11 +1,13 @@
 """`Study`: putting one contestant through the simulated people, and keeping the work."""
 
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -33,7 +35,9 @@ from cogfit.model.witness import Witness
 from cogfit.progress import progress
 from cogfit.simulation.failures import MOST_FAILING
 from cogfit.simulation.stepping import History
+from cogfit.simulation.workers import Workers, run_jobs
 from cogfit.storage.archive import Arrays
+from cogfit.storage.atomic import replacing
 from cogfit.storage.checkpoint import Journal, fingerprint
 
 PEOPLE_AT_ONCE = 64
@@ -78,6 +82,7 @@ class Study:
     precise: bool
     verbose: bool
     journal: Journal = field(default_factory=Journal)
+    workers: Workers = 1
     _policies: dict[str, Policy] = field(default_factory=dict)
     _makers: dict[int, str] = field(default_factory=dict)
     _done: dict[str, Arrays] = field(default_factory=dict)
@@ -89,9 +94,7 @@ class Study:
     def run(self, contestant: Contestant) -> list[Result]:
         """A result for each training seed. A method that learns nothing has only one."""
         design, results = contestant.design, []
-        ours = isinstance(design, Policy) and type(design).__module__.startswith("cogfit.")
-        # A method or a user's policy may change as it runs, so it is known by what it was at first.
-        maker = self._makers.setdefault(id(design), "" if ours else identity(design))
+        maker = self._maker(design)
         for index in range(self.seeds):
             policy = self._policy(contestant, maker, (self.seed + index) % 2**32)
             title, key = contestant.title + f", seed {index + 1}" * bool(index), fingerprint(maker, policy.label, index)
@@ -99,6 +102,34 @@ class Study:
             if policy is contestant.design or not (policy.training.sessions or _learned(policy)):
                 break
         return results
+
+    def train_ahead(self, contestants: list[Contestant]) -> None:
+        """Do every training on the workers. One that fails there is left to `run`, which says why."""
+        if self.workers == 1:
+            return
+        jobs = {
+            fingerprint(self._maker(it.design), seed): (it.design, seed)
+            for it in contestants
+            for seed in ((self.seed + index) % 2**32 for index in range(self.seeds))
+            if not isinstance(it.design, Policy)
+        }
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = self.journal.folder or Path(scratch)
+            jobs = {key: job for key, job in jobs.items() if not (folder / f"{key}.cogfit").exists()}
+            files = run_jobs(partial(_trained, self.model, self.trials), jobs.values(), self.workers)
+            with progress("Training on the workers", self.verbose) as report:
+                for done, (key, saved) in enumerate(zip(jobs, files, strict=True), 1):
+                    if saved:
+                        with replacing(path := folder / f"{key}.cogfit") as temporary:
+                            temporary.write_bytes(saved)
+                        with suppress(StorageError):
+                            self._policies[key] = load(path, self.model, jobs[key][0])
+                    report(done / len(jobs))
+
+    def _maker(self, design: Any) -> str:
+        """A method or a user's policy may change as it runs, so it is known by what it was at first."""
+        ours = isinstance(design, Policy) and type(design).__module__.startswith("cogfit.")
+        return self._makers.setdefault(id(design), "" if ours else identity(design))
 
     def _policy(self, contestant: Contestant, maker: str, seed: int) -> Policy:
         method = contestant.design
@@ -198,18 +229,25 @@ class Study:
     def _fitted(
         self, label: str, key: str, policy: Policy, method: FittingMethod, histories: History, count: int
     ) -> Arrays:
-        def one(rows: slice) -> Arrays:
-            seed = int(self.people.seeds[rows.start]) ^ (method is self.reference)
-            found = inferring.by_method(policy, method, inferring.part(histories, rows.start), count, seed)
-            return {name: values[None] for name, values in found.items()}
+        """A fitting method's results for everyone, one job a person."""
+        job = key, self._makers.setdefault(id(method), identity(method)), count, method is self.reference
+        keys = [fingerprint(job, row) for row in range(len(self.people.seeds))]
+        left = [row for row, it in enumerate(keys) if it not in self._done and self.journal.get(it) is None]
+        seeds = self.people.seeds ^ (method is self.reference)
+        jobs = ((inferring.part(histories, row), count, int(seeds[row])) for row in left)
+        with (
+            progress(label, self.verbose) as report,
+            closing(run_jobs(partial(inferring.by_method, policy, method), jobs, self.workers)) as results,
+        ):
+            parts = []
+            for it in keys:
+                parts.append(self._kept(it, lambda: next(results)))
+                report(len(parts) / len(keys))
+        return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
 
-        return self._gathered(
-            label, (key, self._makers.setdefault(id(method), identity(method)), count, method is self.reference), one, 1
-        )
-
-    def _gathered(self, label: str, key: Any, compute: Callable[[slice], Arrays], size: int = PEOPLE_AT_ONCE) -> Arrays:
+    def _gathered(self, label: str, key: Any, compute: Callable[[slice], Arrays]) -> Arrays:
         """`compute` for everyone, some people at a time."""
-        count, parts = len(self.people.seeds), []
+        count, size, parts = len(self.people.seeds), PEOPLE_AT_ONCE, []
         with progress(label, self.verbose) as report:
             for start in range(0, count, size):
                 parts.append(self._kept(fingerprint(key, start), partial(compute, slice(start, start + size))))
@@ -220,6 +258,17 @@ class Study:
         if key not in self._done:
             self._done[key] = self.journal.remember(key, compute)
         return self._done[key]
+
+
+def _trained(model: BaseModel, trials: int, method: Any, seed: int) -> bytes | None:
+    """A policy's file, if there is anything in it to keep."""
+    with tempfile.TemporaryDirectory() as folder, suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore", CogfitWarning)
+        policy = train(model, method, trials=trials, seed=seed, checkpoint=False, verbose=False)
+        if policy.training.sessions or _learned(policy):
+            policy.save(path := Path(folder) / "policy.cogfit")
+            return path.read_bytes()
+    return None
 
 
 def _learned(policy: Policy) -> bool:

@@ -31,7 +31,7 @@ from cogfit.model.symmetry import in_order
 from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
-from cogfit.simulation.workers import worker_count
+from cogfit.simulation.workers import Workers, worker_count
 from cogfit.storage.checkpoint import fingerprint, journal
 
 PREDICTIONS, FEWEST_PREDICTIONS, BLACK_BOX_PREDICTIONS = 200, 4, 100
@@ -136,8 +136,8 @@ def _in_turn(work: Callable[[Problem], Outcome], problems: list[Problem], overla
             yield from pool.map(work, some) if overlap else map(work, some)
 
 
-def _allowance(probe: Probe, budget: int | None, people: int, run: Run) -> tuple[int | None, int, int]:
-    """The simulations left to the method, the number of predictions, and the number of workers."""
+def _allowance(probe: Probe, budget: int | None, people: int, run: Run) -> tuple[int | None, int, Workers]:
+    """The simulations left to the method, the number of predictions, and the workers."""
     if not isinstance(probe.model, BlackBox):
         return budget, PREDICTIONS, 1
     # Its calls are costly, so its budget also pays for the probe and the check against predictions.

@@ -21,6 +21,7 @@ from cogfit.inference.smc_abc import SmcAbc
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.regression import between_people
 from cogfit.progress import say
+from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint
 
 MANY_PEOPLE = 40
@@ -33,7 +34,7 @@ def fit(
     *,
     vary: str | Sequence[str] = (),
     seed: int = 0,
-    workers: int | None = None,
+    workers: Workers = None,
     checkpoint: Checkpoint = True,
     verbose: bool = True,
     **options: Any,
@@ -45,7 +46,8 @@ def fit(
         method: `Exact()`, `Group()`, `Amortised()`, `Bolfi()`, `SmcAbc()`, a trained estimator, or your own. With none,
             a sound one is chosen.
         vary: formulas by which parameters depend on columns, such as `"drift ~ congruent"`; see `cogfit.vary`.
-        workers: processes for a `BlackBox`. By default, every core if the simulator is slow.
+        workers: where a `BlackBox` runs: a number of processes, a Dask scheduler's address, or a `distributed.Client`.
+            By default, every core if the simulator is slow.
         checkpoint: a folder for unfinished work, so that the same call resumes after an interruption.
             True means the user's cache folder, and False keeps nothing.
         verbose: say what was read, and show progress, on standard error.
@@ -53,7 +55,6 @@ def fit(
     """
     check_model(model)
     check_method(method)
-    run = Run(seed, workers, checkpoint, verbose)
     model = formulas.vary(model, vary, data, **options) if vary else model
     data = as_data(model, data, options)
     if method is None:
@@ -61,7 +62,8 @@ def fit(
         data = replace(data, notes=(*data.notes, reason))
     if verbose:
         say("\n".join(data.notes))
-    result = method.fit(model, data, run)
+    with opened(workers) as where:
+        result = method.fit(model, data, Run(seed, where, checkpoint, verbose))
     for sentence in result.warnings:
         warnings.warn(sentence, CogfitWarning, stacklevel=2)
     return result

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 
 from cogfit.data.dataset import Data
-from cogfit.errors import checked_seed, whole_number
+from cogfit.errors import checked_seed
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
-from cogfit.simulation.workers import MOST_WORKERS
+from cogfit.simulation.workers import Workers
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Checkpoint
 
@@ -23,14 +23,12 @@ class Run:
     """How to run a fit, as `cogfit.fit` was asked. Only the seed changes the result."""
 
     seed: int = 0
-    workers: int | None = None
+    workers: Workers = None
     checkpoint: Checkpoint = True
     verbose: bool = True
 
     def __post_init__(self) -> None:
         checked_seed(self.seed)
-        if self.workers is not None:
-            whole_number("workers", self.workers, 1, MOST_WORKERS)
 
 
 @runtime_checkable

@@ -83,4 +83,32 @@ class Continuous:
         return mean, -6.0 * jax.nn.sigmoid(-2.0 - spread)
 
 
+@dataclass(frozen=True)
+class Joint:
+    """An action for each of several players who share a policy. The network gives one row a player."""
+
+    each: Discrete
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers the network gives for one player."""
+        return self.each.outputs
+
+    def sample(self, key: jax.Array, output: jax.Array) -> jax.Array:
+        """Independent raw actions."""
+        return jax.vmap(self.each.sample)(jax.random.split(key, len(output)), output)
+
+    def log_probability(self, output: jax.Array, raw: jax.Array) -> jax.Array:
+        """The log probability of them all."""
+        return jax.vmap(self.each.log_probability)(output, raw).sum()
+
+    def entropy(self, output: jax.Array) -> jax.Array:
+        """The entropy of them all."""
+        return jax.vmap(self.each.entropy)(output).sum()
+
+    def applied(self, raw: jax.Array) -> jax.Array:
+        """The actions that the environment receives."""
+        return raw
+
+
 Actions = Discrete | Continuous

@@ -30,7 +30,8 @@ def optimiser(rate: float, decay: float = 0.0, steps: int = 5) -> optax.Gradient
     """
 
     def wide(tree: Any) -> Any:
-        return jax.tree.map(lambda it: optax.contrib.MuonDimensionNumbers() if min(it.shape) >= 32 else None, tree)
+        matrix = optax.contrib.MuonDimensionNumbers()
+        return jax.tree.map(lambda it: matrix if it.ndim > 1 and min(it.shape) >= 32 else None, tree)
 
     muon = optax.contrib.muon(
         rate,

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -10,15 +11,16 @@ import jax.numpy as jnp
 import optax
 
 from cogfit.errors import whole_number
-from cogfit.learning.actions import Actions
+from cogfit.learning.actions import Actions, Joint
 from cogfit.learning.networks import perceptron
+from cogfit.model.batching import OPTIONS
 
 
 class Environment(Protocol):
     """One episode, as pure functions of its state."""
 
     @property
-    def actions(self) -> Actions:
+    def actions(self) -> Actions | Joint:
         """What the policy chooses from."""
 
     @property
@@ -37,6 +39,17 @@ class Environment(Protocol):
         Nothing follows a terminated episode. A truncated one would have gone on, so its last state keeps
         its value.
         """
+
+
+@runtime_checkable
+class Recurrent(Protocol):
+    """An actor with a memory. Any other actor is a function from one observation to its output."""
+
+    def blank(self) -> jax.Array:
+        """The memory at an episode's start."""
+
+    def unroll(self, memory: jax.Array, observations: jax.Array, ended: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The last memory and every output, for consecutive steps. Memory is wiped after a step that `ended`."""
 
 
 @dataclass(frozen=True)
@@ -88,10 +101,11 @@ class Critic(eqx.Module):
 class Learner(NamedTuple):
     """Everything that training changes."""
 
-    actor: eqx.nn.Sequential
+    actor: Any
     critic: Critic
     optimiser: Any
     episodes: Any
+    memory: jax.Array | None = None
 
 
 class Rollout(NamedTuple):
@@ -120,37 +134,53 @@ def advantages(
 
 
 def prepare(
-    environment: Environment, settings: Ppo, seed: int
+    environment: Environment, settings: Ppo, seed: int, networks: tuple[Any, eqx.nn.Sequential] | None = None
 ) -> tuple[Learner, Callable[[Learner, int], tuple[Learner, dict[str, jax.Array]]]]:
-    """The first state and the compiled step, for `cogfit.learning.loop.train`."""
+    """The first state and the compiled step, for `cogfit.learning.loop.train`.
+
+    `networks` are an actor and a critic to start from, in place of two new perceptrons.
+    """
+    recurrent = networks is not None and isinstance(networks[0], Recurrent)
+    if recurrent:
+        whole_number("minibatches", settings.minibatches, 1, settings.environments)
     start_key, run_key = jax.random.split(jax.random.key(seed))
     adam = optax.scale_by_adam(eps=1e-7)
 
-    @jax.jit
-    def start() -> Learner:
+    @partial(jax.jit, compiler_options=OPTIONS)
+    def start(networks: Any) -> Learner:
         actor_key, critic_key, reset_key = jax.random.split(start_key, 3)
         episodes = jax.vmap(environment.reset)(jax.random.split(reset_key, settings.environments))
         sizes = [jax.vmap(environment.observe)(episodes).shape[1], *settings.hidden]
-        actor = perceptron(actor_key, [*sizes, environment.actions.outputs], 0.01)
-        critic = Critic(perceptron(critic_key, [*sizes, 1], 0.0), jnp.float32(0), jnp.float32(1))
-        return Learner(actor, critic, adam.init((actor, critic.network)), episodes)
+        actor: Any
+        actor, values = networks or (
+            perceptron(actor_key, [*sizes, environment.actions.outputs], 0.01),
+            perceptron(critic_key, [*sizes, 1], 0.0),
+        )
+        memory = jnp.tile(actor.blank(), (settings.environments, 1)) if recurrent else None
+        critic = Critic(values, jnp.float32(0), jnp.float32(1))
+        return Learner(actor, critic, adam.init((actor, values)), episodes, memory)
 
-    @jax.jit
+    @partial(jax.jit, compiler_options=OPTIONS)
     def step(learner: Learner, iteration: int) -> tuple[Learner, dict[str, jax.Array]]:
         rollout_key, shuffle_key = jax.random.split(jax.random.fold_in(run_key, iteration))
-        episodes, rollout = _collect(environment, settings, learner, rollout_key)
+        (episodes, memory), rollout = _collect(environment, settings, learner, rollout_key)
         values = jax.vmap(jax.vmap(learner.critic))
         value = values(rollout.observation)
         advantage = advantages(rollout, value, values(rollout.following), environment.discount, settings.trace_decay)
         critic = learner.critic.rescaled(value + advantage, jnp.maximum(0.05, 1 / (iteration + 1)))
-        samples = (
+        samples: Any = (
             rollout.observation,
             rollout.action,
             rollout.log_probability,
             (advantage - advantage.mean()) / (advantage.std() + 1e-6 * critic.scale),
             (value + advantage - critic.centre) / critic.scale,
         )
-        samples = jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), samples)
+        if recurrent:
+            # A sample is then one environment's whole rollout, replayed from the memory that it began with.
+            samples, ended = jax.tree.map(lambda array: array.swapaxes(0, 1), (samples, rollout.ended))
+            samples = (learner.memory, samples[0], ended), *samples[1:]
+        else:
+            samples = _flat(samples)
         remaining = 1 - iteration / settings.iterations
 
         def update(carry: Any, rows: jax.Array) -> tuple[Any, jax.Array]:
@@ -165,40 +195,53 @@ def prepare(
             return (jax.tree.map(lambda weight, d: weight - rate * d, networks, direction), optimiser), loss
 
         first = (learner.actor, critic.network), learner.optimiser
-        ((actor, network), optimiser), losses = jax.lax.scan(update, first, _minibatches(settings, shuffle_key))
+        orders = _minibatches(settings, len(samples[1]), shuffle_key)
+        ((actor, network), optimiser), losses = jax.lax.scan(update, first, orders)
         metrics = {"loss": losses.mean(), "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1)}
-        return Learner(actor, Critic(network, critic.centre, critic.scale), optimiser, episodes), metrics
+        return Learner(actor, Critic(network, critic.centre, critic.scale), optimiser, episodes, memory), metrics
 
-    return start(), step
+    return start(networks), step
 
 
 def _collect(environment: Environment, settings: Ppo, learner: Learner, key: jax.Array) -> tuple[Any, Rollout]:
-    def one(key: jax.Array, state: Any) -> tuple[Any, Rollout]:
+    def one(key: jax.Array, carried: Any) -> tuple[Any, Rollout]:
+        state, memory = carried
         action_key, step_key, reset_key = jax.random.split(key, 3)
         observation = environment.observe(state)
-        output = learner.actor(observation)
+        if memory is None:
+            output, blank = learner.actor(observation), None
+        else:
+            memory, (output,) = learner.actor.unroll(memory, observation[None], jnp.zeros(1, bool))
+            blank = learner.actor.blank()
         action = environment.actions.sample(action_key, output)
         state, reward, terminated, truncated = environment.step(step_key, state, environment.actions.applied(action))
         ended = terminated | truncated
         chance = environment.actions.log_probability(output, action)
         record = Rollout(observation, action, chance, reward, environment.observe(state), terminated, ended)
-        return jax.tree.map(lambda new, old: jnp.where(ended, new, old), environment.reset(reset_key), state), record
+        fresh = environment.reset(reset_key), blank
+        return jax.tree.map(lambda new, old: jnp.where(ended, new, old), fresh, (state, memory)), record
 
     keys = jax.random.split(key, (settings.horizon, settings.environments))
-    return jax.lax.scan(lambda states, row: jax.vmap(one)(row, states), learner.episodes, keys)
+    return jax.lax.scan(lambda states, row: jax.vmap(one)(row, states), (learner.episodes, learner.memory), keys)
 
 
-def _minibatches(settings: Ppo, key: jax.Array) -> jax.Array:
-    count = settings.environments * settings.horizon
+def _flat(tree: Any) -> Any:
+    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), tree)
+
+
+def _minibatches(settings: Ppo, count: int, key: jax.Array) -> jax.Array:
     size = count // settings.minibatches
     orders = jax.vmap(lambda key: jax.random.permutation(key, count))(jax.random.split(key, settings.epochs))
     return orders[:, : size * settings.minibatches].reshape(-1, size)
 
 
-def _loss(networks: Any, batch: Any, actions: Actions, clip: float, bonus: jax.Array) -> jax.Array:
+def _loss(networks: Any, batch: Any, actions: Actions | Joint, clip: float, bonus: jax.Array) -> jax.Array:
     actor, critic = networks
+    if isinstance(actor, Recurrent):
+        output, batch = _flat((jax.vmap(actor.unroll)(*batch[0])[1], (batch[0][1], *batch[1:])))
+    else:
+        output = jax.vmap(actor)(batch[0])
     observation, action, earlier, advantage, target = batch
-    output = jax.vmap(actor)(observation)
     ratio = jnp.exp(jax.vmap(actions.log_probability)(output, action) - earlier)
     gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
     error = jax.vmap(critic)(observation)[:, 0] - target

@@ -26,6 +26,12 @@ def same_random_numbers(version: str) -> bool:
     return version == jax.__version__ or (version.startswith(known) and jax.__version__.startswith(known))
 
 
+class _Executables(dict[Any, Any]):
+    def __reduce__(self) -> Any:
+        """They are for this process alone. A copy that is sent to a worker starts empty."""
+        return type(self), ()
+
+
 def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
     """Like `jax.jit`, but it keeps only the executable, and not the trace.
 
@@ -33,7 +39,7 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
     given, and fails if the array is then used at the other precision. A user's constants meet both: 64 bits
     in a fit, and 32 in PPO or in their own code.
     """
-    executables: dict[Any, Any] = {}
+    executables = _Executables()
 
     def build(arguments: tuple[Any, ...]) -> Any:
         return jax.jit(lambda *given: function(*given)).lower(*arguments).compile(OPTIONS | dict(options))

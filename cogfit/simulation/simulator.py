@@ -15,7 +15,7 @@ from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import code_shape, values_a_trial
 from cogfit.simulation.failures import Failures
-from cogfit.simulation.workers import run_calls
+from cogfit.simulation.workers import Workers, run_jobs
 from cogfit.storage.checkpoint import Journal, fingerprint
 
 VALUES_AT_ONCE = 2**21
@@ -30,7 +30,7 @@ Block = tuple[np.ndarray, Columns, dict[int, str]]
 class Simulator:
     """Simulates a schedule under any parameters. Simulation number i always has the same randomness."""
 
-    def __init__(self, model: BaseModel, schedule: Schedule, seed: int, workers: int = 1) -> None:
+    def __init__(self, model: BaseModel, schedule: Schedule, seed: int, workers: Workers = 1) -> None:
         self.model, self.schedule, self.seed, self.workers = model, schedule, seed, workers
         self.journal = Journal()
         self.failures = Failures()
@@ -127,7 +127,7 @@ class Simulator:
             return (np.array(list(waiting)), outcomes, {row: r for row, r in waiting.items() if isinstance(r, str)})
 
         jobs = ((model.values(params, row), int(indices[row])) for row in rows)
-        with closing(run_calls(model.call(self.schedule, self.seed), jobs, self.workers)) as results:
+        with closing(run_jobs(model.call(self.schedule, self.seed), jobs, self.workers)) as results:
             try:
                 for row, result in zip(rows, results, strict=True):
                     waiting[int(row)] = result

@@ -27,6 +27,7 @@ from cogfit.model.base import BaseModel, check_model
 from cogfit.model.symmetry import Symmetry
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
+from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, journal
 
 SECONDS = 300.0
@@ -93,7 +94,7 @@ def amortise(
     budget: int | None = None,
     seconds: float = SECONDS,
     seed: int = 0,
-    workers: int | None = None,
+    workers: Workers = None,
     checkpoint: Checkpoint = True,
     verbose: bool = True,
     **options: Any,
@@ -107,8 +108,9 @@ def amortise(
         options: how to read the data; see `ReadOptions`.
     """
     check_model(model)
-    method, run = Amortised(budget, seconds), Run(seed, workers, checkpoint, verbose)
-    estimator = method.estimator(model, None if data is None else as_data(model, data, options), trials, run)
+    method, table = Amortised(budget, seconds), None if data is None else as_data(model, data, options)
+    with opened(workers) as where:
+        estimator = method.estimator(model, table, trials, Run(seed, where, checkpoint, verbose))
     if verbose:
         say(estimator.training.verdict)
     for sentence in estimator.training.warnings:

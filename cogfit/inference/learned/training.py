@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,7 @@ from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Items
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
+from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Checkpoint, journal
 
@@ -44,7 +46,7 @@ def learn_likelihood(
     budget: int | None = None,
     seconds: float = 300.0,
     seed: int = 0,
-    workers: int | None = None,
+    workers: Workers = None,
     checkpoint: Checkpoint = True,
     verbose: bool = True,
     **options: Any,
@@ -62,15 +64,16 @@ def learn_likelihood(
     """
     check_model(model)
     check_limits(budget, seconds)
-    run, table = Run(seed, workers, checkpoint, verbose), None if data is None else as_data(model, data, options)
+    table = None if data is None else as_data(model, data, options)
     model = model.recording(table.datasets[0].outcomes) if table else model
     _check(model, table)
     pool = min([len(it.options) for it in model.designs.values() if isinstance(it, Items)], default=10**6)
     sessions = Plans(model, table, trials or (None if table else min(USUAL_TRIALS, pool)))
     plans = Plans(model, table, min(TRIALS, pool) if model.independent_trials else sessions.high)
     plans.broaden()
-    practice = Practice(model, plans, budget, run, reserved=PEOPLE)
-    with journal(checkpoint, practice.identity) as kept:
+    with opened(workers) as where, ExitStack() as stack:
+        practice = Practice(model, plans, budget, Run(seed, where, checkpoint, verbose), reserved=PEOPLE)
+        kept = stack.enter_context(journal(checkpoint, practice.identity))
         practice.simulate(kept)
         trial = _measured(practice)
         weights, record = practice.teach(

@@ -1,0 +1,15 @@
+from .comparing import compare as compare
+from .game import Game as Game
+from .game import Partners as Partners
+from .helper import Helper as Helper
+from .helping import HelpTask as HelpTask
+from .outcome import Outcome as Outcome
+from .population import Population as Population
+from .population import self_play as self_play
+from .tasks.matrix import matrix_game as matrix_game
+from .tasks.shortcut import shortcut as shortcut
+from .tasks.subgoals import subgoals as subgoals
+from .teammate import Teammate as Teammate
+from .training import load as load
+from .training import train as train
+from .trajectories import record as record

@@ -1,0 +1,68 @@
+"""Saving a helper, teammate or population, with enough of its task to know that task again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from cogfit.assist.sampling import many
+from cogfit.errors import StorageError
+from cogfit.learning.networks import from_arrays, to_arrays
+from cogfit.model.batching import compiled_32
+from cogfit.storage.archive import Format, part_of, read_archive, write_archive
+from cogfit.storage.atomic import PathLike
+
+ASSISTANT = Format("assistant", 1)
+STATES = 64
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Saved:
+    """Networks, how they were trained, and for what.
+
+    Attributes:
+        training: the settings, the seed, the seconds taken, and the learning `curve` as pairs of steps and return.
+    """
+
+    method: str
+    weights: Any
+    training: dict[str, Any]
+    task: Any
+
+    @staticmethod
+    def untrained(task: Any, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
+        """Weights of the right shapes."""
+        raise NotImplementedError
+
+    def save(self, path: PathLike) -> None:
+        """Write it as arrays and JSON. `cogfit.assist.load(path, task)` reads it."""
+        states = many(self.task.reset)(STATES, np.random.default_rng(0))
+        arrays = to_arrays(self.weights) | {f"state/{name}": it for name, it in to_arrays(states).items()}
+        header = {"method": self.method, "training": self.training, "task": self.task.declared}
+        write_archive(path, ASSISTANT, header, arrays | {"probe": compiled_32(jax.vmap(self.task.probe))(states)})
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} for {self.task.name}, by {self.method}, seed {self.training['seed']}>"
+
+
+def read(path: PathLike, task: Any, kinds: Mapping[str, type[Saved]]) -> Any:
+    """What `save` wrote, if it is for this task. `kinds` has the class of each method."""
+    header, arrays = read_archive(path, ASSISTANT)
+    for name, then in header["task"].items():
+        if (now := task.declared.get(name, "absent")) != then:
+            raise StorageError(f"{path} is for another task: {name} was {then}, and in the task given it is {now}.")
+    changed = StorageError(f"{path} is for another task: the same states give other observations or rewards here.")
+    with jax.enable_x64(False):
+        like = jax.eval_shape(jax.vmap(task.reset), jax.random.split(jax.random.key(0), STATES))
+        try:
+            states = from_arrays(like, part_of(arrays, "state/"))
+        except StorageError:
+            raise changed from None
+        probe = compiled_32(jax.vmap(task.probe))(states)
+        if probe.shape != arrays["probe"].shape or not np.allclose(probe, arrays["probe"], 1e-4, 1e-5):
+            raise changed
+        method, training = header["method"], header["training"]
+        like = kinds[method].untrained(task, method, training, np.random.default_rng(0))
+        return kinds[method](method, from_arrays(like, arrays), training, task)

@@ -1,0 +1,97 @@
+"""The networks of helpers and teammates. Each takes one agent's numbers, and JAX batches it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.learning.networks import perceptron
+
+EMBEDDING, WIDTH, MEMORY = 2, 32, 32
+
+
+def layers(rng: np.random.Generator, sizes: Sequence[int], last_gain: float) -> eqx.nn.Sequential:
+    """A perceptron. NumPy draws its weights, since JAX would compile for a second for each shape."""
+    network = _drawn(rng, lambda key: perceptron(key, sizes, 1.0), 2**0.5)
+    return eqx.tree_at(lambda it: it.layers[-1].weight, network, replace_fn=lambda it: it * (last_gain / 2**0.5))
+
+
+def _drawn(rng: np.random.Generator, make: Callable[[jax.Array], Any], gain: float) -> Any:
+    def draw(like: Any) -> np.ndarray:
+        return np.asarray(rng.normal(0, gain * (like.ndim - 1) / like.shape[-1] ** 0.5, like.shape), np.float32)
+
+    return jax.tree.map(draw, jax.eval_shape(lambda: make(jax.random.key(0))))
+
+
+def crossed(features: jax.Array, code: jax.Array) -> jax.Array:
+    """Each feature, alone and times each number of a code. A code can then pick out features from the first layer."""
+    return jnp.concatenate([features, jnp.outer(code, features).ravel(), code])
+
+
+def crossed_size(features: int, code: int) -> int:
+    """The length of `crossed`."""
+    return features + code * features + code
+
+
+class Embedder(eqx.Module):
+    """From partial episodes to a point in the square from -1 to 1: a mean over steps, and then over episodes."""
+
+    step: eqx.nn.Sequential
+    episode: eqx.nn.Sequential
+    agent: eqx.nn.Sequential
+
+    def __init__(self, rng: np.random.Generator, features: int, actions: int) -> None:
+        self.step = layers(rng, [crossed_size(features, actions), WIDTH], 2**0.5)
+        self.episode = layers(rng, [WIDTH, WIDTH], 2**0.5)
+        self.agent = layers(rng, [WIDTH, EMBEDDING], 1.0)
+
+    def __call__(self, features: jax.Array, actions: jax.Array) -> jax.Array:
+        """Both are shaped (episodes, steps, ...). Actions are one-hot, and all zero where no step was taken."""
+
+        def mean(rows: jax.Array, taken: jax.Array) -> jax.Array:
+            return (jax.nn.relu(rows) * taken[..., None]).sum(-2) / jnp.maximum(taken.sum(-1), 1)[..., None]
+
+        taken = actions.sum(-1)
+        steps = jax.vmap(jax.vmap(lambda *step: self.step(crossed(*step))))(features, actions)
+        return jnp.tanh(self.agent(mean(jax.vmap(self.episode)(mean(steps, taken)), taken.max(-1))))
+
+
+class Memory(eqx.Module):
+    """A GRU over what a player has seen."""
+
+    reading: eqx.nn.Sequential
+    cell: eqx.nn.GRUCell
+
+    def __init__(self, rng: np.random.Generator, inputs: int) -> None:
+        self.reading = layers(rng, [inputs, MEMORY], 2**0.5)
+        self.cell = _drawn(rng, lambda key: eqx.nn.GRUCell(MEMORY, MEMORY, dtype=jnp.float32, key=key), 0.6)
+
+    def __call__(self, memory: jax.Array, inputs: jax.Array, ended: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The memory to go on with, and the memory after each of these steps."""
+
+        def step(memory: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            memory = self.cell(row[0], memory)
+            return jnp.where(row[1], 0.0, memory), memory
+
+        return jax.lax.scan(step, memory, (jax.nn.relu(jax.vmap(self.reading)(inputs)), ended))
+
+
+class First(eqx.Module):
+    """A layer that keeps the first `count` numbers."""
+
+    count: int = eqx.field(static=True)
+
+    def __call__(self, x: jax.Array, *, key: jax.Array | None = None) -> jax.Array:
+        """Those numbers."""
+        return x[: self.count]
+
+
+def widened(network: Any, extra: int) -> Any:
+    """The same perceptron with more inputs, which at first do nothing."""
+    weight = np.pad(network.layers[0].weight, ((0, 0), (0, extra)))
+    first = layers(np.random.default_rng(0), weight.shape[::-1], 1.0).layers[0]
+    first = eqx.tree_at(lambda it: (it.weight, it.bias), first, (weight, network.layers[0].bias))
+    return eqx.nn.Sequential([first, *network.layers[1:]])

@@ -1,0 +1,102 @@
+"""What every training of a helper, teammate or population shares."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from cogfit import __version__
+from cogfit.errors import CogfitError, checked_seed
+from cogfit.learning import loop, ppo
+from cogfit.learning.supervised import Lesson, learn
+from cogfit.storage.checkpoint import Checkpoint, fingerprint
+
+POINTS = 40
+
+
+@dataclass(frozen=True)
+class Run:
+    """`identity` is a fingerprint of the task, the method and its settings."""
+
+    seed: int
+    identity: str
+    checkpoint: Checkpoint
+    verbose: bool
+    settings: ppo.Ppo
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """What is known of the training before it starts."""
+        return {"settings": vars(self.settings) | {"hidden": list(self.settings.hidden)}, "seed": self.seed}
+
+    def finished(self, curve: list[list[float]], **more: Any) -> dict[str, Any]:
+        """What is known of it afterwards."""
+        return self.training | more | {"curve": curve, "seconds": time.monotonic() - self.started}
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Random numbers that PPO and the harness do not use."""
+        return np.random.default_rng([self.seed, 7001])
+
+    def reinforce(
+        self, environment: ppo.Environment, settings: ppo.Ppo, networks: Any, label: str, keep: Any = None
+    ) -> tuple[Any, list[list[float]]]:
+        """The trained actor, and its learning curve as pairs of steps and mean return.
+
+        `keep` is a first value and a function `(kept, actor, iteration) -> kept`, whose last result replaces the actor.
+        """
+        kept: Any
+        update: Callable[..., Any]
+        kept, update = keep or (None, lambda *_: None)
+        learner, step = ppo.prepare(environment, settings, self.seed, networks)
+
+        def advance(state: Any, iteration: int) -> Any:
+            learner, metrics = step(state[0], iteration)
+            return (learner, update(state[1], learner.actor, iteration)), metrics
+
+        (learner, kept), history = loop.train(
+            (learner, kept),
+            advance,
+            settings.iterations,
+            identity=self.identity,
+            checkpoint=self.checkpoint,
+            label=label,
+            verbose=self.verbose,
+        )
+        returns, size = np.array([row["return"] for row in history]), settings.environments * settings.horizon
+        parts = np.array_split(np.arange(len(history)), min(POINTS, len(history)))
+        curve = [[float(size * (part[-1] + 1)), float(returns[part].mean())] for part in parts]
+        return learner.actor if keep is None else kept, curve
+
+    def study(self, weights: Any, lesson: Lesson, label: str) -> Any:
+        """Weights trained on a fixed set of examples."""
+        return learn(
+            weights,
+            lesson,
+            started=time.monotonic(),
+            seconds=1e9,
+            seed=self.seed,
+            identity=fingerprint(self.identity, label),
+            checkpoint=self.checkpoint,
+            label=label,
+            verbose=self.verbose,
+        )[0]
+
+
+@contextmanager
+def running(
+    task: Any, method: str, settings: ppo.Ppo, seed: int, checkpoint: Checkpoint, verbose: bool, *sources: Any
+) -> Iterator[Run]:
+    """Training runs in 32 bits. `sources` are whatever else it learns from."""
+    if not isinstance(settings, ppo.Ppo):
+        raise CogfitError(f"settings must be a cogfit.Ppo, not {settings!r}.")
+    started = time.monotonic()
+    with jax.enable_x64(False):
+        identity = fingerprint(task.identity, method, settings, checked_seed(seed), sources, __version__)
+        yield Run(seed, identity, checkpoint, verbose, settings, started)

@@ -1,0 +1,1 @@
+"""The built-in tasks. Each uses only public names, so it is also a template."""

@@ -1,0 +1,11 @@
+"""Sphinx's settings, for the manual as a site."""
+
+from cogfit import __version__
+
+project, release = "cogfit", __version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme, html_show_copyright = "furo", False
+default_role = "code"
+myst_heading_anchors = 3
+napoleon_use_ivar = True
+autodoc_member_order, autodoc_typehints = "bysource", "none"
