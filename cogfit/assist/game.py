@@ -45,7 +45,7 @@ class Partners:
 
 
 class Moment(NamedTuple):
-    """A state, and `last`: both players' last actions, one-hot, and the last reward. They are zeros at first."""
+    """A state, and `last`: the partner's and our last actions, one-hot, and the reward. They are zeros at first."""
 
     state: Any
     last: jax.Array
@@ -148,7 +148,7 @@ class Game:
 
     def last(self, ours: jax.Array, theirs: jax.Array, reward: jax.Array) -> jax.Array:
         """A moment's `last`."""
-        return jnp.append(jnp.append(jax.nn.one_hot(ours, self.actions), jax.nn.one_hot(theirs, self.theirs)), reward)
+        return jnp.append(jnp.append(jax.nn.one_hot(theirs, self.theirs), jax.nn.one_hot(ours, self.actions)), reward)
 
     def seen(self, moment: Moment) -> jax.Array:
         """All that our player learns at a step."""
@@ -215,7 +215,7 @@ class Game:
         found = many(episode)(64, rng, partners.sample(64, rng))
         if not all(np.isfinite(part).all() for part in (found[0][found[2]], found[1], found[4])):
             raise ModelError("The game gave an observation, a reward or a type that is NaN or infinite.")
-        chosen = found[0][:, 1:, self.features + self.actions : -1].sum(axis=-1)
+        chosen = found[0][:, 1:, self.features : self.features + self.theirs].sum(axis=-1)
         if (chosen[found[2][:, 1:]] != 1).any():
             raise ModelError(f"A partner's action must be a whole number from 0 to {self.theirs - 1}.")
         return fingerprint(found, self.discount)

@@ -60,13 +60,16 @@ class Embedder(eqx.Module):
 
 
 class Memory(eqx.Module):
-    """A GRU over what a player has seen."""
+    """A GRU over what a player has seen. The partner's action says little apart from the state, so they are crossed."""
 
     reading: eqx.nn.Sequential
     cell: eqx.nn.GRUCell
+    sizes: tuple[int, int] = eqx.field(static=True)
 
-    def __init__(self, rng: np.random.Generator, inputs: int) -> None:
-        self.reading = layers(rng, [inputs, MEMORY], 2**0.5)
+    def __init__(self, rng: np.random.Generator, features: int, theirs: int, inputs: int) -> None:
+        """An input is the observation's `features`, the partner's action, one-hot, and then anything else."""
+        self.sizes = features, features + theirs
+        self.reading = layers(rng, [inputs + features * theirs, MEMORY], 2**0.5)
         self.cell = _drawn(rng, lambda key: eqx.nn.GRUCell(MEMORY, MEMORY, dtype=jnp.float32, key=key), 0.6)
 
     def __call__(self, memory: jax.Array, inputs: jax.Array, ended: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -76,7 +79,11 @@ class Memory(eqx.Module):
             memory = self.cell(row[0], memory)
             return jnp.where(row[1], 0.0, memory), memory
 
-        return jax.lax.scan(step, memory, (jax.nn.relu(jax.vmap(self.reading)(inputs)), ended))
+        def read(seen: jax.Array) -> jax.Array:
+            features, theirs, rest = jnp.split(seen, self.sizes)
+            return jax.nn.relu(self.reading(jnp.append(crossed(features, theirs), rest)))
+
+        return jax.lax.scan(step, memory, (jax.vmap(read)(inputs), ended))
 
 
 class First(eqx.Module):

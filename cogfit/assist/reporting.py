@@ -93,8 +93,9 @@ def _learning(outcome: Outcome) -> bytes | None:
     for panel, axes in grid.items():
         own = curves[curves["panel"] == panel]
         for name, rows in own.groupby("contestant", sort=False):
-            spread = rows.groupby("steps")["return"].agg(["mean", "sem"]).fillna(0)
-            steps, mean, error = spread.index / 1e6, spread["mean"], spread["sem"]
+            steps = np.unique(rows["steps"]) / 1e6
+            each = pd.DataFrame([np.interp(steps, it["steps"] / 1e6, it["return"]) for _, it in rows.groupby("seed")])
+            mean, error = each.mean(), each.sem().fillna(0)
             axes.plot(steps, mean, color=colours[name], label=name)
             axes.fill_between(steps, mean - error, mean + error, color=colours[name], alpha=0.18, linewidth=0)
         plain = returns[returns["condition"] == own["condition"].iloc[0]].groupby("contestant", sort=False)["value"]

@@ -16,7 +16,7 @@ from cogfit.learning import loop, ppo
 from cogfit.learning.supervised import Lesson, learn
 from cogfit.storage.checkpoint import Checkpoint, fingerprint
 
-POINTS = 40
+POINTS, EPISODES_A_POINT = 40, 200
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,7 @@ class Run:
             label=label,
             verbose=self.verbose,
         )
-        returns, size = np.array([row["return"] for row in history]), settings.environments * settings.horizon
-        parts = np.array_split(np.arange(len(history)), min(POINTS, len(history)))
-        curve = [[float(size * (part[-1] + 1)), float(returns[part].mean())] for part in parts]
-        return learner.actor if keep is None else kept, curve
+        return learner.actor if keep is None else kept, _curve(history, settings.environments * settings.horizon)
 
     def study(self, weights: Any, lesson: Lesson, label: str) -> Any:
         """Weights trained on a fixed set of examples."""
@@ -87,6 +84,18 @@ class Run:
             label=label,
             verbose=self.verbose,
         )[0]
+
+
+def _curve(history: list[loop.Metrics], size: int) -> list[list[float]]:
+    """A rollout may be shorter than an episode, so each point gathers rollouts until enough episodes have ended."""
+    curve: list[list[float]] = []
+    rewards, episodes, last = 0.0, 0.0, 0
+    for count, row in enumerate(history, 1):
+        rewards, episodes = rewards + row["return"] * max(row["episodes"], 1), episodes + row["episodes"]
+        if (episodes >= EPISODES_A_POINT and count - last >= len(history) // POINTS) or count == len(history):
+            curve.append([float(size * count), rewards / max(episodes, 1)])
+            rewards, episodes, last = 0.0, 0.0, count
+    return curve
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from cogfit.assist.game import Game, Moment, Partners
 from cogfit.assist.networks import MEMORY, Memory, layers, widened
 from cogfit.assist.population import Population
 from cogfit.assist.runs import Run
-from cogfit.assist.sampling import many
+from cogfit.assist.sampling import AT_ONCE, many
 from cogfit.errors import CogfitError, whole_number
 from cogfit.learning.actions import Discrete
 from cogfit.learning.ppo import Ppo
@@ -46,7 +46,7 @@ class Teammate(Saved):
         summary = size if method == "conditioned" else MEMORY
         policy = layers(rng, [task.features + summary, *training["settings"]["hidden"], task.actions], 0.01)
         reading = layers(rng, [MEMORY, MEMORY, size], 0.1) if method == "conditioned" else None
-        return policy, Memory(rng, task.inputs), reading
+        return policy, Memory(rng, task.features, task.theirs, task.inputs), reading
 
     def start(self) -> "Playing":
         """Begin an episode with a new partner."""
@@ -187,8 +187,12 @@ def _predictor(game: Game, partners: Partners, policy: Any, weights: Any, steps:
         _, memories = weights[0](jnp.zeros(MEMORY), seen, jnp.zeros(len(seen), bool))
         return -(live @ ((jax.vmap(weights[1])(memories) - kind) ** 2).sum(axis=1)) / game.deadline
 
-    count = max(16, min(steps, MOST_NUMBERS // game.inputs) // game.deadline)
-    examples = many(episode)(count, run.rng, *(partners.sample(count, run.rng) for _ in range(2)))
+    parts: list[Any] = []
+    play, most = many(episode), MOST_NUMBERS // (game.inputs * game.deadline)
+    while not parts or (steps > 0 and len(parts) * AT_ONCE < most):
+        parts.append(play(AT_ONCE, run.rng, *(partners.sample(AT_ONCE, run.rng) for _ in range(2))))
+        steps -= parts[-1][1].sum()
+    examples, count = [np.concatenate(it) for it in zip(*parts, strict=True)], len(parts) * AT_ONCE
     held, size = min(count // 8, 1024), max(8, STEPS_A_BATCH // game.deadline)
 
     def rows(which: Any) -> Any:

@@ -198,6 +198,7 @@ def prepare(
         orders = _minibatches(settings, len(samples[1]), shuffle_key)
         ((actor, network), optimiser), losses = jax.lax.scan(update, first, orders)
         metrics = {"loss": losses.mean(), "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1)}
+        metrics |= {"episodes": rollout.ended.sum()}
         return Learner(actor, Critic(network, critic.centre, critic.scale), optimiser, episodes, memory), metrics
 
     return start(networks), step

@@ -81,8 +81,8 @@ def subgoals(size: int = 11) -> Game:
         actions=len(ACTIONS),
         deadline=6 * size,
         bounds={"optimal": lambda state: _planned(state, True), "alone": lambda state: _planned(state, False)},
-        settings=Ppo(steps=3_000_000, hidden=(64, 64), entropy=0.01, learning_rate=1e-3),
-        self_play=Ppo(steps=6_000_000, hidden=(64, 64), entropy=0.01),
+        settings=Ppo(steps=2_000_000, hidden=(64, 64), entropy=0.01, learning_rate=1e-3),
+        self_play=Ppo(steps=2_000_000, hidden=(64, 64), entropy=0.01),
         draw=draw,
         name="subgoal grid",
     )
