@@ -13,7 +13,7 @@ import pandas as pd
 
 from cogfit.assist.files import Saved
 from cogfit.assist.helping import Case, HelpTask, State, Watched
-from cogfit.assist.networks import EMBEDDING, Embedder, First, crossed, crossed_size, layers
+from cogfit.assist.networks import SECTORS, Embedder, First, crossed, crossed_size, layers, sectors, through
 from cogfit.assist.pretraining import encoded, pretrain
 from cogfit.assist.runs import Run
 from cogfit.assist.trajectories import Trajectories, read_trajectories
@@ -37,7 +37,7 @@ class Helper(Saved):
     @staticmethod
     def untrained(task: HelpTask, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
         """Weights to start from."""
-        code = EMBEDDING if method in WATCHING else len(task.goals) * (method == "told")
+        code = SECTORS if method in WATCHING else len(task.goals) * (method == "told")
         sizes = [crossed_size(task.features, code), *training["settings"]["hidden"], len(task.options)]
         embedder = Embedder(rng, task.features, len(task.actions))
         return layers(rng, sizes, 0.01), embedder if method in WATCHING else None
@@ -89,7 +89,7 @@ class Helper(Saved):
 
     def option(self, state: State, code: jax.Array) -> jax.Array:
         """Its choice."""
-        return self.weights[0](crossed(self.task.observe(state), code)).argmax()
+        return _logits(self.weights[0], self.task.observe(state), code, self.method in WATCHING).argmax()
 
     @cached_property
     def _option(self) -> Any:
@@ -97,7 +97,11 @@ class Helper(Saved):
 
     @cached_property
     def _embeddings(self) -> Any:
-        return compiled_32(lambda it: jax.lax.map(lambda one: self.weights[1](*encoded(self.task, one)), it))
+        return compiled_32(lambda watched: self.weights[1](*encoded(self.task, watched)))
+
+
+def _logits(chooser: Any, features: jax.Array, code: jax.Array, watching: bool) -> jax.Array:
+    return through(chooser, crossed(features, sectors(code) if watching else code))
 
 
 def _latest(task: HelpTask, recorded: Trajectories) -> Watched:
@@ -137,15 +141,16 @@ class _Actor(eqx.Module):
     chooser: Any
     embedder: Embedder | None
     shape: tuple[int, int, int, int] = eqx.field(static=True)
+    watching: bool = eqx.field(static=True)
 
     def __call__(self, observation: jax.Array) -> jax.Array:
         features, goals, episodes, steps = self.shape
         code = observation[features + goals :]
         if self.embedder:
             code = self.embedder(
-                *(it.reshape(episodes, steps, -1) for it in jnp.split(code, [episodes * steps * features]))
+                *(it.reshape(episodes * steps, -1) for it in jnp.split(code, [episodes * steps * features]))
             )
-        return self.chooser(crossed(observation[:features], code))
+        return _logits(self.chooser, observation[:features], code, self.watching)
 
 
 def train_helper(task: HelpTask, method: str, recorded: Trajectories | None, settings: Ppo, run: Run) -> Helper:
@@ -154,7 +159,8 @@ def train_helper(task: HelpTask, method: str, recorded: Trajectories | None, set
     if recorded is not None:
         embedder = pretrain(task, embedder, method, recorded, run)
     seen, jointly = task.features + len(task.goals), method == "end-to-end"
-    actor = _Actor(chooser, embedder if jointly else None, (task.features, len(task.goals), task.episodes, task.steps))
+    shape = task.features, len(task.goals), task.episodes, task.steps
+    actor = _Actor(chooser, embedder if jointly else None, shape, method in WATCHING)
     critic = eqx.nn.Sequential([First(seen), *layers(run.rng, [seen, 64, 1], 0.0).layers])
     environment = _Choosing(Helper(method, (chooser, embedder), run.training, task))
     actor, curve = run.reinforce(environment, settings, (actor, critic), f"Training the {method} helper")

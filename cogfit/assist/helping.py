@@ -19,7 +19,7 @@ from cogfit.storage.checkpoint import fingerprint
 State = Mapping[str, jax.Array]
 COLUMNS = "agent", "goal", "episode", "step", "action"
 MOST_WATCHED = 200
-SETTINGS = Ppo(steps=1_000_000, hidden=(64, 64), environments=4096, horizon=1, learning_rate=4e-3)
+SETTINGS = Ppo(1_000_000, (64, 64), environments=1024, horizon=1, minibatches=4, learning_rate=4e-3, entropy=0.8)
 
 
 class Watched(NamedTuple):

@@ -1,4 +1,4 @@
-"""The networks of helpers and teammates. Each takes one agent's numbers, and JAX batches it."""
+"""The networks of helpers and teammates."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 
 from cogfit.learning.networks import perceptron
 
-EMBEDDING, WIDTH, MEMORY = 2, 32, 32
+EMBEDDING, SECTORS, WIDTH, MEMORY = 2, 8, 32, 32
+SPREAD = 3.0
 
 
 def layers(rng: np.random.Generator, sizes: Sequence[int], last_gain: float) -> eqx.nn.Sequential:
@@ -28,7 +29,8 @@ def _drawn(rng: np.random.Generator, make: Callable[[jax.Array], Any], gain: flo
 
 def crossed(features: jax.Array, code: jax.Array) -> jax.Array:
     """Each feature, alone and times each number of a code. A code can then pick out features from the first layer."""
-    return jnp.concatenate([features, jnp.outer(code, features).ravel(), code])
+    products = (code[..., None] * features[..., None, :]).reshape(*code.shape[:-1], code.shape[-1] * features.shape[-1])
+    return jnp.concatenate([features, products, code], axis=-1)
 
 
 def crossed_size(features: int, code: int) -> int:
@@ -36,27 +38,49 @@ def crossed_size(features: int, code: int) -> int:
     return features + code * features + code
 
 
+def sectors(point: jax.Array) -> jax.Array:
+    """How much a point lies in each direction, adding up to 1. Near the centre, where little is known, all are alike.
+
+    A chooser learns from these nearly as fast as from a one-hot goal, and far faster than from the two coordinates.
+    """
+    angles = 2 * np.pi * np.arange(SECTORS) / SECTORS
+    return jax.nn.softmax(2 * point @ np.array([np.cos(angles), np.sin(angles)], np.float32))
+
+
+def through(network: eqx.nn.Sequential, rows: jax.Array) -> jax.Array:
+    """A perceptron's output for each row. Under two or more `vmap`s, its own call is several times slower."""
+    *hidden, last = network.layers[::2]
+    for layer in hidden:
+        rows = jax.nn.relu(rows @ layer.weight.T + layer.bias)
+    return rows @ last.weight.T + last.bias
+
+
 class Embedder(eqx.Module):
-    """From partial episodes to a point in the square from -1 to 1: a mean over steps, and then over episodes."""
+    """From partial episodes to a point in the plane.
+
+    Evidence is averaged over steps while it is still wide. Ruling goals out is not linear in it, so a hidden layer
+    comes between that mean and the point.
+    """
 
     step: eqx.nn.Sequential
-    episode: eqx.nn.Sequential
     agent: eqx.nn.Sequential
 
     def __init__(self, rng: np.random.Generator, features: int, actions: int) -> None:
         self.step = layers(rng, [crossed_size(features, actions), WIDTH], 2**0.5)
-        self.episode = layers(rng, [WIDTH, WIDTH], 2**0.5)
-        self.agent = layers(rng, [WIDTH, EMBEDDING], 1.0)
+        self.agent = layers(rng, [WIDTH, WIDTH, EMBEDDING], 1.0)
 
     def __call__(self, features: jax.Array, actions: jax.Array) -> jax.Array:
-        """Both are shaped (episodes, steps, ...). Actions are one-hot, and all zero where no step was taken."""
+        """Both are shaped (..., steps, numbers). Actions are one-hot, and all zero where no step was taken."""
+        taken = actions.sum(-1, keepdims=True)
+        evidence = jax.nn.relu(through(self.step, crossed(features, actions))) * taken
+        return through(self.agent, evidence.sum(-2) / jnp.maximum(taken.sum(-2), 1))
 
-        def mean(rows: jax.Array, taken: jax.Array) -> jax.Array:
-            return (jax.nn.relu(rows) * taken[..., None]).sum(-2) / jnp.maximum(taken.sum(-1), 1)[..., None]
-
-        taken = actions.sum(-1)
-        steps = jax.vmap(jax.vmap(lambda *step: self.step(crossed(*step))))(features, actions)
-        return jnp.tanh(self.agent(mean(jax.vmap(self.episode)(mean(steps, taken)), taken.max(-1))))
+    def spread_out(self, points: np.ndarray) -> "Embedder":
+        """The embedder that gives these points a mean of 0, no correlation, and an SD that fills the `sectors`."""
+        variances, axes = np.linalg.eigh(np.cov(points.T))
+        turn, last = (SPREAD * axes / np.sqrt(variances + 1e-6 * variances.max() + 1e-12)).T, self.agent.layers[-1]
+        new = [np.float32(turn @ np.asarray(it)) for it in (last.weight, last.bias - points.mean(axis=0))]
+        return eqx.tree_at(lambda it: [it.agent.layers[-1].weight, it.agent.layers[-1].bias], self, new)
 
 
 class Memory(eqx.Module):

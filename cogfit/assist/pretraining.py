@@ -3,22 +3,28 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
 from cogfit.assist.helping import HelpTask, Watched
-from cogfit.assist.networks import EMBEDDING, Embedder, crossed, crossed_size, layers
+from cogfit.assist.networks import EMBEDDING, Embedder, crossed, crossed_size, layers, through
 from cogfit.assist.runs import Run
 from cogfit.assist.trajectories import Trajectories
 from cogfit.errors import DataError
 from cogfit.learning.supervised import Lesson
+from cogfit.model.batching import compiled_32
 
 FEWEST_AGENTS, BATCH, MOST_HELD_OUT, MOST_PREDICTED = 10, 128, 2048, 4
-UPDATES = {"goals": 1600, "actions": 3200}
+UPDATES = {"goals": 3200, "actions": 4800}
 
 
 def encoded(task: HelpTask, watched: Watched) -> tuple[jax.Array, jax.Array]:
-    """What an `Embedder` takes."""
-    return jax.vmap(jax.vmap(task.observe))(watched.states), jax.nn.one_hot(watched.actions, len(task.actions))
+    """What an `Embedder` takes, from steps shaped (..., episodes, steps)."""
+    states, actions = jax.tree.map(jnp.ravel, watched)
+    parts = jax.vmap(task.observe)(states), jax.nn.one_hot(actions, len(task.actions))
+    features, chosen = (it.reshape(*watched.actions.shape[:-2], -1, it.shape[-1]) for it in parts)
+    return features, chosen
 
 
 def pretrain(task: HelpTask, embedder: Embedder, method: str, recorded: Trajectories, run: Run) -> Embedder:
@@ -45,21 +51,25 @@ def pretrain(task: HelpTask, embedder: Embedder, method: str, recorded: Trajecto
         return seen, unseen if recorded.goals is None else recorded.goals[agents]
 
     def score(weights: Any, example: Any) -> jax.Array:
-        embedding = weights[0](*encoded(task, example[0]))
+        points = weights[0](*encoded(task, example[0]))
         if not predicted:
-            return jax.nn.log_softmax(4 * weights[1](embedding))[example[1]]
+            return -optax.softmax_cross_entropy_with_integer_labels(4 * through(weights[1], points), example[1])
         features, actions = encoded(task, example[1])
-        logits = jax.vmap(jax.vmap(lambda it: weights[1](crossed(it, embedding))))(features)
-        return (jax.nn.log_softmax(logits) * actions).sum() / actions.sum()
+        logits = through(weights[1], crossed(features, jnp.repeat(points[:, None], actions.shape[1], axis=1)))
+        return (jax.nn.log_softmax(logits) * actions).sum(axis=(1, 2)) / actions.sum(axis=(1, 2))
 
     sizes = (
         [crossed_size(task.features, EMBEDDING), 64, len(task.actions)] if predicted else [EMBEDDING, len(task.goals)]
     )
     lesson = Lesson(
-        jax.vmap(score, (None, 0)),
+        score,
         lambda rng, count: [batch(rng, rng.choice(rest, BATCH)) for _ in range(count)],
         [batch(rng, np.resize(held, MOST_HELD_OUT))],
         UPDATES[method],
+        rate=0.02,
+        decay=0.02,
     )
     weights = embedder, layers(run.rng, sizes, 0.5)
-    return run.study(weights, lesson, f"Learning to predict {method}")[0]
+    embedder = run.study(weights, lesson, f"Learning to predict {method}")[0]
+    points = compiled_32(lambda seen: embedder(*encoded(task, seen)))(batch(rng, rng.choice(usable, 2048))[0])
+    return embedder.spread_out(np.asarray(points))

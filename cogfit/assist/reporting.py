@@ -117,7 +117,7 @@ def _embeddings(tasks: Any, results: Any) -> bytes | None:
             # A goal that is named for a colour would mislead in any other.
             colour = goal if all(map(is_color_like, task.goals)) and len(goal) > 2 else COLOURS[index % len(COLOURS)]
             axes.plot(*run["points"][run["goals"] == index].T, "o", color=colour, markersize=3, alpha=0.45, label=goal)
-        axes.set(title=title, xlim=(-1.08, 1.08), ylim=(-1.08, 1.08), xlabel="first", ylabel="second", aspect="equal")
+        axes.set(title=title, xlabel="first", ylabel="second")
     legend(figure)
     return png(figure)
 

@@ -28,12 +28,16 @@ class Lesson:
         batches: `batches(rng, count)`, that many batches.
         held_out: batches that are never trained on, if the others are a fixed set.
         updates: how many updates to make, or None to go on until the score levels off.
+        rate: the learning rate.
+        decay: the weight decay, on a fixed set.
     """
 
     score: Callable[[Any, Any], jax.Array]
     batches: Callable[[np.random.Generator, int], Iterable[Any]]
     held_out: Sequence[Any]
     updates: int | None
+    rate: float = RATE
+    decay: float = DECAY
 
 
 def learn(
@@ -53,7 +57,7 @@ def learn(
     A fixed set of people can be learned by heart, so then the weights are those that did best on the held-out ones.
     """
     fixed = bool(lesson.held_out)
-    muon = optimiser(RATE, DECAY * fixed, steps=3)
+    muon = optimiser(lesson.rate, lesson.decay * fixed, steps=3)
 
     def update(state: Any, slopes: Any, rate: jax.Array) -> Any:
         steps, moments = muon.update(slopes, state[1], state[0])
