@@ -57,7 +57,7 @@ def test_an_example_recovers_its_simulated_person(name, truth, tmp_path, monkeyp
 def test_links_lead_to_a_file_and_a_heading():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            text = (page.parent / target if target else page).read_text("utf-8")
+            text = (page.parent / target if target else page).read_text("utf-8", "ignore")
             headings = [
                 re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-")
                 for line in re.findall(r"^#+ (.*)", text, re.MULTILINE)

@@ -41,3 +41,13 @@ def names(what: str, given: Any) -> tuple[str, ...]:
         shown = listed(found) if found else repr(given)
         raise ModelError(f"The task's {what} must be a list of 2 to {MOST_CHOICES} different names, not {shown}.")
     return found
+
+
+def same_kinds(name: str, before: Any, after: Any) -> None:
+    """Refuse a next state that would be rounded to fit the first one's types."""
+    for (place, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True):
+        if "bif".index(new.dtype.kind.replace("u", "i")) > "bif".index(old.dtype.kind.replace("u", "i")):
+            raise ModelError(
+                f"The state{jax.tree_util.keystr(place)} is {old.dtype} after reset, but {new.dtype} after {name}, and "
+                "would be rounded. Start it as that type, such as 0.0 and not 0."
+            )

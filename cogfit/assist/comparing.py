@@ -1,6 +1,5 @@
 """`compare`: every contestant meets the same episodes, and each that learns is trained from several seeds."""
 
-import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -17,12 +16,11 @@ from cogfit.assist.outcome import Outcome, gathered
 from cogfit.assist.population import Population, self_play
 from cogfit.assist.scoring import score_helper, score_player, untrained_methods
 from cogfit.assist.training import methods, train
-from cogfit.assist.trajectories import read_trajectories
+from cogfit.assist.trajectories import Trajectories, read_trajectories
 from cogfit.errors import CogfitError, checked_seed, counted, listed, suggestion, whole_number
-from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.learning.ppo import Ppo
 from cogfit.progress import say
-from cogfit.simulation.workers import Workers, cores, opened, run_jobs
+from cogfit.simulation.workers import Workers, cores, opened, run_jobs, sendable
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Checkpoint, Journal, checkpoint_folder, fingerprint
 
@@ -32,11 +30,11 @@ Task = HelpTask | Game
 
 @dataclass(frozen=True)
 class Contestant:
-    """A method, with PPO's settings if it learns, and `train`'s `trajectories` and `columns` if it has them."""
+    """A method, with PPO's settings if it learns, and any trajectories that it was given."""
 
     method: str
     settings: Ppo | None
-    table: dict[str, Any]
+    recorded: Trajectories | None
     identity: str
 
 
@@ -83,7 +81,7 @@ def compare(
         say("Resuming an unfinished comparison.")
 
     playing = {c: it for c, it in tasks.items() if isinstance(it, Game) and it.partners is None}
-    with opened(cores() if workers is None else workers) as where:
+    with opened((cores() if sendable(tasks) else 1) if workers is None else workers) as where:
         run = partial(_run, journal, where, verbose)
         jobs: dict[Any, Any] = {
             (condition, "self-play", number): (fingerprint(game.identity, game.self_play, number), (game, number))
@@ -102,7 +100,7 @@ def compare(
         results = dict(run(_contest, jobs))
 
     found = {c: {name: [results[it] for it in jobs if it[:2] == (c, name)] for name in names} for c in tasks}
-    met_by = {c: [_restored(game, populations[c, it]) for it in numbers] for c, game in playing.items()}
+    met_by = {c: [Population.restored(game, populations[c, it]) for it in numbers] for c, game in playing.items()}
     about = {"episodes": episodes, "seeds": seeds, "seed": seed, "cogfit": __version__}
     outcome = gathered(tasks, found, met_by, [(a, b) for a, b in gaps], about)
     if folder:
@@ -135,6 +133,8 @@ def _contestants(task: Task, given: Any) -> dict[str, Contestant]:
     if len(set(known)) < len(known):
         raise CogfitError(f"Each option, rule and bound needs a name of its own, and these are {listed(known, 40)}.")
     given = known if given is None else [given] if isinstance(given, str) else given
+    if not isinstance(given, Mapping) and not (np.iterable(given) and all(isinstance(it, str) for it in given)):
+        raise CogfitError(f"contestants is a list of methods' names, or a table of names and methods, not {given!r}.")
     found = {}
     for name, entry in (given if isinstance(given, Mapping) else {it: it for it in given}).items():
         options = dict(entry) if isinstance(entry, Mapping) else {"method": entry}
@@ -148,33 +148,32 @@ def _contestants(task: Task, given: Any) -> dict[str, Contestant]:
         table = {key: options.pop(key) for key in ("trajectories", "columns") if key in options}
         recorded = None
         if isinstance(task, HelpTask) and "trajectories" in table:
-            recorded = vars(read_trajectories(task, table["trajectories"], method == "goals", table.get("columns")))
+            recorded = read_trajectories(task, table["trajectories"], method == "goals", table.get("columns"))
+        elif table:
+            raise CogfitError(f"{name} has columns, but no trajectories.")
         settings = replace(task.settings, **options) if method in learned else None
-        found[str(name)] = Contestant(method, settings, table, fingerprint(method, settings, recorded))
+        found[str(name)] = Contestant(
+            method, settings, recorded, fingerprint(method, settings, recorded and vars(recorded))
+        )
     if not found:
         raise CogfitError(f"Give at least one contestant, from {listed(known)}.")
     return found
 
 
 def _population(game: Game, seed: int, inner: dict[str, Any]) -> Arrays:
-    population = self_play(game, seed=seed, **inner)
-    return to_arrays(population.weights) | {"training": np.array(json.dumps(population.training))}
-
-
-def _restored(game: Game, arrays: Arrays) -> Population:
-    training = json.loads(arrays["training"].item())
-    like = Population.untrained(game, "self-play", training, np.random.default_rng(0))
-    return Population("self-play", from_arrays(like, arrays), training, game)
+    return self_play(game, seed=seed, **inner).arrays()
 
 
 def _contest(
     task: Task, entry: Contestant, met: Arrays | None, number: int, seed: int, episodes: int, inner: dict[str, Any]
 ) -> Arrays:
-    population = _restored(task, met) if isinstance(task, Game) and met else None
+    population = Population.restored(task, met) if isinstance(task, Game) and met else None
     who: Any = entry.method
     found = {}
     if entry.settings:
-        who = train(task, entry.method, entry.settings, partners=population, seed=number, **entry.table, **inner)
+        who = train(
+            task, entry.method, entry.settings, partners=population, seed=number, trajectories=entry.recorded, **inner
+        )
         found = {"curve": np.array(who.training["curve"]), "seconds": np.array(who.training["seconds"])}
     if isinstance(task, HelpTask):
         return found | score_helper(task, who, seed, episodes)

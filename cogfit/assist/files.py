@@ -15,7 +15,7 @@ from cogfit.storage.archive import Format, part_of, read_archive, write_archive
 from cogfit.storage.atomic import PathLike
 
 ASSISTANT = Format("assistant", 1)
-STATES = 64
+STATES = 256
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,7 +38,7 @@ class Saved:
 
     def save(self, path: PathLike) -> None:
         """Write it as arrays and JSON. `cogfit.assist.load(path, task)` reads it."""
-        states = many(self.task.reset)(STATES, np.random.default_rng(0))
+        states = many(self.task.somewhere)(STATES, np.random.default_rng(0))
         arrays = to_arrays(self.weights) | {f"state/{name}": it for name, it in to_arrays(states).items()}
         header = {"method": self.method, "training": self.training, "task": self.task.declared}
         write_archive(path, ASSISTANT, header, arrays | {"probe": compiled_32(jax.vmap(self.task.probe))(states)})

@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.assist.checking import MOST_CHOICES, expect, traced
+from cogfit.assist.checking import MOST_CHOICES, expect, same_kinds, traced
 from cogfit.assist.sampling import many
 from cogfit.errors import ModelError, whole_number
 from cogfit.learning.ppo import Ppo
 from cogfit.storage.checkpoint import fingerprint
 
-MOST_STEPS = 1000
+MOST_STEPS, MOST_PROBED = 1000, 400
 SETTINGS = Ppo(steps=2_000_000, hidden=(64, 64), entropy=0.02)
 
 
@@ -117,15 +117,22 @@ class Game:
             raise ModelError("The task's step must return three things: the state, the reward, and whether it is over.")
         if jax.tree.map(jnp.shape, result[0]) != jax.tree.map(jnp.shape, state):
             raise ModelError("The task's step must return a state with the names and shapes of reset's.")
+        same_kinds("step", state, result[0])
         expect("step", result[1], (), "one reward")
         expect("step", result[2], (), "one truth value")
         for name, rule in self.rules.items():
             expect(f"rule {name!r}", traced(f"rule {name!r}", rule, state), (), "one action")
+        for name, bound in self.bounds.items():
+            pair = traced(f"bound {name!r}", lambda it, bound=bound: jnp.array(bound(it)), state)
+            expect(f"bound {name!r}", pair, (2,), "a length and a return")
         if self.partners is None and (len(sizes) > 1 or self.theirs != self.actions):
             raise ModelError("Self-play needs two players with like observations and actions. Give partners=.")
         if self.partners is not None:
             action = traced("partners' act", self.partners.act, key, np.zeros(self.partners.size, "f"), views[1])
             expect("partners' act", action, (), "one action")
+            for name, kind in self.partners.levels.items():
+                if np.shape(kind) != (self.partners.size,):
+                    raise ModelError(f"The level {name!r} must be a list of {self.partners.size}, as a drawn type is.")
 
     @property
     def theirs(self) -> int:
@@ -183,6 +190,25 @@ class Game:
         states = jax.tree.map(lambda it, rest: jnp.insert(rest, 0, it, axis=0), first.state, episode.states)
         return episode._replace(states=states)
 
+    def somewhere(self, key: jax.Array) -> Any:
+        """A state of random play."""
+        played = self._at_random(key, self._anyone, jnp.zeros(1))
+        step = jax.random.randint(jax.random.fold_in(key, 1), (), 0, played.live.sum())
+        return jax.tree.map(lambda it: it[step], played.states)
+
+    @property
+    def _anyone(self) -> Partners:
+        return Partners(lambda _: jnp.zeros(1), lambda key, *_: jax.random.randint(key, (), 0, self.theirs))
+
+    def _at_random(self, key: jax.Array, partners: Partners, kind: jax.Array) -> Episode:
+        """Its notes are what each rule would have done."""
+
+        def player(memory: None, key: jax.Array, moment: Moment) -> Any:
+            ruled = {name: rule(moment.state) for name, rule in self.rules.items()}
+            return None, jax.random.randint(key, (), 0, self.actions), ruled
+
+        return self.play(key, player, None, partners, kind)
+
     def probe(self, state: Any) -> jax.Array:
         """Numbers by which a saved policy knows its game again."""
 
@@ -190,8 +216,10 @@ class Game:
             moved, reward, _ = self.step(jax.random.key(0), state, ours, theirs)
             return jnp.append(self.observe(moved, 0), reward)
 
-        pairs = jnp.arange(max(self.actions, self.theirs))
-        return jnp.append(self.observe(state, 0), jax.vmap(after)(pairs % self.actions, pairs % self.theirs))
+        pairs = np.indices((self.actions, self.theirs)).reshape(2, -1)
+        pairs = pairs[:, np.linspace(0, pairs.shape[1] - 1, min(pairs.shape[1], MOST_PROBED)).astype(int)]
+        results = jax.vmap(after)(*pairs)
+        return jnp.concatenate([self.observe(state, 0), results[:, -1], results[:, :-1].sum(axis=0)])
 
     @cached_property
     def identity(self) -> str:
@@ -200,16 +228,12 @@ class Game:
 
     def identity_with(self, partners: Partners | None) -> str:
         """The same with other partners. None are partners who act at random."""
-        partners = partners or Partners(
-            lambda _: jnp.zeros(1), lambda key, *_: jax.random.randint(key, (), 0, self.theirs)
-        )
-
-        def player(memory: None, key: jax.Array, moment: Moment) -> Any:
-            return None, jax.random.randint(key, (), 0, self.actions), [it(moment.state) for it in self.rules.values()]
+        partners = partners or self._anyone
 
         def episode(key: jax.Array, kind: jax.Array) -> Any:
-            played = self.play(key, player, None, partners, kind)
-            return played.seen, played.rewards, played.live, played.notes, kind
+            played, planned = self._at_random(key, partners, kind), self.reset(key)
+            bounds = {name: jnp.array(bound(planned)) for name, bound in self.bounds.items()}
+            return played.seen, played.rewards, played.live, played.notes, kind, bounds
 
         rng = np.random.default_rng(0)
         found = many(episode)(64, rng, partners.sample(64, rng))
@@ -218,7 +242,10 @@ class Game:
         chosen = found[0][:, 1:, self.features : self.features + self.theirs].sum(axis=-1)
         if (chosen[found[2][:, 1:]] != 1).any():
             raise ModelError(f"A partner's action must be a whole number from 0 to {self.theirs - 1}.")
-        return fingerprint(found, self.discount)
+        for name, actions in found[3].items():
+            if not np.isin(actions, range(self.actions)).all():
+                raise ModelError(f"The rule {name!r} must give a whole number from 0 to {self.actions - 1}.")
+        return fingerprint(found, self.discount, {name: np.asarray(it) for name, it in partners.levels.items()})
 
     @property
     def declared(self) -> dict[str, Any]:

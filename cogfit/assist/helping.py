@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.assist.checking import expect, names, traced
+from cogfit.assist.checking import expect, names, same_kinds, traced
 from cogfit.assist.sampling import many
 from cogfit.errors import ModelError, listed, whole_number
 from cogfit.learning.actions import Discrete
@@ -87,6 +87,7 @@ class HelpTask:
         moved = traced("move", self.move, key, state, code)
         if not isinstance(moved, Mapping) or set(moved) != set(state):
             raise ModelError(f"The task's move must return a whole state, with {listed(state)}.")
+        same_kinds("move", dict(state), dict(moved))
 
     @cached_property
     def first(self) -> Any:
@@ -139,6 +140,12 @@ class HelpTask:
     def best_option(self, state: State, belief: jax.Array) -> jax.Array:
         """The option with the highest expected payoff, given each goal's probability."""
         return jnp.argmax(belief @ jax.vmap(self.payoffs, (None, 0))(state, jnp.arange(len(self.goals))))
+
+    def somewhere(self, key: jax.Array) -> State:
+        """A state that an agent may be in."""
+        keys = jax.random.split(key, 3)
+        states = self.watch(keys[0], jax.random.randint(keys[1], (), 0, len(self.goals)), 1).states
+        return jax.tree.map(lambda it: it[0, jax.random.randint(keys[2], (), 0, self.steps)], states)
 
     def probe(self, state: State) -> jax.Array:
         """Numbers by which a saved helper knows its task again."""

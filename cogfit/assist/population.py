@@ -1,5 +1,6 @@
 """Self-play, whose snapshots are a population of partners labelled by skill."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,9 @@ from cogfit.assist.runs import Run, running
 from cogfit.assist.sampling import many
 from cogfit.errors import CogfitError, listed
 from cogfit.learning.actions import Discrete, Joint
+from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.learning.ppo import Ppo
+from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Checkpoint
 
 LEVELS = "novice", "intermediate", "skilled"
@@ -35,6 +38,17 @@ class Population(Saved):
     def untrained(task: Game, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
         """A policy for each level."""
         return [layers(rng, [task.features, *training["settings"]["hidden"], task.actions], 0.01)] * len(LEVELS)
+
+    def arrays(self) -> Arrays:
+        """All but the game, for a journal or another process."""
+        return to_arrays(self.weights) | {"training": np.array(json.dumps(self.training))}
+
+    @classmethod
+    def restored(cls, game: Game, arrays: Arrays) -> "Population":
+        """The reverse of `arrays`."""
+        training = json.loads(arrays["training"].item())
+        like = cls.untrained(game, "self-play", training, np.random.default_rng(0))
+        return cls("self-play", from_arrays(like, arrays), training, game)
 
     @property
     def table(self) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from matplotlib.colors import is_color_like
 
 from cogfit.assist.helping import HelpTask
 from cogfit.assist.outcome import Outcome, Results, levels_of
+from cogfit.errors import cause
 from cogfit.report.comparison import COLOURS, DASHES
 from cogfit.report.page import drawing, render
 from cogfit.report.plots import GREY, MOST_PANELS, legend, panels, png
@@ -25,7 +26,7 @@ SECTIONS = {
         "gap_closed": "Share of the gap from {versus} to {towards}",
         "best_choice": "Share of best choices",
         "goal_accuracy": "Goal read rightly",
-        "type_error": "Squared error of the last predicted type",
+        "type_error": "Squared error of the type",
     },
     "Paired differences": {
         "return_difference": "Return minus that of {versus}",
@@ -133,7 +134,13 @@ def _episodes(tasks: Any, results: Any) -> bytes | None:
         return None
     figure, grid = panels(list(drawn)[:MOST_PANELS], 3.0)
     for title, axes in grid.items():
-        drawn[title][0].draw(axes, *drawn[title][1])
+        try:
+            drawn[title][0].draw(axes, *drawn[title][1])
+        except Exception as error:
+            # The trainings are done, so a mistake in a picture must not cost the report.
+            axes.clear()
+            axes.text(0, 0.5, textwrap.fill(f"The task's draw failed: {cause(error)}", 40))
+            axes.set_axis_off()
         axes.set_title(title)
     return png(figure)
 

@@ -13,21 +13,23 @@ import numpy as np
 from cogfit import __version__
 from cogfit.errors import CogfitError, checked_seed
 from cogfit.learning import loop, ppo
+from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.learning.supervised import Lesson, learn
-from cogfit.storage.checkpoint import Checkpoint, fingerprint
+from cogfit.storage.checkpoint import Checkpoint, Journal, fingerprint, journal
 
 POINTS, EPISODES_A_POINT = 40, 200
 
 
 @dataclass(frozen=True)
 class Run:
-    """`identity` is a fingerprint of the task, the method and its settings."""
+    """`identity` is a fingerprint of the task, the method and its settings. `stages` keeps those finished."""
 
     seed: int
     identity: str
     checkpoint: Checkpoint
     verbose: bool
     settings: ppo.Ppo
+    stages: Journal
     started: float = field(default_factory=time.monotonic)
 
     @property
@@ -54,6 +56,8 @@ class Run:
         kept: Any
         update: Callable[..., Any]
         kept, update = keep or (None, lambda *_: None)
+        if done := self.stages.get("reinforced"):
+            return from_arrays(networks[0] if keep is None else kept, done), done["curve"].tolist()
         learner, step = ppo.prepare(environment, settings, self.seed, networks)
 
         def advance(state: Any, iteration: int) -> Any:
@@ -69,11 +73,18 @@ class Run:
             label=label,
             verbose=self.verbose,
         )
-        return learner.actor if keep is None else kept, _curve(history, settings.environments * settings.horizon)
+        result, curve = (
+            learner.actor if keep is None else kept,
+            _curve(history, settings.environments * settings.horizon),
+        )
+        self.stages.put("reinforced", to_arrays(result) | {"curve": np.array(curve)})
+        return result, curve
 
     def study(self, weights: Any, lesson: Lesson, label: str) -> Any:
         """Weights trained on a fixed set of examples."""
-        return learn(
+        if done := self.stages.get("studied"):
+            return from_arrays(weights, done)
+        weights = learn(
             weights,
             lesson,
             started=time.monotonic(),
@@ -84,6 +95,8 @@ class Run:
             label=label,
             verbose=self.verbose,
         )[0]
+        self.stages.put("studied", to_arrays(weights))
+        return weights
 
 
 def _curve(history: list[loop.Metrics], size: int) -> list[list[float]]:
@@ -95,7 +108,8 @@ def _curve(history: list[loop.Metrics], size: int) -> list[list[float]]:
         if (episodes >= EPISODES_A_POINT and count - last >= len(history) // POINTS) or count == len(history):
             curve.append([float(size * count), rewards / max(episodes, 1)])
             rewards, episodes, last = 0.0, 0.0, count
-    return curve
+    # The first point has the rewards of episodes that are still going on, and no earlier ones to balance them.
+    return curve[1:] or curve
 
 
 @contextmanager
@@ -108,4 +122,5 @@ def running(
     started = time.monotonic()
     with jax.enable_x64(False):
         identity = fingerprint(task.identity, method, settings, checked_seed(seed), sources, __version__)
-        yield Run(seed, identity, checkpoint, verbose, settings, started)
+        with journal(checkpoint, fingerprint(identity, "stages")) as stages:
+            yield Run(seed, identity, checkpoint, verbose, settings, stages, started)

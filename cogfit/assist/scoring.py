@@ -41,7 +41,8 @@ def score_helper(task: HelpTask, who: Helper | str, seed: int, episodes: int) ->
         belief = task.posterior(case.watched) if who == "bayes" else jax.nn.one_hot(case.goal, len(task.goals))
         return task.best_option(case.state, belief), belief if who == "bayes" else None
 
-    goals, _, states, payoffs = cases = task.cases(episodes, _same(seed))
+    cases: Any = task.cases(episodes, _same(seed))
+    goals, _, states, payoffs = cases
     options, codes = many(lambda _, case: choice(case))(episodes, _same(seed), cases)
     returns, best = payoffs[np.arange(episodes), options], payoffs.max(axis=1)
     found = {"score/return": returns[None], "score/best_choice": np.isclose(returns, best)[None]}

@@ -2,20 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from cogfit import __version__
 from cogfit.assist import files, helper, teammate
 from cogfit.assist.game import Game, Partners
 from cogfit.assist.helping import HelpTask
 from cogfit.assist.population import Population, self_play
 from cogfit.assist.runs import running
-from cogfit.assist.trajectories import read_trajectories, record
+from cogfit.assist.trajectories import Trajectories, read_trajectories, record
 from cogfit.data.tables import Source
 from cogfit.errors import CogfitError, listed, suggestion
 from cogfit.learning.networks import to_arrays
 from cogfit.learning.ppo import Ppo
 from cogfit.storage.atomic import PathLike
-from cogfit.storage.checkpoint import Checkpoint
+from cogfit.storage.checkpoint import Checkpoint, fingerprint, journal
 
 RECORDED_STEPS = 400_000
 
@@ -32,7 +34,7 @@ def train(
     method: str | None = None,
     settings: Ppo | None = None,
     *,
-    trajectories: Source | None = None,
+    trajectories: Source | Trajectories | None = None,
     columns: Mapping[str, str] | None = None,
     partners: Partners | Population | None = None,
     seed: int = 0,
@@ -60,15 +62,21 @@ def train(
     if isinstance(task, Game):
         if isinstance(partners, Partners):
             replace(task, partners=partners)  # A game checks its partners.
-        met = partners or task.partners or self_play(task, seed=seed, checkpoint=checkpoint, verbose=verbose)
-        identity = to_arrays(met.weights) if isinstance(met, Population) else partners and task.identity_with(met)
-        with running(task, method, settings, seed, checkpoint, verbose, identity) as run:
-            return teammate.train_teammate(task, method, met, settings, run)
-    recorded = None
-    if method in helper.PRETRAINED:
-        if trajectories is None:
-            trajectories = record(task, RECORDED_STEPS // (2 * task.episodes * task.steps), seed=seed)
-        recorded = read_trajectories(task, trajectories, method == "goals", columns)
+        if isinstance(partners, Population) and partners.task.identity != task.identity:
+            raise CogfitError("These partners come from self-play of another game.")
+        with journal(checkpoint, fingerprint(task.identity, task.self_play, seed, __version__)) as kept:
+            met = partners or task.partners
+            if met is None:
+                play = partial(self_play, task, seed=seed, checkpoint=checkpoint, verbose=verbose)
+                met = Population.restored(task, kept.remember("partners", lambda: play().arrays()))
+            identity = to_arrays(met.weights) if isinstance(met, Population) else partners and task.identity_with(met)
+            with running(task, method, settings, seed, checkpoint, verbose, identity) as run:
+                return teammate.train_teammate(task, method, met, settings, run)
+    recorded = trajectories if isinstance(trajectories, Trajectories) else None
+    if method in helper.PRETRAINED and recorded is None:
+        agents = RECORDED_STEPS // (2 * task.episodes * task.steps)
+        table: Any = record(task, agents, seed=seed) if trajectories is None else trajectories
+        recorded = read_trajectories(task, table, method == "goals", columns)
     with running(task, method, settings, seed, checkpoint, verbose, recorded and vars(recorded)) as run:
         return helper.train_helper(task, method, recorded, settings, run)
 

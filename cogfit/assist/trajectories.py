@@ -1,6 +1,6 @@
 """Recorded trajectories: a table with one row a step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -11,6 +11,7 @@ from cogfit.assist.helping import HelpTask, Watched
 from cogfit.assist.sampling import many
 from cogfit.data.cells import Cells
 from cogfit.data.columns import find
+from cogfit.data.numbers import is_missing, text_of
 from cogfit.data.options import ReadOptions
 from cogfit.data.tables import Source, read_table
 from cogfit.errors import DataError, checked_seed, listed, suggestion, whole_number
@@ -65,6 +66,11 @@ def read_trajectories(
 ) -> Trajectories:
     """Read the columns agent, episode, step, action, the state's, and if asked for, goal."""
     cells = _cells(source, ["agent", "episode", "step", "action", *task.first, *["goal"] * goals], columns or {})
+    # A log often ends each episode with the state that it ended in, and no action.
+    idle = cells.each("action", lambda cell: is_missing(cell) and text_of(cell) not in task.actions).astype(bool)
+    if idle.all():
+        raise DataError(f"{cells.table.source} has no actions.")
+    cells = cells.take(np.flatnonzero(~idle))
     agent, names = pd.factorize(cells.labels("agent"))
     episode = pd.factorize(agent.astype(np.int64) * len(agent) + pd.factorize(cells.labels("episode"))[0])[0]
     step = cells.codes("step", Real())
@@ -87,7 +93,7 @@ def read_trajectories(
         codes = cells.codes(name, space)
         # A step that did not happen repeats the first state, since zeros may not be a state at all.
         states[name] = arranged(codes, like.dtype, codes[order[begins]])
-    actions = arranged(cells.codes("action", Choice(task.actions)), np.int32, np.full(begins.sum(), -1))
+    actions = arranged(_labels(cells, "action", task.actions), np.int32, np.full(begins.sum(), -1))
     counts, watched = np.bincount(agent[order[begins]]), Watched(states, actions)  # type: ignore[arg-type]
     return Trajectories(names, counts, watched, _goals(task, cells, agent) if goals else None)
 
@@ -104,13 +110,18 @@ def _cells(source: Source, wanted: list[str], columns: Mapping[str, str]) -> Cel
                 f"{listed(table.header, 40)}. If it has another name, give columns={{{name!r}: ...}}."
             )
         positions[name] = position
-    if not len(table.numbers):
-        raise DataError(f"{table.source} has no steps.")
     return Cells(table, positions, ReadOptions())
 
 
+def _labels(cells: Cells, name: str, known: Sequence[str]) -> np.ndarray:
+    try:
+        return cells.codes(name, Choice(known))
+    except DataError as error:
+        raise DataError(f"{str(error).split(' To recode')[0]} Give the task the names that the table uses.") from None
+
+
 def _goals(task: HelpTask, cells: Cells, agent: np.ndarray) -> np.ndarray:
-    codes = cells.codes("goal", Choice(task.goals)).astype(np.int32)
+    codes = _labels(cells, "goal", task.goals).astype(np.int32)
     goals = codes[np.unique(agent, return_index=True)[1]]
     if (other := codes != goals[agent]).any():
         raise DataError(

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import cogfit
 from cogfit.cli.results import check_writable
@@ -18,7 +19,7 @@ def compare(study: Path, /, *, out: Path, workers: str | None = None) -> None:
         workers: Processes to train and fit in, or a Dask scheduler's address.
     """
     check_writable(out)
-    arguments = read_study(study) | ({"workers": workers} if workers else {})
+    arguments: Any = read_study(study) | ({"workers": workers} if workers else {})
     comparison = (cogfit.assist.compare if "task" in arguments else cogfit.compare)(**arguments, checkpoint=out)
     report = comparison.save(out)
     print(comparison, flush=True)

@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017), with rollout and update compiled together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from cogfit.errors import whole_number
+from cogfit.errors import CogfitError, positive_number, whole_number
 from cogfit.learning.actions import Actions, Joint
 from cogfit.learning.networks import perceptron
 from cogfit.model.batching import OPTIONS
@@ -69,7 +69,12 @@ class Ppo:
 
     def __post_init__(self) -> None:
         whole_number("steps", self.steps, 1, 10**11)
+        if not isinstance(self.hidden, Sequence):
+            raise CogfitError(f"hidden lists the width of each layer, such as [64, 64], not {self.hidden!r}.")
+        for name in ("environments", "horizon", "epochs"):
+            whole_number(name, getattr(self, name), 1, 10**7)
         whole_number("minibatches", self.minibatches, 1, self.environments * self.horizon)
+        positive_number("learning_rate", self.learning_rate)
 
     @property
     def iterations(self) -> int:

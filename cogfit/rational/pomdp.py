@@ -31,7 +31,7 @@ class Pomdp:
         observe: `f(state, params, design)`: all that the person knows, memory included, as an array of
             numbers near 1 in size. The design reaches the policy only through this.
         outcome: `f(state, params, design) -> outcomes`: what the experimenter records at the end.
-        actions: a `Choice`, `Integer` or `Binary`; a bounded `Real`; or a list of bounded `Real`s.
+        actions: a `Choice`, `Integer` or `Binary`; a bounded `Real`; or a list of those.
         max_steps: the episode stops here, done or not.
         deadline: True if that limit is part of the task, so that nothing can be earned after it. False
             if it only cuts the simulation short, and the person acts as if they could go on.

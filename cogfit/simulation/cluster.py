@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-import cloudpickle
-
 from cogfit.errors import CogfitError, SimulationError, cause
 
 SECONDS_TO_CONNECT, MOST_WAITING = 10, 4096
@@ -42,21 +40,15 @@ def on_cluster(call: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], client
     jobs, waiting = iter(jobs), deque[Any]()
     try:
         while True:
-            # Dask would search a job's arguments for its own tasks, so they travel as bytes.
-            some = [cloudpickle.dumps(job) for job in islice(jobs, MOST_WAITING - len(waiting))]
-            waiting += [client.submit(_run, call, job, pure=False) for job in some]
+            waiting += [client.submit(call, *job, pure=False) for job in islice(jobs, MOST_WAITING - len(waiting))]
             if not waiting:
                 return
             yield waiting[0].result()
             waiting.popleft()
-    except (distributed.KilledWorker, CancelledError, OSError) as error:
+    except (distributed.KilledWorker, CancelledError, distributed.comm.CommClosedError) as error:
         raise SimulationError(
             f"The cluster failed: {cause(error)}. The finished work is kept, and the same command resumes."
         ) from error
     finally:
         if waiting and client.status == "running":
             client.cancel(list(waiting))
-
-
-def _run(call: Callable[..., Any], job: bytes) -> Any:
-    return call(*cloudpickle.loads(job))

@@ -40,11 +40,16 @@ def worker_count(requested: Workers, seconds_a_call: float, calls: int, call: Ca
         return requested
     if seconds_a_call < WORTHWHILE_SECONDS_A_CALL or seconds_a_call * calls < WORTHWHILE_SECONDS:
         return 1
+    return cores() if sendable(call) else 1
+
+
+def sendable(work: Any) -> bool:
+    """Whether it can go to another process."""
     try:
-        cloudpickle.dumps(call)
-    except Exception:
-        return 1
-    return cores()
+        _packed(work)
+    except SimulationError:
+        return False
+    return True
 
 
 def cores() -> int:
@@ -57,13 +62,8 @@ def run_jobs(call: Callable[..., T], jobs: Iterable[tuple[Any, ...]], workers: W
     if workers == 1:
         yield from (call(*job) for job in jobs)
         return
-    try:
-        call = partial(_call, cloudpickle.dumps(call))
-    except Exception as error:
-        raise SimulationError(
-            "The simulator cannot be sent to worker processes: it holds something such as an open file. "
-            "Open that inside the simulator, or use workers=1."
-        ) from error
+    # Both travel as bytes, so that neither joblib nor Dask looks inside them.
+    call, jobs = partial(_call, _packed(call)), ((_packed(job),) for job in jobs)
     if hasattr(workers, "submit"):
         yield from on_cluster(call, jobs, workers)
         return
@@ -86,16 +86,28 @@ def run_jobs(call: Callable[..., T], jobs: Iterable[tuple[Any, ...]], workers: W
         ) from error
 
 
-def _call(sent: bytes, *job: Any) -> Any:
-    return _loaded(sent)(*job)
+def _packed(work: Any) -> bytes:
+    try:
+        return cloudpickle.dumps(work)
+    except Exception as error:
+        raise SimulationError(
+            "The work cannot be sent to other processes: it holds something such as an open file. "
+            "Open that inside the function that uses it, or use workers=1."
+        ) from error
 
 
-@lru_cache(2)
-def _loaded(sent: bytes) -> Callable[..., Any]:
-    """A worker keeps the function between jobs, and with it whatever it has compiled."""
+def _call(function: bytes, job: bytes) -> Any:
+    return _kept(function)(*_loaded(job))
+
+
+def _loaded(sent: bytes) -> Any:
     try:
         return cloudpickle.loads(sent)
     except Exception as error:
         raise SimulationError(
-            f"A worker cannot load the simulator: {cause(error)}. Workers need the packages and modules that it uses."
+            f"A worker cannot load the work: {cause(error)}. Workers need the packages and modules that it uses."
         ) from None
+
+
+_kept = lru_cache(2)(_loaded)
+"""A worker keeps the function between jobs, and with it whatever it has compiled."""

@@ -58,6 +58,8 @@ def test_an_interrupted_comparison_does_only_what_is_missing(toolbar, monkeypatc
         ({"contestants": {"a": {"method": "bayes", "steps": 5}}}, "a takes no steps"),
         ({"contestants": {"goals": {"trajectories": "absent.csv"}}}, "absent.csv"),
         ({"gaps": ["bayes", "optimal"]}, "pair of contestants"),
+        ({"contestants": [{"method": "goals"}]}, "list of methods' names"),
+        ({"contestants": {"told": {"hidden": 64}}}, "hidden lists"),
         ({"episodes": 10**7}, "episodes must be"),
     ],
 )

@@ -1,4 +1,6 @@
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +32,13 @@ BEST = 1 / 2 + 2 / 3 + (3 / 4 + 1 / 2 + 3 / 4) / 3 + (4 / 5 + 3 / 5) / 2
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["conditioned", "recurrent"])
-def test_a_teammate_plays_as_well_as_bayes_and_no_better(method, tmp_path):
+def test_a_teammate_plays_as_well_as_bayes_and_no_better(method, tmp_path, monkeypatch):
+    if method == "conditioned":
+        # Interrupted after its policy was trained, it goes on from there.
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("cogfit.assist.runs.learn", Mock(side_effect=KeyboardInterrupt))
+            assist.train(guessing, verbose=False)
+        monkeypatch.setattr("cogfit.learning.ppo.prepare", Mock(side_effect=AssertionError))
     assist.train(guessing, method, verbose=False).save(tmp_path / "own.cogfit")
     teammate = assist.load(tmp_path / "own.cogfit", guessing)
     returns = score_player(guessing, teammate, guessing.partners, 0, 20_000)["score/return"]
@@ -45,8 +53,20 @@ def test_a_teammate_plays_as_well_as_bayes_and_no_better(method, tmp_path):
             assert episode.partner == pytest.approx((sum(theirs) + 1) / 5, abs=0.07)
     with pytest.raises(cogfit.CogfitError, match="Call tell"):
         episode.act(np.int32(3))
+
+
+def test_a_saved_teammate_opens_for_its_game_alone():
+    path = Path(__file__).with_name("assistant_1.cogfit")
+    episode = assist.load(path, guessing).start()
+    for state in range(3):
+        episode.tell(1, episode.act(np.int32(state)))
+    assert episode.act(np.int32(3)) == 1 and episode.partner == pytest.approx(0.8, abs=0.07)
+
+    def late_penalty(key, state, ours, theirs):
+        return state + 1, (ours == theirs) - 1.0 * ((ours != theirs) & (state == 3)), state == 3
+
     with pytest.raises(cogfit.StorageError, match="another task"):
-        assist.load(tmp_path / "own.cogfit", replace(guessing, observe=lambda state, player: state[None] / 2))
+        assist.load(path, replace(guessing, step=late_penalty))
 
 
 @pytest.mark.slow

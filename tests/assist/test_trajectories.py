@@ -37,7 +37,9 @@ def table(toolbar):
 
 
 def test_a_file_as_people_save_it_reads_as_the_table_does(toolbar, table, tmp_path):
-    other = table.rename(columns={"agent": "user"}).rename(columns=str.title).assign(Action=table["action"].str.upper())
+    ends = table[table["step"] == 2].assign(step=3, action="")
+    both = pd.concat([table, ends])
+    other = both.rename(columns={"agent": "user"}).rename(columns=str.title).assign(Action=both["action"].str.upper())
     (tmp_path / "logs.csv").write_text("Editor logs\n\n" + other.to_csv(index=False, sep=";", decimal=","))
     clean = read_trajectories(toolbar, table, True)
     found = read_trajectories(toolbar, tmp_path / "logs.csv", True, {"agent": "user"})

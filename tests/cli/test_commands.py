@@ -39,6 +39,7 @@ def in_a_lab(tmp_path, monkeypatch):
     (tmp_path / "r.csv").write_text("lag,recalled\n1,1\n5,0\n")
 
 
+@pytest.mark.slow
 def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     main(["demo", "--out", "demo"])
     assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == ["posterior.nc", "report.html", "summary.csv"]

@@ -54,6 +54,7 @@ def test_a_stored_estimator_matches_the_conjugate_posterior_at_any_count_in_its_
     assert (errors < 0.2).all() and (abs(widths - 1) < 0.1).all()
 
 
+@pytest.mark.slow
 def test_it_learns_the_designs_that_people_really_had(tmp_path):
     table = people(40, designs=lambda rng, trials: rng.choice([2.0, 3.0], trials))
     estimator = cogfit.amortise(MODEL, table, trials=(25, 30), budget=4000, verbose=False)
