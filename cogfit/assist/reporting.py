@@ -91,13 +91,14 @@ def _learning(outcome: Outcome) -> bytes | None:
     figure, grid = panels(list(curves["panel"].unique()), 3.6)
     colours = dict(zip(curves["contestant"].unique(), COLOURS * 20, strict=False))
     returns = outcome.table[(outcome.table["metric"] == "return") & ~outcome.table["contestant"].isin(colours)]
+    told = set(outcome.table.loc[outcome.table["metric"] == "type_error", "contestant"])
     for panel, axes in grid.items():
         own = curves[curves["panel"] == panel]
         for name, rows in own.groupby("contestant", sort=False):
             steps = np.unique(rows["steps"]) / 1e6
             each = pd.DataFrame([np.interp(steps, it["steps"] / 1e6, it["return"]) for _, it in rows.groupby("seed")])
             mean, error = each.mean(), each.sem().fillna(0)
-            axes.plot(steps, mean, color=colours[name], label=name)
+            axes.plot(steps, mean, color=colours[name], label=f"{name}{', told the type' * (name in told)}")
             axes.fill_between(steps, mean - error, mean + error, color=colours[name], alpha=0.18, linewidth=0)
         plain = returns[returns["condition"] == own["condition"].iloc[0]].groupby("contestant", sort=False)["value"]
         for index, (name, value) in enumerate(plain.mean().items()):

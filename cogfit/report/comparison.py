@@ -13,7 +13,7 @@ from cogfit.report.page import drawing, render
 from cogfit.report.plots import GREY, MOST_PANELS, legend, log_scale, panels, png
 from cogfit.storage.atomic import PathLike
 
-COLOURS = ["#1f6fb2", "#c2410c", "#15803d", "#7e22ce", "#b45309", "#0e7490", "#be185d", "#4b5563"]
+COLOURS = ["#1f6fb2", "#c2410c", "#15803d", "#7e22ce", "#ca8a04", "#0e7490", "#be185d", "#4b5563"]
 DASHES = ["-", "--", ":", "-."]
 MOST_ROWS, MOST_COLUMNS, MOST_POINTS, MOST_BARS = 8, 4, 1000, 40
 METRICS = {

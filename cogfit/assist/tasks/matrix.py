@@ -58,5 +58,5 @@ def matrix_game(concentration: float = 0.3, steps: int = 10) -> Game:
         rules={"safe": lambda state: jnp.int32(MOVES), "bayes": bayes},
         settings=Ppo(steps=1_000_000, hidden=(32, 32), environments=256, horizon=2 * steps, learning_rate=4e-3),
         draw=draw,
-        name=f"matrix game, concentration {concentration:g}",
+        name="matrix game",
     )
