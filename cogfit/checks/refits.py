@@ -19,6 +19,7 @@ from cogfit.report.check import Check
 
 PARTICIPANTS = 200
 RECOVERED, FALSE_ALARMS = 0.7, 0.01
+FEW = 50
 
 
 def recovery(
@@ -132,7 +133,8 @@ def calibrated(details: pd.DataFrame) -> Check:
     table = pd.DataFrame(rows).T.rename_axis("parameter")
     verdict = f"{_whose(details, 'posteriors')} are {listed(faults) if faults else 'calibrated'}. "
     verdict += f"Their 90% intervals held {span(table['coverage'])} of the truths."
-    return Check("calibration", not faults, verdict, table, details, details.attrs["warnings"])
+    few = [f"With under {FEW} people, a posterior that is 30% too narrow may well pass."] * (count < FEW and not faults)
+    return Check("calibration", not faults, verdict, table, details, details.attrs["warnings"] + few)
 
 
 def _whose(details: pd.DataFrame, what: str = "estimates") -> str:

@@ -48,13 +48,38 @@ def test_a_worker_that_dies_changes_nothing(client, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_harness_gives_the_same_on_a_cluster(client, retention):
-    contestants = {"fixed": (cogfit.Fixed(budget=10_000), cogfit.SmcAbc(300))}
+def test_the_harness_gives_the_same_on_a_cluster(client, retention, tmp_path):
+    class OneLag(cogfit.Policy):
+        adaptive = False
+
+        def start(self, seed):
+            return None
+
+        def propose(self, state):
+            return {"lag": float(self.lag)}
+
+        def observe(self, state, design, outcome):
+            return None
+
+        def arrays(self):
+            return {"lag": np.array(self.lag)}
+
+    class Method:
+        def train(self, model, trials, run):
+            open(f"{folder}/{os.getpid()}", "w").close()
+            return self.restore(model, trials, {"lag": 1.0 + 9 * run.seed})
+
+        def restore(self, model, trials, arrays):
+            policy = OneLag(model, trials)
+            policy.lag = arrays["lag"]
+            return policy
+
+    folder, contestants = str(tmp_path), {"own": (Method(), cogfit.SmcAbc(300))}
     alone, spread = (
         cogfit.compare(retention, contestants, trials=6, participants=3, seeds=2, workers=workers, **QUIET)
         for workers in (1, client)
     )
-    assert any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert len(list(tmp_path.glob("[0-9]*"))) > 1
     pd.testing.assert_frame_equal(alone.estimates, spread.estimates)
 
 
