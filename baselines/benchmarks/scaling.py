@@ -31,7 +31,7 @@ def cluster(workers: int = 8) -> None:
             started = time.monotonic()
             found = cogfit.fit(model, data, workers=where, verbose=False, checkpoint=False)
             seconds.append(time.monotonic() - started)
-            print(f"{where!r}: {seconds[-1]:.1f} s, mean {found.summary().loc['mu', 'mean']:.6f}", flush=True)
+            print(f"{where}: {seconds[-1]:.1f} s, mean {found.summary()['mean'].item():.6f}", flush=True)
     print(f"{workers} workers: {seconds[0] / seconds[1]:.1f} times as fast")
 
 
