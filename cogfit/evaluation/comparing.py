@@ -115,7 +115,7 @@ def compare(
 
     results: dict[int, list[Result]] = {}
     failures: dict[str, str] = {}
-    with opened(workers or 1) as study.workers, ExitStack() as finish:
+    with opened(1 if workers is None else workers) as study.workers, ExitStack() as finish:
         finish.callback(study.journal.write)
         study.train_ahead(entries)
         for index, contestant in enumerate(entries):
