@@ -20,7 +20,6 @@ from cogfit.assist.trajectories import Trajectories, read_trajectories
 from cogfit.data.tables import Source
 from cogfit.errors import CogfitError, DataError, listed
 from cogfit.learning.actions import Discrete
-from cogfit.learning.ppo import Ppo
 from cogfit.model.batching import compiled_32
 
 PRETRAINED = "actions", "goals"
@@ -153,7 +152,7 @@ class _Actor(eqx.Module):
         return _logits(self.chooser, observation[:features], code, self.watching)
 
 
-def train_helper(task: HelpTask, method: str, recorded: Trajectories | None, settings: Ppo, run: Run) -> Helper:
+def train_helper(task: HelpTask, method: str, recorded: Trajectories | None, run: Run) -> Helper:
     """A pre-trained embedder is frozen, and PPO then trains the chooser alone."""
     chooser, embedder = Helper.untrained(task, method, run.training, run.rng)
     if recorded is not None:
@@ -163,7 +162,7 @@ def train_helper(task: HelpTask, method: str, recorded: Trajectories | None, set
     actor = _Actor(chooser, embedder if jointly else None, shape, method in WATCHING)
     critic = eqx.nn.Sequential([First(seen), *layers(run.rng, [seen, 64, 1], 0.0).layers])
     environment = _Choosing(Helper(method, (chooser, embedder), run.training, task))
-    actor, curve = run.reinforce(environment, settings, (actor, critic), f"Training the {method} helper")
+    actor, curve = run.reinforce(environment, run.settings, (actor, critic), f"Training the {method} helper")
     mean = float(task.cases(50_000, run.rng).payoffs.mean())
     training = run.finished([[steps, value + mean] for steps, value in curve])
     return Helper(method, (actor.chooser, actor.embedder if jointly else embedder), training, task)

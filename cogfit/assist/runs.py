@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +30,7 @@ class Run:
     verbose: bool
     settings: ppo.Ppo
     stages: Journal
-    started: float = field(default_factory=time.monotonic)
+    started: float
 
     @property
     def training(self) -> dict[str, Any]:

@@ -22,7 +22,6 @@ from cogfit.assist.runs import Run
 from cogfit.assist.sampling import AT_ONCE, many
 from cogfit.errors import CogfitError, whole_number
 from cogfit.learning.actions import Discrete
-from cogfit.learning.ppo import Ppo
 from cogfit.learning.supervised import Lesson
 from cogfit.model.batching import compiled_32
 
@@ -149,9 +148,9 @@ class _Remembering(eqx.Module):
         return memory, jax.vmap(self.policy)(jnp.hstack([observations[:, : self.sizes[0]], summaries]))
 
 
-def train_teammate(game: Game, method: str, given: Partners | Population, settings: Ppo, run: Run) -> Teammate:
+def train_teammate(game: Game, method: str, given: Partners | Population, run: Run) -> Teammate:
     """With partners from self-play, either method starts from the skilled partner's policy if it has the same shape."""
-    partners = given.partners if isinstance(given, Population) else given
+    partners, settings = given.partners if isinstance(given, Population) else given, run.settings
     policy, memory, reading = Teammate.untrained(game, method, run.training | {"type_size": partners.size}, run.rng)
     if isinstance(given, Population) and tuple(given.training["settings"]["hidden"]) == tuple(settings.hidden):
         policy = widened(given.weights[-1], partners.size if reading else MEMORY)

@@ -71,14 +71,14 @@ def train(
                 met = Population.restored(task, kept.remember("partners", lambda: play().arrays()))
             identity = to_arrays(met.weights) if isinstance(met, Population) else partners and task.identity_with(met)
             with running(task, method, settings, seed, checkpoint, verbose, identity) as run:
-                return teammate.train_teammate(task, method, met, settings, run)
+                return teammate.train_teammate(task, method, met, run)
     recorded = trajectories if isinstance(trajectories, Trajectories) else None
     if method in helper.PRETRAINED and recorded is None:
         agents = RECORDED_STEPS // (2 * task.episodes * task.steps)
         table: Any = record(task, agents, seed=seed) if trajectories is None else trajectories
         recorded = read_trajectories(task, table, method == "goals", columns)
     with running(task, method, settings, seed, checkpoint, verbose, recorded and vars(recorded)) as run:
-        return helper.train_helper(task, method, recorded, settings, run)
+        return helper.train_helper(task, method, recorded, run)
 
 
 def load(path: PathLike, task: HelpTask | Game) -> Any:

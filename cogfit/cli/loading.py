@@ -37,10 +37,7 @@ def load_model(
     from cogfit.model.base import BaseModel
 
     found = _from_file(name) if ".py" in name else _built_in("model", name, cogfit.catalog.MODELS)
-    given = arguments.values("--option", options)
-    if given and not callable(found):
-        raise CogfitError(f"{name} is a finished model, so it takes no --option. Only a function that makes one does.")
-    model = _called(name, found, given) if callable(found) else found
+    model = _made(name, found, arguments.values("--option", options), "model", "--option")
     if not isinstance(model, BaseModel):
         raise CogfitError(f"{name} is a {type(model).__name__}, not a cogfit.Model or cogfit.BlackBox.")
     new = {key: arguments.prior(text) for key, text in arguments.pairs("--prior", priors).items()}
@@ -70,8 +67,12 @@ def load_task(name: str, options: Mapping[str, Any]) -> Any:
     """A task of `cogfit.assist`, made with these options."""
     known = {"shortcut": "shortcut", "matrix-game": "matrix_game", "subgoals": "subgoals"}
     found = _from_file(name) if ".py" in name else getattr(cogfit.assist, _built_in("task", name, known))
+    return _made(name, found, options, "task", "options")
+
+
+def _made(name: str, found: Any, options: Mapping[str, Any], kind: str, flag: str) -> Any:
     if options and not callable(found):
-        raise CogfitError(f"{name} is a finished task, so it takes no options. Only a function that makes one does.")
+        raise CogfitError(f"{name} is a finished {kind}, so it takes no {flag}. Only a function that makes one does.")
     return _called(name, found, options) if callable(found) else found
 
 
