@@ -1,4 +1,5 @@
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,12 @@ def compile_once(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+
+
+@pytest.fixture(autouse=True)
+def repeatable_people(monkeypatch):
+    """An `Experiment` with no seed draws one from the system, and a test would then pass or fail by chance."""
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture(scope="session")

@@ -64,21 +64,23 @@ def test_a_session_resumes_on_its_pending_trial_wherever_the_log_was_cut(kind, a
         pd.testing.assert_frame_equal(cogfit.Experiment(policy, tmp_path / "cut.jsonl").table(), whole)
 
 
-def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles_meanwhile(analyst, tmp_path, caplog):
+@pytest.mark.parametrize(("shift", "replaced"), [(0.25, False), (2.0, True)])
+def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles(analyst, tmp_path, caplog, shift, replaced):
     experiment = cogfit.Experiment(analyst, tmp_path / "p.jsonl", participant="P 1", precision={"ability": 0.01})
     with jax.log_compiles():
         asked = experiment.ask()
-        experiment.tell({"correct": True}, design={"difficulty": 0.25})
+        shown = {"difficulty": asked["difficulty"] + shift}
+        experiment.tell({"correct": True}, design=shown)
         experiment.ask()
         experiment.tell(None)
     assert "Compiling" not in caplog.text
     records = [json.loads(line) for line in (tmp_path / "p.jsonl").read_text().splitlines()]
     assert records[2] | {"time": 0} == {
         "trial": 1,
-        "design": {"difficulty": 0.25},
+        "design": shown,
         "outcome": {"correct": 1},
         "asked": asked,
-        "replaced": False,
+        "replaced": replaced,
         "time": 0,
     }
     assert records[4]["outcome"] is None and experiment.table()["participant"].tolist() == ["P 1"] * 2
