@@ -68,6 +68,13 @@ def positive_number(name: str, value: object) -> float:
     return float(value)
 
 
+def one_of(name: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse a value that is not among the choices."""
+    if not isinstance(value, str) or value not in choices:
+        *others, last = map(repr, choices)
+        raise CogfitError(f"{name} must be {', '.join(others)} or {last}, not {value!r}.")
+
+
 def checked_seed(seed: object) -> int:
     """Return `seed` if every generator that cogfit uses can take it whole."""
     return whole_number("seed", seed, 0, 2**32 - 1)

@@ -1,6 +1,5 @@
 """`compare`: every contestant meets the same episodes, and each that learns is trained from several seeds."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -22,7 +21,7 @@ from cogfit.learning.ppo import Ppo
 from cogfit.progress import say
 from cogfit.simulation.workers import Workers, cores, opened, run_jobs, sendable
 from cogfit.storage.archive import Arrays
-from cogfit.storage.checkpoint import Checkpoint, Journal, checkpoint_folder, fingerprint
+from cogfit.storage.checkpoint import Checkpoint, Journal, fingerprint, in_stages, journal
 
 MOST_EPISODES, MOST_SEEDS = 200_000, 100
 Task = HelpTask | Game
@@ -38,6 +37,7 @@ class Contestant:
     identity: str
 
 
+@in_stages()
 def compare(
     task: Task | Mapping[str, Task],
     contestants: Sequence[str] | Mapping[str, Any] | None = None,
@@ -75,14 +75,13 @@ def compare(
         if isinstance(gap, str) or len(gap) != 2 or len(set(gap) & set(names)) != 2:
             raise CogfitError(f"Each of gaps is a pair of contestants, from {listed(names)}; not {gap!r}.")
 
-    folder = checkpoint_folder(checkpoint, fingerprint([it.identity for it in tasks.values()], seed, __version__))
-    journal = Journal(folder)
-    if journal.resumed and verbose:
-        say("Resuming an unfinished comparison.")
-
+    known = fingerprint([it.identity for it in tasks.values()], seed, __version__)
     playing = {c: it for c, it in tasks.items() if isinstance(it, Game) and it.partners is None}
-    with opened((cores() if sendable(tasks) else 1) if workers is None else workers) as where:
-        run = partial(_run, journal, where, verbose)
+    workers = (cores() if sendable(tasks) else 1) if workers is None else workers
+    with journal(checkpoint, known) as kept, opened(workers) as where:
+        if kept.resumed and verbose:
+            say("Resuming an unfinished comparison.")
+        run = partial(_run, kept, where, verbose)
         jobs: dict[Any, Any] = {
             (condition, "self-play", number): (fingerprint(game.identity, game.self_play, number), (game, number))
             for condition, game in playing.items()
@@ -102,10 +101,7 @@ def compare(
     found = {c: {name: [results[it] for it in jobs if it[:2] == (c, name)] for name in names} for c in tasks}
     met_by = {c: [Population.restored(game, populations[c, it]) for it in numbers] for c, game in playing.items()}
     about = {"episodes": episodes, "seeds": seeds, "seed": seed, "cogfit": __version__}
-    outcome = gathered(tasks, found, met_by, [(a, b) for a, b in gaps], about)
-    if folder:
-        shutil.rmtree(folder, ignore_errors=True)
-    return outcome
+    return gathered(tasks, found, met_by, [(a, b) for a, b in gaps], about)
 
 
 def _run(

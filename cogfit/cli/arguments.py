@@ -70,3 +70,8 @@ def prior(text: str) -> Any:
         return getattr(dist, call.func.id)(*positional, **named, validate_args=True)
     except Exception as error:
         raise CogfitError(f"Cannot make the prior {text}: {cause(error)}") from error
+
+
+def stated(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given."""
+    return {name: value for name, value in flags.items() if value is not None}

@@ -7,9 +7,10 @@ from typing import Any
 
 import cogfit
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.loading import load_fitting_method, load_model, load_trained
+from cogfit.cli.loading import load_fitting_method, load_trained
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import check_writable, write_results
+from cogfit.cli.variant import UNCHANGED, Variant
 from cogfit.errors import CogfitError
 from cogfit.progress import say
 
@@ -30,9 +31,7 @@ def fit(
     policy: str | None = None,
     workers: str | None = None,
     seed: int = 0,
-    fix: Repeated = (),
-    prior: Repeated = (),
-    option: Repeated = (),
+    variant: Variant = UNCHANGED,
     reading: Reading = PLAIN,
 ) -> None:
     """Fit a model to a trial table or an aggregate table. After Ctrl-C, the same command resumes.
@@ -54,11 +53,9 @@ def fit(
             Its own estimator is then the default method, and any other simulates through it.
         workers: Processes for a black box, or a Dask scheduler's address. By default, every core if it is slow.
         seed: The random seed.
-        fix: Hold a parameter, as name=value.
-        prior: A parameter's prior, as "name=Uniform(0, 1)".
-        option: One of the model's options, as name=value.
     """
     from cogfit.inference.fitting import choose_method
+    from cogfit.storage.checkpoint import in_stages
 
     if not data:
         raise CogfitError("Name at least one data file: cogfit fit MODEL DATA --out DIR.")
@@ -70,32 +67,33 @@ def fit(
     method, saved = "group" if group else method, method is not None and method.endswith(".cogfit")
     settings = {} if budget is None or learn else {"budget": budget}
     chosen = load_fitting_method(method, settings) if method and not saved else None
-    loaded = load_model(model, option, prior, fix, likelihood)
-    if learn:
-        loaded = _learned(loaded, list(data), options, list(vary), budget, run)
-    loaded = cogfit.vary(loaded, vary, list(data), **options) if vary else loaded
-    table = cogfit.read(loaded, list(data), **options)
-    chosen = load_trained(Path(str(method)), loaded, "Estimator") if saved else chosen
-    chooser = None if policy is None else load_trained(policy, loaded, "Policy")
-    if chosen is None and (chooser is None or settings):
-        chosen, reason = choose_method(loaded, table, settings.get("budget"))
-        table = replace(table, notes=(*table.notes, reason))
-    if isinstance(chosen, cogfit.Amortised) and chooser is None:
-        chosen = cogfit.amortise(loaded, table, budget=chosen.budget, seconds=chosen.seconds, **run)
-        chosen.save(out / "estimator.cogfit")
-        say(f"Wrote {out / 'estimator.cogfit'}, which --method takes for other people with such trials.")
-    if check and chosen is None:
-        raise CogfitError(
-            "--check needs a --method, since a policy's own estimator fits only the trials that it chose."
+    loaded = variant.of(model, likelihood)
+    with in_stages():
+        if learn:
+            loaded = _learned(loaded, list(data), options, list(vary), budget, run)
+        loaded = cogfit.vary(loaded, vary, list(data), **options) if vary else loaded
+        table = cogfit.read(loaded, list(data), **options)
+        chosen = load_trained(Path(str(method)), loaded, "Estimator") if saved else chosen
+        chooser = None if policy is None else load_trained(policy, loaded, "Policy")
+        if chosen is None and (chooser is None or settings):
+            chosen, reason = choose_method(loaded, table, settings.get("budget"))
+            table = replace(table, notes=(*table.notes, reason))
+        if isinstance(chosen, cogfit.Amortised) and chooser is None:
+            chosen = cogfit.amortise(loaded, table, budget=chosen.budget, seconds=chosen.seconds, **run)
+            chosen.save(out / "estimator.cogfit")
+            say(f"Wrote {out / 'estimator.cogfit'}, which --method takes for other people with such trials.")
+        if check and chosen is None:
+            raise CogfitError(
+                "--check needs a --method, since a policy's own estimator fits only the trials that it chose."
+            )
+        result = (chooser.fit if chooser else partial(cogfit.fit, loaded))(table, chosen, **run)
+        write_results(
+            result,
+            out,
+            partial(cogfit.checks.every, loaded, table, result, chosen, participants=check_participants, seed=seed)
+            if check
+            else None,
         )
-    result = (chooser.fit if chooser else partial(cogfit.fit, loaded))(table, chosen, **run)
-    write_results(
-        result,
-        out,
-        partial(cogfit.checks.every, loaded, table, result, chosen, participants=check_participants, seed=seed)
-        if check
-        else None,
-    )
 
 
 def _learned(model: Any, data: list[Path], options: Any, formulas: list[str], budget: int | None, run: Any) -> Any:

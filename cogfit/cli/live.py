@@ -6,7 +6,8 @@ from typing import Literal
 import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.loading import load_model, load_trained
+from cogfit.cli.loading import load_trained
+from cogfit.cli.variant import UNCHANGED, Variant
 from cogfit.errors import CogfitError, counted
 from cogfit.progress import say
 
@@ -27,9 +28,7 @@ def serve(
     precision: Repeated = (),
     enrolments_a_minute: int = 600,
     likelihood: Path | None = None,
-    fix: Repeated = (),
-    prior: Repeated = (),
-    option: Repeated = (),
+    variant: Variant = UNCHANGED,
 ) -> None:
     """Run a policy's sessions for real people, over HTTP. The same command resumes them all.
 
@@ -45,9 +44,6 @@ def serve(
         precision: End a session when a parameter's posterior SD is this small, as name=value.
         enrolments_a_minute: The most people who may join in any minute.
         likelihood: The file of the learned likelihood that the policy was trained on.
-        fix: Hold a parameter, as name=value, as when the policy was trained.
-        prior: A parameter's prior, as "name=Uniform(0, 1)", as when the policy was trained.
-        option: One of the model's options, as name=value, as when the policy was trained.
     """
     from cogfit.design.files import POLICY
     from cogfit.live.serving import check_installed
@@ -59,7 +55,7 @@ def serve(
         if model not in cogfit.catalog.MODELS:
             raise CogfitError(f"{policy} is for your own model, {model}. Name it with --model file.py:name.")
     cogfit.serve(
-        load_trained(policy, load_model(model, option, prior, fix, likelihood), "Policy"),
+        load_trained(policy, variant.of(model, likelihood), "Policy"),
         data_dir,
         port=port,
         host=host,

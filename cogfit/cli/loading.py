@@ -36,7 +36,7 @@ def load_model(
     """A model, with the `--option`, `--prior`, `--fix` and `--likelihood` flags applied."""
     from cogfit.model.base import BaseModel
 
-    found = _from_file(name) if ".py" in name else _built_in("model", name, cogfit.catalog.MODELS)
+    found = _from_file(name) if ".py" in name else built_in("model", name, cogfit.catalog.MODELS)
     model = _made(name, found, arguments.values("--option", options), "model", "--option")
     if not isinstance(model, BaseModel):
         raise CogfitError(f"{name} is a {type(model).__name__}, not a cogfit.Model or cogfit.BlackBox.")
@@ -66,7 +66,7 @@ def load_model(
 def load_task(name: str, options: Mapping[str, Any]) -> Any:
     """A task of `cogfit.assist`, made with these options."""
     known = {"shortcut": "shortcut", "matrix-game": "matrix_game", "subgoals": "subgoals"}
-    found = _from_file(name) if ".py" in name else getattr(cogfit.assist, _built_in("task", name, known))
+    found = _from_file(name) if ".py" in name else getattr(cogfit.assist, built_in("task", name, known))
     return _made(name, found, options, "task", "options")
 
 
@@ -104,7 +104,7 @@ def _method(name: str, settings: Mapping[str, Any], known: Mapping[str, Any], pr
     if ".py" in name:
         found, preset = _from_file(name), {}
     else:
-        kind, preset = _built_in("method", name, known)
+        kind, preset = built_in("method", name, known)
         found = getattr(cogfit, kind)
     finished = not callable(found) or (not isinstance(found, type) and isinstance(found, protocol))
     taken = {} if finished else inspect.signature(found).parameters
@@ -118,7 +118,9 @@ def _method(name: str, settings: Mapping[str, Any], known: Mapping[str, Any], pr
     return method
 
 
-def _built_in(kind: str, name: str, known: Mapping[str, Any]) -> Any:
+def built_in(kind: str, name: str, known: Mapping[str, Any]) -> Any:
+    """What a name stands for, whatever its case and hyphens."""
+
     def letters(text: str) -> str:
         return text.casefold().replace("-", "").replace("_", "")
 

@@ -1,15 +1,13 @@
 """`cogfit amortise` and `cogfit learn`."""
 
 from pathlib import Path
-from typing import Any
 
 import cogfit
-from cogfit.cli.arguments import Repeated
-from cogfit.cli.loading import load_model
+from cogfit.cli.arguments import stated
 from cogfit.cli.reading import PLAIN, Reading
-from cogfit.cli.results import check_replaceable
+from cogfit.cli.results import check_replaceable, write_trained
+from cogfit.cli.variant import UNCHANGED, Variant
 from cogfit.errors import CogfitError
-from cogfit.progress import say
 
 
 def amortise(
@@ -22,9 +20,7 @@ def amortise(
     seconds: float | None = None,
     workers: str | None = None,
     seed: int = 0,
-    fix: Repeated = (),
-    prior: Repeated = (),
-    option: Repeated = (),
+    variant: Variant = UNCHANGED,
     reading: Reading = PLAIN,
 ) -> None:
     """Train an estimator once, for cogfit fit --method FILE. After Ctrl-C, the same command resumes.
@@ -38,18 +34,16 @@ def amortise(
         seconds: A time limit.
         workers: Processes for a black box, or a Dask scheduler's address.
         seed: The random seed.
-        fix: Hold a parameter, as name=value.
-        prior: A parameter's prior, as "name=Uniform(0, 1)".
-        option: One of the model's options, as name=value.
     """
     ends = [] if trials is None else trials.split("-")
     if not all(end.strip().isdecimal() for end in ends) or len(ends) > 2 or out.suffix != ".cogfit":
         raise CogfitError("--trials takes a number or a range, such as 50-500, and --out a name that ends in .cogfit.")
     check_replaceable(out, "estimator")
     given = {"trials": (int(ends[0]), int(ends[-1])) if ends else None, "budget": budget, "seconds": seconds}
-    loaded = load_model(model, option, prior, fix)
-    _write(
-        cogfit.amortise(loaded, list(data) or None, workers=workers, seed=seed, **_set(given), **reading.options()), out
+    loaded = variant.of(model)
+    write_trained(
+        cogfit.amortise(loaded, list(data) or None, workers=workers, seed=seed, **stated(given), **reading.options()),
+        out,
     )
 
 
@@ -63,9 +57,7 @@ def learn(
     seconds: float | None = None,
     workers: str | None = None,
     seed: int = 0,
-    fix: Repeated = (),
-    prior: Repeated = (),
-    option: Repeated = (),
+    variant: Variant = UNCHANGED,
     reading: Reading = PLAIN,
 ) -> None:
     """Learn a likelihood from a simulator, for --likelihood FILE. After Ctrl-C, the same command resumes.
@@ -79,27 +71,13 @@ def learn(
         seconds: A time limit.
         workers: Processes for a black box, or a Dask scheduler's address.
         seed: The random seed.
-        fix: Hold a parameter, as name=value.
-        prior: A parameter's prior, as "name=Uniform(0, 1)".
-        option: One of the model's options, as name=value.
     """
     check_replaceable(out, "likelihood")
     loaded, given = (
-        load_model(model, option, prior, fix),
-        _set({"trials": trials, "budget": budget, "seconds": seconds}),
+        variant.of(model),
+        stated({"trials": trials, "budget": budget, "seconds": seconds}),
     )
-    _write(
+    write_trained(
         cogfit.learn_likelihood(loaded, list(data) or None, workers=workers, seed=seed, **given, **reading.options()),
         out,
     )
-
-
-def _set(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
-
-
-def _write(trained: Any, out: Path) -> None:
-    trained.save(out)
-    for sentence in trained.training.warnings:
-        say(f"Warning: {sentence}")
-    say(f"Wrote {out}")

@@ -5,9 +5,9 @@ from pathlib import Path
 import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.loading import load_model
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import check_writable, write_check
+from cogfit.cli.variant import UNCHANGED, Variant
 
 
 def plan(
@@ -24,9 +24,7 @@ def plan(
     participants: int = 200,
     likelihood: Path | None = None,
     seed: int = 0,
-    fix: Repeated = (),
-    prior: Repeated = (),
-    option: Repeated = (),
+    variant: Variant = UNCHANGED,
     reading: Reading = PLAIN,
 ) -> None:
     """Work out how many people a study needs to show a difference in a parameter.
@@ -44,14 +42,11 @@ def plan(
         participants: How many people to simulate on each side.
         likelihood: The file of a learned likelihood.
         seed: The random seed.
-        fix: Hold a parameter, as name=value.
-        prior: A parameter's prior, as "name=Uniform(0, 1)".
-        option: One of the model's options, as name=value.
     """
     check_writable(out)
     given = arguments.values("--people", people)
     found = cogfit.plan_group(
-        load_model(model, option, prior, fix, likelihood),
+        variant.of(model, likelihood),
         arguments.values("--effect", [effect]),
         list(data) or None,
         people={name: arguments.prior(it) if isinstance(it, str) else it for name, it in given.items()},

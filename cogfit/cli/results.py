@@ -59,6 +59,14 @@ def write_results(fit: Any, folder: Path, checks: Callable[[], list[Any]] | None
         say(f"Added the checks to {fit.report(folder / 'report.html', found)}")
 
 
+def write_trained(trained: Any, out: Path) -> None:
+    """Save a policy, an estimator or a likelihood, and print its warnings."""
+    trained.save(out)
+    for sentence in trained.training.warnings:
+        say(f"Warning: {sentence}")
+    say(f"Wrote {out}")
+
+
 def write_check(check: Any, folder: Path) -> None:
     """Print a finding, and write its table and its page."""
     from cogfit.storage.spreadsheet import write_table

@@ -5,9 +5,9 @@ from pathlib import Path
 import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.loading import load_design_method, load_model
-from cogfit.cli.results import check_replaceable
-from cogfit.progress import say
+from cogfit.cli.loading import load_design_method
+from cogfit.cli.results import check_replaceable, write_trained
+from cogfit.cli.variant import UNCHANGED, Variant
 
 
 def train(
@@ -24,9 +24,7 @@ def train(
     setting: Repeated = (),
     likelihood: Path | None = None,
     seed: int = 0,
-    fix: Repeated = (),
-    prior: Repeated = (),
-    option: Repeated = (),
+    variant: Variant = UNCHANGED,
 ) -> None:
     """Train a policy that chooses each trial. After Ctrl-C, the same command resumes.
 
@@ -42,16 +40,9 @@ def train(
         setting: Any other setting of the method, as name=value.
         likelihood: The file of a learned likelihood, to train on in place of the simulator.
         seed: The random seed.
-        fix: Hold a parameter, as name=value.
-        prior: A parameter's prior, as "name=Uniform(0, 1)".
-        option: One of the model's options, as name=value.
     """
     check_replaceable(out, "policy")
     given = {"seconds": seconds, "budget": budget, "interest": interest or None, "table": table}
-    settings = arguments.values("--setting", setting) | {name: it for name, it in given.items() if it is not None}
-    loaded, chosen = load_model(model, option, prior, fix, likelihood), load_design_method(method, settings)
-    policy = cogfit.train(loaded, chosen, trials=trials, seed=seed)
-    policy.save(out)
-    for sentence in policy.training.warnings:
-        say(f"Warning: {sentence}")
-    say(f"Wrote {out}")
+    settings = arguments.values("--setting", setting) | arguments.stated(given)
+    loaded, chosen = variant.of(model, likelihood), load_design_method(method, settings)
+    write_trained(cogfit.train(loaded, chosen, trials=trials, seed=seed), out)

@@ -13,7 +13,7 @@ from cogfit.data.cells import Cells, Invalid
 from cogfit.data.columns import Reported, count_column, reported_columns
 from cogfit.data.dataset import Dataset, Entry
 from cogfit.data.numbers import is_missing, text_of
-from cogfit.data.statistics import Condition, condition_label, outcome_statistic
+from cogfit.data.statistics import MOST_SUMMARIES, Condition, condition_label, outcome_statistic
 from cogfit.data.units import unit_advice
 from cogfit.errors import DataError, counted
 from cogfit.model.base import MOST_ROWS, BaseModel
@@ -241,6 +241,11 @@ def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -
         raise DataError(
             f"The table stands for {total:,} trials, and the limit is {MOST_ROWS:,}. Give standard errors in "
             "place of n."
+        )
+    if (count := sum(len(row.values) for row in rows)) > MOST_SUMMARIES:
+        raise DataError(
+            f"This table has {count:,} statistics for one fit, and the limit is {MOST_SUMMARIES:,}. Merge rows with "
+            "like designs, or give the trials."
         )
     entries, blocks, labels, start = [], [], [], 0
     for index, row in enumerate(rows):

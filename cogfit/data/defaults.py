@@ -27,10 +27,10 @@ TRIALS_FOR = {"mean": 1, "sd": 5, "median": 20, "q10": 20, "q90": 20}
 def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """The statistics of a trial table. Conditions and scales come from the observed trials."""
     groups = conditions(model, dataset)
-    measures = sum(len(_measures(model.outcomes[name], ["mean", "sd"])) for name in _numbers(dataset))
+    chosen = model.summaries if isinstance(model.summaries, list | tuple) else None
+    measures = sum(len(_measures(model.outcomes[name], chosen or ["mean", "sd"])) for name in _numbers(dataset))
     if measures * len(groups) > MOST_BY_CONDITION:
         groups = [Condition("", np.flatnonzero(dataset.scored))]
-    chosen = model.summaries if isinstance(model.summaries, list | tuple) else None
     statistics: list[Statistic] = []
     for name in _numbers(dataset):
         space = model.outcomes[name]

@@ -111,7 +111,8 @@ def _factors(column: Column, covariate: Covariate) -> dict[str, Factor]:
     if not wanted:
         raise CogfitError(f"{column.name} has no level {column.reference!r}. It has: {listed(covariate.levels)}.")
     ordered = {wanted[0]: covariate.levels[wanted[0]]} | covariate.levels
-    return {label: Factor(column.name, ordered[wanted[0]], code) for label, code in ordered.items()}
+    gap = float(np.diff(sorted(ordered.values())).min(initial=10**9))
+    return {label: Factor(column.name, ordered[wanted[0]], code, gap=gap) for label, code in ordered.items()}
 
 
 def _effects(

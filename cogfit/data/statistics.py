@@ -15,6 +15,8 @@ Series = Callable[[Columns], np.ndarray]
 QUANTILES = {"median": 0.5, "q10": 0.1, "q90": 0.9}
 WORDS = {"mean": "mean", "sd": "SD", "median": "median", "q10": "10th percentile", "q90": "90th percentile"}
 
+MOST_SUMMARIES = 1000
+
 
 @dataclass(frozen=True)
 class Condition:

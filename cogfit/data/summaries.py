@@ -11,7 +11,7 @@ import numpy as np
 
 from cogfit.data.dataset import Dataset
 from cogfit.data.defaults import default_statistics
-from cogfit.data.statistics import Statistic, compute
+from cogfit.data.statistics import MOST_SUMMARIES, Statistic, compute
 from cogfit.errors import DataError, ModelError, cause, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled, in_chunks
@@ -20,7 +20,6 @@ from cogfit.model.schedule import Columns
 from cogfit.model.spaces import decoded, typed
 
 RESAMPLES = 500
-MOST_SUMMARIES = 1000
 WORTH_COMPILING = 100
 
 

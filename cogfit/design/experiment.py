@@ -177,8 +177,8 @@ class Experiment:
 
     def _block(self, given: Values) -> Values:
         """The pending trial's block, if blocks are not a design. It is taken out of `given`."""
-        policy, name = self.policy, self.policy.model.reset_on
-        if not name or name in policy.model.designs:
+        policy, name = self.policy, self.policy.model.block_column
+        if not name:
             return {}
         last = self._records[-1]["block"][name] if self._records else 1
         planned = last if policy.blocks is None else policy.blocks[self.trials]

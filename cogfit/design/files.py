@@ -13,7 +13,6 @@ from cogfit.design.fixed import Fixed, Random
 from cogfit.design.greedy import Greedy
 from cogfit.design.policy import DesignMethod, Policy, Training
 from cogfit.design.rollout import fingerprint_output
-from cogfit.design.settings import settings_of
 from cogfit.errors import StorageError, listed
 from cogfit.inference.amortised.estimator import ESTIMATOR
 from cogfit.inference.learned.model import LIKELIHOOD
@@ -21,6 +20,7 @@ from cogfit.inference.practice import files
 from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import rescaled
 from cogfit.model.base import BaseModel, check_model
+from cogfit.model.settings import settings_of
 from cogfit.model.witness import Witness
 from cogfit.progress import say
 from cogfit.storage.archive import Format, format_name, part_of, read_archive, write_archive

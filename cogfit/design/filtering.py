@@ -43,14 +43,13 @@ def has_filter(model: BaseModel) -> bool:
     return isinstance(model, Model) and model.log_likelihood is not None
 
 
-def require_likelihood(method: str, model: BaseModel) -> None:
+def require_likelihood(
+    method: str, model: BaseModel, advice: str = "Use Analyst, Fixed or Random, which need only the simulator."
+) -> None:
     """Refuse a model that has no compiled likelihood."""
     if not has_filter(model):
         lack = "has none" if model.log_likelihood is None else "is a BlackBox"
-        raise CogfitError(
-            f"{method} needs a cogfit.Model with a log_likelihood, and {model.name} {lack}. Use Analyst, Fixed or "
-            "Random, which need only the simulator."
-        )
+        raise CogfitError(f"{method} needs a cogfit.Model with a log_likelihood, and {model.name} {lack}. {advice}")
 
 
 class ParticleFilter(Tracker):

@@ -15,11 +15,12 @@ from cogfit.design.analyst.agent import Agent, LearnedTracker
 from cogfit.design.analyst.method import MEASURES, Analyst
 from cogfit.design.coding import Action
 from cogfit.design.filtering import has_filter
-from cogfit.design.optimising import Limits, Trainer
-from cogfit.design.policy import CompiledPolicy, Policy, Progress
+from cogfit.design.optimising import LEAST_BUDGET, MOST_BUDGET, Limits, Trainer
+from cogfit.design.policy import CompiledPolicy, Policy, Progress, Training
 from cogfit.design.rollout import weights_as_arrays
+from cogfit.design.searching import best_table, by_bayesian_optimisation, exchanged
 from cogfit.design.values import Values, widened
-from cogfit.errors import CogfitError
+from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
@@ -27,9 +28,11 @@ from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
 from cogfit.model.spaces import Items, Real, decoded, sample_session
 from cogfit.simulation.stepping import narrowed
-from cogfit.storage.archive import Arrays
+from cogfit.storage.archive import Arrays, part_of
 
-CANDIDATES, EXCHANGES, RIVALS = 8, 40, 512
+RIVALS, ROUNDS, MOST_SEARCHED = 512, 100, 200
+Found = tuple[Trainer, Training, Action, str]
+"""What a search leaves: its trainer and record, the table, and the name of its score."""
 
 
 @dataclass(frozen=True)
@@ -84,41 +87,68 @@ class Fixed(Limits):
     masked outcomes, and the policy has its estimator. The search takes `seconds` and `budget`.
 
     Attributes:
-        objective: `"error"`, the squared error of the estimates against their priors' variance; or
-            `"information"`, which may put every trial at one design and leave unusual people poorly measured.
+        objective: `"error"`, the squared error of the estimates against their priors' variance; `"information"`,
+            which may put every trial at one design and leave unusual people poorly measured; or `"critic"`, MINEBED's
+            neural bound on the information, which uses no likelihood.
+        search: `"gradients"`, or with the critic `"bayesian"`, which is Bayesian optimisation of whole tables.
     """
 
     table: Any = field(default=None, repr=False)
-    objective: Literal["error", "information"] = field(default="error", kw_only=True)
+    objective: Literal["error", "information", "critic"] = field(default="error", kw_only=True)
+    search: Literal["gradients", "bayesian"] = field(default="gradients", kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.objective not in dad.MEASURES:
-            raise CogfitError(f"objective must be 'error' or 'information', not {self.objective!r}.")
+        one_of("objective", self.objective, dad.MEASURES)
+        one_of("search", self.search, ("gradients", "bayesian"))
+        if self.search == "bayesian" and self.objective != "critic":
+            raise CogfitError("search='bayesian' goes with objective='critic'.")
+        if self.search == "bayesian" and self.budget is not None:
+            whole_number("The budget of a Bayesian search", self.budget, 10 * LEAST_BUDGET, MOST_BUDGET)
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """See `DesignMethod`."""
         if self.table is not None:
             return FixedPolicy(model, trials, read_designs(model, self.table, trials))
-        limits: dict[str, Any] = {"seconds": 0.8 * self.seconds, "budget": self.budget}
         deadline = time.monotonic() + 0.95 * self.seconds
-        if has_filter(model):
-            measure = dad.MEASURES[self.objective]
-            trainer, training = dad.Dad(contrastive=RIVALS, **limits).learn(model, trials, run, "Fixed", self.objective)
-        else:
-            analyst = Analyst(adaptive=False, reward="l2" if self.objective == "error" else "information", **limits)
-            measure, (trainer, training) = MEASURES[analyst.reward], analyst.learn(model, trials, run, "Fixed")
-        table = _exchanged(trainer, _best_table(trainer), deadline)
+        search = self._bayesian if self.search == "bayesian" else self._by_gradients
+        trainer, training, table, measure = search(model, trials, run, deadline)
         codes = compiled_32(trainer.player.coding.design)(table)
         policy = FixedPolicy(model, trials, {n: widened(s, np.asarray(codes[n])) for n, s in model.designs.items()})
         if isinstance(trainer.player, Agent):
             policy.estimate_by(trainer.player, trainer.weights)
-        policy.training = trainer.judge(training, measure, table)
+        policy.training = trainer.judge(training, measure, table, tuned=self.search == "bayesian")
         return policy
+
+    def _by_gradients(self, model: BaseModel, trials: int, run: Run, deadline: float) -> Found:
+        limits: dict[str, Any] = {"seconds": 0.8 * self.seconds, "budget": self.budget}
+        if has_filter(model) or self.objective == "critic":
+            measure = dad.MEASURES[self.objective]
+            trainer, training = dad.Dad(contrastive=RIVALS, **limits).learn(model, trials, run, self.objective, False)
+        else:
+            analyst = Analyst(adaptive=False, reward="l2" if self.objective == "error" else "information", **limits)
+            measure, (trainer, training) = MEASURES[analyst.reward], analyst.learn(model, trials, run, "Fixed")
+        return trainer, training, exchanged(trainer, best_table(trainer), deadline), measure
+
+    def _bayesian(self, model: BaseModel, trials: int, run: Run, deadline: float) -> Found:
+        """A third of the limits goes to a critic of random designs, from which each table's own critic starts."""
+        if trials * len(model.designs) > MOST_SEARCHED:
+            raise CogfitError(
+                f"Bayesian optimisation takes a table of up to {MOST_SEARCHED} values, and {trials} trials have "
+                f"{trials * len(model.designs):,}. Use search='gradients'."
+            )
+        budget = self.budget and self.budget // 3
+        first = dad.Dad(contrastive=RIVALS, gradients="score", seconds=self.seconds / 3, budget=budget)
+        trainer, training = first.learn(model, trials, run, "critic", False, random=1.0)
+        rounds = min(ROUNDS, (self.budget - training.sessions) // trainer.tuning if self.budget else ROUNDS)
+        table, tried = by_bayesian_optimisation(trainer, rounds, deadline)
+        training.sessions += tried * trainer.tuning
+        training.verdict = f"Bayesian optimisation tried {tried} tables, with {training.sessions:,} simulated people."
+        return trainer, training, table, dad.MEASURES["critic"]
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """See `DesignMethod`."""
-        policy = FixedPolicy(model, trials, {n.removeprefix("table/"): a for n, a in arrays.items() if "/" in n})
+        policy = FixedPolicy(model, trials, part_of(arrays, "table/"))
         if "scaling" in arrays:
             policy.estimate_by(*Analyst(adaptive=False).restored(model, trials, arrays))
         return policy
@@ -130,7 +160,7 @@ class FixedPolicy(TablePolicy):
     def __init__(self, model: BaseModel, trials: int, codes: Columns) -> None:
         super().__init__(model, trials)
         self.codes = codes
-        self.blocks = codes.get(model.reset_on or "") if model.reset_on not in model.designs else None
+        self.blocks = codes.get(model.block_column or "")
 
     @property
     def table(self) -> pd.DataFrame:
@@ -150,42 +180,3 @@ class FixedPolicy(TablePolicy):
     def arrays(self) -> Arrays:
         """See `Policy`."""
         return {f"table/{name}": codes for name, codes in self.codes.items()} | super().arrays()
-
-
-def _best_table(trainer: Trainer) -> Action:
-    """The best of some tables drawn from the schedule, and its mode. The mode alone can be far worse than a draw."""
-    player = trainer.player
-
-    def draw(weights: Any, seed: jax.Array, noise: jax.Array) -> Action:
-        memory = player.begin(weights, 1)
-
-        def trial(used: Any, row: Any) -> tuple[Any, Action]:
-            odds = player.decide(weights, memory, used, *row)[0]
-            mode = Action(odds.mean, {name: logs.argmax(axis=0) for name, logs in odds.lists.items()})
-            action = jax.tree.map(lambda it, other: jnp.where(noise, it, other), player.taken(odds, row[1]), mode)
-            return player.coding.spend(used, player.coding.design(action)), action
-
-        rows = jnp.arange(player.trials), player.luck(jax.random.key(seed), player.trials, 1)
-        return jax.tree.map(lambda it: it[..., 0].T, jax.lax.scan(trial, player.coding.unused(1), rows)[1])
-
-    drawn = compiled_32(draw)
-    count = CANDIDATES if player.noisy.any() or player.coding.lists else 1
-    tables = [drawn(trainer.weights, np.uint32(index), np.bool_(index > 0)) for index in range(count)]
-    return max(tables, key=lambda table: np.nanmean(trainer.gains(table=table, batch=1))) if count > 1 else tables[0]
-
-
-def _exchanged(trainer: Trainer, table: Action, deadline: float) -> Action:
-    """Try copying one trial's design over another's. No gradient carries a trial from one peak to the next."""
-    trials, table = trainer.player.trials, jax.tree.map(np.asarray, table)
-    if trainer.player.coding.pools:
-        return table
-    gains = trainer.gains(table=table, batch=2)
-    for pair in np.random.default_rng(trainer.run.seed).permutation(trials**2)[:EXCHANGES]:
-        if time.monotonic() > deadline:
-            break
-        rows = np.where(np.arange(trials) == pair // trials, pair % trials, np.arange(trials))
-        other = jax.tree.map(lambda it, rows=rows: it[..., rows], table)
-        gaps = trainer.gains(table=other, batch=2) - gains
-        if np.nanmean(gaps) > 3 * np.nanstd(gaps) / np.sqrt(len(gaps)):
-            table, gains = other, gains + gaps
-    return table

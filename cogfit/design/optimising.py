@@ -21,6 +21,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
+from cogfit.model.witness import Witness
 from cogfit.simulation.failures import MOST_FAILING, Failures
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
@@ -31,7 +32,9 @@ PEOPLE, EARLY_UPDATES = 128, 2560
 TEAM, SMALL_BUDGET = 2, 1_000_000
 """Copies of the weights learn side by side, each on its own people, and are averaged every few updates.
 A small budget goes further on one copy's smaller batches."""
-MOST_BUDGET = 10**11
+LEAST_BUDGET, MOST_BUDGET = 10_000, 10**11
+JUDGED, TUNED = 1024, 4096
+"""How many people score a policy, and how many tune a copy of the weights to a table."""
 SURVEYS, SURVEYED = 16, 8
 LEAST_ADVANTAGE = 0.02
 """A policy beats random designs if it gains this share more, by over three standard errors."""
@@ -64,24 +67,29 @@ class Limits:
     def __post_init__(self) -> None:
         positive_number("seconds", self.seconds)
         if self.budget is not None:
-            whole_number("budget", self.budget, 10_000, MOST_BUDGET)
+            whole_number("budget", self.budget, LEAST_BUDGET, MOST_BUDGET)
 
 
 class Survey:
     """A probe of the model, and some sessions of random trials, from which designs and outcomes get their scale."""
 
-    def __init__(self, model: BaseModel, trials: int, method: str) -> None:
+    def __init__(self, model: BaseModel, trials: int, method: str, likelihood: bool = False) -> None:
+        """With `likelihood`, that too is part of the model's `identity`."""
         self.started = time.monotonic()
         if not model.designs:
             raise CogfitError(f"{model.name} has no designs, so {method} has nothing to choose. Use Random().")
         Stepper(model)
         self.identity = Probe.at_random(model, trials).identity
+        if likelihood:
+            self.identity = fingerprint(self.identity, Witness.of(model, trials).arrays)
         rng, self.failures = np.random.default_rng(0), Failures()
         parts = []
         for index in range(SURVEYS):
-            simulator = Simulator(model, model.schedule(model.random_designs(trials, index)), index)
-            simulator.failures = self.failures
-            parts.append(simulator.schedule.designs | simulator.outcomes(model.priors.sample(rng, SURVEYED))[0])
+            simulator = Simulator(
+                model, model.schedule(model.random_designs(trials, index)), index, shared=self.failures
+            )
+            parts.append(simulator.schedule.designs | simulator.outcomes(model.priors.sample(rng, SURVEYED), 0)[0])
+        self.failures.check()
         self.coding = Coding.measured(model, {n: np.concatenate([p[n].ravel() for p in parts]) for n in parts[0]})
 
 
@@ -160,16 +168,27 @@ class Trainer:
             seconds=pace.elapsed, sessions=len(history) * people, curve=curve, verdict=verdict, warnings=warnings
         )
 
-    def gains(self, random: bool = False, table: Action | None = None, batch: int = 0) -> np.ndarray:
-        """What a batch of new people gain under the player, random designs, or a table. NaN marks a failure."""
-        mode = self._mode(float(random), 0.0, False, table)
-        rounds = range(1, 1 + -(-1024 // (self.updates * PEOPLE)))
-        results = [self._iterate(self._state, -8 * batch - index, mode, 0.0)[1][1] for index in rounds]
+    @property
+    def tuning(self) -> int:
+        """How many people one call of `gains(tuned=True)` simulates."""
+        return self.updates * PEOPLE * (len(self._rounds(JUDGED)) + len(self._rounds(TUNED)))
+
+    def gains(
+        self, random: bool = False, table: Action | None = None, batch: int = 0, tuned: bool = False
+    ) -> np.ndarray:
+        """What a batch of new people gain under the player, random designs, or a table. NaN marks a failure.
+
+        If `tuned`, a copy of the weights first learns from other people with those designs.
+        """
+        mode, state = self._mode(float(random), 0.0, False, table), self._state
+        for index in self._rounds(TUNED * tuned):
+            state = self._iterate(state, -1000 - index, mode, 0.3 / index)[0]
+        results = [self._iterate(state, -8 * batch - index, mode, 0.0)[1][1] for index in self._rounds(JUDGED)]
         return np.concatenate([np.where(scores.valid, scores.gain, np.nan).ravel() for scores in results])
 
-    def judge(self, training: Training, measure: str, table: Action | None = None) -> Training:
+    def judge(self, training: Training, measure: str, table: Action | None = None, tuned: bool = False) -> Training:
         """Put the same new people through the policy and through random designs, and say which did better."""
-        own, random = self.gains(table=table), self.gains(random=True)
+        own, random = self.gains(table=table, tuned=tuned), self.gains(random=True, tuned=tuned)
         own, random = (gains[np.isfinite(own - random)] for gains in (own, random))
         gap, error = (own - random).mean(), (own - random).std() / np.sqrt(len(own))
         training.beat_random = bool(gap > max(3 * error, LEAST_ADVANTAGE * abs(random.mean())))
@@ -181,6 +200,9 @@ class Trainer:
         if not training.beat_random:
             training.warnings.append(f"{result} Train for longer, or use Random() if the design matters little.")
         return training
+
+    def _rounds(self, people: int) -> range:
+        return range(1, 1 + -(-people // (self.updates * PEOPLE)))
 
     def _mode(self, random: float, disturbed: float, linear: bool, table: Action | None = None) -> Mode:
         coding, trials = self.player.coding, self.player.trials

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import jax
 import numpy as np
 
-from cogfit.design.settings import settings_of
 from cogfit.design.tracking import Tracker
 from cogfit.design.values import Values, design_codes, outcome_codes, to_values
 from cogfit.errors import CogfitError
@@ -17,6 +16,7 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.priors import Params
+from cogfit.model.settings import settings_of
 from cogfit.model.witness import declarations
 from cogfit.storage.archive import Arrays
 from cogfit.storage.atomic import PathLike

@@ -37,6 +37,11 @@ def particle_filter(model: BaseModel, trials: int) -> Tracker:
     return model.compiled[name]
 
 
+def tracker_of(policy: Policy) -> Tracker | None:
+    """The policy's own estimator, or else the filter, if the model has a compiled likelihood."""
+    return policy.tracker or (particle_filter(policy.model, policy.trials) if has_filter(policy.model) else None)
+
+
 class Watch:
     """Follows one person's posterior.
 
@@ -46,12 +51,11 @@ class Watch:
 
     def __init__(self, policy: Policy, precision: Mapping[str, float], seed: int) -> None:
         self.model, self.targets, self.seed = policy.model, checked_precision(policy.model, precision), np.uint32(seed)
-        if policy.tracker is None and not has_filter(self.model):
+        if (tracker := tracker_of(policy)) is None:
             raise CogfitError(
                 f"A target precision needs a posterior after each trial. {policy.training.method} has no estimator, "
                 "and the model no compiled likelihood. Use Analyst()."
             )
-        tracker = policy.tracker or particle_filter(self.model, policy.trials)
 
         def step(seed: jax.Array, count: jax.Array, belief: Any, *trial: Any) -> Any:
             belief = firm(tracker.absorb(jax.random.fold_in(jax.random.key(seed), count), belief, *trial))

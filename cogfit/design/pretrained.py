@@ -12,7 +12,7 @@ from cogfit.data.dataset import Data, Dataset
 from cogfit.design.analyst.agent import LearnedTracker
 from cogfit.design.files import load
 from cogfit.design.policy import Policy
-from cogfit.design.refitting import OwnEstimator, history_of, is_whole, policy_labels
+from cogfit.design.refitting import OwnEstimator, beyond_training, history_of, is_whole, policy_labels
 from cogfit.design.tracking import DRAWS
 from cogfit.errors import CogfitError, StorageError, listed
 from cogfit.inference import particles
@@ -23,7 +23,6 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.spaces import Real, sample_session
-from cogfit.model.trained import as_shown
 from cogfit.storage.atomic import PathLike
 
 MOST_PARTS, SHARED_ERROR = 5, 0.15
@@ -102,16 +101,12 @@ def _obstacle(policy: Policy, dataset: Dataset, random: Distributions) -> str | 
         return f"it needs one person's trials, each with {listed(model.recorded)}"
     if schedule.trials > (most := policy.trials * (MOST_PARTS if model.independent_trials else 1)):
         return f"it takes up to {most} trials a person"
-    if model.reset_on and model.reset_on not in model.designs and schedule.fresh[1:].any():
-        return "it was trained on sessions of one block"
-    for name, space in model.designs.items():
-        codes = schedule.designs[name][dataset.scored]
-        if not as_shown(space).contains(codes).all():
-            return f"it was trained where {name} is {space}"
-        if name in random:
-            test = stats.ks_1samp(codes, random[name])
-            if test.statistic > UNUSUAL_GAP and test.pvalue < UNUSUAL_CHANCE:
-                return f"it was trained on trials from the whole range of {name}, and these keep to one end"
+    if reason := beyond_training(model, dataset):
+        return reason
+    for name, distribution in random.items():
+        test = stats.ks_1samp(schedule.designs[name][dataset.scored], distribution)
+        if test.statistic > UNUSUAL_GAP and test.pvalue < UNUSUAL_CHANCE:
+            return f"it was trained on trials from the whole range of {name}, and these keep to one end"
     return None
 
 

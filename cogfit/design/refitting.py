@@ -80,19 +80,9 @@ class OwnEstimator:
         return fit_each(self, model, data, replace(run, checkpoint=False), self._infer)
 
     def _check(self, dataset: Dataset) -> None:
-        model, schedule = self.policy.model, dataset.schedule
         _check_one_session(self.policy, dataset)
-        if model.reset_on and model.reset_on not in model.designs and self.policy.bounded and schedule.fresh[1:].any():
-            raise DataError(
-                "This policy's estimator was trained on sessions of one block. Name a method, such as Exact."
-            )
-        for name, space in model.designs.items() if self.policy.bounded else []:
-            codes = schedule.designs[name][dataset.scored]
-            if (outside := codes[~as_shown(space).contains(codes)]).size:
-                raise DataError(
-                    f"{name} = {outside[0]:g} is outside what this policy was trained on, "
-                    f"{space}. Name a method, such as Exact or Bolfi."
-                )
+        if self.policy.bounded and (reason := beyond_training(self.policy.model, dataset)):
+            raise DataError(f"This policy's estimator does not apply: {reason}. Name a method, such as Exact or Bolfi.")
 
     def _infer(self, problem: Problem) -> Posterior:
         policy = self.policy
@@ -102,6 +92,17 @@ class OwnEstimator:
         if impossible:
             raise problem.impossible(draws)
         return Posterior(draws, diagnostics={"Policy": policy.label})
+
+
+def beyond_training(model: BaseModel, dataset: Dataset) -> str | None:
+    """What a session has that no learned policy of this model met in training."""
+    if model.block_column and dataset.schedule.fresh[1:].any():
+        return "it was trained on sessions of one block"
+    for name, space in model.designs.items():
+        codes = dataset.schedule.designs[name][dataset.scored]
+        if (outside := codes[~as_shown(space).contains(codes)]).size:
+            return f"it was trained where {name} is {space}, and {name} = {outside[0]:g} is outside that"
+    return None
 
 
 class ThroughPolicy(BaseModel):

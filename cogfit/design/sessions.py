@@ -8,7 +8,7 @@ import numpy as np
 
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.tracking import over_people
-from cogfit.design.values import checked, to_codes, to_values, widened
+from cogfit.design.values import checked, design_codes, to_values, widened
 from cogfit.errors import DataError, ModelError
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
@@ -73,7 +73,9 @@ class Sessions:
         state, person, trials = policy.start(int(seed)), None if self._whole else self._start(params), []
         for trial in range(policy.trials):
             design = proposed(policy, state)
-            codes = to_codes(model.designs, design)
+            if model.block_column and policy.blocks is not None:
+                design[model.block_column] = int(policy.blocks[trial])
+            codes = design_codes(model, design)
             person, outcome, seen = self._trial(seed, np.int32(trial), person, codes, kept[trial])
             state = policy.observe(state, design, to_values(model.recorded, outcome) if seen else None)
             trials.append(History(codes, outcome, seen))

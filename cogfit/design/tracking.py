@@ -102,4 +102,9 @@ def over_people(function: Callable[..., Any], in_step: bool) -> Callable[..., An
         batched = compiled_32(lambda rows, *shared: jax.vmap(lambda row: function(row, *shared))(rows))
     else:
         batched = compiled_32(lambda rows, *shared: jax.lax.map(lambda row: function(row, *shared), rows))
-    return lambda rows, *shared: in_chunks(batched, rows, 64 if in_step else 4, *shared)
+
+    def call(rows: Any, *shared: Any) -> Any:
+        alone = len(jax.tree.leaves(rows)[0]) == 1
+        return in_chunks(batched, rows, 1 if alone else 64 if in_step else 4, *shared)
+
+    return call

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from cogfit.design.analyst.method import Analyst
 from cogfit.design.policy import DesignMethod, Policy
-from cogfit.design.settings import settings_of
 from cogfit.errors import CogfitError, CogfitWarning, whole_number
 from cogfit.inference.protocol import Run
-from cogfit.model.base import BaseModel, check_model
+from cogfit.model.base import BaseModel, check_free, check_model
+from cogfit.model.settings import settings_of
 from cogfit.model.spaces import Choice, check_pools
 from cogfit.progress import say
-from cogfit.storage.checkpoint import Checkpoint
+from cogfit.storage.checkpoint import Checkpoint, in_stages
 
 MOST_TRIALS = 2000
 MOST_OPTIONS = 2000
@@ -44,7 +44,8 @@ def train(
     check_sessions(model, trials)
     started, name = time.monotonic(), type(method).__name__
     settings = settings_of(method)
-    policy = method.train(model, int(trials), Run(seed, None, checkpoint, verbose))
+    with in_stages():
+        policy = method.train(model, int(trials), Run(seed, None, checkpoint, verbose))
     if not isinstance(policy, Policy):
         raise CogfitError(f"{name}.train must return a cogfit.Policy, not {policy!r}.")
     seconds = max(policy.training.seconds, time.monotonic() - started)
@@ -61,8 +62,7 @@ def check_sessions(model: BaseModel, trials: int) -> None:
     check_model(model)
     whole_number("trials", trials, 1, MOST_TRIALS)
     check_pools(model.designs, trials)
-    if not model.priors:
-        raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to find out.")
+    check_free(model)
     for name, space in model.designs.items():
         if isinstance(space, Choice) and len(space.options) > MOST_OPTIONS:
             raise CogfitError(f"A policy chooses from up to {MOST_OPTIONS:,} options, and {name} has more.")

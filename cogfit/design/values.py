@@ -64,7 +64,7 @@ def to_codes(spaces: Spaces, values: Values) -> Params:
 
 def design_codes(model: BaseModel, design: Values) -> Params:
     """A design's codes, with its block if the model's state resets on a column that is not a design."""
-    block = {name: np.int32(design.get(name, 1)) for name in [model.reset_on] if name and name not in model.designs}
+    block = {name: np.int32(design.get(name, 1)) for name in [model.block_column] if name}
     return to_codes(model.designs, design) | block
 
 

@@ -56,13 +56,15 @@ def by_tracker(tracker: Tracker, histories: History, seeds: np.ndarray, precise:
     return {"digest": digests, "seconds": seconds, "calls": 0 * seconds}
 
 
-def by_method(policy: Policy, method: FittingMethod, history: History, trials: int, seed: int) -> Arrays:
+def by_method(
+    policy: Policy, method: FittingMethod, workers: int | None, history: History, trials: int, seed: int
+) -> Arrays:
     """A digest of one person's fit to their first trials, and what it cost."""
     started = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CogfitWarning)
         table = as_table(policy, history).head(trials)
-        fit = policy.fit(table, method, seed=seed, allow_lost=True, verbose=False, checkpoint=False)
+        fit = policy.fit(table, method, seed=seed, workers=workers, allow_lost=True, verbose=False, checkpoint=False)
     tree = fit.to_arviz()
     seconds, posterior = time.perf_counter() - started, tree["posterior"].dataset
     draws = {name: posterior[name].values.reshape(-1, *shape) for name, shape in policy.model.priors.shapes.items()}
@@ -83,8 +85,8 @@ def as_table(policy: Policy, history: History) -> pd.DataFrame:
     table = table.astype(object).where(pd.Series(history.seen), axis=0)
     for name, space in model.designs.items():
         table[name] = decoded(space, widened(space, history.designs[name]))
-    if model.reset_on and model.reset_on not in model.designs:
-        table[model.reset_on] = history.designs.get(model.reset_on, 1)
+    if block := model.block_column:
+        table[block] = history.designs.get(block, 1)
     return table.assign(**{POLICY_COLUMN: policy.label}) if policy.adaptive else table
 
 

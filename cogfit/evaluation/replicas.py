@@ -14,7 +14,7 @@ from cogfit.inference.group.method import Group
 from cogfit.inference.practice.plans import MOST_TRIALS, RANDOM_SESSIONS
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
-from cogfit.model.base import BaseModel, check_model
+from cogfit.model.base import BaseModel, check_free, check_model
 from cogfit.model.priors import Params
 from cogfit.model.regression import between_people
 from cogfit.model.spaces import typed
@@ -65,10 +65,8 @@ def replica(model: BaseModel, templates: list[Dataset], params: Params, seed: in
     count, failures, datasets = len(next(iter(params.values()))), Failures(), {}
     held = {name: np.broadcast_to(value, (count, *value.shape)) for name, value in model.fixed.items()}
     for index, template in enumerate(templates[:count]):
-        simulator = Simulator(
-            model.source or model, template.schedule, int(np.random.default_rng([seed, index]).integers(2**32))
-        )
-        simulator.failures, rows = failures, np.arange(index, count, len(templates))
+        own_seed, rows = np.random.default_rng([seed, index]).integers(2**32), np.arange(index, count, len(templates))
+        simulator = Simulator(model.source or model, template.schedule, int(own_seed), shared=failures)
         outcomes, returned = simulator.outcomes(
             {name: values[rows] for name, values in (held | params).items()}, fewest=0
         )
@@ -77,6 +75,7 @@ def replica(model: BaseModel, templates: list[Dataset], params: Params, seed: in
                 name: typed(model.outcomes[name], outcomes[name][place]) for name in template.outcomes or model.recorded
             }
             datasets[person] = replace(template, participant=person + 1, outcomes=own)
+    failures.check()
     people = np.array(sorted(datasets))
     stated = frozenset([*model.designs, *model.outcomes])
     data = Data(tuple(datasets[it] for it in people), ("Simulated people.",), tuple(failures.warnings()), stated)
@@ -85,8 +84,7 @@ def replica(model: BaseModel, templates: list[Dataset], params: Params, seed: in
 
 def from_prior(model: BaseModel, participants: int, seed: int) -> Params:
     """The parameters of simulated people."""
-    if not model.priors:
-        raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
+    check_free(model)
     count = whole_number("participants", participants, 12, MOST_PARTICIPANTS)
     return model.priors.sample(np.random.default_rng([seed, 6]), count)
 

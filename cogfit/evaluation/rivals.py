@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cogfit.errors import CogfitError, CogfitWarning, counted, listed
+from cogfit.errors import CogfitError, CogfitWarning, counted, listed, one_of
 from cogfit.evaluation.loo import Predicted, predicted
 from cogfit.inference.result import Fit
 from cogfit.report import tables
@@ -65,8 +65,7 @@ def held_out(fits: Mapping[str, Fit], leave_out: str) -> tuple[str, dict[str, Pr
     """What is left out, and how well each fit predicts it."""
     if not isinstance(fits, Mapping) or len(fits) < 2 or not all(isinstance(it, Fit) for it in fits.values()):
         raise CogfitError("Give at least two fits by name, as in {'power': first, 'exponential': second}.")
-    if leave_out not in ("auto", *SINGULAR):
-        raise CogfitError(f"leave_out must be one of auto, {listed(SINGULAR)}, not {leave_out!r}.")
+    one_of("leave_out", leave_out, ("auto", *SINGULAR))
     trees = {name: fit.tree for name, fit in fits.items()}
     _check_comparable(trees)
     dependent = [name for name, tree in trees.items() if not tree.attrs["independent_trials"]]

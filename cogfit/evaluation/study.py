@@ -19,7 +19,6 @@ from cogfit.design.filtering import has_filter
 from cogfit.design.policy import Policy, Training
 from cogfit.design.precision import particle_filter
 from cogfit.design.sessions import Sessions, proposed
-from cogfit.design.settings import code_of, identity
 from cogfit.design.training import train
 from cogfit.design.values import to_values
 from cogfit.errors import CogfitError, CogfitWarning, SimulationError, StorageError
@@ -31,12 +30,13 @@ from cogfit.inference.exact import Exact
 from cogfit.inference.fitting import choose_method
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
+from cogfit.model.settings import code_of, identity
 from cogfit.model.witness import Witness
 from cogfit.progress import progress
 from cogfit.simulation.failures import MOST_FAILING
 from cogfit.simulation.stepping import History
 from cogfit.simulation.workers import Workers, run_jobs
-from cogfit.storage.archive import Arrays
+from cogfit.storage.archive import Arrays, part_of
 from cogfit.storage.atomic import replacing
 from cogfit.storage.checkpoint import Journal, fingerprint
 
@@ -99,7 +99,7 @@ class Study:
             policy = self._policy(contestant, maker, (self.seed + index) % 2**32)
             title, key = contestant.title + f", seed {index + 1}" * bool(index), fingerprint(maker, policy.label, index)
             results.append(self._result(title, fingerprint(key, code_of(policy)), policy, contestant.inference))
-            if policy is contestant.design or not (policy.training.sessions or _learned(policy)):
+            if policy is contestant.design or not _learned(policy):
                 break
         return results
 
@@ -127,9 +127,12 @@ class Study:
                     report(done / len(jobs))
 
     def _maker(self, design: Any) -> str:
-        """A method or a user's policy may change as it runs, so it is known by what it was at first."""
+        """A method or a user's policy may change as it runs, so it is known by what it was at first.
+
+        Two of cogfit's policies may share a label, so each is known by its place.
+        """
         ours = isinstance(design, Policy) and type(design).__module__.startswith("cogfit.")
-        return self._makers.setdefault(id(design), "" if ours else identity(design))
+        return self._makers.setdefault(id(design), f"policy {len(self._makers)}" if ours else identity(design))
 
     def _policy(self, contestant: Contestant, maker: str, seed: int) -> Policy:
         method = contestant.design
@@ -149,8 +152,10 @@ class Study:
                 policy = self._policies[key] = train(
                     self.model, method, trials=self.trials, seed=seed, checkpoint=folder or False, verbose=self.verbose
                 )
-            if folder and (policy.training.sessions or _learned(policy)):
-                policy.save(folder / f"{key}.cogfit")
+            if folder and _learned(policy):
+                # The journal says so if its folder cannot be written.
+                with suppress(StorageError):
+                    policy.save(folder / f"{key}.cogfit")
         return self._policies[key]
 
     def _result(self, title: str, key: str, policy: Policy, method: FittingMethod | None) -> Result:
@@ -165,8 +170,7 @@ class Study:
             )
 
         flat = self._gathered(f"{title}: sessions", key, simulate)
-        designs, outcomes = ({n[2:]: it for n, it in flat.items() if n.startswith(kind)} for kind in ("d/", "o/"))
-        histories = History(designs, outcomes, flat["seen"])
+        histories = History(part_of(flat, "d/"), part_of(flat, "o/"), flat["seen"])
         if (lost := 1 - histories.seen.mean()) > MOST_FAILING:
             raise SimulationError(f"{lost:.0%} of the simulated trials failed, too many for a comparison.")
         name, digests, each = self._inferred(title, key, policy, method, histories)
@@ -180,7 +184,7 @@ class Study:
             each |= self._gathered(f"{title}: information", (key, self.contrastive), measure)
         each |= {"lost_trials": (~histories.seen).sum(axis=1)} if lost else {}
         reference = (
-            self._fitted(f"{title}: reference", key, policy, self.reference, histories, self.trials)["digest"]
+            self._fitted(f"{title}: reference", key, policy, self.reference, histories, self.trials, True)["digest"]
             if self.reference
             else None
         )
@@ -227,17 +231,26 @@ class Study:
         )
 
     def _fitted(
-        self, label: str, key: str, policy: Policy, method: FittingMethod, histories: History, count: int
+        self,
+        label: str,
+        key: str,
+        policy: Policy,
+        method: FittingMethod,
+        histories: History,
+        count: int,
+        reference: bool = False,
     ) -> Arrays:
         """A fitting method's results for everyone, one job a person."""
-        job = key, self._makers.setdefault(id(method), identity(method)), count, method is self.reference
+        job = key, self._makers.setdefault(id(method), identity(method)), count, reference
         keys = [fingerprint(job, row) for row in range(len(self.people.seeds))]
         left = [row for row, it in enumerate(keys) if it not in self._done and self.journal.get(it) is None]
-        seeds = self.people.seeds ^ (method is self.reference)
+        seeds = self.people.seeds ^ reference
         jobs = ((inferring.part(histories, row), count, int(seeds[row])) for row in left)
+        # A fit on a worker starts no workers of its own.
+        one = partial(inferring.by_method, policy, method, None if self.workers == 1 else 1)
         with (
             progress(label, self.verbose) as report,
-            closing(run_jobs(partial(inferring.by_method, policy, method), jobs, self.workers)) as results,
+            closing(run_jobs(one, jobs, self.workers)) as results,
         ):
             parts = []
             for it in keys:
@@ -265,15 +278,16 @@ def _trained(model: BaseModel, trials: int, method: Any, seed: int) -> bytes | N
     with tempfile.TemporaryDirectory() as folder, suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore", CogfitWarning)
         policy = train(model, method, trials=trials, seed=seed, checkpoint=False, verbose=False)
-        if policy.training.sessions or _learned(policy):
+        if _learned(policy):
             policy.save(path := Path(folder) / "policy.cogfit")
             return path.read_bytes()
     return None
 
 
 def _learned(policy: Policy) -> bool:
-    """Whether a policy from outside cogfit has anything to show for its training."""
-    return not type(policy).__module__.startswith("cogfit.") and bool(policy.arrays())
+    """Whether a policy has anything to show for its training."""
+    outside = not type(policy).__module__.startswith("cogfit.")
+    return bool(policy.training.sessions or (outside and policy.arrays()))
 
 
 def _latencies(policy: Policy, histories: History, seeds: np.ndarray) -> np.ndarray:

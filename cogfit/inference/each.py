@@ -23,10 +23,11 @@ from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.scores import Scores, scores_of
-from cogfit.model.base import BaseModel
+from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.regression import between_people, strays
 from cogfit.model.sequences import code_shape
+from cogfit.model.settings import settings_of
 from cogfit.model.symmetry import in_order
 from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
@@ -34,7 +35,9 @@ from cogfit.simulation.simulator import Simulator
 from cogfit.simulation.workers import Workers, worker_count
 from cogfit.storage.checkpoint import fingerprint, journal
 
-PREDICTIONS, FEWEST_PREDICTIONS, BLACK_BOX_PREDICTIONS = 200, 4, 100
+PREDICTIONS, FEWEST_PREDICTIONS = 200, 4
+BLACK_BOX_STUDY, BLACK_BOX_PREDICTIONS = 2000, (20, 100)
+"""With no budget, a black box's check makes about this many calls in all, within this range for each person."""
 PREDICTIONS_OF_MANY, MOST_PREDICTED = 32, 4_000_000
 """A large study's check simulates about this many trials in all, but at least so many data sets for each person."""
 
@@ -48,15 +51,16 @@ def fit_each(
     *,
     budget: int | None = None,
     likelihood: bool = False,
+    scores: bool = True,
     quick: bool = False,
 ) -> Fit:
     """Probe the model, call `infer` on each data set, check each result, and gather them into a `Fit`.
 
     `budget` is the method's, in simulations for each data set. With `likelihood=True` the fit also holds
-    each trial's log likelihood. With `quick=True`, `infer` takes no time and may be called from two threads.
+    each trial's log likelihood, unless `scores=False` spares the thousands of evaluations that it takes. With
+    `quick=True`, `infer` takes no time and may be called from two threads.
     """
-    if not model.priors:
-        raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
+    check_free(model)
     refuse_between(model, data)
     if not likelihood:
         refuse_adaptive(type(method).__name__, data)
@@ -78,11 +82,11 @@ def fit_each(
         simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers)
         problems.append(Problem(model, dataset, rng, simulator, budget))
     _settle_summaries(problems, needed=not likelihood)
-    known = _identity(probe, problems, likelihood) if run.checkpoint else None
-    identity = fingerprint(known, name, settings, run.seed, __version__)
+    known = (_identity(probe, problems, likelihood), settings_of(method)) if run.checkpoint else None
+    job = fingerprint(known, name, run.seed, __version__)
 
     outcomes: list[Outcome] = []
-    with journal(run.checkpoint, identity) as kept, progress(f"Fitting with {name}", run.verbose) as report:
+    with journal(run.checkpoint, job) as kept, progress(f"Fitting with {name}", run.verbose) as report:
         if kept.resumed and run.verbose:
             say("Resuming an interrupted fit.")
 
@@ -91,8 +95,8 @@ def fit_each(
             problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
             prediction = predict(problem, posterior.draws, predictions)
-            scores = scores_of(problem, posterior, trials) if likelihood else None
-            return _outcome(problem, view, posterior, prediction, scores)
+            kept_scores = scores_of(problem, posterior, trials) if likelihood and scores else None
+            return _outcome(problem, view, posterior, prediction, kept_scores)
 
         for outcome in _in_turn(finished, problems, quick and not isinstance(model, BlackBox)):
             outcomes.append(outcome)
@@ -141,7 +145,8 @@ def _allowance(probe: Probe, budget: int | None, people: int, run: Run) -> tuple
     if not isinstance(probe.model, BlackBox):
         return budget, PREDICTIONS, 1
     # Its calls are costly, so its budget also pays for the probe and the check against predictions.
-    predictions = min(PREDICTIONS, max(FEWEST_PREDICTIONS, budget // 10)) if budget else BLACK_BOX_PREDICTIONS
+    shared = int(np.clip(BLACK_BOX_STUDY // people, *BLACK_BOX_PREDICTIONS))
+    predictions = min(PREDICTIONS, max(FEWEST_PREDICTIONS, budget // 10)) if budget else shared
     call = probe.model.call(probe.schedule, 0)
     workers = worker_count(run.workers, probe.seconds_a_call, (budget or predictions) * people, call)
     if budget and (budget := budget - probe.calls - predictions) < 10:

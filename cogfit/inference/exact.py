@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from cogfit.data.dataset import Data
-from cogfit.errors import CogfitError, whole_number
+from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference import importance, particles
 from cogfit.inference.each import draws_each, fit_each
 from cogfit.inference.nuts import CHAINS, Nuts, convergence
@@ -39,8 +39,7 @@ class Exact:
     particles: int | None = None
 
     def __post_init__(self) -> None:
-        if self.sampler not in ("auto", "nuts", "particles", "importance"):
-            raise CogfitError(f"sampler must be 'auto', 'nuts', 'particles' or 'importance', not {self.sampler!r}.")
+        one_of("sampler", self.sampler, ("auto", "nuts", "particles", "importance"))
         if self.draws is not None:
             whole_number("draws", self.draws, 100, 1_000_000)
         if self.particles is not None:

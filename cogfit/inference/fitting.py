@@ -22,7 +22,7 @@ from cogfit.model.base import BaseModel, check_model
 from cogfit.model.regression import between_people
 from cogfit.progress import say
 from cogfit.simulation.workers import Workers, opened
-from cogfit.storage.checkpoint import Checkpoint
+from cogfit.storage.checkpoint import Checkpoint, in_stages
 
 MANY_PEOPLE = 40
 
@@ -62,7 +62,7 @@ def fit(
         data = replace(data, notes=(*data.notes, reason))
     if verbose:
         say("\n".join(data.notes))
-    with opened(workers) as where:
+    with opened(workers) as where, in_stages():
         result = method.fit(model, data, Run(seed, where, checkpoint, verbose))
     for sentence in result.warnings:
         warnings.warn(sentence, CogfitWarning, stacklevel=2)

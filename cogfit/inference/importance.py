@@ -99,7 +99,7 @@ def sample(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generat
     proposals: list[tuple[Proposal, int]] = []
     if not np.isfinite(prior + likelihood).any():
         raise Impossible
-    for _ in range(MOST_ROUNDS + int(worth // 256)):
+    for _ in range(MOST_ROUNDS + min(int(worth // 256), 16)):
         live = np.isfinite(prior + likelihood)
         base, scores = prior[live] - blend[live], likelihood[live]
         if arrived >= 2 and effective_size(base + scores) >= worth:
@@ -109,7 +109,8 @@ def sample(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generat
             step = largest_power(scores, wanted, 1 - power, base + power * scores, halvings=12)
             power = 1.0 if step == 1 - power else power + step
         arrived += power == 1
-        logs, count = base + power * scores, LATE if power == 1 else EARLY
+        # Every round weighs all the draws so far, so a large order takes larger rounds and not more.
+        logs, count = base + power * scores, max(LATE, int(worth) // 4) if power == 1 else EARLY
         # No one draw may set the next proposal's shape.
         weights = np.exp(logs - logs.max()) + 1e-300
         proposal = Proposal.fitted(

@@ -26,7 +26,6 @@ SHAPE = "_shape_misfit"
 class Prediction:
     """Data sets simulated at some posterior draws, and a table's columns on how they compare with the observed one."""
 
-    draws: np.ndarray
     outcomes: Columns
     table: Columns
 
@@ -54,7 +53,7 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
     model, dataset = problem.model, problem.dataset
     total = len(next(iter(draws.values())))
     chosen = np.unique(np.linspace(0, total - 1, count).astype(int))
-    outcomes, returned = problem.simulator.outcomes({name: values[chosen] for name, values in draws.items()})
+    outcomes, _ = problem.simulator.outcomes({name: values[chosen] for name, values in draws.items()})
     compared = [problem.summaries]
     if not problem.summaries.statistics:
         means = [it for it in default_statistics(model, dataset) if it.kind == "mean" and it.outcome]
@@ -69,7 +68,7 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
         tables.append(table | {"z": np.array([z]), "missed": np.array([missed])})
     if unseen := _unobserved(problem):
         tables.append(_table(_described(unseen), np.full(len(unseen), np.nan), compute(unseen, outcomes)))
-    return Prediction(chosen[returned], outcomes, {n: np.concatenate([it[n] for it in tables]) for n in tables[0]})
+    return Prediction(outcomes, {n: np.concatenate([it[n] for it in tables]) for n in tables[0]})
 
 
 def compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.random.Generator) -> Columns:
@@ -109,6 +108,8 @@ def _unobserved(problem: Problem) -> list[Statistic]:
     """The means of outcomes that the data lack: predictions that nothing was fitted to."""
     model, dataset = problem.model, problem.dataset
     seen = {*dataset.outcomes, *(entry.statistic.outcome for entry in dataset.entries)}
+    if seen >= set(model.outcomes):
+        return []
     groups: list[Condition] = list({e.row: e.statistic.condition for e in dataset.entries}.values()) or conditions(
         model, dataset
     )

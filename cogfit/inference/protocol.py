@@ -11,7 +11,7 @@ from cogfit.errors import checked_seed
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.simulation.workers import Workers
-from cogfit.storage.archive import Arrays
+from cogfit.storage.archive import Arrays, part_of
 from cogfit.storage.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
@@ -78,8 +78,5 @@ class Posterior:
     def from_arrays(cls, arrays: Arrays) -> "Posterior":
         """The inverse of `to_arrays`."""
         chains, warnings, diagnostics, history, evidence = json.loads(arrays["words"].item())
-        draws, estimate, stats = (
-            {name.removeprefix(group): array for name, array in arrays.items() if name.startswith(group)}
-            for group in ("draws/", "estimate/", "stats/")
-        )
+        draws, estimate, stats = (part_of(arrays, it) for it in ("draws/", "estimate/", "stats/"))
         return cls(draws, chains, estimate or None, warnings, diagnostics, stats, history, evidence)

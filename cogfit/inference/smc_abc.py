@@ -7,7 +7,7 @@ from scipy import spatial, special
 
 from cogfit.data.dataset import Data
 from cogfit.data.summaries import Summaries
-from cogfit.errors import whole_number
+from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.each import fit_each
 from cogfit.inference.particles import effective_size, resample
 from cogfit.inference.problem import Problem
@@ -22,6 +22,7 @@ FEWEST_KEPT, MOST_KEPT = 20, 4000
 KERNELS = 400
 DRAWS = 4000
 FEWEST_EFFECTIVE = 100
+MOST_VALUES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class SmcAbc:
 def _infer(problem: Problem) -> Posterior:
     priors, rng, summaries = problem.model.priors, problem.rng, problem.summaries
     assert problem.budget is not None
+    if problem.budget * len(summaries.names) > MOST_VALUES:
+        raise CogfitError(
+            f"SmcAbc holds up to {MOST_VALUES:,} numbers, so with {len(summaries.names):,} summaries its budget can be "
+            f"at most {MOST_VALUES // len(summaries.names):,}."
+        )
     early = int(np.clip(np.log2(problem.budget / 200), 1, 6))
     sizes = [problem.budget // (2 * early)] * early
     last: Generation | None = None

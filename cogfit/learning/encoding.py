@@ -57,8 +57,7 @@ class Encoding:
             sample = sample | {name: sample[name][real.ravel()]}
         for name, space in (model.designs | model.outcomes).items():
             values = np.log(sample[name]) if logged(space) else sample[name].astype(float)
-            low, centre, high = np.quantile(values, [0.16, 0.5, 0.84])
-            scaling[name] = [float(centre), float((high - low) / 2 or values.std() or 1.0)]
+            scaling[name] = [float(it) for it in centre_and_scale(values)]
         return cls(model, scaling)
 
     @classmethod
@@ -141,6 +140,13 @@ class Encoding:
         """A numeric design or outcome, standardised. `xp` is NumPy or jax.numpy."""
         space, (centre, scale) = (self.model.designs | self.model.outcomes)[name], self.scaling[name]
         return ((xp.log(value) if logged(space) else value) - centre) / scale
+
+
+def centre_and_scale(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The median along the first axis, and an SD that a long tail does not sway. It is never 0."""
+    low, centre, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+    spread = np.where(high > low, (high - low) / 2, values.std(axis=0))
+    return centre, np.where(spread > 0, spread, 1.0)
 
 
 def options(space: Space) -> np.ndarray | None:

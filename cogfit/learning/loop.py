@@ -1,6 +1,5 @@
 """The one training loop: progress, checkpoints and resuming around a pure step."""
 
-import shutil
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -10,8 +9,7 @@ import jax
 from cogfit.errors import CogfitError
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.progress import progress, say
-from cogfit.storage.archive import read_archive, write_archive
-from cogfit.storage.checkpoint import CHECKPOINT, Checkpoint, checkpoint_folder
+from cogfit.storage.checkpoint import Checkpoint, checkpoint_folder, finish, read_part, write_part
 
 S = TypeVar("S")
 Metrics = dict[str, float]
@@ -40,17 +38,19 @@ def train(
     folder = checkpoint_folder(checkpoint, identity)
     history: list[Metrics] = []
     if folder and (folder / "state.npz").exists():
-        header, arrays = read_archive(folder / "state.npz", CHECKPOINT)
-        state, history = from_arrays(state, arrays), header["history"]
-        if verbose:
-            say(f"Resuming from {share(history):.0%}.")
+        header, arrays = read_part(folder / "state.npz")
+        if header:
+            state, history = from_arrays(state, arrays), header["history"]
+            reached = share(history)
+            if verbose:
+                say(f"Resuming from {reached:.0%}.")
     # One name holds both, so that an interruption cannot fall between their updates.
     finished = state, len(history)
 
     def save() -> None:
-        if folder:
-            header = {"history": history[: finished[1]]}
-            write_archive(folder / "state.npz", CHECKPOINT, header, to_arrays(finished[0]))
+        nonlocal folder
+        if folder and not write_part(folder / "state.npz", {"history": history[: finished[1]]}, to_arrays(finished[0])):
+            folder = None
 
     saved_at = time.monotonic()
     with progress(label, verbose) as report:
@@ -70,6 +70,5 @@ def train(
         except KeyboardInterrupt:
             save()
             raise
-    if folder:
-        shutil.rmtree(folder, ignore_errors=True)
+    finish(folder, save)
     return state, history

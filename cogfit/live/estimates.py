@@ -9,8 +9,7 @@ import jax
 import numpy as np
 
 from cogfit.design.experiment import Experiment
-from cogfit.design.filtering import has_filter
-from cogfit.design.precision import particle_filter
+from cogfit.design.precision import tracker_of
 from cogfit.design.values import design_codes, outcome_codes
 from cogfit.errors import CogfitWarning
 from cogfit.live.sessions import Sessions
@@ -28,9 +27,7 @@ class Estimates:
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions, self._turn, policy = sessions, threading.Lock(), sessions.policy
-        self._tracker = policy.tracker or (
-            particle_filter(policy.model, policy.trials) if has_filter(policy.model) else None
-        )
+        self._tracker = tracker_of(policy)
         self._estimate, self._course = lru_cache(KEPT)(self._fitted), lru_cache(KEPT)(self._followed)
 
     def estimate(self, person: Participant) -> dict[str, Any]:
@@ -49,9 +46,7 @@ class Estimates:
         experiment, model = Experiment(policy, seed=0), policy.model
         params = {name: values[0] for name, values in model.priors.sample(np.random.default_rng(0), 1).items()}
         while not experiment.done:
-            design = experiment.ask() | (
-                {model.reset_on: 1} if model.reset_on and model.reset_on not in model.designs else {}
-            )
+            design = experiment.ask() | ({model.block_column: 1} if model.block_column else {})
             row = model.simulate(
                 params, designs={name: [it] for name, it in design.items()} or None, trials=1, seed=experiment.trials
             )

@@ -95,6 +95,11 @@ class BaseModel(ABC):
         """The outcomes that an experiment must record, which are all that a policy sees."""
         return {name: space for name, space in self.outcomes.items() if name not in self.optional}
 
+    @property
+    def block_column(self) -> str | None:
+        """The column on which the state starts again, if it is not a design."""
+        return None if self.reset_on in self.designs else self.reset_on
+
     @abstractmethod
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """Simulate a batch of parameter sets, giving outcome codes shaped (batch, trials).
@@ -311,6 +316,12 @@ class BaseModel(ABC):
         if self.trained_range:
             self.trained_range.check_values(self.fixed)
             self.trained_range.check_priors(self.priors)
+
+
+def check_free(model: BaseModel) -> None:
+    """Refuse a model with no free parameter."""
+    if not model.priors:
+        raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit or find out.")
 
 
 def check_model(model: object) -> None:

@@ -36,12 +36,14 @@ class Factor:
     level: float | None = None
     scale: float = 1.0
     nested: bool = False
+    gap: float = math.inf
+    """How far apart the closest two levels are."""
 
     def at(self, code: Any) -> Any:
         """Its column of the design matrix."""
         if self.level is None:
             return (code - self.reference) / self.scale
-        return 1.0 * (abs(code - self.level) <= 1e-6 * abs(self.level))
+        return 1.0 * (abs(code - self.level) <= min(1e-6 * abs(self.level), self.gap / 3))
 
     @property
     def moved(self) -> float:
@@ -131,6 +133,8 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
         priors={**model.priors}
         | {it.name: dist.Normal(0.0, float(f"{scales[model.priors.coordinates(it.parameter)]:.1g}")) for it in effects},
         designs=model.designs | dict(columns),
+        # A function of the user's knows nothing of the new columns.
+        summaries=None if callable(model.summaries) else model.summaries,
         **{name: getattr(model, name) for name in ("outcomes", "fixed", "units", "name", "optional", "trained_range")},
     )
     if names & set(model.exchangeable):

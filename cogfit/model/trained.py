@@ -19,6 +19,13 @@ def with_leeway(low: Any, high: Any) -> tuple[Any, Any]:
     return low - np.minimum((high - low) / 200, abs(low) / 10), high + np.minimum((high - low) / 200, abs(high) / 10)
 
 
+def covered(priors: Priors, name: str, draws: np.ndarray, near: float) -> np.ndarray:
+    """The ends of the draws that training had. One within this share of their range of a prior's bound becomes it."""
+    seen = np.array([draws.min(axis=0), draws.max(axis=0)])
+    bounds = np.array(priors.bounds(name)) if name in priors else seen
+    return np.where(abs(bounds - seen) < near * (seen[1] - seen[0]), bounds, seen)
+
+
 def as_shown(space: Space) -> Space:
     """A design's space, with that leeway."""
     if not isinstance(space, Real):

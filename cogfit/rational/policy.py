@@ -12,13 +12,14 @@ import numpy as np
 from cogfit.errors import CogfitWarning, ModelError, StorageError, listed
 from cogfit.learning import loop, ppo
 from cogfit.learning.actions import Actions, Continuous, Discrete
+from cogfit.learning.encoding import centre_and_scale
 from cogfit.learning.networks import from_arrays, perceptron, to_arrays
 from cogfit.model.batching import same_random_numbers
 from cogfit.model.priors import Params
-from cogfit.model.trained import TrainedRange
+from cogfit.model.trained import TrainedRange, covered
 from cogfit.progress import say
 from cogfit.rational.episodes import AcrossThePrior, Episodes
-from cogfit.storage.archive import Arrays, Format, read_archive, write_archive
+from cogfit.storage.archive import Arrays, Format, part_of, read_archive, write_archive
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.checkpoint import Checkpoint, fingerprint
 
@@ -51,8 +52,8 @@ class UserPolicy:
         people = model.priors.sample(np.random.default_rng(seed), TRAINING_PEOPLE)
         people |= {name: np.broadcast_to(v, (TRAINING_PEOPLE, *v.shape)) for name, v in model.fixed.items()}
         relevant = list(people if task.policy_inputs is None else task.policy_inputs)
-        scaling = {name: _centre_and_scale(people[name]) for name in relevant if name in model.priors}
-        limits: dict[str, tuple[Any, Any]] = {name: _limits(episodes, name, people[name]) for name in relevant}
+        scaling = {name: centre_and_scale(people[name]) for name in relevant if name in model.priors}
+        limits: dict[str, Any] = {n: tuple(covered(episodes.declared.priors, n, people[n], 0.05)) for n in relevant}
         limits |= {name: (space.low, space.high) for name, space in model.designs.items()}
         sample = {name: values[:WITNESS_EPISODES].astype(np.float32) for name, values in people.items()}
         training = {"settings": asdict(settings), "seed": seed, "discount": task.discount, "deadline": task.deadline}
@@ -100,7 +101,7 @@ class UserPolicy:
 
     def check(self, episodes: Episodes) -> None:
         """Refuse a task other than the one trained on."""
-        people, then = self._part("person/"), self._part("episode/")
+        people, then = part_of(self.witness, "person/"), part_of(self.witness, "episode/")
         model, task = episodes.declared, episodes.task
         if set(people) != {*model.priors, *model.fixed}:
             raise StorageError(f"This policy was trained for another task, with parameters {listed(people)}.")
@@ -163,29 +164,11 @@ class UserPolicy:
     def _output(self) -> np.ndarray:
         return np.asarray(self.network(jnp.asarray(np.cos(np.arange(self._sizes[0])), jnp.float32)))
 
-    def _part(self, prefix: str) -> Arrays:
-        return {name.removeprefix(prefix): a for name, a in self.witness.items() if name.startswith(prefix)}
-
 
 def _inputs(scaling: dict[str, tuple[Any, Any]], observation: jax.Array, params: Params) -> jax.Array:
     """The network's input. The arcsinh keeps a long-tailed prior's far values near the rest."""
     scaled = [jnp.arcsinh((params[name] - np.asarray(c)) / np.asarray(s)).ravel() for name, (c, s) in scaling.items()]
     return jnp.concatenate([observation, *scaled]).astype(jnp.float32)
-
-
-def _centre_and_scale(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
-    return centre, np.where(high > low, (high - low) / 2, 1.0)
-
-
-def _limits(episodes: Episodes, name: str, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The range that training covered. It extends to a prior's bound where the draws come close to it."""
-    low, high = draws.min(axis=0), draws.max(axis=0)
-    if name not in episodes.declared.priors:
-        return low, high
-    lowest, highest = episodes.declared.priors.bounds(name)
-    near = 0.05 * (high - low)
-    return np.where(low - lowest < near, lowest, low), np.where(highest - high < near, highest, high)
 
 
 def _as_lists(pairs: Any) -> dict[str, list[Any]]:

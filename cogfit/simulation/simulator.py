@@ -30,10 +30,13 @@ Block = tuple[np.ndarray, Columns, dict[int, str]]
 class Simulator:
     """Simulates a schedule under any parameters. Simulation number i always has the same randomness."""
 
-    def __init__(self, model: BaseModel, schedule: Schedule, seed: int, workers: Workers = 1) -> None:
+    def __init__(
+        self, model: BaseModel, schedule: Schedule, seed: int, workers: Workers = 1, shared: Failures | None = None
+    ) -> None:
+        """Whoever has a record that is `shared` by many small batches must `check` it after the last."""
         self.model, self.schedule, self.seed, self.workers = model, schedule, seed, workers
         self.journal = Journal()
-        self.failures = Failures()
+        self.failures, self._shared = shared or Failures(), shared is not None
         self.calls = 0
 
     def run(
@@ -74,7 +77,8 @@ class Simulator:
                 recorded = self._record(params, indices, recorded, rows[-1] + 1, causes)
                 done(int(indices[0]) + recorded)
         self._record(params, indices, recorded, count, {})
-        self.failures.check()
+        if not self._shared:
+            self.failures.check()
         return results
 
     def outcomes(self, params: Params, fewest: int = 2) -> tuple[Columns, np.ndarray]:

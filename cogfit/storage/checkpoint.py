@@ -2,11 +2,14 @@
 
 import hashlib
 import shutil
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -21,6 +24,7 @@ SECONDS_BETWEEN_WRITES = 2.0
 
 Checkpoint = PathLike | bool
 """A folder for unfinished work; True for the user's cache folder; False to keep nothing."""
+_STAGES: ContextVar[list[tuple[Path, Callable[[], None]]] | None] = ContextVar("stages", default=None)
 
 
 def fingerprint(*parts: object) -> str:
@@ -50,6 +54,50 @@ def checkpoint_folder(checkpoint: Checkpoint, identity: str) -> Path | None:
     return Path(checkpoint) / f"checkpoint-{identity}"
 
 
+def read_part(path: Path) -> tuple[dict[str, Any], Arrays]:
+    """A checkpoint's header and arrays, which are empty if it is damaged."""
+    try:
+        return read_archive(path, CHECKPOINT)
+    except StorageError:
+        say(f"The checkpoint {path} is damaged, so its work will be done again.")
+        return {}, {}
+
+
+def write_part(path: Path, header: dict[str, Any], arrays: Arrays) -> bool:
+    """Whether a checkpoint could be written. If not, the run is worth more than its checkpoint."""
+    try:
+        write_archive(path, CHECKPOINT, header, arrays)
+    except StorageError as error:
+        say(f"{error} The run goes on, but cannot be resumed if it stops.")
+        return False
+    return True
+
+
+def finish(folder: Path | None, keep: Callable[[], None]) -> None:
+    """Remove a finished run's folder. Within `in_stages` that waits, and `keep` completes it if a later stage stops."""
+    if folder and (stages := _STAGES.get()) is not None:
+        stages.append((folder, keep))
+    elif folder:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def in_stages() -> Iterator[None]:
+    """The runs in this block are stages of one job, such as training and then fitting, and it resumes as a whole."""
+    stages: list[tuple[Path, Callable[[], None]]] = []
+    outer = _STAGES.set(stages)
+    try:
+        yield
+    except BaseException:
+        for _, keep in stages:
+            keep()
+        raise
+    finally:
+        _STAGES.reset(outer)
+    for stage in stages:
+        finish(*stage)
+
+
 class Journal:
     """Results of a run's costly steps, by key.
 
@@ -61,14 +109,9 @@ class Journal:
         self.folder = folder
         self._found: dict[str, Arrays] = {}
         self._unwritten: dict[str, Arrays] = {}
-        self._written_at = time.monotonic()
+        self._written_at, self._turn = time.monotonic(), threading.RLock()
         for path in sorted(folder.glob("part-*.npz")) if folder else []:
-            try:
-                _, arrays = read_archive(path, CHECKPOINT)
-            except StorageError:
-                say(f"The checkpoint {path} is damaged, so its work will be done again.")
-                continue
-            for label, array in arrays.items():
+            for label, array in read_part(path)[1].items():
                 key, name = label.split("/", 1)
                 self._found.setdefault(key, {})[name] = array
         self._groups: dict[str, list[Arrays]] = {}
@@ -91,9 +134,10 @@ class Journal:
     def put(self, key: str, arrays: Arrays) -> None:
         """Keep a result. A short run never touches the disk."""
         if self.folder:
-            self._unwritten[key] = arrays
-            if time.monotonic() - self._written_at > SECONDS_BETWEEN_WRITES:
-                self.write()
+            with self._turn:
+                self._unwritten[key] = arrays
+                if time.monotonic() - self._written_at > SECONDS_BETWEEN_WRITES:
+                    self.write()
 
     def remember(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         """The kept result, or else a new one, which is then kept."""
@@ -107,10 +151,7 @@ class Journal:
         """Put everything on disk."""
         if self.folder and self._unwritten:
             flat = {f"{key}/{name}": a for key, arrays in self._unwritten.items() for name, a in arrays.items()}
-            try:
-                write_archive(self.folder / f"part-{uuid.uuid4().hex}.npz", CHECKPOINT, {}, flat)
-            except StorageError as error:
-                say(f"{error} The run goes on, but cannot be resumed if it stops.")
+            if not write_part(self.folder / f"part-{uuid.uuid4().hex}.npz", {}, flat):
                 self.folder = None
         self._unwritten = {}
         self._written_at = time.monotonic()
@@ -126,5 +167,4 @@ def journal(checkpoint: Checkpoint, identity: str) -> Iterator[Journal]:
     except BaseException:
         opened.write()
         raise
-    if folder:
-        shutil.rmtree(folder, ignore_errors=True)
+    finish(folder, opened.write)

@@ -145,6 +145,12 @@ def test_a_model_and_a_method_from_a_file(capsys):
     assert cogfit.Fit.load("fit/posterior.nc").method == "Guess"
 
 
+def test_models_describes_a_built_in_one_that_an_option_renames(capsys):
+    pd.DataFrame({"item": ["a", "b"], "difficulty": [0.0, 1.0]}).to_csv("bank.csv", index=False)
+    main(["models", "rasch", "--option", "bank=bank.csv"])
+    assert "ability ~ Normal(0, 1)" in capsys.readouterr().out
+
+
 def test_models_lists_and_describes_the_built_in_ones(capsys):
     main(["models"])
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == sorted(cogfit.catalog.MODELS)
@@ -201,8 +207,10 @@ def test_ctrl_c_keeps_the_work_of_worker_processes(tmp_path):
     assert process.returncode == 130 and "run the same command again" in said and "Traceback" not in said
     calls.write_text("")
     assert "Resuming" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert calls.stat().st_size < 140
+    resumed = calls.stat().st_size
+    calls.write_text("")
     main(["fit", "lab.py:model", "y.csv", "--workers", "1", "--out", "whole"])
+    assert resumed < calls.stat().st_size - 20
     assert (tmp_path / "fit/summary.csv").read_text() == (tmp_path / "whole/summary.csv").read_text()
 
 

@@ -1,5 +1,7 @@
 """Parameters that vary with columns, against a design matrix and a conjugate posterior."""
 
+import copy
+
 import formulaic
 import numpy as np
 import numpyro.distributions as dist
@@ -130,3 +132,12 @@ def test_no_teaching_trial_is_dropped_for_a_blank_column_and_no_bound_moves_unde
     assert cogfit.read(varied, table, where="test", maps={"cue": {"": "a"}}).datasets[0].schedule.trials == 12
     with pytest.raises(cogfit.ModelError, match="its bounds are set"):
         varied.with_priors(rate=dist.Uniform(0.0, 2.0))
+
+
+def test_levels_that_are_dates_stay_apart_and_named_summaries_stay():
+    days = np.array([20240101, 20240115, 20240129, 20240143])
+    model = copy.copy(toys.normal())
+    model.summaries = ["median"]
+    varied = cogfit.vary(model, "mu ~ C(day)", pd.DataFrame({"day": days.repeat(5), "y": np.arange(20.0)}))
+    assert [it.factors[0].at(days).tolist() for it in varied.regression.effects] == np.eye(4)[1:].tolist()
+    assert list(varied.summaries) == ["median"]

@@ -222,7 +222,7 @@ def test_an_estimator_refuses_or_doubts_what_it_was_not_trained_on(analyst):
         experiment.tell({"correct": 1}, design={"difficulty": experiment.ask()["difficulty"] + shift})
         assert toys.warned(experiment.posterior(), "were not chosen by") == doubted
     for changed, message in (
-        (table * [9, 1], "outside what this policy was trained on"),
+        (table * [9, 1], "difficulty = 9 is outside"),
         (pd.concat([table] * 6), "horizon"),
     ):
         with pytest.raises(cogfit.CogfitError, match=message):
@@ -293,3 +293,19 @@ def test_values_survive_32_bits_and_stay_in_range(x, n, dose, item):
     values = checked("design", SPACES, {"x": x, "n": n, "dose": dose, "item": item})
     back = checked("design", SPACES, to_values(SPACES, to_codes(SPACES, values)))
     assert back == {"x": pytest.approx(x, rel=2e-7), "n": n, "dose": dose, "item": str(item)}
+
+
+def test_the_harness_keeps_the_blocks_of_a_policy_from_outside():
+    class Blocked(toys.Stairs):
+        blocks = np.array([1, 1, 2, 2])
+
+    model = toys.gaussian(
+        lambda params, design, count: count,
+        lambda design, count: 1e-3,
+        priors={"mu": dist.Normal()},
+        designs={"difficulty": cogfit.Real(-6, 6)},
+        state=cogfit.State(lambda params: 0, lambda count, *_: count + 1, reset_on="block"),
+    )
+    policy = Blocked(model, 4, 0.0)
+    policy.observe = lambda state, design, outcome: state
+    assert toys.sessions(policy, 1)[1].outcomes["y"].round().tolist() == [[0, 1, 0, 1]]

@@ -9,8 +9,8 @@ import numpyro.distributions as dist
 import pytest
 
 import cogfit
-from cogfit.design.dad import has_pathwise_gradient
 from cogfit.design.optimising import Trainer
+from cogfit.design.pathwise import has_pathwise_gradient
 from tests import toys
 
 ACTIONS = ["glance", "prepare", "probe"]

@@ -1,3 +1,6 @@
+import copy
+from functools import partial
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -7,6 +10,7 @@ import cogfit
 from cogfit.cli import main
 from cogfit.evaluation.information import Bounds
 from cogfit.evaluation.metrics import estimate
+from cogfit.model.settings import identity
 from tests import toys
 
 ENDS, MIDDLE = {"x": [-1, 1, -1, 1]}, {"x": [0.0, 0.2, 0.0, 0.2]}
@@ -227,3 +231,22 @@ def test_the_commands_train_and_compare_methods_from_inside_and_outside(tmp_path
         with pytest.raises(SystemExit):
             main(["compare", "lab/study.toml", "--out", "out"])
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "pair", [(partial(round, ndigits=1), partial(round, ndigits=2)), (min, max), (Counted().fit, Broken().train)]
+)
+def test_methods_that_differ_in_a_function_are_told_apart(pair):
+    first, again, second = (identity(toys.Staircase(it)) for it in (pair[0], *pair))
+    assert first == again != second
+
+
+def test_two_policies_with_one_label_each_get_their_own_sessions():
+    def policy(low):
+        model = copy.copy(toys.line())
+        model.designs = {"x": cogfit.Real(-1, 1, distribution=dist.Uniform(low, low + 0.1))}
+        return toys.train(model, cogfit.Random(), trials=4)
+
+    result = compare(toys.line(), {"middle": policy(0.0), "end": policy(0.9)}, participants=8)
+    middle, end = (row(result, it, "posterior_variance", parameter="b", trial=4)[0] for it in ("middle", "end"))
+    assert end < 0.7 < middle

@@ -247,3 +247,41 @@ def test_a_changed_likelihood_does_not_resume_from_stale_work():
     shift[0] = 0.0
     again, fresh = (toys.fit(toys.box(log_likelihood=it), DATA) for it in (shifted, log_likelihood))
     np.testing.assert_array_equal(toys.draws(again, "mu"), toys.draws(fresh, "mu"))
+
+
+def test_algorithm_1_evaluates_a_costly_likelihood_about_as_often_as_its_budget():
+    calls = []
+
+    def log_likelihood(outcomes, params, designs):
+        calls.append(1)
+        return -0.5 * (outcomes["y"] - params["mu"]) ** 2
+
+    toys.fit(toys.box(log_likelihood=log_likelihood), pd.DataFrame({"y": [0.2, 0.9]}), cogfit.Bolfi(30, "likelihood"))
+    assert 30 <= len(calls) < 40
+
+
+def test_a_changed_setting_of_any_kind_does_not_resume_from_stale_work():
+    class Shifted:
+        stop = True
+
+        def __init__(self, shifts):
+            self.shifts = shifts
+
+        def fit(self, model, data, run):
+            def infer(problem):
+                if problem.dataset.participant == "b" and Shifted.stop:
+                    raise KeyboardInterrupt
+                return cogfit.Posterior({"mu": problem.rng.normal(self.shifts[0], 0.01, 50)})
+
+            return cogfit.fit_each(self, model, data, run, infer)
+
+    table = pd.DataFrame({"participant": list("aabb"), "y": [0.2, 0.9, 0.1, 0.5]})
+    with pytest.raises(KeyboardInterrupt):
+        toys.fit(toys.box(), table, Shifted((0.2,)))
+    Shifted.stop = False
+    assert toys.fit(toys.box(), table, Shifted((0.7,))).summary()["mean"].tolist() == pytest.approx([0.7] * 2, abs=0.01)
+
+
+def test_a_table_of_too_many_statistics_is_refused_as_it_is_read(retention):
+    with pytest.raises(cogfit.DataError, match="1,001 statistics"):
+        cogfit.read(retention, pd.DataFrame({"lag": np.linspace(1, 50, 1001), "n": 10, "recalled_count": 5}))

@@ -56,8 +56,9 @@ class Server:
 @contextlib.contextmanager
 def command(*arguments):
     """A `cogfit` command that serves. It gives the process, and the participants' and experimenter's addresses."""
+    start = "import random, secrets, cogfit.cli; secrets.randbits = random.Random(0).getrandbits; cogfit.cli.main()"
     with subprocess.Popen(
-        [sys.executable, "-m", "cogfit", *map(str, arguments)], stdout=subprocess.PIPE, text=True
+        [sys.executable, "-c", start, *map(str, arguments)], stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             yield process, *(process.stdout.readline().split()[-1] for _ in range(2))

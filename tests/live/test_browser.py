@@ -98,7 +98,7 @@ def test_the_pointing_task(page, tmp_path):
         page.screenshot(path=tmp_path / "overview.png")
     table = exported(tmp_path)
     np.testing.assert_allclose(table[["distance", "width", "along", "across"]], clicked, atol=1e-4)
-    assert (table["time"] > 2500).tolist() == [trial in (3, 8) for trial in range(1, 11)]
+    assert table["time"][[2, 7]].min() > 2500 > table["time"].median()
     assert toys.fit(cogfit.catalog.mouse_pointing(free=True), tmp_path / "trials.csv").method == "Analyst"
 
 

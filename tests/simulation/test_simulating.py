@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import cogfit
+from cogfit.evaluation import replicas
 from cogfit.model.schedule import Schedule
 from cogfit.simulation.simulator import Simulator
 from cogfit.simulation.workers import worker_count
@@ -129,3 +130,13 @@ def test_a_thousandfold_error_is_refused_with_the_flag_that_mends_it(retention):
     assert toys.fit(model, table, units={"rt": "ms"}).estimate["mu"] == pytest.approx(0.4, abs=0.04)
     with pytest.raises(cogfit.DataError, match="--unit lag=ms"):
         toys.fit(retention, pd.DataFrame({"lag": [1000, 9000, 18000], "recalled": 1}))
+
+
+def test_an_unlucky_first_batch_does_not_stop_a_simulated_study():
+    def flaky(rng, params, designs):
+        return {"y": rng.normal(params["mu"], 1, 5) if params["mu"] > 0.5 else np.full(5, np.nan)}
+
+    model, templates = replicas.sessions(toys.box(flaky), None, 5, {}, 0)
+    assert len(replicas.replica(model, templates * 12, {"mu": np.array([0.1] + [0.9] * 11)}, 0).people) == 11
+    with pytest.raises(cogfit.SimulationError, match="6 of 12"):
+        replicas.replica(model, templates * 12, {"mu": np.array([0.1, 0.9] * 6)}, 0)

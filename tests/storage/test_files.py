@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import cogfit
+from cogfit.learning import loop
 from cogfit.storage.archive import Format, read_archive, write_archive
 from cogfit.storage.atomic import replacing
-from cogfit.storage.checkpoint import fingerprint, journal
+from cogfit.storage.checkpoint import fingerprint, in_stages, journal
 from cogfit.storage.spreadsheet import write_table
 
 KIND = Format("thing", 2)
@@ -85,3 +86,32 @@ def test_a_formula_stays_text_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "table.xlsx", table)
     cell = openpyxl.load_workbook(tmp_path / "table.xlsx").active["A2"]
     assert (cell.value, cell.data_type) == ("=1+1", "s")
+
+
+def test_a_finished_stage_is_kept_until_the_whole_job_ends(tmp_path):
+    steps = []
+
+    def job(stop):
+        def step(state, iteration):
+            steps.append(iteration)
+            return state + 1, {}
+
+        with in_stages():
+            with in_stages(), journal(tmp_path, "first") as kept:
+                first = kept.remember("key", lambda: steps.append("first") or {"value": np.array(4)})
+            state, _ = loop.train(first["value"], step, 3, identity="second", checkpoint=tmp_path, verbose=False)
+            if stop:
+                raise KeyboardInterrupt
+        return state
+
+    with pytest.raises(KeyboardInterrupt):
+        job(stop=True)
+    assert job(stop=False) == 7 and steps == ["first", 0, 1, 2] and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("blocked", ["checkpoint-it", "checkpoint-it/state.npz"])
+def test_training_outlives_a_checkpoint_that_is_damaged_or_cannot_be_written(blocked, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", -1)
+    (tmp_path / blocked).parent.mkdir(exist_ok=True)
+    (tmp_path / blocked).write_text("not an archive")
+    assert loop.train(np.array(0), lambda state, _: (state + 1, {}), 3, identity="it", checkpoint=tmp_path)[0] == 3

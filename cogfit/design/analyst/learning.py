@@ -9,6 +9,7 @@ import optax
 from jax.lax import stop_gradient
 
 from cogfit.design.analyst.agent import Agent, Networks, View
+from cogfit.design.contrasts import Rivals
 from cogfit.design.optimising import Scores
 from cogfit.design.rollout import Mode, Step, average, play
 from cogfit.learning.mixture import Mixture
@@ -22,6 +23,7 @@ EXPLORATION = 0.1
 def loss(
     agent: Agent,
     reward: str,
+    rivals: Rivals | None,
     weights: Networks,
     key: jax.Array,
     points: jax.Array,
@@ -29,11 +31,14 @@ def loss(
     mode: Mode,
     rate: jax.Array,
 ) -> tuple[jax.Array, Scores]:
-    """See `optimising.Loss`."""
+    """See `optimising.Loss`. With `rivals`, the score is sPCE."""
     play_key, score_key = jax.random.split(key)
     steps, posteriors, views, fit = _played(agent, weights, play_key, points, params, mode)
     points, valid = points[agent.order], steps.valid.all(axis=0)
-    score, guess = _scores(agent, reward, score_key, stop_gradient(posteriors), points, stop_gradient(fit))
+    if rivals:
+        score = guess = stop_gradient(rivals.information_so_far(score_key, params, stop_gradient(steps)))
+    else:
+        score, guess = _scores(agent, reward, score_key, stop_gradient(posteriors), points, stop_gradient(fit))
     acting = _actor_loss(agent, reward, weights, steps, views, score, guess, mode, rate)
     return acting - average(fit, valid), Scores(score[-1] - score[0], steps.obeyed.all(axis=0), valid)
 

@@ -8,10 +8,12 @@ from typing import Literal
 from cogfit.design.analyst.agent import Agent, LearnedTracker, Networks
 from cogfit.design.analyst.learning import loss
 from cogfit.design.coding import Coding
+from cogfit.design.contrasts import Rivals
+from cogfit.design.filtering import require_likelihood
 from cogfit.design.optimising import Limits, Survey, Trainer
 from cogfit.design.policy import Policy, Training
 from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
-from cogfit.errors import CogfitError, listed, suggestion, whole_number
+from cogfit.errors import CogfitError, listed, one_of, suggestion, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel
 from cogfit.storage.archive import Arrays
@@ -25,7 +27,13 @@ learned to read first, such as one of two sources, and the estimator then never 
 RANDOM_SHARE, DISTURBED_SHARE = 1 / 16, 1 / 8
 """Later, these shares of people still get other designs than the actor's, so that the estimator can read those."""
 MOST_PARAMETERS = 32
-MEASURES = {"information": "gain in nats", "l1": "fall in absolute error", "l2": "fall in squared error"}
+MEASURES = {
+    "information": "gain in nats",
+    "l1": "fall in absolute error",
+    "l2": "fall in squared error",
+    "spce": "sPCE, in nats,",
+}
+RIVALS = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,20 +45,22 @@ class Analyst(Limits):
     Attributes:
         interest: the parameters that the designs should reveal. The posterior covers the others too.
         reward: `"information"`, the gain in the log posterior density of the truth; `"l1"`, minus the
-            absolute error after every trial, as in the thesis; or `"l2"`, minus the final squared error.
+            absolute error after every trial, as in the thesis; `"l2"`, minus the final squared error; or `"spce"`,
+            the gain in that bound (Blau et al., 2022), which needs a likelihood.
         adaptive: False masks the outcomes from the choice of designs.
         width: the size of the estimator's layers.
     """
 
     interest: Sequence[str] | None = None
-    reward: Literal["information", "l1", "l2"] = "information"
+    reward: Literal["information", "l1", "l2", "spce"] = "information"
     adaptive: bool = True
     width: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.reward not in MEASURES:
-            raise CogfitError(f"reward must be 'information', 'l1' or 'l2', not {self.reward!r}.")
+        one_of("reward", self.reward, MEASURES)
+        if self.reward == "spce" and self.interest is not None:
+            raise CogfitError("reward='spce' counts every parameter. To give an interest, use another reward.")
         if not isinstance(self.adaptive, bool):
             raise CogfitError(f"adaptive must be True or False, not {self.adaptive!r}.")
         if self.width is not None:
@@ -71,9 +81,12 @@ class Analyst(Limits):
     def learn(self, model: BaseModel, trials: int, run: Run, name: str = "Analyst") -> tuple[Trainer, Training]:
         """Train the networks."""
         self._interest(model)
-        survey = Survey(model, trials, name)
+        spce = self.reward == "spce"
+        if spce:
+            require_likelihood("reward='spce'", model, "Use the default reward, which needs only the simulator.")
+        survey, rivals = Survey(model, trials, name, spce), Rivals(model, RIVALS, run.seed) if spce else None
         agent = self.agent(survey.coding, trials)
-        trainer = Trainer(agent, partial(loss, agent, self.reward), (ESTIMATOR_RATE, ACTOR_RATE), run)
+        trainer = Trainer(agent, partial(loss, agent, self.reward, rivals), (ESTIMATOR_RATE, ACTOR_RATE), run)
         return trainer, trainer.train(survey, self, name, self.reward, _mode)
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:

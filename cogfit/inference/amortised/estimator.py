@@ -164,7 +164,8 @@ def check_sessions(data: Data) -> None:
 
 
 def _restored(encoding: Encoding, witness: Witness, training: Record, arrays: Arrays) -> tuple[Estimator, np.ndarray]:
-    network = from_arrays(Network(np.random.default_rng(0), encoding), arrays)
+    *_, head, _, _ = (array for name, array in arrays.items() if name.startswith("leaf"))
+    network = from_arrays(Network(np.random.default_rng(0), encoding, head.shape[1]), arrays)
     estimator = Estimator(encoding, network, {n: arrays[n] for n in ("trials", "designs", "outlines")}, training)
     estimator._witness = witness
     return estimator, estimator._example()

@@ -28,7 +28,7 @@ from cogfit.model.symmetry import Symmetry
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
-from cogfit.storage.checkpoint import Checkpoint, journal
+from cogfit.storage.checkpoint import Checkpoint, in_stages, journal
 
 SECONDS = 300.0
 EPOCHS, MOST_PARAMETERS = 60, 32
@@ -109,7 +109,7 @@ def amortise(
     """
     check_model(model)
     method, table = Amortised(budget, seconds), None if data is None else as_data(model, data, options)
-    with opened(workers) as where:
+    with opened(workers) as where, in_stages():
         estimator = method.estimator(model, table, trials, Run(seed, where, checkpoint, verbose))
     if verbose:
         say(estimator.training.verdict)
@@ -122,13 +122,17 @@ def suits(model: BaseModel, data: Data) -> bool:
     """Whether to choose `Amortised` unasked. It would pass over a model's own summaries, so not if there are any."""
     counts = [dataset.schedule.trials for dataset in data.datasets]
     plain = not (data.aggregate or data.adaptive or model.summaries) and model.priors.size <= MOST_PARAMETERS
-    listed = all(
-        space.contains(it.schedule.designs[n]).all()
-        for n, space in model.designs.items()
-        if options(space) is not None
-        for it in data.datasets
-    )
-    return plain and listed and max(counts) <= 2000
+    return plain and not _unlisted(model, data) and max(counts) <= 2000
+
+
+def _unlisted(model: BaseModel, data: Data) -> str | None:
+    """A design that the network knows as a list, and that has other values in the data."""
+    for name, space in model.designs.items():
+        if options(space) is not None and not all(
+            space.contains(it.schedule.designs[name]).all() for it in data.datasets
+        ):
+            return name
+    return None
 
 
 def _check(model: BaseModel, data: Data) -> None:
@@ -137,10 +141,10 @@ def _check(model: BaseModel, data: Data) -> None:
     refuse_between(model, data)
     refuse_adaptive("Amortised", data)
     Probe.of(model, data, needs_noise=True)
-    for name, space in model.designs.items():
-        codes = np.concatenate([dataset.schedule.designs[name] for dataset in data.datasets])
-        if options(space) is not None and not space.contains(codes).all():
-            raise CogfitError(f"Amortised needs {name} to be {space}, and the data go beyond that. Widen its space.")
+    if name := _unlisted(model, data):
+        raise CogfitError(
+            f"Amortised needs {name} to be {model.designs[name]}, and the data go beyond that. Widen its space."
+        )
 
 
 def _ranges(plans: Plans) -> dict[str, np.ndarray]:

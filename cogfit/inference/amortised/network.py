@@ -19,7 +19,7 @@ from cogfit.learning.relations import OUTPUTS, Relations
 from cogfit.model.spaces import Real
 
 COMPONENTS, SLOW = 16, 0.1
-GLANCE, READING, MEMORY, WIDTH = 16, 48, 32, 128
+GLANCE, READING, MEMORY = 16, 48, 32
 LEVELS = np.array([0.5, 0.1, 0.9, 0.02, 0.05, 0.25, 0.75, 0.97, 1.0])
 MOST_LEVELS, LOWEST = 6, 3
 """A continuous outcome is also given by these quantiles and its few lowest values, which no average shows well."""
@@ -61,8 +61,10 @@ class Network(eqx.Module):
     head: Dense
     log_haste: jax.Array
 
-    def __init__(self, rng: np.random.Generator, encoding: Encoding) -> None:
+    def __init__(self, rng: np.random.Generator, encoding: Encoding, width: int | None = None) -> None:
+        """Up to two parameters need only half the `width`, at which an update takes a third of the time."""
         model, reals = encoding.model, len(continuous(encoding))
+        width = width or (64 if model.priors.size <= 2 else 128)
         counts = [encoding.step_features(names) for names, _ in encoding.steps.values()]
         self.relations = tuple(Relations(rng, count, encoding.flat) for count in counts)
         features, overall = encoding.flat + OUTPUTS * len(counts) + 3 * reals, reals * 2 * (len(LEVELS) + LOWEST) + 1
@@ -71,13 +73,13 @@ class Network(eqx.Module):
         self.memory = (Dense(rng, features, 2 * MEMORY, 1.0), Dense(rng, MEMORY, 2 * MEMORY, 0.7)) * ordered
         features += MEMORY * ordered
         self.glance = Dense(rng, features, GLANCE, bias=0.5)
-        self.impression = Dense(rng, GLANCE + overall, WIDTH, bias=0.3)
-        self.hint = Dense(rng, WIDTH, READING, 0.5)
+        self.impression = Dense(rng, GLANCE + overall, width, bias=0.3)
+        self.hint = Dense(rng, width, READING, 0.5)
         self.reading = Dense(rng, features, READING, bias=0.5), Dense(rng, READING, READING)
-        self.gathering = Dense(rng, READING + WIDTH + overall, WIDTH, 1.0)
-        self.blocks = tuple((Dense(rng, WIDTH, WIDTH), Dense(rng, WIDTH, WIDTH, 0.3)) for _ in range(2))
+        self.gathering = Dense(rng, READING + width + overall, width, 1.0)
+        self.blocks = tuple((Dense(rng, width, width), Dense(rng, width, width, 0.3)) for _ in range(2))
         self.head = Dense(
-            rng, WIDTH, COMPONENTS * Mixture.outputs(model.priors.size) + 3 * model.priors.size, 0.05, 0.3
+            rng, width, COMPONENTS * Mixture.outputs(model.priors.size) + 3 * model.priors.size, 0.05, 0.3
         )
         self.log_haste = jnp.zeros((1, 1), jnp.float32)
 

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cogfit.data.dataset import Data
-from cogfit.errors import CogfitError, listed, whole_number
+from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference import particles
 from cogfit.inference.bolfi.geometry import Start, spread_over
 from cogfit.inference.bolfi.scalar import DiscrepancySurrogate, LikelihoodSurrogate
@@ -74,8 +74,7 @@ class Bolfi:
 
     def __post_init__(self) -> None:
         whole_number("Bolfi's budget (use SmcAbc for a larger one)", self.budget, 20, MOST_BUDGET)
-        if self.surrogate not in SURROGATES:
-            raise CogfitError(f"surrogate must be one of {listed(SURROGATES)}, not {self.surrogate!r}.")
+        one_of("surrogate", self.surrogate, SURROGATES)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
@@ -86,7 +85,7 @@ class Bolfi:
             )
         if self.surrogate != "likelihood":
             return fit_each(self, model, data, run, self._infer, budget=self.budget)
-        return fit_each(self, model, data, run, self._infer, likelihood=True)
+        return fit_each(self, model, data, run, self._infer, likelihood=True, scores=False)
 
     def _infer(self, problem: Problem) -> Posterior:
         priors, rng, budget = problem.model.priors, problem.rng, problem.budget or self.budget

@@ -28,7 +28,7 @@ from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.scores import person_group
-from cogfit.model.base import BaseModel
+from cogfit.model.base import BaseModel, check_free
 from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import Model
 from cogfit.model.priors import describe_prior
@@ -175,8 +175,7 @@ def _checked(model: BaseModel, data: Data) -> Model:
         raise CogfitError(f"A group fit needs a likelihood, but {reason}. {LEARN}")
     if not isinstance(model, Model):
         raise CogfitError(f"A group fit needs a likelihood with a gradient, which a BlackBox's lacks. {LEARN}")
-    if not model.priors:
-        raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to fit.")
+    check_free(model)
     if model.exchangeable and set(model.exchangeable) <= set(model.priors):
         raise CogfitError(f"The labels of {listed(model.exchangeable)} are arbitrary, so people have no typical value.")
     if len(data.datasets) * model.priors.size > MOST_COORDINATES:

@@ -73,8 +73,7 @@ def _simulated(practice: Practice, sessions: Plans) -> tuple[People, int]:
     length = min(sessions.high, MOST_TRIALS)
     for points in np.split(model.priors.sample_points(rng, PEOPLE), PEOPLE // ALIKE):
         plan = sessions.draw(rng, min(length, sessions.counts(rng, sessions.high, 1)[0]))
-        simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), practice.workers)
-        simulator.failures = practice.failures
+        simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), practice.workers, practice.failures)
         outcomes, returned = simulator.outcomes(model.priors.from_points(points), fewest=0)
         parts.append(People.of(plan, points[returned], outcomes, length))
     return People.join(parts), length

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cogfit.learning.encoding import centre_and_scale
 from cogfit.model.spaces import Integer, Space
 
 COMPONENTS, MOST_ATOMS, LEAST_SHARE = 12, 4, 0.005
@@ -40,8 +41,7 @@ class Number:
             sample = others if len(others) else sample
         unit = float(np.median(abs(sample - np.median(sample))) or sample.std() or 1.0)
         free = np.asarray(cls(space, (), unit).standard(sample.astype(np.float32))[0])
-        low, centre, high = np.quantile(free, [0.16, 0.5, 0.84])
-        return cls(space, tuple(atoms), unit, float(centre), float((high - low) / 2 or free.std() or 1.0))
+        return cls(space, tuple(atoms), unit, *map(float, centre_and_scale(free)))
 
     @property
     def outputs(self) -> int:

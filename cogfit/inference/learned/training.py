@@ -20,7 +20,7 @@ from cogfit.inference.learned.numbers import Number
 from cogfit.inference.practice.people import People, Practice, check_limits
 from cogfit.inference.practice.plans import Plans
 from cogfit.inference.protocol import Run
-from cogfit.learning.encoding import Encoding
+from cogfit.learning.encoding import Encoding, centre_and_scale
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.batching import compiled_32
 from cogfit.model.compiled import Model, as_recorded
@@ -28,11 +28,12 @@ from cogfit.model.priors import Params
 from cogfit.model.schedule import Schedule
 from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Items
+from cogfit.model.trained import covered
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.archive import Arrays
-from cogfit.storage.checkpoint import Checkpoint, journal
+from cogfit.storage.checkpoint import Checkpoint, in_stages, journal
 
 UPDATES, EPOCHS = 10_000, 30
 TRIALS, USUAL_TRIALS, MOST_INPUTS = 32, 200, 256
@@ -71,7 +72,7 @@ def learn_likelihood(
     sessions = Plans(model, table, trials or (None if table else min(USUAL_TRIALS, pool)))
     plans = Plans(model, table, min(TRIALS, pool) if model.independent_trials else sessions.high)
     plans.broaden()
-    with opened(workers) as where, ExitStack() as stack:
+    with opened(workers) as where, in_stages(), ExitStack() as stack:
         practice = Practice(model, plans, budget, Run(seed, where, checkpoint, verbose), reserved=PEOPLE)
         kept = stack.enter_context(journal(checkpoint, practice.identity))
         practice.simulate(kept)
@@ -142,17 +143,14 @@ def _measured(practice: Practice) -> Trial:
     values = np.asarray(inputs(people.take(slice(256))))[people.seen[:256]]
     if values.shape[1] > MOST_INPUTS:
         raise CogfitError(f"The parameters and state hold {values.shape[1]:,} numbers, and the limit is {MOST_INPUTS}.")
-    low, centre, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
-    spread = np.where(high > low, (high - low) / 2, values.std(axis=0))
-    return Trial(encoding, numbers, np.array([centre, np.where(spread > 0, spread, 1.0)]))
+    return Trial(encoding, numbers, np.array(centre_and_scale(values)))
 
 
 def _limits(plans: Plans) -> Arrays:
     model = plans.model
     limits = {name: np.array([value, value]) for name, value in model.fixed.items()}
-    for name, draws in model.priors.sample(np.random.default_rng(0), 2**15).items():
-        seen, bounds = np.array([draws.min(axis=0), draws.max(axis=0)]), np.array(model.priors.bounds(name))
-        limits[name] = np.where(abs(bounds - seen) < 0.02 * (seen[1] - seen[0]), bounds, seen)
+    draws = model.priors.sample(np.random.default_rng(0), 2**15)
+    limits |= {name: covered(model.priors, name, values, 0.02) for name, values in draws.items()}
     for name, space in model.designs.items():
         codes = np.concatenate([[space.low, space.high], *(plan.schedule.designs[name] for plan in plans.sessions)])
         limits[name] = np.array([codes.min(), codes.max()])

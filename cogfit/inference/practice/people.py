@@ -14,7 +14,7 @@ from cogfit.inference.practice.plans import Plan, Plans
 from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import Encoding
 from cogfit.learning.supervised import Lesson, learn
-from cogfit.model.base import BaseModel
+from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
@@ -30,7 +30,7 @@ from cogfit.storage.checkpoint import Journal, fingerprint
 BLACK_BOX_BUDGET, FEWEST, MOST_BUDGET = 10_000, 1000, 10**7
 MOST_VALUES = 400_000_000
 HELD_OUT, ALIKE = 768, 8
-"""`ALIKE` people share each plan, which is what one compiled call simulates."""
+"""At least `ALIKE` people share each plan."""
 TRIALS_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH = 16_384, 16, 128
 
 
@@ -99,8 +99,7 @@ class Practice:
 
     def __init__(self, model: BaseModel, plans: Plans, budget: int | None, run: Run, reserved: int = 0) -> None:
         """`reserved` simulations of the budget are left for the caller."""
-        if not model.priors:
-            raise CogfitError(f"Every parameter of {model.name} is fixed, so there is nothing to learn.")
+        check_free(model)
         self.model, self.plans, self.run, self.started = model, plans, run, time.monotonic()
         self.budget = BLACK_BOX_BUDGET if budget is None and isinstance(model, BlackBox) else budget
         if (self.budget or 0) * plans.high * values_a_trial(model.designs | model.outcomes) > MOST_VALUES:
@@ -124,18 +123,18 @@ class Practice:
             self.workers = worker_count(self.run.workers, self.probe.seconds_a_call, total, call)
         points = model.priors.sample_points(rng, total)
         params, found = model.priors.from_points(points), {length: [] for length in lengths}  # type: ignore[var-annotated]
-        # With no designs, nothing is gained by many plans.
-        alike = ALIKE * (1 + 3 * (total >= 5000 and not model.designs))
+        # With no designs, nothing is gained by many plans. A black box's workers share the people of one plan.
+        alike = ALIKE * (1 + 3 * (total >= 5000 and (not model.designs or isinstance(model, BlackBox))))
         with progress("Simulating", self.run.verbose and bool(self.budget)) as report:
             for start in range(0, total, alike):
                 length, rows = lengths[start // alike % len(lengths)], slice(start, start + alike)
                 plan = self.plans.draw(rng, self.plans.counts(rng, length, 1)[0])
-                simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), self.workers)
-                simulator.failures = self.failures
+                simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), self.workers, self.failures)
                 simulator.journal = kept if isinstance(model, BlackBox) else simulator.journal
                 outcomes, returned = simulator.outcomes({name: it[rows] for name, it in params.items()}, fewest=0)
                 found[length].append(People.of(plan, points[rows][returned], outcomes, length))
                 report(start / total)
+        self.failures.check()
         self.calls += total
         for length, parts in found.items():
             people = People.join(parts)

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,12 @@ def _plain(value: Any, code: bool, depth: int) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, partial):
+        return _plain([value.func, value.args, value.keywords], code, depth - 1)
+    if inspect.ismethod(value) and depth <= DEEPEST:
+        return _plain([value.__func__, value.__self__], code, depth)
+    if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
+        return value.__name__
     if depth > DEEPEST or isinstance(value, BaseModel | type) or inspect.ismodule(value):
         return getattr(value, "__name__", type(value).__name__)
     if isinstance(value, pd.DataFrame):
