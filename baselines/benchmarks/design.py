@@ -43,14 +43,14 @@ def policies(task: str, names: list[str], folder: Path) -> Iterator[tuple[str, c
             yield f"{name}, seed {seed}", cogfit.load(path, model)
 
 
-def rasch_variances(difficulty: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    """Each person's exact posterior variance, whose mean is the squared error of the posterior mean."""
+def rasch_moments(difficulty: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each person's exact posterior mean and variance. The variances' mean is the squared error of the means."""
     grid = np.linspace(-10, 10, 201)
     logs = -(grid**2) / 8
     for item, answer in zip(difficulty.T, correct.T, strict=True):
         logs = logs - np.logaddexp(0, -(grid - item[:, None]) * (2 * answer[:, None] - 1))
     weights = np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True)
-    return weights @ grid**2 - (weights @ grid) ** 2
+    return weights @ grid, weights @ grid**2 - (weights @ grid) ** 2
 
 
 def measure(task: str, name: str, policy: cogfit.Policy) -> dict[str, np.ndarray]:
@@ -59,7 +59,7 @@ def measure(task: str, name: str, policy: cogfit.Policy) -> dict[str, np.ndarray
     params, seeds = model.priors.sample(np.random.default_rng(100), count), np.arange(count)
     histories = Sessions(policy).run(params, seeds)
     if task == "rasch":
-        return {"MSE": rasch_variances(histories.designs["difficulty"], histories.outcomes["correct"])}
+        return {"MSE": rasch_moments(histories.designs["difficulty"], histories.outcomes["correct"])[1]}
     found = {}
     if task == "location-finding" and name != "greedy":
         found["sPCE"] = Bounds(model, policy.trials, 500_000)(params, histories, seeds)[0]

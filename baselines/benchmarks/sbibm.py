@@ -44,6 +44,13 @@ def slcp(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
 TASKS = {two_moons: (1.0, 2), gaussian_mixture: (10.0, 2), slcp: (3.0, 5)}
 
 
+def model_of(simulator: Any) -> cogfit.Model:
+    """The summaries are for sbi: those of one trial are its two outcomes."""
+    reach, size = TASKS[simulator]
+    priors, outcomes = {"t": dist.Uniform(-reach, reach).expand([size])}, {"x": cogfit.Real(), "y": cogfit.Real()}
+    return cogfit.Model(simulator, priors=priors, outcomes=outcomes, summaries=["mean"])
+
+
 def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
     both = (np.vstack([reference, ours]) - reference.mean(axis=0)) / reference.std(axis=0)
     classifier = MLPClassifier((10 * both.shape[1],) * 2, max_iter=10_000, random_state=1)
@@ -52,13 +59,12 @@ def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
 
 
 def main(folder: Path, seeds: list[int]) -> None:
-    for simulator, (reach, size) in TASKS.items():
+    for simulator in TASKS:
         files = folder / simulator.__name__
         table = pd.DataFrame(pd.read_csv(files / "observation.csv").to_numpy().reshape(-1, 2), columns=["x", "y"])
         reference = pd.read_csv(files / "reference_posterior_samples.csv").to_numpy()
         for seed in seeds:
-            started, priors = time.monotonic(), {"t": dist.Uniform(-reach, reach).expand([size])}
-            model = cogfit.Model(simulator, priors=priors, outcomes={"x": cogfit.Real(), "y": cogfit.Real()})
+            started, model = time.monotonic(), model_of(simulator)
             fit = cogfit.fit(model, table, cogfit.Amortised(10_000), seed=seed, verbose=False, checkpoint=False)
             seconds, draws = time.monotonic() - started, fit.tree["posterior"].dataset["t"].values[0, : len(reference)]
             print(f"{model.name}, seed {seed}: {two_sample_score(draws, reference):.3f}, {seconds:.0f} s", flush=True)
