@@ -53,8 +53,8 @@ def rasch_moments(difficulty: np.ndarray, correct: np.ndarray) -> tuple[np.ndarr
     return weights @ grid, weights @ grid**2 - (weights @ grid) ** 2
 
 
-def measure(task: str, name: str, policy: cogfit.Policy) -> dict[str, np.ndarray]:
-    """Each simulated person's term of each figure."""
+def measure(task: str, name: str, policy: cogfit.Policy, proposal: bool = True) -> dict[str, np.ndarray]:
+    """Each simulated person's term of each figure. `proposal` adds the bounds that have no cap."""
     model, count = policy.model, (GREEDY_PEOPLE if name == "greedy" else PEOPLE)[task]
     params, seeds = model.priors.sample(np.random.default_rng(100), count), np.arange(count)
     histories = Sessions(policy).run(params, seeds)
@@ -63,7 +63,7 @@ def measure(task: str, name: str, policy: cogfit.Policy) -> dict[str, np.ndarray
     found = {}
     if task == "location-finding" and name != "greedy":
         found["sPCE"] = Bounds(model, policy.trials, 500_000)(params, histories, seeds)[0]
-    if task == "discounting" or not name.startswith(("dad", "fixed")):
+    if proposal and (task == "discounting" or not name.startswith(("dad", "fixed"))):
         found["lower"], found["upper"] = Bounds(model, policy.trials)(params, histories, seeds)
     return found
 

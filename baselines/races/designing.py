@@ -16,7 +16,7 @@ from baselines.races.record import LIMIT, Race, Result
 from cogfit.design.sessions import Sessions
 
 GOAL, JUDGES = 0.5, 4096
-BUDGETS = (20_000, 40_000, 80_000, 160_000)
+BUDGETS = (40_000, 56_000, 80_000, 112_000, 160_000)
 """The Analyst's learning rate falls to zero by the end, so each budget is a training of its own."""
 TUNED = {"people": 256, "steps": 66, "batch": 1024}
 """PPO's defaults suit costly environments, and large batches suit this one."""

@@ -46,7 +46,7 @@ def write(path: Path, races: list[Race], results: Results, quick: bool) -> None:
 
 def _row(race: Race, name: str, theirs: list[Result], ours: list[Result]) -> list[str]:
     cold, warm = ([it for it in ours if it.warm == kind] for kind in (False, True))
-    (slow, stopped), (fast, missed) = _seconds(race, theirs), _seconds(race, cold)
+    (slow, stopped), (fast, missed) = _seconds(race, theirs, peer=True), _seconds(race, cold)
     own = "over " * missed + _time(fast) + (f" ({_time(_seconds(race, warm)[0])})" if warm else "")
     ratio = "at least " * stopped + f"{slow / fast:,.{int(slow < 10 * fast)}f}×"  # noqa: RUF001
     if missed:
@@ -57,12 +57,12 @@ def _row(race: Race, name: str, theirs: list[Result], ours: list[Result]) -> lis
     return [race.work, race.peer, *times, *_quality(race, theirs, cold)]
 
 
-def _seconds(race: Race, results: list[Result]) -> tuple[float, bool]:
+def _seconds(race: Race, results: list[Result], peer: bool = False) -> tuple[float, bool]:
     """The time that counts, and whether the work was left unfinished."""
     if race.kind == "trial":
         return float(np.mean([it.seconds for it in results])), False
     if race.kind == "fit":
-        return results[0].seconds, bool(np.isnan(results[0].quality))
+        return min(it.seconds for it in results[: None if peer else 1]), bool(np.isnan(results[0].quality))
     return _reaching(race, results).seconds, _reaching(race, results).quality > race.goal
 
 

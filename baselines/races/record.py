@@ -39,7 +39,8 @@ class Race:
     """A peer's job, and those of the cogfit methods that it is set against.
 
     Attributes:
-        kind: `"fit"` compares the first case's time; `"training"` the time to reach `goal`; and `"trial"` the mean.
+        kind: `"fit"` compares the peer's quickest case with cogfit's first;
+            `"training"` the time to reach `goal`; and `"trial"` the mean.
         lower: whether a lower `measure` is the better one.
     """
 

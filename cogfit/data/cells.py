@@ -110,7 +110,7 @@ class Cells:
             if found is None and not labels:
                 found = number(value, ".") if mapped else read(value)
             if found is not None and factor != 1 and not mapped:
-                found = float(f"{found * factor:.14g}")
+                found = _converted(found, factor)
             if found is None or not space.contains(np.asarray(found)):
                 raise Invalid(f"{text_of(cell)!r} is not allowed: {name} must be {space}.{_advice(name, space, found)}")
             return found
@@ -157,7 +157,7 @@ class Cells:
     def _plain_numbers(self, name: str, space: Space) -> np.ndarray | None:
         """A whole column at once, if every cell is a valid number that can be read in one way. It saves minutes."""
         column = self.table.columns[self.positions[name]]
-        if not isinstance(space, Real) or name in self.options.maps or self.factor(name, name, space) != 1:
+        if not isinstance(space, Real) or name in self.options.maps:
             return None
         if column.dtype.kind not in "iuf":
             marks = set(self.options.decimal or _marks(column) or self._table_marks)
@@ -168,6 +168,8 @@ class Cells:
             values = column.astype(float)
         except ValueError:
             return None
+        if (factor := self.factor(name, name, space)) != 1:
+            values = np.array([_converted(value, factor) for value in values.tolist()])
         return values if space.contains(values).all() else None
 
     @cached_property
@@ -204,6 +206,11 @@ def _key(cell: Any) -> str:
 def ambiguous(place: str, doubt: AmbiguousNumber) -> DataError:
     """The error for a number that could be read in two ways."""
     return DataError(f"{place}: {doubt}. Say which is the decimal mark, with --decimal . or --decimal , (decimal=).")
+
+
+def _converted(value: float, factor: float) -> float:
+    """Rounded, so that 350 ms is the number that 0.35 s is."""
+    return float(f"{value * factor:.14g}")
 
 
 def _advice(name: str, space: Space, found: float | None) -> str:

@@ -1,6 +1,7 @@
 """Searches over whole tables of designs, which a trainer scores. The last axis of a table counts its trials."""
 
 import time
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,9 +11,12 @@ import numpy as np
 from cogfit.design.coding import Action
 from cogfit.design.optimising import Trainer
 from cogfit.inference.bolfi.gp import Processes
+from cogfit.learning.networks import to_arrays
 from cogfit.model.batching import compiled_32
 from cogfit.model.spaces import sample_session
 from cogfit.progress import progress
+from cogfit.storage.archive import Arrays
+from cogfit.storage.checkpoint import fingerprint, journal
 
 CANDIDATES, EXCHANGES = 8, 40
 FIRST, PROPOSED, PARENTS = 12, 1000, 4
@@ -90,13 +94,17 @@ def by_bayesian_optimisation(trainer: Trainer, rounds: int, deadline: float) -> 
         scales = np.vstack([np.ones((count, 1)), sizes.reshape(-1, 1) / 3])
         return (np.array(tables) / scales).reshape(len(tables), -1) / trials**0.5
 
+    def scored(rows: np.ndarray) -> Arrays:
+        return {"bound": np.nanmean(trainer.gains(table=action(rows), batch=1, tuned=True))}
+
     drawn = compiled_32(jax.vmap(random))(rng.integers(2**32, size=PROPOSED, dtype=np.uint32))
     stock = [tidy(rows) for rows in np.asarray(drawn, float)]
     tables, bounds, process, table, best = list[np.ndarray](), [], None, stock[0], stock[0]
-    with progress("Searching", trainer.run.verbose) as report:
+    known = fingerprint("search", to_arrays(trainer.weights), trainer.run.seed)
+    with journal(trainer.run.checkpoint, known) as kept, progress("Searching", trainer.run.verbose) as report:
         while len(tables) < rounds and time.monotonic() < deadline:
             tables.append(table)
-            bounds.append(np.nanmean(trainer.gains(table=action(table), batch=1, tuned=True)))
+            bounds.append(kept.remember(fingerprint(table), partial(scored, table))["bound"])
             report(len(tables) / rounds)
             table, best = stock[len(tables)], tables[np.argmax(bounds)]
             if len(tables) >= FIRST:

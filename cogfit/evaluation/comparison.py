@@ -16,7 +16,7 @@ from cogfit.evaluation.inferring import HIGH, LOW, MEAN, SD
 from cogfit.evaluation.metrics import Scorer
 from cogfit.evaluation.study import Result, Study
 from cogfit.model.spaces import decoded
-from cogfit.report.tables import headline, titled
+from cogfit.report.standings import headline, titled
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.spreadsheet import write_table
 

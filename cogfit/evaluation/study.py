@@ -93,8 +93,7 @@ class Study:
 
     def run(self, contestant: Contestant) -> list[Result]:
         """A result for each training seed. A method that learns nothing has only one."""
-        design, results = contestant.design, []
-        maker = self._maker(design)
+        maker, results = self._maker(contestant), []
         for index in range(self.seeds):
             policy = self._policy(contestant, maker, (self.seed + index) % 2**32)
             title, key = contestant.title + f", seed {index + 1}" * bool(index), fingerprint(maker, policy.label, index)
@@ -108,7 +107,7 @@ class Study:
         if self.workers == 1:
             return
         jobs = {
-            fingerprint(self._maker(it.design), seed): (it.design, seed)
+            fingerprint(self._maker(it), seed): (it.design, seed)
             for it in contestants
             for seed in ((self.seed + index) % 2**32 for index in range(self.seeds))
             if not isinstance(it.design, Policy)
@@ -120,19 +119,21 @@ class Study:
             with progress("Training on the workers", self.verbose) as report:
                 for done, (key, saved) in enumerate(zip(jobs, files, strict=True), 1):
                     if saved:
-                        with replacing(path := folder / f"{key}.cogfit") as temporary:
-                            temporary.write_bytes(saved)
+                        (path := Path(scratch) / "policy.cogfit").write_bytes(saved)
                         with suppress(StorageError):
                             self._policies[key] = load(path, self.model, jobs[key][0])
+                            with replacing(folder / f"{key}.cogfit") as temporary:
+                                temporary.write_bytes(saved)
                     report(done / len(jobs))
 
-    def _maker(self, design: Any) -> str:
+    def _maker(self, contestant: Contestant) -> str:
         """A method or a user's policy may change as it runs, so it is known by what it was at first.
 
-        Two of cogfit's policies may share a label, so each is known by its place.
+        Two of cogfit's policies may share a label, so each is known by its first contestant.
         """
+        design = contestant.design
         ours = isinstance(design, Policy) and type(design).__module__.startswith("cogfit.")
-        return self._makers.setdefault(id(design), f"policy {len(self._makers)}" if ours else identity(design))
+        return self._makers.setdefault(id(design), contestant.title if ours else identity(design))
 
     def _policy(self, contestant: Contestant, maker: str, seed: int) -> Policy:
         method = contestant.design

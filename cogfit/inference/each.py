@@ -17,7 +17,7 @@ from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_o
 from cogfit.errors import AdaptiveDataError, CogfitError, listed
 from cogfit.inference.assembly import PRIOR_DRAWS, Outcome, assemble
 from cogfit.inference.checks import PriorView
-from cogfit.inference.likelihood import evaluate, terms_of
+from cogfit.inference.likelihood import check_likelihood, evaluate
 from cogfit.inference.predictive import Prediction, predict
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
@@ -67,7 +67,7 @@ def fit_each(
     if likelihood:
         # Data that have no likelihood are refused before anything is simulated.
         for dataset in data.datasets:
-            terms_of(model, dataset)
+            check_likelihood(model, dataset)
     started, name, settings = time.monotonic(), getattr(method, "name", type(method).__name__), _settings(method)
     probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)

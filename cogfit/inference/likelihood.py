@@ -67,12 +67,17 @@ def obstacle(model: BaseModel, dataset: Dataset) -> str | None:
     return None
 
 
-def terms_of(model: BaseModel, dataset: Dataset) -> Terms:
-    """The data set's likelihood, or an error that names a method which needs none."""
+def check_likelihood(model: BaseModel, dataset: Dataset) -> None:
+    """Refuse data that have no likelihood, and name a method which needs none."""
     if reason := obstacle(model, dataset):
         raise CogfitError(
             f"This method needs a likelihood, but {reason}. Use Bolfi or SmcAbc, which need only the simulator."
         )
+
+
+def terms_of(model: BaseModel, dataset: Dataset) -> Terms:
+    """The data set's likelihood. Raises if there is none."""
+    check_likelihood(model, dataset)
     if dataset.entries:
         return _counts(model, dataset)
     return Terms(dataset.schedule, dataset.outcomes, dataset.scored.astype(float))

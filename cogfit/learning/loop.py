@@ -45,12 +45,12 @@ def train(
             if verbose:
                 say(f"Resuming from {reached:.0%}.")
     # One name holds both, so that an interruption cannot fall between their updates.
-    finished = state, len(history)
+    finished, writable = (state, len(history)), True
 
     def save() -> None:
-        nonlocal folder
-        if folder and not write_part(folder / "state.npz", {"history": history[: finished[1]]}, to_arrays(finished[0])):
-            folder = None
+        nonlocal writable
+        if folder and writable:
+            writable = write_part(folder / "state.npz", {"history": history[: finished[1]]}, to_arrays(finished[0]))
 
     saved_at = time.monotonic()
     with progress(label, verbose) as report:

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cogfit.report import tables
 from cogfit.report.page import drawing, render
 from cogfit.report.plots import GREY, MOST_PANELS, legend, log_scale, panels, png
+from cogfit.report.standings import headline, titled
 from cogfit.storage.atomic import PathLike
 
 COLOURS = ["#1f6fb2", "#c2410c", "#15803d", "#7e22ce", "#ca8a04", "#0e7490", "#be185d", "#4b5563"]
@@ -46,7 +46,7 @@ COSTS = {
 
 def write_comparison(comparison: Any, path: PathLike) -> None:
     """Render the report and write it atomically."""
-    about, table = comparison.about, comparison.table.assign(title=tables.titled)
+    about, table = comparison.about, comparison.table.assign(title=titled)
     titles = list(about["methods"])
     styles = {
         title: {"color": COLOURS[i % len(COLOURS)], "linestyle": DASHES[i // len(COLOURS) % len(DASHES)]}
@@ -64,9 +64,9 @@ def write_comparison(comparison: Any, path: PathLike) -> None:
             "learning": _learning(comparison.curves, styles),
             "budgets": _budgets(final[final["budget"].notna()], overall),
         }
-    wide = tables.headline(comparison.table, about["trials"])
+    wide = headline(comparison.table, about["trials"])
     differences = final[(final["metric"] == "relative_error_difference")].assign(
-        other=lambda it: tables.titled(it, "versus", "versus_budget")
+        other=lambda it: titled(it, "versus", "versus_budget")
     )
     render(
         "comparison.html",

@@ -16,7 +16,7 @@ def row(kind, theirs, ours, **about):
 
 
 def test_the_ratio_is_of_cold_times_and_quality_is_paired():
-    found = row("fit", [(0, 300, 2), (1, 9, 3.2)], [(0, 10, 1), (1, 1, 2), (2, 1, 50), (0, 4, 1, True)])
+    found = row("fit", [(0, 900, 2), (1, 300, 3.2)], [(0, 10, 1), (1, 1, 2), (2, 1, 50), (0, 4, 1, True)])
     assert found[:3] == ["300 s", "`Ours`", "10.0 s (4.0 s)"] and found[3].startswith("30")
     assert found[4] == "error: 2.600, 1.500" and found[5].startswith("cogfit: cogfit gains +1.100 ± 0.100")
 
