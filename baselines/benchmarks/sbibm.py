@@ -55,7 +55,7 @@ def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
     both = (np.vstack([reference, ours]) - reference.mean(axis=0)) / reference.std(axis=0)
     classifier = MLPClassifier((10 * both.shape[1],) * 2, max_iter=10_000, random_state=1)
     labels, folds = np.arange(len(both)) >= len(reference), KFold(5, shuffle=True, random_state=1)
-    return float(cross_val_score(classifier, both, labels, cv=folds, n_jobs=2).mean())
+    return float(cross_val_score(classifier, both, labels, cv=folds).mean())
 
 
 def main(folder: Path, seeds: list[int]) -> None:

@@ -47,7 +47,7 @@ class Weights(NamedTuple):
     """All that training changes."""
 
     layers: Layers
-    critic: Critic | None = None
+    critic: Critic | tuple[()] = ()
 
 
 class Emitter(Player):
@@ -66,7 +66,7 @@ class Emitter(Player):
 
     def weights(self, rng: np.random.Generator) -> Weights:
         """See `Player`."""
-        return Weights(self._layers(rng), Critic.untrained(rng, self.coding) if self.critic else None)
+        return Weights(self._layers(rng), Critic.untrained(rng, self.coding) if self.critic else ())
 
     def _layers(self, rng: np.random.Generator) -> Layers:
         coding = self.coding

@@ -32,6 +32,9 @@ MOST_VALUES = 400_000_000
 HELD_OUT, ALIKE = 768, 8
 """At least `ALIKE` people share each plan."""
 TRIALS_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH = 16_384, 16, 128
+BRIEF, LARGE_BATCH, LARGE_STEPS = 4, 320, {"rate": 0.01, "decay": 0.05}
+"""With sessions this brief, an update costs more than its gradient. A budget of 25 large batches then takes fewer and
+bolder ones."""
 
 
 class People(NamedTuple):
@@ -113,6 +116,7 @@ class Practice:
         self.failures, self.calls, self.workers = Failures(), self.probe.calls + reserved, 1
         self.held_out: dict[int, People] = {}
         self._pool: dict[int, People] = {}
+        self._large = plans.high <= BRIEF and (self.budget or 0) >= 25 * LARGE_BATCH
 
     def simulate(self, kept: Journal) -> None:
         """Spend the budget, or with none simulate only the held-out people."""
@@ -162,11 +166,11 @@ class Practice:
 
         New people are learned from for so many `updates`, or until the score levels off.
         """
-        people = np.mean([_size(length) for length in self.plans.lengths])
+        people = np.mean([self._size(length) for length in self.plans.lengths])
         held_out = [
-            prepare(group.take(np.arange(start, start + _size(length)) % len(group.points)))
+            prepare(group.take(np.arange(start, start + self._size(length)) % len(group.points)))
             for length, group in self.held_out.items()
-            for start in range(0, len(group.points), _size(length))
+            for start in range(0, len(group.points), self._size(length))
         ]
         updates = round(epochs * self.budget / people) if self.budget else updates
         # A black box may take hours, and the time limit is the network's own.
@@ -178,6 +182,7 @@ class Practice:
                 lambda rng, count: map(prepare, self._batches(rng, count)),
                 held_out if self.budget else [],
                 updates,
+                **(LARGE_STEPS if self._large else {}),
             ),
             started=started,
             # Some time is kept for judging the result.
@@ -195,18 +200,20 @@ class Practice:
     def _batches(self, rng: np.random.Generator, count: int) -> Iterator[People]:
         lengths = np.resize(rng.permutation(self.plans.lengths), count).tolist()
         if self.budget:
-            yield from (self._pool[it].take(rng.integers(len(self._pool[it].points), size=_size(it))) for it in lengths)
+            yield from (
+                self._pool[it].take(rng.integers(len(self._pool[it].points), size=self._size(it))) for it in lengths
+            )
             return
-        points = self.model.priors.sample_points(rng, sum(map(_size, lengths)))
+        points = self.model.priors.sample_points(rng, sum(map(self._size, lengths)))
         params, start = self.model.priors.from_points(points), 0
         for length in lengths:
             parts = []
-            for rows in np.array_split(start + np.arange(_size(length)), max(1, _size(length) // 32)):
+            for rows in np.array_split(start + np.arange(self._size(length)), max(1, self._size(length) // 32)):
                 parts.append(self._new(rng, length, points[rows], {name: it[rows] for name, it in params.items()}))
-            people, start = People.join(parts), start + _size(length)
+            people, start = People.join(parts), start + self._size(length)
             # Others stand in for those whose simulation failed, so that the shape stays.
             people = people if len(people.points) else self.held_out[length]
-            yield people.take(np.arange(_size(length)) % len(people.points))
+            yield people.take(np.arange(self._size(length)) % len(people.points))
 
     def _new(self, rng: np.random.Generator, length: int, points: np.ndarray, params: Params) -> People:
         counts = self.plans.counts(rng, length, len(points))
@@ -216,7 +223,7 @@ class Practice:
         people = people.cut(counts)
         return people.take(np.setdiff1d(np.arange(len(points)), list(faults))) if faults else people
 
-
-def _size(length: int) -> int:
-    """How many people a batch of this length has."""
-    return int(np.clip(TRIALS_A_BATCH // length // FEWEST_A_BATCH * FEWEST_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH))
+    def _size(self, length: int) -> int:
+        """How many people a batch of this length has."""
+        usual = np.clip(TRIALS_A_BATCH // length // FEWEST_A_BATCH * FEWEST_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH)
+        return LARGE_BATCH if self._large else int(usual)
