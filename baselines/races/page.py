@@ -17,7 +17,7 @@ Results = dict[tuple[str, str], list[Result]]
 """By race and contestant."""
 BEGIN, END = "<!-- python -m baselines writes from here -->", "<!-- to here -->"
 PACKAGES = ("jax", "elfi", "scikit-optimize", "sbi", "stable-baselines3", "adopy", "pyro-ppl")
-HEADER = "work|peer|its time|cogfit|its time (warm)|cogfit is faster by|quality: peer, cogfit|the better quality"
+HEADER = "work|peer|its time|cogfit|its time (warm)|cogfit is faster by|quality: peer, cogfit|cogfit's lead"
 
 
 def table(races: list[Race], results: Results) -> str:
@@ -71,26 +71,17 @@ def _reaching(race: Race, results: list[Result]) -> Result:
 
 
 def _quality(race: Race, theirs: list[Result], ours: list[Result]) -> list[str]:
-    """The two means over the cases that both finished, and who is ahead by over two standard errors."""
+    """The two means over the cases that both finished, and the paired lead. A peer that is clearly ahead is named."""
     if race.kind == "training":
-        best = [min(it.quality for it in theirs), _reaching(race, ours).quality]
-        ahead = {(True, False): "cogfit", (False, True): f"**{race.peer}**", (False, False): "both reach the goal"}
-        return [
-            f"{race.measure}: {best[0]:.3f}, {best[1]:.3f}",
-            ahead.get((best[0] > race.goal, best[1] > race.goal), "neither"),
-        ]
+        return [f"{race.measure}: {min(it.quality for it in theirs):.3f}, {_reaching(race, ours).quality:.3f}", ""]
     pairs: Any = pd.DataFrame([{it.case: it.quality for it in side} for side in (theirs, ours)]).T.dropna()
     if pairs.empty:
-        return [f"{race.measure}: none, {np.mean([it.quality for it in ours]):.3f}", "cogfit"]
-    gains = (pairs[0] - pairs[1]) * (1 if race.lower else -1)
-    winner = "cogfit" if gains.mean() > 0 else f"**{race.peer}**"
-    verdict = f"{winner}, in one run"
-    if len(gains) > 1:
-        clear = abs(gains.mean()) > 2 * gains.sem()
-        verdict = (
-            f"{winner if clear else 'level'}: cogfit gains {gains.mean():+.3f} ± {gains.sem():.3f} over {len(gains)}"
-        )
-    return [f"{race.measure}: {pairs[0].mean():.3f}, {pairs[1].mean():.3f}", verdict]
+        return [f"{race.measure}: none, {np.mean([it.quality for it in ours]):.3f}", ""]
+    leads = (pairs[0] - pairs[1]) * (1 if race.lower else -1)
+    error = leads.sem() if len(leads) > 1 else 0.0
+    lead = f"{leads.mean():+.3f}{f' ± {error:.3f}' * bool(error)}, ahead in {(leads > 0).sum()} of {len(leads)}"
+    lead += f": **{race.peer} is better**" * bool(leads.mean() < -2 * error)
+    return [f"{race.measure}: {pairs[0].mean():.3f}, {pairs[1].mean():.3f}", lead]
 
 
 def _time(seconds: float) -> str:
@@ -98,7 +89,7 @@ def _time(seconds: float) -> str:
 
 
 def _plot(races: list[Race], results: Results) -> Figure:
-    figure = Figure((12, 7), layout="constrained")
+    figure = Figure((13, 7), layout="constrained")
     distinct = {race.name: race for race in races}
     for race, axes in zip(distinct.values(), figure.subplots(2, -(-len(distinct) // 2)).flat, strict=False):
         peers = [it.peer for it in races if it.name == race.name]
@@ -128,5 +119,5 @@ def _plot(races: list[Race], results: Results) -> Figure:
         axes.tick_params(axis="x", which="minor", labelbottom=False)
         low, high = axes.get_xlim()
         axes.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
-        axes.legend()
+        axes.legend(fontsize="small", loc="upper left" if race.goal else "best")
     return figure

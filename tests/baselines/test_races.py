@@ -18,13 +18,13 @@ def row(kind, theirs, ours, **about):
 def test_the_ratio_is_of_cold_times_and_quality_is_paired():
     found = row("fit", [(0, 900, 2), (1, 300, 3.2)], [(0, 10, 1), (1, 1, 2), (2, 1, 50), (0, 4, 1, True)])
     assert found[:3] == ["300 s", "`Ours`", "10.0 s (4.0 s)"] and found[3].startswith("30")
-    assert found[4] == "error: 2.600, 1.500" and found[5].startswith("cogfit: cogfit gains +1.100 ± 0.100")
+    assert found[4] == "error: 2.600, 1.500" and found[5] == "+1.100 ± 0.100, ahead in 2 of 2"
 
 
 def test_a_peer_that_wins_is_named_and_one_that_was_stopped_is_a_bound():
     found = row("trial", [(0, 0.001, 5), (1, 0.003, 6.1)], [(0, 0.004, 4), (1, 0.004, 5)], lower=False)
-    assert "**Peer is faster**" in found[3] and found[5].startswith("**Peer**")
-    assert row("fit", [(0, 1, 1), (1, 1, 3)], [(0, 1, 2), (1, 1, 2.1)])[5].startswith("level")
+    assert "**Peer is faster**" in found[3] and "**Peer is better**" in found[5]
+    assert row("fit", [(0, 1, 1), (1, 1, 3)], [(0, 1, 2), (1, 1, 2.1)])[5].endswith("ahead in 1 of 2")
     stopped = row("fit", [(0, 1200, np.nan)], [(0, 10, 1)])
     assert stopped[0] == "at least 1,200 s" and stopped[3].startswith("at least 120")
 

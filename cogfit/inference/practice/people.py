@@ -34,7 +34,7 @@ HELD_OUT, ALIKE = 768, 8
 TRIALS_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH = 16_384, 16, 128
 BRIEF, LARGE_BATCH, LARGE_STEPS = 4, 320, {"rate": 0.01, "decay": 0.05}
 """With sessions this brief, an update costs more than its gradient. A budget of 25 large batches then takes fewer and
-bolder ones."""
+bolder ones. With more than two parameters, that would lose accuracy."""
 
 
 class People(NamedTuple):
@@ -116,7 +116,7 @@ class Practice:
         self.failures, self.calls, self.workers = Failures(), self.probe.calls + reserved, 1
         self.held_out: dict[int, People] = {}
         self._pool: dict[int, People] = {}
-        self._large = plans.high <= BRIEF and (self.budget or 0) >= 25 * LARGE_BATCH
+        self._large = plans.high <= BRIEF and model.priors.size <= 2 and (self.budget or 0) >= 25 * LARGE_BATCH
 
     def simulate(self, kept: Journal) -> None:
         """Spend the budget, or with none simulate only the held-out people."""
