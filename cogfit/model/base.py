@@ -12,6 +12,7 @@ import pandas as pd
 from numpyro.distributions import Distribution
 
 from cogfit.errors import CogfitError, ModelError, checked_seed, listed, suggestion, whole_number
+from cogfit.model.batching import LocalCache
 from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import as_columns, sequences
@@ -86,7 +87,7 @@ class BaseModel(ABC):
         self.optional = (optional,) if isinstance(optional, str) else tuple(optional)
         self.policies, self.method = dict(policies or {}), method
         # Where a method keeps what it has compiled for this model, for other participants and later fits.
-        self.compiled: dict[str, Any] = {}
+        self.compiled = LocalCache()
         self._check_names()
         self._check_trained_range()
 
@@ -257,7 +258,7 @@ class BaseModel(ABC):
 
     def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
         variant = copy.copy(self)
-        variant.priors, variant.fixed, variant.compiled = Priors(priors), fixed, {}
+        variant.priors, variant.fixed, variant.compiled = Priors(priors), fixed, LocalCache()
         if self.conversion:
             variant.conversion = self.conversion[0]._variant(priors, fixed), self.conversion[1]
         variant._check_trained_range()

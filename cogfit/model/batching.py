@@ -26,9 +26,10 @@ def same_random_numbers(version: str) -> bool:
     return version == jax.__version__ or (version.startswith(known) and jax.__version__.startswith(known))
 
 
-class _Executables(dict[Any, Any]):
+class LocalCache(dict[Any, Any]):
+    """Compiled code, and whatever holds it, is for this process alone. A copy that is sent to a worker starts empty."""
+
     def __reduce__(self) -> Any:
-        """They are for this process alone. A copy that is sent to a worker starts empty."""
         return type(self), ()
 
 
@@ -39,7 +40,7 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
     given, and fails if the array is then used at the other precision. A user's constants meet both: 64 bits
     in a fit, and 32 in PPO or in their own code.
     """
-    executables = _Executables()
+    executables = LocalCache()
 
     def build(arguments: tuple[Any, ...]) -> Any:
         return jax.jit(lambda *given: function(*given)).lower(*arguments).compile(OPTIONS | dict(options))

@@ -8,6 +8,7 @@ from scipy import stats
 
 import cogfit
 from cogfit.inference import nuts
+from cogfit.simulation.workers import sendable
 from tests import toys
 
 DATA = pd.DataFrame({"y": np.random.default_rng(0).normal(0.4, 1, 50)})
@@ -98,6 +99,11 @@ def test_nuts_resumes_and_ends_the_same(monkeypatch):
     resumed = toys.fit(toys.normal(), DATA)
     assert len(pieces) == 1500 // nuts.PIECE + 1 and sampler_of(resumed) == "NUTS"
     np.testing.assert_array_equal(toys.draws(resumed, "mu"), toys.draws(toys.fit(toys.normal(), DATA), "mu"))
+
+
+def test_a_model_that_nuts_has_fitted_can_still_go_to_a_worker():
+    assert sampler_of(toys.fit(toys.normal(), DATA, cogfit.Exact(sampler="nuts", draws=400))) == "NUTS"
+    assert sendable(toys.normal())
 
 
 def test_a_staircase_likelihood_gets_the_gradient_free_sampler():
