@@ -26,6 +26,8 @@ def test_elfi():
     from baselines.elfi_bolfi import ElfiBolfi
 
     result = toys.fit(model(), DATA, ElfiBolfi(budget=50, draws=100))
+    # The peer has its whole budget, and the probe and 100 predictions come on top.
+    assert result.tree.attrs["simulations"] - result.tree.attrs["probe_calls"] == 50 + 100
     assert result.estimate["mu"] == pytest.approx(0.3, abs=0.1)
     assert toys.draws(result, "mu").mean() == pytest.approx(0.3, abs=0.1)
 
