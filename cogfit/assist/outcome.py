@@ -15,6 +15,8 @@ from cogfit.errors import listed
 from cogfit.evaluation.metrics import estimate
 from cogfit.storage.archive import Arrays, part_of
 from cogfit.storage.atomic import PathLike
+from cogfit.storage.folder import replacing_results
+from cogfit.storage.kinds import ASSIST_FILES, ASSIST_TABLE
 from cogfit.storage.spreadsheet import write_table
 
 COLUMNS = ["contestant", "metric", "value", "se", "condition", "partner", "versus", "towards"]
@@ -54,10 +56,11 @@ class Outcome:
         return Path(path)
 
     def save(self, folder: PathLike) -> Path:
-        """Write `results.csv` and `curves.csv`, and then `report.html`, whose path is returned."""
-        write_table(Path(folder) / "results.csv", self.table)
-        write_table(Path(folder) / "curves.csv", self.curves)
-        return self.report(Path(folder) / "report.html")
+        """Write `results.csv`, `curves.csv` and `report.html` together, and return the report's path."""
+        with replacing_results(folder, ASSIST_FILES):
+            write_table(Path(folder) / "results.csv", self.table, ASSIST_TABLE)
+            write_table(Path(folder) / "curves.csv", self.curves, ASSIST_TABLE)
+            return self.report(Path(folder) / "report.html")
 
     def __repr__(self) -> str:
         tables = [(metric, self.summary(metric)) for metric in ("return", "length", "gap_closed")]

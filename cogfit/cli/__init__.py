@@ -1,5 +1,6 @@
 """The command line: a thin layer over the Python API. Nothing heavy is imported until a command runs."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -38,6 +39,7 @@ app.command(live.try_it, name="try")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake gives a message and a non-zero exit, with no traceback."""
+    _escape_what_cannot_be_printed()
     try:
         with warnings.catch_warnings():
             if arguments is None:
@@ -51,3 +53,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         say("Interrupted. The finished work is kept: run the same command again to resume.")
         sys.exit(130)
+
+
+def _escape_what_cannot_be_printed() -> None:
+    """Windows gives redirected output an encoding such as cp1252, which lacks the letters of many names."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import cogfit
-from cogfit.cli.results import check_writable
-from cogfit.cli.study import read_study
+from cogfit.cli.results import running
+from cogfit.cli.study import files_in, read_study
 from cogfit.progress import say
+from cogfit.storage.kinds import ASSIST_FILES, COMPARISON_FILES
 
 
 def compare(study: Path, /, *, out: Path, workers: str | None = None) -> None:
@@ -18,11 +19,14 @@ def compare(study: Path, /, *, out: Path, workers: str | None = None) -> None:
         out: The folder for results.csv, estimates.csv and report.html.
         workers: Processes to train and fit in, or a Dask scheduler's address.
     """
-    check_writable(out)
     arguments: Any = read_study(study) | ({"workers": workers} if workers else {})
-    comparison = (cogfit.assist.compare if "task" in arguments else cogfit.compare)(**arguments, checkpoint=out)
-    report = comparison.save(out)
-    print(comparison, flush=True)
-    say(f"Wrote results.csv, {'curves' if 'task' in arguments else 'estimates'}.csv and the report, {report}")
+    assisting = "task" in arguments
+    with running(out, ASSIST_FILES if assisting else COMPARISON_FILES, files_in(study)):
+        comparison = (cogfit.assist.compare if assisting else cogfit.compare)(**arguments, checkpoint=out)
+        try:
+            print(comparison, flush=True)
+        finally:
+            report = comparison.save(out)
+    say(f"Wrote results.csv, {'curves' if assisting else 'estimates'}.csv and the report, {report}")
     if isinstance(comparison, cogfit.Comparison) and comparison.failures:
         sys.exit(1)

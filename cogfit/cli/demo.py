@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import cogfit
-from cogfit.cli.results import check_writable, write_results
+from cogfit.cli.results import fitting, write_results
 from cogfit.progress import say
 
 
@@ -14,7 +14,8 @@ def demo(*, out: Path = Path("cogfit-demo"), seed: int = 0) -> None:
         out: The folder for posterior.nc, summary.csv and report.html.
         seed: The random seed.
     """
-    check_writable(out)
-    say("Fitting menu-search to the mean and SD of 18 people's search times.")
-    model = cogfit.catalog.menu_search()
-    write_results(cogfit.fit(model, cogfit.catalog.menu_times(model), cogfit.Bolfi(), seed=seed, checkpoint=out), out)
+    with fitting(out):
+        say("Fitting menu-search to the mean and SD of 18 people's search times.")
+        model = cogfit.catalog.menu_search()
+        result = cogfit.fit(model, cogfit.catalog.menu_times(model), cogfit.Bolfi(), seed=seed, checkpoint=out)
+        write_results(result, out)

@@ -8,11 +8,19 @@ from typing import Any
 import cogfit
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_fitting_method, load_trained
+from cogfit.cli.paths import expanded
 from cogfit.cli.reading import PLAIN, Reading
-from cogfit.cli.results import check_writable, write_results
+from cogfit.cli.results import fitting, write_results
 from cogfit.cli.variant import UNCHANGED, Variant
 from cogfit.errors import CogfitError
 from cogfit.progress import say
+from cogfit.storage.kinds import TRAINED_FILES
+
+ESTIMATOR, LIKELIHOOD = "estimator.cogfit", "likelihood.cogfit"
+USES = {
+    ESTIMATOR: "--method takes for other people with such trials",
+    LIKELIHOOD: "--likelihood takes in place of --learn",
+}
 
 
 def fit(
@@ -55,45 +63,47 @@ def fit(
         seed: The random seed.
     """
     from cogfit.inference.fitting import choose_method
-    from cogfit.storage.checkpoint import in_stages
+    from cogfit.storage.ownership import check_replaceable
 
     if not data:
         raise CogfitError("Name at least one data file: cogfit fit MODEL DATA --out DIR.")
     if (group and method not in (None, "group")) or (learn and likelihood):
         raise CogfitError("Give only one of --group and --method, and only one of --learn and --likelihood.")
-    check_writable(out)
+    files = expanded(data)
     options = reading.options()
     run: Any = {"seed": seed, "workers": workers, "checkpoint": out}
     method, saved = "group" if group else method, method is not None and method.endswith(".cogfit")
     settings = {} if budget is None or learn else {"budget": budget}
-    chosen = load_fitting_method(method, settings) if method and not saved else None
-    loaded = variant.of(model, likelihood)
-    with in_stages():
+    trained = {}
+    with fitting(out, [*files, *variant.files()]):
+        chosen = load_fitting_method(method, settings) if method and not saved else None
+        loaded = variant.of(model, likelihood)
         if learn:
-            loaded = _learned(loaded, list(data), options, list(vary), budget, run)
-        loaded = cogfit.vary(loaded, vary, list(data), **options) if vary else loaded
-        table = cogfit.read(loaded, list(data), **options)
+            check_replaceable(out / LIKELIHOOD, TRAINED_FILES[LIKELIHOOD])
+            loaded = trained[LIKELIHOOD] = _learned(loaded, files, options, list(vary), budget, run)
+        loaded = cogfit.vary(loaded, vary, files, **options) if vary else loaded
+        table = cogfit.read(loaded, files, **options)
         chosen = load_trained(Path(str(method)), loaded, "Estimator") if saved else chosen
         chooser = None if policy is None else load_trained(policy, loaded, "Policy")
         if chosen is None and (chooser is None or settings):
             chosen, reason = choose_method(loaded, table, settings.get("budget"))
             table = replace(table, notes=(*table.notes, reason))
         if isinstance(chosen, cogfit.Amortised) and chooser is None:
+            check_replaceable(out / ESTIMATOR, TRAINED_FILES[ESTIMATOR])
             chosen = cogfit.amortise(loaded, table, budget=chosen.budget, seconds=chosen.seconds, **run)
-            chosen.save(out / "estimator.cogfit")
-            say(f"Wrote {out / 'estimator.cogfit'}, which --method takes for other people with such trials.")
+            trained[ESTIMATOR] = chosen
         if check and chosen is None:
             raise CogfitError(
                 "--check needs a --method, since a policy's own estimator fits only the trials that it chose."
             )
         result = (chooser.fit if chooser else partial(cogfit.fit, loaded))(table, chosen, **run)
-        write_results(
-            result,
-            out,
-            partial(cogfit.checks.every, loaded, table, result, chosen, participants=check_participants, seed=seed)
-            if check
-            else None,
-        )
+
+        def checks() -> list[Any]:
+            return cogfit.checks.every(loaded, table, result, chosen, participants=check_participants, seed=seed)
+
+        write_results(result, out, checks if check else None, trained)
+    for name in trained:
+        say(f"Wrote {out / name}, which {USES[name]}.")
 
 
 def _learned(model: Any, data: list[Path], options: Any, formulas: list[str], budget: int | None, run: Any) -> Any:
@@ -105,7 +115,4 @@ def _learned(model: Any, data: list[Path], options: Any, formulas: list[str], bu
         cogfit.vary(cogfit.Model(model.simulator, **declared), formulas, data, **options)
         for kind in ("columns", "units", "maps", "constants"):
             options = options | {kind: {n: it for n, it in options[kind].items() if n in known_names(model)}}
-    learned = cogfit.learn_likelihood(model, data, budget=budget, **run, **options)
-    learned.save(path := run["checkpoint"] / "likelihood.cogfit")
-    say(f"Wrote {path}, which --likelihood takes in place of --learn.")
-    return learned
+    return cogfit.learn_likelihood(model, data, budget=budget, **run, **options)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import cogfit
 from cogfit.cli.arguments import stated
+from cogfit.cli.paths import expanded
 from cogfit.cli.reading import PLAIN, Reading
-from cogfit.cli.results import check_replaceable, write_trained
+from cogfit.cli.results import training, write_trained
 from cogfit.cli.variant import UNCHANGED, Variant
 from cogfit.errors import CogfitError
 
@@ -38,13 +39,12 @@ def amortise(
     ends = [] if trials is None else trials.split("-")
     if not all(end.strip().isdecimal() for end in ends) or len(ends) > 2 or out.suffix != ".cogfit":
         raise CogfitError("--trials takes a number or a range, such as 50-500, and --out a name that ends in .cogfit.")
-    check_replaceable(out, "estimator")
-    given = {"trials": (int(ends[0]), int(ends[-1])) if ends else None, "budget": budget, "seconds": seconds}
-    loaded = variant.of(model)
-    write_trained(
-        cogfit.amortise(loaded, list(data) or None, workers=workers, seed=seed, **stated(given), **reading.options()),
-        out,
-    )
+    given = stated({"trials": (int(ends[0]), int(ends[-1])) if ends else None, "budget": budget, "seconds": seconds})
+    files = expanded(data)
+    with training(out, "estimator", variant.files()):
+        loaded = variant.of(model)
+        estimator = cogfit.amortise(loaded, files or None, workers=workers, seed=seed, **given, **reading.options())
+        write_trained(estimator, out)
 
 
 def learn(
@@ -72,12 +72,11 @@ def learn(
         workers: Processes for a black box, or a Dask scheduler's address.
         seed: The random seed.
     """
-    check_replaceable(out, "likelihood")
-    loaded, given = (
-        variant.of(model),
-        stated({"trials": trials, "budget": budget, "seconds": seconds}),
-    )
-    write_trained(
-        cogfit.learn_likelihood(loaded, list(data) or None, workers=workers, seed=seed, **given, **reading.options()),
-        out,
-    )
+    given = stated({"trials": trials, "budget": budget, "seconds": seconds})
+    files = expanded(data)
+    with training(out, "likelihood", variant.files()):
+        loaded = variant.of(model)
+        learned = cogfit.learn_likelihood(
+            loaded, files or None, workers=workers, seed=seed, **given, **reading.options()
+        )
+        write_trained(learned, out)

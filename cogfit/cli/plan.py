@@ -5,8 +5,9 @@ from pathlib import Path
 import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
+from cogfit.cli.paths import expanded
 from cogfit.cli.reading import PLAIN, Reading
-from cogfit.cli.results import check_writable, write_check
+from cogfit.cli.results import checking, write_check
 from cogfit.cli.variant import UNCHANGED, Variant
 
 
@@ -43,19 +44,20 @@ def plan(
         likelihood: The file of a learned likelihood.
         seed: The random seed.
     """
-    check_writable(out)
-    given = arguments.values("--people", people)
-    found = cogfit.plan_group(
-        variant.of(model, likelihood),
-        arguments.values("--effect", [effect]),
-        list(data) or None,
-        people={name: arguments.prior(it) if isinstance(it, str) else it for name, it in given.items()},
-        trials=trials,
-        paired=paired,
-        effect_sd=effect_sd,
-        power=power,
-        participants=participants,
-        seed=seed,
-        **reading.options(),
-    )
-    write_check(found, out)
+    files = expanded(data)
+    with checking("plan", out, [*files, *variant.files()]):
+        given = arguments.values("--people", people)
+        found = cogfit.plan_group(
+            variant.of(model, likelihood),
+            arguments.values("--effect", [effect]),
+            files or None,
+            people={name: arguments.prior(it) if isinstance(it, str) else it for name, it in given.items()},
+            trials=trials,
+            paired=paired,
+            effect_sd=effect_sd,
+            power=power,
+            participants=participants,
+            seed=seed,
+            **reading.options(),
+        )
+        write_check(found, out)

@@ -1,57 +1,66 @@
-"""Where commands put their results."""
+"""How commands print and save their results."""
 
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import cogfit
 from cogfit.errors import StorageError
 from cogfit.progress import say
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.kinds import CHECK_REPORT, CHECK_TABLE, FIT_FILES, FIT_TABLE, TRAINED_FILES
+from cogfit.storage.receipts import receipt_kind, write_receipt
 
 MOST_WARNINGS = 12
+FIT_TABLES = "summary", "population", "contrasts"
 
 
-def check_writable(folder: Path) -> None:
-    """Find out before a fit, and not after it, that its results have nowhere to go."""
+@contextmanager
+def running(folder: Path, files: Mapping[str, str], inputs: Iterable[PathLike] = ()) -> Iterator[None]:
+    """Claim a folder for a run that will write `files`, and keep its checkpoints until the block has saved them."""
+    from cogfit.storage.checkpoint import in_stages
+    from cogfit.storage.folder import claimed
+
+    with claimed(folder, files, inputs), in_stages():
+        yield
+
+
+def fitting(folder: Path, inputs: Iterable[PathLike] = ()) -> AbstractContextManager[None]:
+    """Return `running` for a fit."""
+    _recognise_tables(folder)
+    return running(folder, FIT_FILES, inputs)
+
+
+def checking(name: str, folder: Path, inputs: Iterable[PathLike] = ()) -> AbstractContextManager[None]:
+    """Return `running` for the check of this name."""
+    return running(folder, _check_files(name), inputs)
+
+
+@contextmanager
+def training(out: Path, kind: str, inputs: Iterable[PathLike] = ()) -> Iterator[None]:
+    """The same for a run that will write one file."""
+    from cogfit.storage.checkpoint import in_stages
+    from cogfit.storage.ownership import check_output
+
+    check_output(out, kind, inputs)
+    with in_stages():
+        yield
+
+
+def write_results(
+    fit: Any, folder: Path, checks: Callable[[], list[Any]] | None = None, trained: Mapping[str, Any] | None = None
+) -> None:
+    """Print a fit, save it with its tables, report and any networks `trained` for it, and then add any checks."""
     try:
-        existing = next(place for place in (folder, *folder.resolve().parents) if place.exists())
-        with tempfile.TemporaryFile(dir=existing):
-            pass
-    except OSError as error:
-        raise StorageError(f"Cannot write into {folder}: {error.strerror}.") from error
-
-
-def check_replaceable(file: Path, kind: str) -> None:
-    """The same for a file, which may replace only one of its own kind."""
-    from cogfit.storage.archive import format_name
-
-    if file.is_dir():
-        raise StorageError(f"{file} is a folder. --out takes a file, such as {file / f'{kind}.cogfit'}.")
-    if file.exists() and file.stat().st_size and format_name(file) != kind:
-        raise StorageError(f"{file} is not a cogfit {kind}. It is not replaced: delete it, or choose another --out.")
-    check_writable(file.parent)
-
-
-def write_results(fit: Any, folder: Path, checks: Callable[[], list[Any]] | None = None) -> None:
-    """Save the fit first, so that nothing later can lose it; then print it, make its report, and add any checks."""
-    from cogfit.storage.spreadsheet import write_table
-
-    fit.save(folder / "posterior.nc")
-    write_table(folder / "summary.csv", fit.summary().reset_index())
-    written = ["posterior.nc", "summary.csv"]
-    for name in ("population", "contrasts"):
-        if name in fit.tree:
-            write_table(folder / f"{name}.csv", getattr(fit, name)().reset_index())
-            written.append(f"{name}.csv")
-        else:
-            # An earlier fit's would pass for this one's.
-            (folder / f"{name}.csv").unlink(missing_ok=True)
-    print(fit.table(), flush=True)
-    for sentence in fit.warnings[:MOST_WARNINGS]:
-        say(f"Warning: {sentence}")
-    if len(fit.warnings) > MOST_WARNINGS:
-        say(f"{len(fit.warnings) - MOST_WARNINGS} more warnings are in the report.")
-    say(f"Wrote {', '.join(written)} and the report, {fit.report(folder / 'report.html')}")
+        print(fit.table(), flush=True)
+        for sentence in fit.warnings[:MOST_WARNINGS]:
+            say(f"Warning: {sentence}")
+        if len(fit.warnings) > MOST_WARNINGS:
+            say(f"{len(fit.warnings) - MOST_WARNINGS} more warnings are in the report.")
+    finally:
+        # A closed pipe must not lose the fit.
+        _save_fit(fit, folder, trained or {})
     found = checks() if checks else []
     for check in found:
         print(f"{check.name.replace('_', ' ').capitalize()}{'' if check.passed else ' (read this)'}: {check.verdict}")
@@ -69,8 +78,60 @@ def write_trained(trained: Any, out: Path) -> None:
 
 def write_check(check: Any, folder: Path) -> None:
     """Print a finding, and write its table and its page."""
+    from cogfit.storage.folder import replacing_results
     from cogfit.storage.spreadsheet import write_table
 
-    write_table(folder / f"{check.name}.csv", check.table.reset_index())
-    print(check, flush=True)
-    say(f"Wrote {check.name}.csv and the report, {check.report(folder / f'{check.name}.html')}")
+    try:
+        print(check, flush=True)
+    finally:
+        with replacing_results(folder, _check_files(check.name)):
+            write_table(folder / f"{check.name}.csv", check.table.reset_index(), CHECK_TABLE)
+            report = check.report(folder / f"{check.name}.html")
+    say(f"Wrote {check.name}.csv and the report, {report}")
+
+
+def _check_files(name: str) -> dict[str, str]:
+    return {f"{name}.csv": CHECK_TABLE, f"{name}.html": CHECK_REPORT}
+
+
+def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
+    from cogfit.storage.folder import replacing_results
+    from cogfit.storage.spreadsheet import write_table
+
+    tables = _tables(fit)
+    fault = None
+    with replacing_results(folder, FIT_FILES | {name: TRAINED_FILES[name] for name in trained}):
+        fit.save(folder / "posterior.nc")
+        for name, table in tables.items():
+            write_table(folder / name, table, FIT_TABLE)
+        for name, network in trained.items():
+            network.save(folder / name)
+        try:
+            fit.report(folder / "report.html")
+        except StorageError:
+            raise
+        except Exception as error:
+            # A report that cannot be drawn would fail on every rerun, so the fit is saved without one.
+            fault = error
+    if fault:
+        raise fault
+    say(f"Wrote {', '.join(['posterior.nc', *tables])} and the report, {folder / 'report.html'}")
+
+
+def _tables(fit: Any) -> dict[str, Any]:
+    names = [name for name in FIT_TABLES if name == "summary" or name in fit.tree]
+    return {f"{name}.csv": getattr(fit, name)().reset_index() for name in names}
+
+
+def _recognise_tables(folder: Path) -> None:
+    """A table with no receipt, as release 0.3.0 left, is cogfit's if the fit beside it gives the same bytes."""
+    from cogfit.storage.spreadsheet import as_csv
+
+    with suppress(StorageError, OSError):
+        paths = [folder / f"{name}.csv" for name in FIT_TABLES]
+        unknown = [path for path in paths if path.is_file() and receipt_kind(path) is None]
+        tables = _tables(cogfit.Fit.load(folder / "posterior.nc")) if unknown else {}
+        for path in unknown:
+            content = path.read_bytes()
+            if path.name in tables and content == as_csv(tables[path.name]).encode("utf-8"):
+                write_receipt(path, FIT_TABLE, content)

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import cogfit
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_model
+from cogfit.cli.paths import expanded
 from cogfit.cli.reading import PLAIN, Reading
-from cogfit.cli.results import check_writable, write_check
+from cogfit.cli.results import checking, write_check
 from cogfit.errors import CogfitError, listed
 
 LeaveOut = Literal["auto", "trials", "blocks", "people"]
@@ -22,14 +23,14 @@ def compare_models(*fits: Path, out: Path, leave_out: LeaveOut = "auto") -> None
         out: The folder for models.csv and models.html.
         leave_out: What is held out and predicted. By default the smallest part that is independent of the others.
     """
-    check_writable(out)
-    folders = [path.parent if path.name == "posterior.nc" else path for path in fits]
+    folders = [path.parent if path.name == "posterior.nc" else path for path in expanded(fits)]
     names = [path.name if [it.name for it in folders].count(path.name) == 1 else str(path) for path in folders]
-    loaded = {
-        name: cogfit.Fit.load(it / "posterior.nc" if it.is_dir() else it)
-        for name, it in zip(names, folders, strict=True)
-    }
-    write_check(cogfit.compare_models(loaded, leave_out), out)
+    with checking("models", out):
+        loaded = {
+            name: cogfit.Fit.load(it / "posterior.nc" if it.is_dir() else it)
+            for name, it in zip(names, folders, strict=True)
+        }
+        write_check(cogfit.compare_models(loaded, leave_out), out)
 
 
 def recover_models(
@@ -54,20 +55,21 @@ def recover_models(
         leave_out: What is held out and predicted.
         seed: The random seed.
     """
-    check_writable(out)
     if len(set(model)) < len(model):
         raise CogfitError("A --model is given twice.")
-    models = {text: _described(text, list(data), reading) for text in model}
-    found = cogfit.recover_models(
-        models,
-        list(data) or None,
-        trials=trials,
-        participants=participants,
-        leave_out=leave_out,
-        seed=seed,
-        **reading.options(),
-    )
-    write_check(found, out)
+    files = expanded(data)
+    with checking("confusion", out, files):
+        models = {text: _described(text, files, reading) for text in model}
+        found = cogfit.recover_models(
+            models,
+            files or None,
+            trials=trials,
+            participants=participants,
+            leave_out=leave_out,
+            seed=seed,
+            **reading.options(),
+        )
+        write_check(found, out)
 
 
 def _described(text: str, data: list[Path], reading: Reading) -> Any:

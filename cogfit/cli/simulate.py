@@ -5,8 +5,10 @@ from pathlib import Path
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_model
+from cogfit.cli.paths import option_files
 from cogfit.errors import counted
 from cogfit.progress import say
+from cogfit.storage.kinds import SIMULATED_TRIALS
 
 
 def simulate(
@@ -33,9 +35,11 @@ def simulate(
         option: One of the model's options, as name=value.
         prior: A parameter's prior, as "name=Uniform(0, 1)".
     """
+    from cogfit.storage.ownership import check_output
     from cogfit.storage.spreadsheet import write_table
 
+    check_output(out, SIMULATED_TRIALS, option_files(option))
     given = arguments.values("--set", set)
     table = load_model(model, option, prior).simulate(given, trials=trials, participants=participants, seed=seed)
-    write_table(out, table)
+    write_table(out, table, SIMULATED_TRIALS)
     say(f"Wrote {counted(len(table), 'simulated trial')} to {out}")

@@ -1,5 +1,6 @@
 """A study file: `cogfit.compare`'s arguments in TOML. Its paths are relative to the file."""
 
+import os
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -16,12 +17,7 @@ PATH_SETTINGS = ("table", "bank", "trajectories")
 
 def read_study(path: Path) -> dict[str, Any]:
     """The arguments of `cogfit.compare`, or if there is a `task`, of `cogfit.assist.compare`."""
-    try:
-        study = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise CogfitError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
-        raise CogfitError(f"{path} is not valid TOML: {error}.") from error
+    study = _parsed(path)
     if "task" in study:
         return _assisting(path, study)
     _check_keys(
@@ -45,6 +41,28 @@ def read_study(path: Path) -> dict[str, Any]:
             folder / people if pilot else _model(folder, {"model": people} if isinstance(people, str) else people)
         )
     return found
+
+
+def files_in(path: Path) -> list[Path]:
+    """Return the study file, and every file that one of its values names."""
+    files: list[Path] = [path]
+    values: list[Any] = [_parsed(path)]
+    while values:
+        value = values.pop()
+        if isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str) and os.path.isfile(path.parent / value):
+            files.append(path.parent / value)
+    return files
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise CogfitError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise CogfitError(f"{path} is not valid TOML: {error}.") from error
 
 
 def _assisting(path: Path, study: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_design_method
-from cogfit.cli.results import check_replaceable, write_trained
+from cogfit.cli.results import training, write_trained
 from cogfit.cli.variant import UNCHANGED, Variant
 
 
@@ -41,8 +41,8 @@ def train(
         likelihood: The file of a learned likelihood, to train on in place of the simulator.
         seed: The random seed.
     """
-    check_replaceable(out, "policy")
-    given = {"seconds": seconds, "budget": budget, "interest": interest or None, "table": table}
-    settings = arguments.values("--setting", setting) | arguments.stated(given)
-    loaded, chosen = variant.of(model, likelihood), load_design_method(method, settings)
-    write_trained(cogfit.train(loaded, chosen, trials=trials, seed=seed), out)
+    with training(out, "policy", variant.files()):
+        given = {"seconds": seconds, "budget": budget, "interest": interest or None, "table": table}
+        settings = arguments.values("--setting", setting) | arguments.stated(given)
+        loaded, chosen = variant.of(model, likelihood), load_design_method(method, settings)
+        write_trained(cogfit.train(loaded, chosen, trials=trials, seed=seed), out)

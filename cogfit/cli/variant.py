@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_model
+from cogfit.cli.paths import option_files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,10 @@ class Flags:
     def of(self, model: str, likelihood: Path | None = None) -> Any:
         """The model with this name, so changed."""
         return load_model(model, self.option, self.prior, self.fix, likelihood)
+
+    def files(self) -> list[str]:
+        """Return the files that the options name."""
+        return option_files(self.option)
 
 
 Variant = Annotated[Flags, Parameter(name="*", group="Changing the model")]

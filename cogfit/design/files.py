@@ -1,6 +1,5 @@
 """A policy's file: arrays and JSON, with enough of the model's behaviour to know it again."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -24,8 +23,9 @@ from cogfit.model.settings import settings_of
 from cogfit.model.witness import Witness
 from cogfit.progress import say
 from cogfit.storage.archive import Format, format_name, part_of, read_archive, write_archive
-from cogfit.storage.atomic import PathLike, replacing
+from cogfit.storage.atomic import PathLike
 from cogfit.storage.checkpoint import fingerprint
+from cogfit.storage.ownership import check_replaceable, write_file
 
 POLICY = Format("policy", 1, compressed=True)
 METHODS: dict[str, Any] = {method.__name__: method for method in (Analyst, Dad, Fixed, Greedy, Random, RandomAnalyst)}
@@ -43,6 +43,7 @@ def save(policy: Policy, path: PathLike) -> None:
         "declared": witness.declared,
         "jax": witness.jax_version,
     }
+    check_replaceable(path, POLICY.name)
     _keep_earlier(Path(path), policy.label)
     parts = {"own": own, "witness": witness.arrays}
     write_archive(
@@ -100,8 +101,7 @@ def _keep_earlier(path: Path, label: str) -> None:
         header = read_archive(path, POLICY)[0]
     if header and header["label"] != label and header["training"]["sessions"]:
         kept = path.with_stem(f"{path.stem}.{header['label'][-12:]}")
-        with replacing(kept) as temporary:
-            shutil.copyfile(path, temporary)
+        write_file(kept, POLICY.name, path.read_bytes())
         say(f"The policy that was in {path} is kept as {kept.name}.")
 
 

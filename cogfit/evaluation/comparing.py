@@ -1,6 +1,5 @@
 """`compare`: the harness. Every contestant meets the same simulated people."""
 
-import shutil
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -27,7 +26,7 @@ from cogfit.model.witness import Witness
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
-from cogfit.storage.checkpoint import Checkpoint, Journal, checkpoint_folder, fingerprint
+from cogfit.storage.checkpoint import Checkpoint, Journal, checkpoint_folder, fingerprint, finish
 
 MOST_PARTICIPANTS = 100_000
 MOST_POSTERIORS = 5_000_000
@@ -115,8 +114,8 @@ def compare(
 
     results: dict[int, list[Result]] = {}
     failures: dict[str, str] = {}
-    with opened(1 if workers is None else workers) as study.workers, ExitStack() as finish:
-        finish.callback(study.journal.write)
+    with opened(1 if workers is None else workers) as study.workers, ExitStack() as stack:
+        stack.callback(study.journal.write)
         study.train_ahead(entries)
         for index, contestant in enumerate(entries):
             try:
@@ -134,6 +133,6 @@ def compare(
     comparison = gathered(study, scorer, entries, results, failures, targets)
     if behaviour:
         comparison = replace(comparison, behaviour=behaviour_of(drawn, trials))
-    if folder and not failures:
-        shutil.rmtree(folder, ignore_errors=True)
+    if not failures:
+        finish(folder, study.journal.write)
     return comparison

@@ -18,6 +18,8 @@ from cogfit.evaluation.study import Result, Study
 from cogfit.model.spaces import decoded
 from cogfit.report.standings import headline, titled
 from cogfit.storage.atomic import PathLike
+from cogfit.storage.folder import replacing_results
+from cogfit.storage.kinds import COMPARISON_FILES, COMPARISON_TABLE
 from cogfit.storage.spreadsheet import write_table
 
 DESIGNS_KEPT = 500
@@ -59,10 +61,11 @@ class Comparison:
         return Path(path)
 
     def save(self, folder: PathLike) -> Path:
-        """Write `results.csv` and `estimates.csv`, and then `report.html`, whose path is returned."""
-        write_table(Path(folder) / "results.csv", self.table)
-        write_table(Path(folder) / "estimates.csv", self.estimates)
-        return self.report(Path(folder) / "report.html")
+        """Write `results.csv`, `estimates.csv` and `report.html` together, and return the report's path."""
+        with replacing_results(folder, COMPARISON_FILES):
+            write_table(Path(folder) / "results.csv", self.table, COMPARISON_TABLE)
+            write_table(Path(folder) / "estimates.csv", self.estimates, COMPARISON_TABLE)
+            return self.report(Path(folder) / "report.html")
 
     def __repr__(self) -> str:
         lines = [self.summary().to_string(float_format=lambda value: f"{value:.4g}", na_rep="")]

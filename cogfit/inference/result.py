@@ -14,7 +14,7 @@ from cogfit.storage.archive import Format
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.netcdf import read_tree, write_tree
 
-FIT = Format("fit", 1)
+FIT = Format("fit", 2)
 
 
 class Fit:

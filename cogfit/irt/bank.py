@@ -21,6 +21,7 @@ from cogfit.irt.replay import replay
 from cogfit.model.compiled import Model
 from cogfit.model.spaces import Binary, Items, Real
 from cogfit.storage.atomic import PathLike
+from cogfit.storage.kinds import ITEM_BANK
 from cogfit.storage.spreadsheet import write_table
 
 Values = Mapping[str, Any]
@@ -108,7 +109,7 @@ class Bank:
 
     def save(self, path: PathLike) -> None:
         """Write the table as CSV, TSV or xlsx. `Bank(path)` reads it."""
-        write_table(path, self.table)
+        write_table(path, self.table, ITEM_BANK)
 
     def __repr__(self) -> str:
         return self.table.to_string(index=False, float_format=lambda value: f"{value:.4f}", max_rows=60)

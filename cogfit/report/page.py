@@ -16,11 +16,20 @@ from cogfit.errors import CogfitError
 from cogfit.report import plots, tables
 from cogfit.report.check import Check
 from cogfit.report.checks import KINDS, picture
-from cogfit.storage.atomic import PathLike, replacing
+from cogfit.storage import kinds
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.ownership import write_file
+from cogfit.storage.seal import sealed
 
 MOST_CURVES = 60
 MOST_CHECKS = 300
 MOST_FAILURES = 10
+FILE_KINDS = {
+    "fit.html": kinds.FIT_REPORT,
+    "checks.html": kinds.CHECK_REPORT,
+    "comparison.html": kinds.COMPARISON_REPORT,
+    "assist.html": kinds.ASSIST_REPORT,
+}
 
 
 def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Check] = ()) -> None:
@@ -88,8 +97,8 @@ def render(template: str, path: PathLike, images: dict[str, bytes], /, **values:
     environment.filters["number"] = number
     encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
     html = environment.get_template(template).render(images=encoded, **values)
-    with replacing(path) as temporary:
-        temporary.write_text(html, encoding="utf-8")
+    kind = FILE_KINDS[template]
+    write_file(path, kind, sealed(html.encode("utf-8", "backslashreplace"), kind))
 
 
 def number(value: float, uncertainty: float | None = None) -> str:

@@ -1,5 +1,6 @@
 """cogfit's own file format: a zip of NumPy arrays with a JSON header, and no pickle."""
 
+import io
 import json
 import zipfile
 from collections.abc import Mapping
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from cogfit.errors import StorageError
-from cogfit.storage.atomic import PathLike, replacing
+from cogfit.storage.atomic import PathLike
+from cogfit.storage.ownership import write_file
+from cogfit.storage.zipped import DAMAGE, read_array, read_contents
 
 Arrays = dict[str, np.ndarray]
-_DAMAGE = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,19 @@ class Format:
         return StorageError(f"{path} is cut short, damaged, or not a cogfit {self.name} ({error}).")
 
 
-def write_archive(path: PathLike, kind: Format, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-    """Write `header` (anything JSON can hold) and named arrays atomically."""
+def archive_bytes(kind: Format, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
+    """Return the content of a file that holds `header` (anything JSON can hold) and named arrays."""
     text = json.dumps({"format": kind.name, "version": kind.version, "header": header, "names": list(arrays)})
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        values = [np.asarray(array) for array in arrays.values()]
-        (np.savez_compressed if kind.compressed else np.savez)(
-            file, *values, allow_pickle=False, cogfit=np.frombuffer(text.encode(), np.uint8)
-        )
+    values = [np.asarray(array) for array in arrays.values()]
+    save = np.savez_compressed if kind.compressed else np.savez
+    buffer = io.BytesIO()
+    save(buffer, *values, allow_pickle=False, cogfit=np.frombuffer(text.encode(), np.uint8))
+    return buffer.getvalue()
+
+
+def write_archive(path: PathLike, kind: Format, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write an archive atomically. It replaces only another of its kind."""
+    write_file(path, kind.name, archive_bytes(kind, header, arrays))
 
 
 def part_of(arrays: Arrays, prefix: str) -> Arrays:
@@ -59,17 +66,18 @@ def part_of(arrays: Arrays, prefix: str) -> Arrays:
 
 def format_name(path: PathLike) -> object:
     """What an archive says that it holds, or None if it cannot be read."""
-    with suppress(*_DAMAGE), open(path, "rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
-        return json.loads(file["cogfit"].tobytes())["format"]
+    with suppress(*DAMAGE), zipfile.ZipFile(path) as file:
+        return read_contents(file)["format"]
     return None
 
 
 def read_archive(path: PathLike, kind: Format) -> tuple[dict[str, Any], Arrays]:
-    """Read what `write_archive` wrote. The zip's checksums catch damage."""
+    """Return the header and arrays that `write_archive` wrote. The zip's checksums catch damage."""
     try:
-        with open(path, "rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
-            top = json.loads(file["cogfit"].tobytes())
-            kind.check(path, top["format"], top["version"])
-            return top["header"], {name: file[f"arr_{index}"] for index, name in enumerate(top["names"])}
-    except _DAMAGE as error:
+        with zipfile.ZipFile(path) as file:
+            contents = read_contents(file)
+            kind.check(path, contents["format"], contents["version"])
+            arrays = {name: read_array(file, f"arr_{index}") for index, name in enumerate(contents["names"])}
+            return contents["header"], arrays
+    except DAMAGE as error:
         raise kind.unreadable(path, error) from error

@@ -16,8 +16,8 @@ import platformdirs
 
 from cogfit.errors import StorageError
 from cogfit.progress import say
-from cogfit.storage.archive import Arrays, Format, read_archive, write_archive
-from cogfit.storage.atomic import PathLike
+from cogfit.storage.archive import Arrays, Format, archive_bytes, read_archive
+from cogfit.storage.atomic import PathLike, replacing
 
 CHECKPOINT = Format("checkpoint", 1)
 SECONDS_BETWEEN_WRITES = 2.0
@@ -66,7 +66,9 @@ def read_part(path: Path) -> tuple[dict[str, Any], Arrays]:
 def write_part(path: Path, header: dict[str, Any], arrays: Arrays) -> bool:
     """Whether a checkpoint could be written. If not, the run is worth more than its checkpoint."""
     try:
-        write_archive(path, CHECKPOINT, header, arrays)
+        # The name is cogfit's own, in a folder of its own, so even a damaged file there is replaced.
+        with replacing(path) as temporary:
+            temporary.write_bytes(archive_bytes(CHECKPOINT, header, arrays))
     except StorageError as error:
         say(f"{error} The run goes on, but cannot be resumed if it stops.")
         return False

@@ -42,7 +42,12 @@ def in_a_lab(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     main(["demo", "--out", "demo"])
-    assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == ["posterior.nc", "report.html", "summary.csv"]
+    assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == [
+        ".cogfit-files",
+        "posterior.nc",
+        "report.html",
+        "summary.csv",
+    ]
     result = cogfit.Fit.load("demo/posterior.nc")
     times = result.predictions().set_index("summary")["predicted"]
     assert abs(times["time_mean[present=1]"] - 967.1) < 37 and abs(times["time_mean[present=0]"] - 484.8) < 52
