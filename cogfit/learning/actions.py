@@ -63,6 +63,10 @@ class Continuous:
         """The raw action that is most often drawn."""
         return self._moments(output)[0]
 
+    def mirrored(self, output: jax.Array, raw: jax.Array) -> jax.Array:
+        """The equally likely raw action on the other side of the mean."""
+        return 2 * self._moments(output)[0] - raw
+
     def log_probability(self, output: jax.Array, raw: jax.Array) -> jax.Array:
         """The log density of a raw action. The squashing's Jacobian cancels in PPO's ratio."""
         mean, log_sd = self._moments(output)

@@ -1,4 +1,10 @@
-"""Proximal policy optimisation (Schulman et al., 2017), with rollout and update compiled together."""
+"""Proximal policy optimisation (Schulman et al., 2017), with rollout and update compiled together.
+
+Continuous actions are explored in antithetic pairs: two episodes share all of the task's random numbers, and stray from
+the mean action in opposite directions. Without that, the task's own noise enters the gradient of the mean divided by
+the policy's SD, so the mean wanders ever more freely as the SD shrinks. Within a pair that noise cancels. Each episode
+is still a fair draw from the policy, so the expected gradient is unchanged.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +17,7 @@ import jax.numpy as jnp
 import optax
 
 from cogfit.errors import CogfitError, positive_number, whole_number
-from cogfit.learning.actions import Actions, Joint
+from cogfit.learning.actions import Actions, Continuous, Joint
 from cogfit.learning.networks import perceptron
 from cogfit.model.batching import OPTIONS
 
@@ -150,11 +156,12 @@ def prepare(
         whole_number("minibatches", settings.minibatches, 1, settings.environments)
     start_key, run_key = jax.random.split(jax.random.key(seed))
     adam = optax.scale_by_adam(eps=1e-7)
+    paired = isinstance(environment.actions, Continuous) and settings.environments % 2 == 0
 
     @partial(jax.jit, compiler_options=OPTIONS)
     def start(networks: Any) -> Learner:
         actor_key, critic_key, reset_key = jax.random.split(start_key, 3)
-        episodes = jax.vmap(environment.reset)(jax.random.split(reset_key, settings.environments))
+        episodes = jax.vmap(environment.reset)(_keys(reset_key, (settings.environments,), paired))
         sizes = [jax.vmap(environment.observe)(episodes).shape[1], *settings.hidden]
         actor: Any
         actor, values = networks or (
@@ -168,7 +175,7 @@ def prepare(
     @partial(jax.jit, compiler_options=OPTIONS)
     def step(learner: Learner, iteration: int) -> tuple[Learner, dict[str, jax.Array]]:
         rollout_key, shuffle_key = jax.random.split(jax.random.fold_in(run_key, iteration))
-        (episodes, memory), rollout = _collect(environment, settings, learner, rollout_key)
+        (episodes, memory), rollout = _collect(environment, settings, learner, rollout_key, paired)
         values = jax.vmap(jax.vmap(learner.critic))
         value = values(rollout.observation)
         advantage = advantages(rollout, value, values(rollout.following), environment.discount, settings.trace_decay)
@@ -200,7 +207,7 @@ def prepare(
             return (jax.tree.map(lambda weight, d: weight - rate * d, networks, direction), optimiser), loss
 
         first = (learner.actor, critic.network), learner.optimiser
-        orders = _minibatches(settings, len(samples[1]), shuffle_key)
+        orders = _minibatches(settings, len(samples[1]), shuffle_key, paired)
         ((actor, network), optimiser), losses = jax.lax.scan(update, first, orders)
         metrics = {"loss": losses.mean(), "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1)}
         metrics |= {"episodes": rollout.ended.sum()}
@@ -209,8 +216,16 @@ def prepare(
     return start(networks), step
 
 
-def _collect(environment: Environment, settings: Ppo, learner: Learner, key: jax.Array) -> tuple[Any, Rollout]:
-    def one(key: jax.Array, carried: Any) -> tuple[Any, Rollout]:
+def _keys(key: jax.Array, shape: tuple[int, ...], paired: bool) -> jax.Array:
+    """Keys with environments on the last axis. The two of a pair are neighbours, and have the same key."""
+    keys = jax.random.split(key, shape)
+    return jnp.repeat(keys[..., ::2], 2, axis=-1) if paired else keys
+
+
+def _collect(
+    environment: Environment, settings: Ppo, learner: Learner, key: jax.Array, paired: bool
+) -> tuple[Any, Rollout]:
+    def one(key: jax.Array, carried: Any, second: jax.Array) -> tuple[Any, Rollout]:
         state, memory = carried
         action_key, step_key, reset_key = jax.random.split(key, 3)
         observation = environment.observe(state)
@@ -220,6 +235,8 @@ def _collect(environment: Environment, settings: Ppo, learner: Learner, key: jax
             memory, (output,) = learner.actor.unroll(memory, observation[None], jnp.zeros(1, bool))
             blank = learner.actor.blank()
         action = environment.actions.sample(action_key, output)
+        if paired and isinstance(environment.actions, Continuous):
+            action = jnp.where(second, environment.actions.mirrored(output, action), action)
         state, reward, terminated, truncated = environment.step(step_key, state, environment.actions.applied(action))
         ended = terminated | truncated
         chance = environment.actions.log_probability(output, action)
@@ -227,17 +244,22 @@ def _collect(environment: Environment, settings: Ppo, learner: Learner, key: jax
         fresh = environment.reset(reset_key), blank
         return jax.tree.map(lambda new, old: jnp.where(ended, new, old), fresh, (state, memory)), record
 
-    keys = jax.random.split(key, (settings.horizon, settings.environments))
-    return jax.lax.scan(lambda states, row: jax.vmap(one)(row, states), (learner.episodes, learner.memory), keys)
+    keys = _keys(key, (settings.horizon, settings.environments), paired)
+    second = jnp.arange(settings.environments) % 2 == 1
+    first_states = learner.episodes, learner.memory
+    return jax.lax.scan(lambda states, row: jax.vmap(one)(row, states, second), first_states, keys)
 
 
 def _flat(tree: Any) -> Any:
     return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), tree)
 
 
-def _minibatches(settings: Ppo, count: int, key: jax.Array) -> jax.Array:
+def _minibatches(settings: Ppo, count: int, key: jax.Array, paired: bool) -> jax.Array:
+    """The rows of each minibatch. A pair stays together, so that its noise cancels within one update."""
     size = count // settings.minibatches
-    orders = jax.vmap(lambda key: jax.random.permutation(key, count))(jax.random.split(key, settings.epochs))
+    groups = jnp.arange(count).reshape(-1, 2 if paired else 1)
+    epoch_keys = jax.random.split(key, settings.epochs)
+    orders = jax.vmap(lambda key: jax.random.permutation(key, groups).ravel())(epoch_keys)
     return orders[:, : size * settings.minibatches].reshape(-1, size)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 
 import cogfit
 from cogfit.learning import loop, ppo
-from cogfit.learning.actions import Discrete
+from cogfit.learning.actions import Continuous, Discrete
 
 
 class Treadmill:
@@ -36,6 +38,31 @@ def test_a_truncated_episode_keeps_its_value_and_a_terminated_one_does_not(termi
         *ppo.prepare(Treadmill(terminates), SMALL, 0), SMALL.iterations, identity="", checkpoint=False, verbose=False
     )
     assert learner.critic(jnp.ones(1)) == pytest.approx(value, rel=0.02)
+
+
+class Lottery:
+    """The best action is 0.3, and luck moves the reward far more than the action does."""
+
+    actions, discount = Continuous((-1.0,), (1.0,)), 1.0
+
+    def reset(self, key):
+        return jnp.int32(0)
+
+    def observe(self, state):
+        return jnp.ones(1)
+
+    def step(self, key, state, action):
+        reward = jax.random.normal(key) - (action[0] - 0.3) ** 2
+        return state, reward, jnp.bool_(True), jnp.bool_(False)
+
+
+def test_a_tasks_own_noise_does_not_move_a_continuous_action():
+    """Over seeds the error has an SD of 0.008, and of 0.06 without antithetic pairs."""
+    for seed in range(3):
+        first, step = ppo.prepare(Lottery(), replace(SMALL, entropy=0.0), seed)
+        learner, _ = loop.train(first, step, SMALL.iterations, identity="", checkpoint=False, verbose=False)
+        raw = Lottery.actions.likeliest(learner.actor(jnp.ones(1)))
+        assert Lottery.actions.applied(raw)[0] == pytest.approx(0.3, abs=0.04)
 
 
 def test_interrupted_training_resumes_and_ends_the_same(tmp_path):
