@@ -39,11 +39,16 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
     While any trace of it lives, JAX (0.10 to 0.12) remembers the precision that a captured NumPy array was
     given, and fails if the array is then used at the other precision. A user's constants meet both: 64 bits
     in a fit, and 32 in PPO or in their own code.
+
+    Matrix products keep all their bits. By default a recent GPU rounds their inputs to TensorFloat-32, about three
+    digits, and a stored network would then not give the output that is stored with it.
     """
     executables = LocalCache()
 
     def build(arguments: tuple[Any, ...]) -> Any:
-        return jax.jit(lambda *given: function(*given)).lower(*arguments).compile(OPTIONS | dict(options))
+        with jax.default_matmul_precision("highest"):
+            lowered = jax.jit(lambda *given: function(*given)).lower(*arguments)
+        return lowered.compile(OPTIONS | dict(options))
 
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)

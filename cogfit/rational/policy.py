@@ -14,7 +14,7 @@ from cogfit.learning import loop, ppo
 from cogfit.learning.actions import Actions, Continuous, Discrete
 from cogfit.learning.encoding import centre_and_scale
 from cogfit.learning.networks import from_arrays, perceptron, to_arrays
-from cogfit.model.batching import same_random_numbers
+from cogfit.model.batching import compiled_32, same_random_numbers
 from cogfit.model.priors import Params
 from cogfit.model.trained import TrainedRange, covered
 from cogfit.progress import say
@@ -162,7 +162,8 @@ class UserPolicy:
         return [weights[0].shape[1], *(weight.shape[0] for weight in weights)]
 
     def _output(self) -> np.ndarray:
-        return np.asarray(self.network(jnp.asarray(np.cos(np.arange(self._sizes[0])), jnp.float32)))
+        inputs = np.cos(np.arange(self._sizes[0])).astype(np.float32)
+        return np.asarray(compiled_32(self.network)(inputs))
 
 
 def _inputs(scaling: dict[str, tuple[Any, Any]], observation: jax.Array, params: Params) -> jax.Array:
