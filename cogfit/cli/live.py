@@ -1,5 +1,6 @@
 """`cogfit serve`, `cogfit try` and `cogfit export`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
@@ -87,12 +88,13 @@ def try_it(experiment: Literal["pointing", "choices"], /, *, data_dir: Path | No
     cogfit.serve(policy, data_dir or f"cogfit-{experiment}", port=port, pages=PAGES / experiment, show_estimates=True)
 
 
-def export(data_dir: Path, /, *, out: Path) -> None:
+def export(data_dir: Path, /, *, out: Path, skip_damaged: bool = False) -> None:
     """Write a live study's answers as a trial table, for cogfit fit. The server may be running.
 
     Args:
         data_dir: The folder that was cogfit serve's --data-dir.
-        out: The file to write: CSV, TSV or xlsx.
+        out: The file to write: CSV, TSV or xlsx. It replaces only an unchanged export of the same study.
+        skip_damaged: Export a damaged study all the same, without the people whose data fail their checksums.
     """
     from cogfit.live import export as exporting
     from cogfit.live.store import Store
@@ -100,11 +102,13 @@ def export(data_dir: Path, /, *, out: Path) -> None:
 
     if out.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise CogfitError(f"--out must end in .csv, .tsv or .xlsx, and {out} does not.")
-    store = Store(data_dir)
-    table = exporting.export(store)
-    store.close()
-    write_table(out, table)
-    say(
-        f"Wrote {counted(len(table), 'trial')} of "
-        f"{counted(table['participant'].nunique(), 'person', 'people')} to {out}"
-    )
+    with closing(Store(data_dir, skip_damaged=skip_damaged)) as store:
+        table = exporting.export(store)
+        lost = sum(store.lost(person) for person in store.latest(-1))
+    write_table(out, table, exporting.export_kind(store))
+    people = counted(table["participant"].nunique(), "person", "people")
+    say(f"Wrote {counted(len(table), 'trial')} of {people} to {out}")
+    if lost:
+        say(f"{counted(lost, 'trial was', 'trials were')} lost. A lost trial's row has no outcome.")
+    if store.damage:
+        say(f"Warning: the study is damaged, and the table holds only what is intact. {' '.join(store.damage)}")

@@ -23,7 +23,7 @@ from cogfit.live.estimates import Estimates
 from cogfit.live.export import export
 from cogfit.live.guard import Guard, error
 from cogfit.live.sessions import Refusal, Sessions
-from cogfit.live.store import Participant
+from cogfit.live.store import DamagedStudy, Participant
 from cogfit.progress import say
 from cogfit.storage.spreadsheet import as_csv
 
@@ -33,11 +33,15 @@ RUNNING, A_PAGE = 300.0, 20
 
 
 class Enrolment(BaseModel):
-    """`request` is a long random text of the client's own. Sending it again gives the same participant again."""
+    """`request` is a long random text of the client's own. Sending it again gives the same participant again.
+
+    With `resume_only`, a `request` that has enrolled nobody gets 404, and enrols nobody now.
+    """
 
     model_config = ConfigDict(extra="forbid", strict=True)
     name: str = Field("", max_length=100)
     request: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]{22,128}$")
+    resume_only: bool = False
 
 
 class Answer(BaseModel):
@@ -126,7 +130,10 @@ def _participants(app: FastAPI, sessions: Sessions, estimates: Estimates | None,
         """Enrol a participant, and give their token and their pending trial."""
         if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in body.name):
             raise Refusal(422, "A name must be plain text on one line.")
-        token, person = await run(sessions.enrol, body.name.strip(), body.request)
+        if body.resume_only:
+            token, person = await run(sessions.resume, body.request)
+        else:
+            token, person = await run(sessions.enrol, body.name.strip(), body.request)
         return step(person) | {"token": token}
 
     @app.get("/api/trial", response_model=Step)
@@ -155,12 +162,19 @@ def _experimenter(app: FastAPI, sessions: Sessions, estimates: Estimates, slow: 
         if not hmac.compare_digest(token.encode(), store.about["experimenter"].encode()):
             raise Refusal(401, "This needs the experimenter's token, which cogfit serve prints when it starts.")
 
+    def progress(person: Participant) -> dict[str, Any]:
+        return {
+            "participant": person.number,
+            "name": person.name,
+            "answered": person.trials,
+            "lost": store.lost(person),
+            "done": person.pending is None,
+            "idle_seconds": round(time.time() - person.active),
+            "course": estimates.course(person),
+        }
+
     def everyone(skip: int) -> dict[str, Any]:
-        people = [
-            {"participant": it.number, "name": it.name, "answered": it.trials, "done": it.pending is None}
-            | {"idle_seconds": round(time.time() - it.active), "course": estimates.course(it)}
-            for it in store.latest(A_PAGE, skip)
-        ]
+        people = [progress(person) for person in store.latest(A_PAGE, skip)]
         about = {
             "model": model.name,
             "policy": sessions.policy.label,
@@ -206,9 +220,7 @@ async def _refused(request: Request, fault: Exception) -> Response:
     if isinstance(fault, StorageError):
         # The experimenter must hear of this. A participant has no need of the path.
         say(f"Error: {fault}")
-        return error(
-            507,
-            f"The server could not use its disk ({fault.__cause__ or 'damaged data'}). Nothing has changed, so "
-            "try again.",
-        )
+        if isinstance(fault, DamagedStudy):
+            return error(500, "The study's stored data are damaged. Tell the experimenter.")
+        return error(507, f"The server could not use its disk ({fault.__cause__}). Nothing has changed, so try again.")
     return error(fault.status if isinstance(fault, Refusal) else 422, str(fault))

@@ -12,6 +12,7 @@ from cogfit.design.experiment import Experiment
 from cogfit.design.precision import tracker_of
 from cogfit.design.values import design_codes, outcome_codes
 from cogfit.errors import CogfitWarning
+from cogfit.inference.result import Fit
 from cogfit.live.sessions import Sessions
 from cogfit.live.store import Participant
 from cogfit.model.batching import padded
@@ -20,6 +21,8 @@ from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History
 
 KEPT, DRAWS, MOST_PARAMETERS = 256, 512, 8
+TAIL, NEARLY_ALL = 0.02, 0.9
+"""A posterior is in the far tail if nearly all of it is within this share of the prior, at either end."""
 
 
 class Estimates:
@@ -31,7 +34,10 @@ class Estimates:
         self._estimate, self._course = lru_cache(KEPT)(self._fitted), lru_cache(KEPT)(self._followed)
 
     def estimate(self, person: Participant) -> dict[str, Any]:
-        """Each parameter's estimate and 90% interval, the warnings, and whether the data are unlike the model's."""
+        """Return the counts of `trials` and of those `lost`, the `parameters`, any `warnings`, and `unlike_model`.
+
+        Each parameter has an estimate and a 90% credible interval. There are none until a trial has an outcome.
+        """
         with self._turn:
             return self._estimate(person.number, person.trials)
 
@@ -53,13 +59,15 @@ class Estimates:
             experiment.tell({name: row[name][0] for name in model.recorded})
         _described(experiment)
 
-    def _experiment(self, number: int) -> Experiment:
+    def _fitted(self, number: int, trials: int) -> dict[str, Any]:
         person = self._sessions.store.by_number(number)
         assert person
-        return self._sessions.experiment(person)
-
-    def _fitted(self, number: int, trials: int) -> dict[str, Any]:
-        return _described(self._experiment(number))
+        lost = self._sessions.store.lost(person)
+        counts = {"trials": person.trials, "lost": lost}
+        if lost == person.trials:
+            warning = "No trial has an outcome, so there is nothing to estimate from."
+            return counts | {"parameters": [], "unlike_model": False, "warnings": [warning]}
+        return counts | _described(self._sessions.experiment(person))
 
     def _followed(self, number: int, trials: int) -> dict[str, list[list[float]]]:
         policy, person = self._sessions.policy, self._sessions.store.by_number(number)
@@ -88,9 +96,18 @@ def _described(experiment: Experiment) -> dict[str, Any]:
         fit = experiment.posterior()
     table = fit.summary().reset_index().rename(columns={"5%": "low", "95%": "high"})
     return {
-        "trials": experiment.trials,
         "parameters": table[["parameter", "estimate", "median", "low", "high", "unit"]].to_dict("records"),
-        "unlike_model": bool(fit.predictions()["missed"].any())
-        or any("tail of its prior" in it for it in fit.warnings),
+        "unlike_model": bool(fit.predictions()["missed"].any()) or _in_far_tail(fit),
         "warnings": fit.warnings,
     }
+
+
+def _in_far_tail(fit: Fit) -> bool:
+    prior, posterior = fit.tree["prior"].to_dataset(), fit.tree["posterior"].to_dataset()
+    draws = ["chain", "draw"]
+    for name in prior.data_vars:
+        below = posterior[name] < prior[name].quantile(TAIL, draws)
+        above = posterior[name] > prior[name].quantile(1 - TAIL, draws)
+        if (below.mean(draws) > NEARLY_ALL).any() or (above.mean(draws) > NEARLY_ALL).any():
+            return True
+    return False

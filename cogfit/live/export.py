@@ -1,13 +1,25 @@
 """A live study as a trial table."""
 
+import hashlib
+
 import pandas as pd
 
 from cogfit.data.logs import log_rows
 from cogfit.live.store import Store
 
 
+def export_kind(store: Store) -> str:
+    """Return what a study's export is recorded as, which decides the files that it may replace.
+
+    An earlier export may be the only copy of another study, or of the people whom a damaged study has lost.
+    """
+    study = hashlib.sha256(store.about["secret"].encode()).hexdigest()[:8]
+    what = "partial export" if store.damage else "export"
+    return f"{what} of the live study {study}"
+
+
 def export(store: Store) -> pd.DataFrame:
-    """One row for each answered trial, as `cogfit.fit` reads it. People are numbered, since names may repeat."""
+    """Return one row for each answered trial, as `cogfit.fit` reads it. People are numbered, since names may repeat."""
     header, rows = store.about["header"], []
     for person in reversed(store.latest(-1)):
         records = store.records(person)

@@ -12,7 +12,7 @@ from typing import Any
 from cogfit.design.experiment import Experiment
 from cogfit.design.policy import Policy
 from cogfit.design.values import Values, checked_outcome
-from cogfit.errors import CogfitError, StorageError, cause, whole_number
+from cogfit.errors import CogfitError, cause, whole_number
 from cogfit.live.store import Participant, Store
 from cogfit.progress import say
 from cogfit.storage.atomic import PathLike
@@ -52,27 +52,22 @@ class Sessions:
         Experiment(policy, transcript := Transcript(), precision=precision, seed=0).ask()
         about = {"header": transcript.header, "trials": policy.trials, "precision": precision and dict(precision)}
         self.store = Store(folder, about)
-        kept = self.store.about
-        for what, then, now in (
-            ("the policy", kept["header"]["policy"], policy.label),
-            ("the precision", kept["precision"], about["precision"]),
-        ):
-            if then != now:
-                self.store.close()
-                raise StorageError(
-                    f"{folder} holds a study with {what} {then}, not {now}. Serve it with the same, or give a new "
-                    "--data-dir."
-                )
 
     def enrol(self, name: str, request: str | None) -> tuple[str, Participant]:
         """A new person and their token. The same `request` gives the same person again."""
-        key = (request or secrets.token_urlsafe(24)).encode()
-        token = base64.urlsafe_b64encode(hmac.digest(self.store.about["secret"].encode(), key, "sha256")[:24]).decode()
+        token = self._token(request or secrets.token_urlsafe(24))
         if self.store.by_token(token) is None:
             self._admit()
             experiment = Experiment(self.policy, precision=self._precision)
             self.store.enrol(token, name, experiment.seed, experiment.ask())
         return token, self.known(token)
+
+    def resume(self, request: str | None) -> tuple[str, Participant]:
+        """Return the token and the person that `request` enrolled before. Nobody is enrolled."""
+        token = self._token(request or "")
+        if (person := self.store.by_token(token)) is None:
+            raise Refusal(404, "Nobody has enrolled in this study with that request.")
+        return token, person
 
     def known(self, token: str) -> Participant:
         """Whose token this is."""
@@ -119,6 +114,10 @@ class Sessions:
     def experiment(self, person: Participant) -> Experiment:
         """A copy of a person's session, to be read."""
         return self._replayed(person)[0]
+
+    def _token(self, request: str) -> str:
+        digest = hmac.digest(self.store.about["secret"].encode(), request.encode(), "sha256")
+        return base64.urlsafe_b64encode(digest[:24]).decode()
 
     def _replayed(self, person: Participant) -> tuple[Experiment, Transcript]:
         pending = [] if person.pending is None else [{"trial": person.trials + 1, "pending": person.pending}]

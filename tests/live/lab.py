@@ -2,13 +2,17 @@
 
 import contextlib
 import json
+import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import threading
 import urllib.error
 import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 import uvicorn
 
 from cogfit.live.api import application
@@ -51,6 +55,25 @@ class Server:
         with reply:
             text = reply.read().decode()
             return reply.status, json.loads(text) if "json" in reply.headers["Content-Type"] else text
+
+
+@contextlib.contextmanager
+def untrusted_server(folder):
+    """The address of an HTTPS server on loopback, whose certificate nobody has signed."""
+    if not shutil.which("openssl"):
+        pytest.skip("there is no openssl on the PATH")
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"https://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager

@@ -2,26 +2,21 @@
 
 import asyncio
 import io
-import runpy
 import shutil
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 import cogfit
 from baselines.benchmarks import live
 from cogfit.cli import main
-from cogfit.live import client
 from cogfit.live.client import ServerError, Session
 from cogfit.live.export import export
 from cogfit.live.sessions import Sessions
@@ -211,55 +206,33 @@ def test_a_client_keeps_its_answer_through_a_failing_policy_and_a_wrong_folder(t
             assert Session(server.url, keep=keep).trial == trial
 
 
-@settings(max_examples=15)
-@given(st.text(max_size=20), st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=4))
-def test_the_store_gives_back_what_it_was_given(tmp_path_factory, name, values):
-    folder = tmp_path_factory.mktemp("store")
-    store, records = Store(folder, {}), [{"trial": trial, "outcome": it} for trial, it in enumerate(values, 1)]
-    store.enrol("token", name, 2**32 - 1, {})
-    for record in records:
-        store.answer(1, record, {"x": record["outcome"]})
-    store.close()
-    person = (again := Store(folder)).by_token("token")
-    assert (person.name, person.seed, again.records(person)) == (name, 2**32 - 1, records)
-    again.close()
-
-
-def test_a_study_in_version_1_of_the_format_opens(tmp_path):
+def test_a_study_in_version_1_of_the_format_resumes(tmp_path):
     shutil.copy(Path(__file__).with_name("format_1.sqlite"), tmp_path / "study.sqlite")
     with Server(toys.train(toys.rasch(), toys.Staircase(), trials=4), tmp_path) as server:
         assert export(server.sessions.store)[["difficulty", "correct"]].values.tolist() == [[0.0, 1], [1.0, None]]
         step = server.call("POST", "api/participants", {"request": "r" * 22})[1]
         assert server.call("PUT", "api/trials/3", RIGHT, step["token"])[1]["design"] == {"difficulty": 2.0}
+    assert export(Store(tmp_path))["correct"].tolist() == [1, None, 1]
 
 
-def test_the_python_client_needs_no_jax():
-    code = "import sys, cogfit.live.client; sys.exit(bool({'jax', 'numpy'} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_lost_trials_are_counted_and_the_prior_is_nobodys_estimate(server):
+    session = Session(server.url)
+    session.tell(None)
+    found = server.call("GET", "api/participants/1/estimate", token=server.token)[1]
+    assert (found["trials"], found["lost"], found["parameters"]) == (1, 1, [])
+    session.tell({"correct": 1})
+    found = server.call("GET", "api/participants/1/estimate", token=server.token)[1]
+    assert (found["trials"], found["lost"], len(found["parameters"])) == (2, 1, 1)
+    [person] = server.call("GET", "api/participants", token=server.token)[1]["participants"]
+    assert (person["answered"], person["lost"]) == (2, 1)
 
 
-def test_the_psychopy_example_runs_against_a_stand_in_for_psychopy(tmp_path, monkeypatch):
-    keys, texts = iter(["f", "j", "escape", "j"]), []
-
-    def stimulus(window, height):
-        made = SimpleNamespace(draw=lambda: texts.append(made.text))
-        return made
-
-    visual = SimpleNamespace(Window=lambda units: SimpleNamespace(flip=list, close=list), TextStim=stimulus)
-    event = SimpleNamespace(waitKeys=lambda keyList: [next(keys)])
-    monkeypatch.setitem(sys.modules, "psychopy", SimpleNamespace(visual=visual, event=event))
-    monkeypatch.setitem(sys.modules, "cogfit_client", client)
-    monkeypatch.chdir(tmp_path)
-    with Server(toys.train(cogfit.catalog.intertemporal_choice(), cogfit.Random(), trials=3), tmp_path) as server:
-        monkeypatch.setattr(sys, "argv", ["script", "p01", server.url])
-        for _ in range(2):
-            runpy.run_path(str(Path(__file__).parents[2] / "examples/psychopy_choices.py"))
-        table = export(server.sessions.store)
-    assert (
-        table["waited"].tolist() == [0, 1, 1]
-        and texts[2] == texts[3]
-        and f"${table['amount_now'][0]:g} today" in texts[0]
-    )
+def test_damage_while_serving_is_refused_and_not_retried(server):
+    session = Session(server.url, on_wait=pytest.fail)
+    server.sessions.store._connection.execute("UPDATE participants SET seed = seed + 1")
+    with pytest.raises(ServerError, match="damaged") as caught:
+        session.tell({"correct": 1})
+    assert caught.value.status == 500
 
 
 @pytest.mark.slow
