@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import cogfit
-from cogfit.cli.results import running
+from cogfit.cli.results import running, saving
 from cogfit.cli.study import files_in, read_study
 from cogfit.progress import say
 from cogfit.storage.kinds import ASSIST_FILES, COMPARISON_FILES
@@ -26,7 +26,8 @@ def compare(study: Path, /, *, out: Path, workers: str | None = None) -> None:
         try:
             print(comparison, flush=True)
         finally:
-            report = comparison.save(out)
+            with saving():
+                report = comparison.save(out)
     say(f"Wrote results.csv, {'curves' if assisting else 'estimates'}.csv and the report, {report}")
     if isinstance(comparison, cogfit.Comparison) and comparison.failures:
         sys.exit(1)

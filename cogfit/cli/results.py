@@ -48,6 +48,15 @@ def training(out: Path, kind: str, inputs: Iterable[PathLike] = ()) -> Iterator[
         yield
 
 
+@contextmanager
+def saving() -> Iterator[None]:
+    """Add what to do next to the error of a save that fails after a run with checkpoints."""
+    try:
+        yield
+    except StorageError as error:
+        raise StorageError(f"{error} Nothing was replaced. Mend that, and run the same command to resume.") from error
+
+
 def write_results(
     fit: Any, folder: Path, checks: Callable[[], list[Any]] | None = None, trained: Mapping[str, Any] | None = None
 ) -> None:
@@ -70,7 +79,8 @@ def write_results(
 
 def write_trained(trained: Any, out: Path) -> None:
     """Save a policy, an estimator or a likelihood, and print its warnings."""
-    trained.save(out)
+    with saving():
+        trained.save(out)
     for sentence in trained.training.warnings:
         say(f"Warning: {sentence}")
     say(f"Wrote {out}")
@@ -100,7 +110,7 @@ def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
 
     tables = _tables(fit)
     fault = None
-    with replacing_results(folder, FIT_FILES | {name: TRAINED_FILES[name] for name in trained}):
+    with saving(), replacing_results(folder, FIT_FILES | {name: TRAINED_FILES[name] for name in trained}):
         fit.save(folder / "posterior.nc")
         for name, table in tables.items():
             write_table(folder / name, table, FIT_TABLE)
@@ -127,7 +137,7 @@ def _recognise_tables(folder: Path) -> None:
     """A table with no receipt, as release 0.3.0 left, is cogfit's if the fit beside it gives the same bytes."""
     from cogfit.storage.spreadsheet import as_csv
 
-    with suppress(StorageError, OSError):
+    with suppress(StorageError, OSError, KeyError, ValueError):
         paths = [folder / f"{name}.csv" for name in FIT_TABLES]
         unknown = [path for path in paths if path.is_file() and receipt_kind(path) is None]
         tables = _tables(cogfit.Fit.load(folder / "posterior.nc")) if unknown else {}

@@ -9,7 +9,7 @@ import jax
 from cogfit.errors import CogfitError
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.progress import progress, say
-from cogfit.storage.checkpoint import Checkpoint, checkpoint_folder, finish, read_part, write_part
+from cogfit.storage.checkpoint import Checkpoint, checkpoint_folder, find_parts, finish, read_part, write_part
 
 S = TypeVar("S")
 Metrics = dict[str, float]
@@ -37,8 +37,8 @@ def train(
     share = done or (lambda history: len(history) / iterations)
     folder = checkpoint_folder(checkpoint, identity)
     history: list[Metrics] = []
-    if folder and (folder / "state.npz").exists():
-        header, arrays = read_part(folder / "state.npz")
+    if folder and (states := find_parts(folder, "state.npz")):
+        header, arrays = read_part(states[-1])
         if header:
             state, history = from_arrays(state, arrays), header["history"]
             reached = share(history)

@@ -1,12 +1,12 @@
 """Keeping a long run's finished work, so that the same call resumes it."""
 
 import hashlib
-import shutil
+import re
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,14 @@ from cogfit.storage.atomic import PathLike, replacing
 
 CHECKPOINT = Format("checkpoint", 1)
 SECONDS_BETWEEN_WRITES = 2.0
+_OWN_NAME = re.compile(
+    r"""state\.npz | part-[0-9a-f]{32}\.npz
+    | [0-9a-f]{24}(\.[0-9a-f]{12})?\.cogfit  # a comparison's policies
+    | checkpoint-[0-9a-f]{24}                # the checkpoint of a stage
+    | \.cogfit-[0-9a-f]{32}\.tmp             # a write that was killed
+    """,
+    re.VERBOSE,
+)
 
 Checkpoint = PathLike | bool
 """A folder for unfinished work; True for the user's cache folder; False to keep nothing."""
@@ -63,16 +71,26 @@ def read_part(path: Path) -> tuple[dict[str, Any], Arrays]:
         return {}, {}
 
 
+def find_parts(folder: Path, pattern: str) -> list[Path]:
+    """Return the files of a run's checkpoint whose names match, the oldest first."""
+    found = [path for place in (folder, _spare(folder)) for path in place.glob(pattern) if path.is_file()]
+    return sorted(found, key=lambda path: (path.stat().st_mtime_ns, path))
+
+
 def write_part(path: Path, header: dict[str, Any], arrays: Arrays) -> bool:
-    """Whether a checkpoint could be written. If not, the run is worth more than its checkpoint."""
-    try:
-        # The name is cogfit's own, in a folder of its own, so even a damaged file there is replaced.
-        with replacing(path) as temporary:
-            temporary.write_bytes(archive_bytes(CHECKPOINT, header, arrays))
-    except StorageError as error:
-        say(f"{error} The run goes on, but cannot be resumed if it stops.")
-        return False
-    return True
+    """Return whether a checkpoint could be written. If not, the run is worth more than its checkpoint."""
+    content = archive_bytes(CHECKPOINT, header, arrays)
+    failures = []
+    for place in (path, _spare(path.parent) / path.name):
+        try:
+            # The name is cogfit's own, in a folder of its own, so even a damaged file there is replaced.
+            with replacing(place) as temporary:
+                temporary.write_bytes(content)
+            return True
+        except StorageError as error:
+            failures.append(error)
+    say(f"{failures[0]} That work cannot be resumed if the run stops.")
+    return False
 
 
 def finish(folder: Path | None, keep: Callable[[], None]) -> None:
@@ -80,7 +98,26 @@ def finish(folder: Path | None, keep: Callable[[], None]) -> None:
     if folder and (stages := _STAGES.get()) is not None:
         stages.append((folder, keep))
     elif folder:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
+
+
+def _spare(folder: Path) -> Path:
+    """Where work goes if the folder's disk is full. The user's cache is often on another."""
+    return platformdirs.user_cache_path("cogfit") / "checkpoints" / f"spare-{fingerprint(str(folder.absolute()))}"
+
+
+def _remove(folder: Path) -> None:
+    """Delete a checkpoint's files, and its folder unless someone has put something else there."""
+    for place in (folder, _spare(folder)):
+        with suppress(OSError):
+            for path in list(place.iterdir()):
+                if path.is_symlink() or not _OWN_NAME.fullmatch(path.name):
+                    continue
+                if path.is_dir():
+                    _remove(path)
+                else:
+                    path.unlink()
+            place.rmdir()
 
 
 @contextmanager
@@ -112,7 +149,7 @@ class Journal:
         self._found: dict[str, Arrays] = {}
         self._unwritten: dict[str, Arrays] = {}
         self._written_at, self._turn = time.monotonic(), threading.RLock()
-        for path in sorted(folder.glob("part-*.npz")) if folder else []:
+        for path in find_parts(folder, "part-*.npz") if folder else []:
             for label, array in read_part(path)[1].items():
                 key, name = label.split("/", 1)
                 self._found.setdefault(key, {})[name] = array

@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 
 from cogfit.errors import StorageError
+from cogfit.progress import say
 from cogfit.storage.atomic import PathLike, together, writing
 from cogfit.storage.ownership import check_replaceable, check_writable
 from cogfit.storage.receipts import HIDDEN
@@ -55,10 +56,13 @@ def _locked(folder: Path) -> Iterator[None]:
     lock = filelock.FileLock(hidden / "lock", timeout=0)
     with writing(f"into {folder}"):
         hidden.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise StorageError(f"Another run is writing into {folder}. Wait for it, or write somewhere else.") from None
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise StorageError(f"Another run is writing into {folder}. Wait for it, or write somewhere else.") from None
+    except (NotImplementedError, OSError) as error:
+        # Some clusters' file systems have no locks.
+        say(f"Cannot lock {folder} ({error}), so start no other run into it until this one ends.")
     try:
         yield
     finally:

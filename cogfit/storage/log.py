@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,8 @@ from cogfit.errors import StorageError
 from cogfit.storage.archive import Format
 from cogfit.storage.atomic import PathLike
 
-EXPERIMENT_LOG = Format("experiment log", 1)
+EXPERIMENT_LOG = Format("experiment log", 2)
+FIRST_CHECKED_VERSION = 2
 MOST_BYTES = 50_000_000
 
 
@@ -33,7 +35,7 @@ class Transcript:
 
 
 class Log(Transcript):
-    """The first line is a header, and each other is a record.
+    """The first line is a header, and each other is a record. Every line starts with a checksum of its other fields.
 
     A last line that a crash cut short was never acknowledged. Reading passes over it, and the next record replaces it.
 
@@ -64,7 +66,8 @@ class Log(Transcript):
 
     def append(self, record: Mapping[str, Any]) -> None:
         """Add a line, and return once it is on the disk. If that fails, the log is as it was."""
-        line = b"\n" * (not self._ended) + json.dumps(record, allow_nan=False).encode() + b"\n"
+        text = json.dumps({"checksum": _checksum(record), **record}, allow_nan=False)
+        line = f"{text}\n".encode() if self._ended else f"\n{text}\n".encode()
         try:
             if self._size and not self.path.exists():
                 raise StorageError(f"{self.path} has been moved or deleted. Put it back, and try again.")
@@ -93,15 +96,39 @@ class Log(Transcript):
         try:
             record = dict(json.loads(line))
         except (ValueError, TypeError) as error:
-            ours = self.header is not None or b'{"format": "'.startswith(line[:12])
-            if ours and not line.endswith((b"\n", b"\r")):
+            if self._unfinished(line):
                 return False
             raise StorageError(
                 f"Line {number} of {self.path} is damaged, or it is not a cogfit {self.kind.name}."
             ) from error
+        checksum = record.pop("checksum", None)
         if self.header is None:
             self.kind.check(self.path, record.get("format"), record.get("version"))
             self.header = record
         else:
             self.records.append(record)
+        checked = checksum is not None or self.header["version"] >= FIRST_CHECKED_VERSION
+        if checked and checksum != _checksum(record):
+            raise StorageError(
+                f"Line {number} of {self.path} is damaged or has been edited: it does not match its checksum."
+            )
         return True
+
+    def _unfinished(self, line: bytes) -> bool:
+        """Whether a line is the start of one that cogfit was writing, and so may be replaced."""
+        if line.endswith((b"\n", b"\r")):
+            return False
+        if self.header and line.endswith(b"\0"):
+            # After a power cut, some file systems fill what was not written with zeros.
+            return True
+        text = line.decode("latin-1")
+        with suppress(ValueError):
+            json.JSONDecoder().raw_decode(text)
+            # The record is whole, so it is the line's ending that is damaged.
+            return False
+        unchecked_start = '{"trial": ' if self.header else f'{{"format": "{self.kind.name}"'
+        return any(start.startswith(text[: len(start)]) for start in ('{"checksum": "', unchecked_start))
+
+
+def _checksum(record: Mapping[str, Any]) -> str:
+    return f"{zlib.crc32(json.dumps(record).encode()):08x}"

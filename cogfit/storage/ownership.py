@@ -11,7 +11,7 @@ from cogfit.errors import StorageError
 from cogfit.progress import say
 from cogfit.storage.atomic import PathLike, put, replacing, writing
 from cogfit.storage.receipts import write_receipt
-from cogfit.storage.recognition import UNSEALED_REPORT, written_as
+from cogfit.storage.recognition import ANY_REPORT, Written, written_as
 
 
 def write_file(path: PathLike, kind: str, content: bytes, *, receipt: bool = False) -> None:
@@ -23,7 +23,8 @@ def write_file(path: PathLike, kind: str, content: bytes, *, receipt: bool = Fal
     """
     target = Path(path)
     with writing(target):
-        if _replaceable(target, kind) == UNSEALED_REPORT:
+        earlier = _replaceable(target, kind)
+        if earlier and not earlier.verified:
             _keep_copy(target)
         if receipt:
             write_receipt(target, kind, content)
@@ -49,12 +50,13 @@ def check_writable(folder: Path) -> None:
     """Refuse a folder that cannot be made or written into."""
     with writing(f"into {folder}"):
         existing = next(place for place in (folder, *folder.resolve().parents) if place.exists())
-        with tempfile.TemporaryFile(dir=existing):
-            pass
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            # A full disk still takes an empty file.
+            file.write(b".")
 
 
-def _replaceable(path: Path, kind: str) -> str | None:
-    """Return the kind of the file that may be replaced, or None if there is nothing there to lose."""
+def _replaceable(path: Path, kind: str) -> Written | None:
+    """Return the file that may be replaced, or None if there is nothing there to lose."""
     if path.is_symlink():
         raise _refusal(path, "is a link to another file")
     if not path.exists():
@@ -68,8 +70,8 @@ def _replaceable(path: Path, kind: str) -> str | None:
     found = written_as(path)
     if found is None:
         raise _refusal(path, f"is not a cogfit {kind}, or has been changed since cogfit wrote it")
-    if found != kind and not (found == UNSEALED_REPORT and kind.endswith("report")):
-        raise _refusal(path, f"is not a cogfit {kind}, but a cogfit {found}")
+    if found.kind != kind and not (found.kind == ANY_REPORT and kind.endswith(ANY_REPORT)):
+        raise _refusal(path, f"is not a cogfit {kind}, but a cogfit {found.kind}")
     if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
         raise _refusal(path, "is read-only")
     return found

@@ -75,7 +75,8 @@ def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles(analyst, tm
         experiment.tell(None)
     assert "Compiling" not in caplog.text
     records = [json.loads(line) for line in (tmp_path / "p.jsonl").read_text().splitlines()]
-    assert records[2] | {"time": 0} == {
+    assert records[2] | {"time": 0, "checksum": 0} == {
+        "checksum": 0,
         "trial": 1,
         "design": shown,
         "outcome": {"correct": 1},
