@@ -49,6 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             app(arguments)
     except CogfitError as error:
         say(f"Error: {error}")
+        if arguments is None and isinstance(error.__cause__, OSError):
+            # A library whose write failed, as openpyxl's can, tries again as Python exits, and would print a traceback.
+            sys.unraisablehook = lambda unraisable: None
         sys.exit(1)
     except KeyboardInterrupt:
         say("Interrupted. The finished work is kept: run the same command again to resume.")

@@ -220,7 +220,8 @@ def test_the_commands_train_and_compare_methods_from_inside_and_outside(tmp_path
     main(["compare", "lab/study.toml", "--out", "out"])
     table = pd.read_csv("out/results.csv").query("metric == 'training_seeds'")
     assert dict(zip(table["contestant"], table["value"], strict=True)) == {"mine": 1, "saved": 1, "stairs": 2}
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["estimates.csv", "report.html", "results.csv"]
+    written = sorted(path.name for path in (tmp_path / "out").iterdir())
+    assert written == [".cogfit-files", "estimates.csv", "report.html", "results.csv"]
     for old, new, message in [
         ("trials", "trails", "Did you mean 'trials'"),
         ('"rasch"', "rasch", "not valid TOML"),
