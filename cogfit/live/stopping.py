@@ -37,6 +37,7 @@ def stop_requests() -> Iterator[list[int]]:
             raise
     finally:
         for number, handler in previous.items():
-            signal.signal(number, handler)
+            # Python cannot give back a handler that was set outside it.
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
     if received and received[0] != signal.SIGINT:
         signal.raise_signal(received[0])

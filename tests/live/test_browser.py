@@ -248,8 +248,9 @@ def test_the_next_person_gets_neither_the_name_nor_the_thanks_of_the_last(page, 
     assert answers(study) == [("Ann", [1, 1, 1]), ("", [])]
 
 
-def test_an_unsent_answer_goes_to_its_owner_and_not_to_a_newcomer(page, study):
-    page.goto(study.url)
+@pytest.mark.parametrize(("study", "name"), [("choices", "Ann"), ("jspsych", "")], indirect=["study"])
+def test_an_unsent_answer_goes_to_its_owner_and_not_to_a_newcomer(page, study, name):
+    page.goto(f"{study.url}/?name={name}")
     press(page, "Begin")
     page.route("**/api/trials/1", lambda route: route.abort())
     at_question(page, 1).last.click()
@@ -259,7 +260,7 @@ def test_an_unsent_answer_goes_to_its_owner_and_not_to_a_newcomer(page, study):
     page.unroute("**/api/trials/1")
     press(page, "Begin")
     at_question(page, 1)
-    assert answers(study) == [("", [1]), ("", [])]
+    assert answers(study) == [(name, [1]), ("", [])]
 
 
 def test_a_double_click_or_a_held_key_answers_one_question(page, study):

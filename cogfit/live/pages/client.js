@@ -132,10 +132,13 @@ const Cogfit = (() => {
 
     // Take up the session that this browser keeps, if the server knows it. Nobody is enrolled.
     async _resume() {
-      const { request, unsent } = this._kept();
-      // A server that was started on another folder does not know the token. It neither gets the answer nor erases it.
-      for (const token of Object.keys(unsent)) await this._deliver(token).catch(unless(401, ...FINAL));
+      const { request } = this._kept();
       if (request) await this._join(request, true).catch(unless(404));
+    }
+
+    // A server that was started on another folder does not know the token. It neither gets the answer nor erases it.
+    async _deliverAll() {
+      for (const token of Object.keys(this._kept().unsent)) await this._deliver(token).catch(unless(401, 500, ...FINAL));
     }
 
     async _enrol() {
@@ -171,7 +174,7 @@ const Cogfit = (() => {
     }
 
     _kept() {
-      return parsed(this._storage.getItem(this._key)) ?? { unsent: {} };
+      return { unsent: {}, ...parsed(this._storage.getItem(this._key)) };
     }
 
     _keep(kept) {
@@ -183,6 +186,13 @@ const Cogfit = (() => {
       kept.unsent[token] = answer;
       this._keep(kept);
     }
+  }
+
+  // Whoever left an answer unsent in this browser may never come back to send it.
+  async function deliverLeftovers(connection) {
+    const prefix = `cogfit ${connection.url} `;
+    const keys = [...Object.keys(sessionStorage), ...Object.keys(localStorage)].filter((key) => key.startsWith(prefix));
+    for (const key of keys) await new Session(connection, key.slice(prefix.length))._deliverAll();
   }
 
   // Returns a handler that passes over errors with these statuses.
@@ -261,7 +271,9 @@ const Cogfit = (() => {
   // Returns the session of the person at the page. docs/live.md has the options.
   async function join(options = {}) {
     const { begin = () => {}, isSamePerson = askIfSamePerson, idleSeconds } = options;
-    const session = new Session(new Connection(options), String(options.name ?? ""));
+    const connection = new Connection(options);
+    const session = new Session(connection, String(options.name ?? ""));
+    await deliverLeftovers(connection);
     await session._resume();
     if (!session.answered) {
       await begin(session);
