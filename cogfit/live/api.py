@@ -4,6 +4,7 @@ import hmac
 import time
 import unicodedata
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,7 +87,8 @@ def application(
     if show_estimates:
         estimates.prepare()
     # Fits wait in a queue of their own, where they cannot use up the threads that answers need.
-    slow = anyio.CapacityLimiter(2)
+    # They only read, so a server that is stopping does not wait for them.
+    slow = partial(anyio.to_thread.run_sync, limiter=anyio.CapacityLimiter(2), abandon_on_cancel=True)
     _participants(app, sessions, estimates if show_estimates else None, slow)
     _experimenter(app, sessions, estimates, slow)
     for kind in (CogfitError, RequestValidationError, HTTPException):
@@ -152,7 +154,7 @@ def _participants(app: FastAPI, sessions: Sessions, estimates: Estimates | None,
         person = await run(sessions.known, token)
         if estimates is None:
             raise Refusal(403, "Participants cannot see estimates in this study. --show-estimates allows it.")
-        return await anyio.to_thread.run_sync(estimates.estimate, person, limiter=slow)
+        return await slow(estimates.estimate, person)
 
 
 def _experimenter(app: FastAPI, sessions: Sessions, estimates: Estimates, slow: Any) -> None:
@@ -191,17 +193,17 @@ def _experimenter(app: FastAPI, sessions: Sessions, estimates: Estimates, slow: 
     @app.get("/api/participants", dependencies=[Depends(allowed)])
     async def overview(skip: Annotated[int, Query(ge=0, le=10**9)] = 0) -> dict[str, Any]:
         """For the experimenter: totals, and the last twenty people to enrol, with their posteriors trial by trial."""
-        return await anyio.to_thread.run_sync(everyone, skip, limiter=slow)
+        return await slow(everyone, skip)
 
     @app.get("/api/participants/{number}/estimate", dependencies=[Depends(allowed)])
     async def estimate(number: Number) -> dict[str, Any]:
         """For the experimenter: one participant's estimates."""
-        return await anyio.to_thread.run_sync(one, number, limiter=slow)
+        return await slow(one, number)
 
     @app.get("/api/export", dependencies=[Depends(allowed)], response_class=Response)
     async def table() -> Response:
         """For the experimenter: every answer, as a CSV trial table."""
-        text = await anyio.to_thread.run_sync(lambda: as_csv(export(store)), limiter=slow)
+        text = await slow(lambda: as_csv(export(store)))
         return Response(
             text, media_type="text/csv", headers={"Content-Disposition": 'attachment; filename="trials.csv"'}
         )
