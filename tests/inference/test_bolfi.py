@@ -6,6 +6,7 @@ from scipy import optimize, stats
 
 import cogfit
 from baselines.diffusion import diffusion
+from cogfit.inference.bolfi.geometry import sample_surrogate
 from cogfit.inference.bolfi.gp import Kernel, Processes, negative_evidence
 from cogfit.inference.bolfi.noise import correlation_of
 from tests import toys
@@ -105,7 +106,28 @@ def test_priors_a_thousand_times_wider_than_the_posterior():
         priors={"a": dist.Normal(0.0, 10.0), "b": dist.Normal(0.0, 10.0), "s": dist.HalfCauchy(5.0)},
         designs={"x": cogfit.Integer(1, 4)},
     )
-    table = model.simulate({"a": 0.4, "b": 0.05, "s": 0.1}, trials=400)
-    result, line = toys.fit(model, table), stats.linregress(table["x"], table["y"])
-    toys.assert_close(toys.draws(result, "a"), line.intercept, line.intercept_stderr, 25)
-    toys.assert_close(toys.draws(result, "b"), line.slope, line.stderr, 25)
+    errors, widths = [], []
+    for seed in range(5):
+        table = model.simulate({"a": 0.4, "b": 0.05, "s": 0.1}, trials=400, seed=seed)
+        found = toys.fit(model, table, seed=seed).summary().loc[["a", "b"]]
+        line = stats.linregress(table["x"], table["y"])
+        exact_sd = np.array([line.intercept_stderr, line.stderr])
+        errors.append((found["mean"] - [line.intercept, line.slope]) / exact_sd)
+        widths.append(found["sd"] / exact_sd)
+    # With 200 simulations, one fit's error has a standard deviation of 0.45 exact SDs.
+    assert np.abs(errors).max() < 5 * 0.45
+    assert np.abs(np.median(errors, axis=0)).max() < 0.8
+    assert np.abs(np.log(np.median(widths, axis=0))).max() < 0.5
+
+
+def test_a_narrow_peak_that_one_simulation_touches_is_not_lost_to_a_broad_hill():
+    priors, rng = toys.line().priors, np.random.default_rng(0)
+    peak = np.array([1.5, -1.5])
+
+    def log_likelihood(points):
+        on_peak = 100 - 0.5 * (((points - peak) / 1e-4) ** 2).sum(axis=1)
+        return np.logaddexp(on_peak, -0.5 * (points**2).sum(axis=1))
+
+    earlier, simulated = priors.sample_points(rng, 400), peak + np.array([[1e-3, 0.0]])
+    draws = sample_surrogate(priors, log_likelihood, earlier, simulated, rng, 400, 2000)
+    toys.assert_close(draws[:, 0], peak[0], 1e-4, 200)

@@ -3,10 +3,14 @@
 import numpy as np
 from scipy import spatial, special, stats
 
+from cogfit.inference import particles
 from cogfit.inference.particles import LogLikelihood
 from cogfit.model.priors import Priors
 
 CANDIDATES = 4096
+MISSED = 5.0
+"""A point this far above every draw, in log density, lies on a peak that the draws missed."""
+CLIMBERS, CLIMBS = 200, 10
 
 
 def inputs_of(priors: Priors, points: np.ndarray) -> np.ndarray:
@@ -57,6 +61,40 @@ class Start:
     def toward(self, log_likelihood: LogLikelihood) -> LogLikelihood:
         """What stands for the likelihood when this stands for the prior."""
         return lambda points: log_likelihood(points) + self.priors.log_density(points) - self.log_density(points)
+
+
+def sample_surrogate(
+    priors: Priors,
+    log_likelihood: LogLikelihood,
+    earlier: np.ndarray,
+    simulated: np.ndarray,
+    rng: np.random.Generator,
+    count: int,
+    draws: int,
+) -> np.ndarray:
+    """Draws from a surrogate's posterior by `count` particles, which start around the `earlier` draws.
+
+    Particles can settle on a broad, low hill and miss a narrow peak. Every later batch would then be spent there. So if
+    a point that is already known is far better than all the draws, sampling starts again from that point's peak.
+    """
+
+    def sample_around(points: np.ndarray) -> np.ndarray:
+        start = Start(priors, points)
+        return particles.sample(start, start.toward(log_likelihood), rng, count, draws).points
+
+    def log_posterior(points: np.ndarray) -> np.ndarray:
+        return log_likelihood(points) + priors.log_density(points)
+
+    found = sample_around(earlier)
+    known = np.vstack([simulated, earlier])
+    heights = log_posterior(known)
+    if not heights.max() > log_posterior(found[:count]).max() + MISSED:
+        return found
+    best = np.tile(known[heights.argmax()], (CLIMBERS, 1))
+    climbers = particles.Cloud(best, priors.log_density(best), log_likelihood(best))
+    for _ in range(CLIMBS):
+        climbers, _ = particles.move(priors, log_likelihood, climbers, 1.0, rng, 1.5)
+    return sample_around(climbers.points)
 
 
 class Region:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from cogfit.data.dataset import Data
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference import particles
-from cogfit.inference.bolfi.geometry import Start, spread_over
+from cogfit.inference.bolfi.geometry import sample_surrogate, spread_over
 from cogfit.inference.bolfi.scalar import DiscrepancySurrogate, LikelihoodSurrogate
 from cogfit.inference.bolfi.summaries import SummariesSurrogate
 from cogfit.inference.each import fit_each
@@ -100,8 +100,7 @@ class Bolfi:
             # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
             with threadpool_limits(1):
                 surrogate.update(points[usable], values[usable], np.vstack([from_prior, cloud]))
-                start = Start(priors, cloud)
-                return particles.sample(start, start.toward(log_likelihood), rng, count, draws).points
+                return sample_surrogate(priors, log_likelihood, cloud, points[usable], rng, count, draws)
 
         spent, widths = [], []
         for size in filter(None, map(len, np.array_split(range(budget - first), BATCHES))):
