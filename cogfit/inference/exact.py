@@ -93,7 +93,11 @@ class Exact:
         warnings, diagnostics = convergence(found["point"], found["diverging"], "Exact(sampler='particles')")
         stats = {name: values.reshape(-1, *values.shape[2:]) for name, values in found.items()}
         points = stats.pop("point")
-        sound = not warnings and (self.sampler == "nuts" or not _missed_a_mode(problem, points))
+        if not warnings and _missed_a_mode(problem, points):
+            warnings.append(
+                "The chains agree, but all of them missed a part of the posterior. Use Exact(sampler='particles')."
+            )
+        sound = not warnings
         draws = problem.model.priors.from_points(across_people(problem, points))
         return Posterior(draws, CHAINS, warnings=warnings, diagnostics=diagnostics, sample_stats=stats), sound
 

@@ -46,7 +46,10 @@ def test_someone_who_recalls_the_menu_looks_once_and_then_goes_to_the_target(men
     assert absent["fixations"].mean() == pytest.approx(1, abs=0.005) and table["correct"].mean() > 0.999
     moved = (present["time"] - 290 - present["fixations"] * (280 + 37)) / (2.7 * 0.75)
     np.testing.assert_allclose(moved, moved.round(), atol=1e-6)
-    assert moved.round().min() == 1
+    assert moved.round().min() >= 1
+    key, params, design = jax.random.key(0), PERSON | {"p_rec": 1.0, "p_sem": 0.93}, {"present": 0}
+    first_look, _, _ = menu_module.step(key, menu_module.reset(key, params, design), 0, params, design)
+    assert first_look.time == pytest.approx(280 + 37 + 2.7 * 0.75)
 
 
 def test_the_shipped_policy_is_small_and_covers_a_freed_p_sem_but_no_more(menu):

@@ -7,6 +7,7 @@ import pytest
 
 import cogfit
 from cogfit.inference.checks import PriorView
+from cogfit.inference.nuts import Chains
 from cogfit.model.priors import Priors
 from tests import toys
 
@@ -80,12 +81,15 @@ def test_only_a_prior_that_ties_two_parameters_tightly_excuses_their_correlation
         assert any("hardly tell" in it for it in found) == warned
 
 
-def test_chains_that_disagree_are_reported():
+def test_chains_that_disagree_are_reported(monkeypatch):
     model = cogfit.Model(
         toys.normal().simulator,
         priors={"mu": dist.Uniform(-3.0, 3.0)},
         outcomes={"y": cogfit.Real()},
         log_likelihood=lambda outcome, params, design: -50 * (params["mu"] ** 2 - 2) ** 2,
     )
+    run, starts = Chains.run, model.priors.to_points({"mu": np.array([-1.4, -1.4, 1.4, 1.4])})
+    # Left to chance, all four chains start in the same mode one time in eight.
+    monkeypatch.setattr(Chains, "run", lambda chains, _, *rest: run(chains, starts, *rest))
     result = toys.fit(model, pd.DataFrame({"y": [0.1, 0.5]}), cogfit.Exact(sampler="nuts"))
     assert toys.warned(result, "chains disagree") and result.summary().loc["mu", "r_hat"] > 1.1

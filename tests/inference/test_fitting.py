@@ -183,7 +183,9 @@ def test_a_mode_that_every_chain_missed_is_found(monkeypatch):
     )
     # One time in eight, all four chains start on one side.
     monkeypatch.setattr(nuts, "resample", lambda rng, weights, count: np.repeat(weights.argmax(), count))
-    assert 0.35 < (toys.draws(toys.fit(model, model.simulate({"m": 1.0}, trials=30)), "m") > 0).mean() < 0.65
+    table = model.simulate({"m": 1.0}, trials=30)
+    assert 0.35 < (toys.draws(toys.fit(model, table), "m") > 0).mean() < 0.65
+    assert toys.warned(toys.fit(model, table, cogfit.Exact(sampler="nuts")), "missed a part of the posterior")
 
 
 def test_a_nan_likelihood_is_a_failure_and_not_a_zero():

@@ -31,7 +31,8 @@ class Rejection:
 
 @pytest.fixture(scope="module")
 def result(retention):
-    return toys.fit(retention, retention.simulate(trials=60, participants=2), checkpoint=False)
+    table = retention.simulate(trials=60, participants=2)
+    return toys.fit(retention, table, cogfit.Exact(sampler="nuts"), checkpoint=False)
 
 
 def test_a_method_from_outside_gives_a_whole_fit_for_people_with_unequal_draws():
