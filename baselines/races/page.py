@@ -37,7 +37,9 @@ def write(path: Path, races: list[Race], results: Results, quick: bool) -> None:
         f"{names[0] if names else platform.machine()}, with {', '.join(f'{it} {version(it)}' for it in PACKAGES)}."
     )
     about += " The quick mode's budgets are too small to judge a method by." * quick
-    section = "\n\n".join([BEGIN, about, table(races, results), "![Quality against time in each race](peers.png)", END])
+    caveats = [race.caveat for race in races if race.caveat]
+    picture = "![Quality against time in each race](peers.png)"
+    section = "\n\n".join([BEGIN, about, table(races, results), *caveats, picture, END])
     before, _, rest = (path.read_text("utf-8") if path.exists() else "").partition(BEGIN)
     path.parent.mkdir(parents=True, exist_ok=True)
     _plot(races, results).savefig(path.with_name("peers.png"), dpi=80)

@@ -42,6 +42,7 @@ class Race:
         kind: `"fit"` compares the peer's quickest case with cogfit's first;
             `"training"` the time to reach `goal`; and `"trial"` the mean.
         lower: whether a lower `measure` is the better one.
+        caveat: what a reader must know before quoting the result. It is printed under the table.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Race:
     ours: dict[str, list[Job]]
     lower: bool = True
     goal: float = 0.0
+    caveat: str = ""
 
 
 def kept(job: Job, path: Path) -> list[Result]:

@@ -41,8 +41,10 @@ def test_the_page_keeps_what_is_around_its_section(tmp_path, monkeypatch):
     (path := tmp_path / "figures.md").write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
     (tmp_path / "kept.json").write_text("[[0, 2.0, 0.5, false]]")
     results = {("it", name): kept(None, tmp_path / "kept.json") for name in ("Peer", "Ours")}
-    page.write(path, [Race("it", "work", "error", "fit", "Peer", list, {"Ours": []})], results, quick=True)
+    race = Race("it", "work", "error", "fit", "Peer", list, {"Ours": []}, caveat="A special case.")
+    page.write(path, [race], results, quick=True)
     text = path.read_text()
+    assert "|\n\nA special case.\n" in text
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text and "--quick" in text
     assert (tmp_path / "peers.png").stat().st_size > 1000
 
