@@ -60,7 +60,8 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Check] = ())
         estimates=summary.to_dict("records"),
         checks=shown.head(MOST_CHECKS).to_dict("records"),
         more_checks=max(0, len(shown) - MOST_CHECKS),
-        diagnostics=diagnostics.to_dict("records"),
+        # pandas 2 gives no "records" for rows without columns, as the prior alone has.
+        diagnostics=list(diagnostics.to_dict("index").values()),
         failures=failures.to_dict("records"),
         cut=summary["parameter"].nunique() > plots.MOST_PAIRED
         or checks["label"].nunique() > plots.MOST_PANELS
