@@ -97,7 +97,8 @@ def test_the_subgoal_plans_are_the_shortest_that_a_search_of_the_game_finds():
     for index in range(40):
         state = {name: it[index] for name, it in states.items()}
         edges, start = np.asarray(following(state)), np.append(state["players"], state["left"])
-        graph = sparse.coo_array((np.ones(edges.size), (np.arange(edges.size) // 25, edges.ravel())), (4097, 4097))
+        sources = np.arange(edges.size, dtype=np.int32) // 25  # SciPy 1.14 searches with 32-bit indices only
+        graph = sparse.coo_array((np.ones(edges.size), (sources, edges.ravel())), (4097, 4097))
         assert (
             together[index] == sparse.csgraph.dijkstra(graph, True, np.ravel_multi_index(start, shape), False, True)[-1]
         )

@@ -66,9 +66,9 @@ def test_prior_sensitivity_matches_the_conjugate_slope(trials, passed):
 
 
 def test_small_errors_that_people_share_add_up():
-    rng, people = np.random.default_rng(0), np.repeat(range(60), 20)
+    rng, people = np.random.default_rng(0), np.repeat(range(480), 20)
     for sd, passed in ((1.0, True), (1.2, False)):
-        fit = toys.fit(toys.normal(), pd.DataFrame({"participant": people, "y": rng.normal(0, sd, 1200)}), Conjugate())
+        fit = toys.fit(toys.normal(), pd.DataFrame({"participant": people, "y": rng.normal(0, sd, 9600)}), Conjugate())
         assert checks.posterior_predictive(fit).passed == passed and checks.misfit(fit).table["flagged"].mean() < 0.1
 
 
