@@ -1,7 +1,8 @@
 """`Amortised` on three tasks of the simulation-based inference benchmark (Lueckmann et al., 2021).
 
-It takes the folder of their observations and reference draws, and any seeds. The score is their classifier's accuracy
-at telling our draws from the reference: 0.5 is perfect. It needs scikit-learn.
+It takes a folder and any seeds. `TASK/1/` in the folder holds the benchmark's files for its first observation. The
+score is their classifier's accuracy at telling our draws from the 10,000 reference draws: 0.5 is perfect, and fewer
+draws would flatter it. It needs scikit-learn.
 """
 
 import sys
@@ -58,15 +59,25 @@ def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
     return float(cross_val_score(classifier, both, labels, cv=folds).mean())
 
 
+def posterior_draws(model: cogfit.Model, table: pd.DataFrame, estimator: Any, count: int) -> np.ndarray:
+    """One fit keeps too few draws, so this joins several from the same network."""
+    parts: list[np.ndarray] = []
+    while sum(map(len, parts)) < count:
+        fit = cogfit.fit(model, table, estimator, seed=len(parts), verbose=False, checkpoint=False)
+        parts.append(fit.tree["posterior"].dataset["t"].values[0])
+    return np.concatenate(parts)[:count]
+
+
 def main(folder: Path, seeds: list[int]) -> None:
     for simulator in TASKS:
-        files = folder / simulator.__name__
+        files = folder / simulator.__name__ / "1"
         table = pd.DataFrame(pd.read_csv(files / "observation.csv").to_numpy().reshape(-1, 2), columns=["x", "y"])
-        reference = pd.read_csv(files / "reference_posterior_samples.csv").to_numpy()
+        reference = pd.read_csv(files / "reference_posterior_samples.csv.bz2").to_numpy()
         for seed in seeds:
             started, model = time.monotonic(), model_of(simulator)
-            fit = cogfit.fit(model, table, cogfit.Amortised(10_000), seed=seed, verbose=False, checkpoint=False)
-            seconds, draws = time.monotonic() - started, fit.tree["posterior"].dataset["t"].values[0, : len(reference)]
+            estimator = cogfit.amortise(model, table, budget=10_000, seed=seed, verbose=False, checkpoint=False)
+            seconds = time.monotonic() - started
+            draws = posterior_draws(model, table, estimator, len(reference))
             print(f"{model.name}, seed {seed}: {two_sample_score(draws, reference):.3f}, {seconds:.0f} s", flush=True)
 
 
