@@ -28,9 +28,8 @@ def test_data_that_the_model_cannot_produce_are_named(method):
     )
     with pytest.warns(cogfit.CogfitWarning) as raised:
         result = toys.fit(toys.box(log_likelihood=log_likelihood), table, method)
-    assert toys.warned(result, "Participant odd", "misses the data", "mean y (predicted too low)") and not toys.warned(
-        result, "fine"
-    )
+    assert toys.warned(result, "Participant odd", "misses the data", "mean y (predicted too low)")
+    assert not toys.warned(result, "fine", "misses the data")
     assert [str(item.message) for item in raised] == result.warnings
 
 

@@ -201,7 +201,8 @@ def test_a_summary_that_one_person_has_no_value_for_stops_nobody():
     coin = toys.coin()
 
     def summaries(outcomes, designs):
-        return {"log_tails": jnp.log(jnp.sum(1 - outcomes["heads"]))}
+        tails = jnp.sum(1 - outcomes["heads"])
+        return {"tails": jnp.where(tails > 0, tails, -jnp.inf)}
 
     model = cogfit.Model(coin.simulator, priors=coin.priors, outcomes=coin.outcomes, summaries=summaries)
     result = toys.fit(model, pd.DataFrame({"participant": np.repeat([1, 2], 30), "heads": [1] * 45 + [0] * 15}))
