@@ -51,6 +51,7 @@ from .live.serving import serve as serve
 from .model.blackbox import BlackBox as BlackBox
 from .model.compiled import Model as Model
 from .model.compiled import State as State
+from .model.from_data import FromData as FromData
 from .model.spaces import Binary as Binary
 from .model.spaces import Choice as Choice
 from .model.spaces import Integer as Integer

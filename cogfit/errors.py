@@ -2,6 +2,8 @@
 
 import difflib
 import numbers
+import re
+import shlex
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -52,6 +54,15 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or nothing."""
     close = difflib.get_close_matches(str(name), [str(item) for item in known], n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def flag(name: str, value: object) -> str:
+    """A flag with its value, quoted so that it can be pasted into a shell."""
+    text = str(value)
+    if re.fullmatch(r"[\w.,:=/+%@-]+", text):
+        return f"{name} {text}"
+    # Double quotation marks work on Windows too, but do not protect these.
+    return f"{name} {shlex.quote(text)}" if re.search(r'["$`\\]|![^= ]', text) else f'{name} "{text}"'
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:

@@ -42,6 +42,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     [
         ("recall", {"a": 0.9, "b": 0.4}),
         ("black_box", {"gain": 5, "bound": 0.8, "delay": 0.3}),
+        ("stop_signal", {"go_time": 0.5, "go_spread": 0.2, "stop_time": 0.25, "stop_sd": 0.05, "omission": 0.02}),
         ("give_up", {"cost": 0.06}),
     ],
 )

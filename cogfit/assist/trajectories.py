@@ -1,7 +1,7 @@
 """Recorded trajectories: a table with one row a step."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -13,7 +13,8 @@ from cogfit.data.cells import Cells
 from cogfit.data.columns import find
 from cogfit.data.numbers import is_missing, text_of
 from cogfit.data.options import ReadOptions
-from cogfit.data.tables import Source, read_table
+from cogfit.data.sources import read_aloud
+from cogfit.data.tables import Source
 from cogfit.errors import DataError, checked_seed, listed, suggestion, whole_number
 from cogfit.model.base import MOST_ROWS
 from cogfit.model.spaces import Binary, Choice, Integer, Real
@@ -101,7 +102,7 @@ def read_trajectories(
 def _cells(source: Source, wanted: list[str], columns: Mapping[str, str]) -> Cells:
     if unknown := [name for name in columns if name not in (*wanted, "goal")]:
         raise DataError(f"columns names {listed(unknown)}, but it takes cogfit's name first, one of: {listed(wanted)}.")
-    table, positions = read_table(source, [columns.get(name, name) for name in wanted]), {}
+    table, positions = read_aloud(source, [columns.get(name, name) for name in wanted], None), {}
     for name in wanted:
         column = columns.get(name, name)
         if (position := find(table, column, set(), exactly=False)) is None:
@@ -114,10 +115,7 @@ def _cells(source: Source, wanted: list[str], columns: Mapping[str, str]) -> Cel
 
 
 def _labels(cells: Cells, name: str, known: Sequence[str]) -> np.ndarray:
-    try:
-        return cells.codes(name, Choice(known))
-    except DataError as error:
-        raise DataError(f"{str(error).split(' To recode')[0]} Give the task the names that the table uses.") from None
+    return replace(cells, advice="Give the task the names that the table uses.").codes(name, Choice(known))
 
 
 def _goals(task: HelpTask, cells: Cells, agent: np.ndarray) -> np.ndarray:

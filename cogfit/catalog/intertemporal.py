@@ -1,44 +1,88 @@
 """Choosing between money now and more later, as a questionnaire asks it."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
+import pandas as pd
 
 import cogfit
 from cogfit.catalog.binary import Values, binary_model
 
 DISCOUNTS = {"hyperbolic": lambda decay: 1 / (1 + decay), "exponential": lambda decay: jnp.exp(-decay)}
+MAX_AMOUNT, TOLERATED = 250.0, 4.0
+"""Amounts may be off by this factor, which is under one SD of the sensitivity's prior."""
+DELAY = re.compile(r"delay|(^|[\W_])(del|time|t|d|days?|weeks?|months?)([\W_]|$)")
+SOONER = re.compile(r"soon|earl|imm|front|short|small|(^|[\W_]|delay)(now|ss)([\W_]|delay|$)")
 
 
-def chance_of_waiting(discount: Callable[[jax.Array], jax.Array], params: Values, design: Values) -> jax.Array:
-    """Logistic in the gap between the later amount's present worth and the amount now."""
-    gap = design["amount_later"] * discount(params["k"] * design["delay"]) - design["amount_now"]
+def chance_of_waiting(discount: Callable[..., jax.Array], both_delayed: bool, params: Values, design: Values) -> Any:
+    """Logistic in the gap between the two amounts' present values."""
+    sooner = design["amount_now"] * (discount(params["k"] * design["delay_sooner"]) if both_delayed else 1)
+    gap = design["amount_later"] * discount(params["k"] * design["delay"]) - sooner
     # In 32 bits a sigmoid reaches 1, and one slip would then be impossible.
     return jax.nn.sigmoid(params["sensitivity"] * gap).clip(1e-6, 1 - 1e-6)
 
 
+def infer(given: Values, trials: pd.DataFrame, others: list[str]) -> dict[str, Any]:
+    """Whether the sooner amount is delayed too, and the largest amount if the default is far off."""
+    found: dict[str, Any] = {}
+    if given["both_delayed"] is None and "delay_sooner" in trials:
+        found |= {"both_delayed": True} if (trials["delay_sooner"].dropna() != 0).any() else {}
+    elif given["both_delayed"] is None:
+        for name in (name for name in others if DELAY.search(name.casefold()) and SOONER.search(name.casefold())):
+            raise cogfit.DataError(
+                f"The column {name!r} looks like the sooner amount's delay. If it is, add --column "
+                f'"delay_sooner={name}" (columns=). If not, add --option both_delayed=false.'
+            )
+    largest = float(trials[["amount_now", "amount_later"]].max().max())
+    if largest > 0 and not 1 / TOLERATED < largest / (given["max_amount"] or MAX_AMOUNT) < TOLERATED:
+        if given["max_amount"] is None:
+            return found | {"max_amount": largest}
+        if not 1 / TOLERATED**2 < largest / given["max_amount"] < TOLERATED**2:
+            raise cogfit.DataError(
+                f"The largest amount is {largest:g}, but the option max_amount, which sets the sensitivity's prior, is "
+                f"{given['max_amount']:g}. Give --option max_amount={largest:g}, or leave it out."
+            )
+    return found
+
+
 def intertemporal_choice(
-    form: str = "hyperbolic", max_amount: float = 250.0, max_delay: float = 3650.0
+    form: str = "hyperbolic",
+    max_amount: float | None = None,
+    max_delay: float = 3650.0,
+    both_delayed: bool | None = None,
 ) -> cogfit.Model:
     """Choosing between an amount now and one after a delay, which is worth 1 / (1 + k delay) or exp(-k delay) of it.
 
     Args:
         form: hyperbolic or exponential.
-        max_amount: the largest amount. The prior of the sensitivity scales with it.
+        max_amount: the largest amount, by default 250 or the data's. The prior of the sensitivity scales with it.
         max_delay: the longest delay, in days.
+        both_delayed: whether `amount_now` comes after a delay too, the design `delay_sooner`. By default the data say.
     """
     if form not in DISCOUNTS:
         raise cogfit.ModelError(f"form must be hyperbolic or exponential, not {form!r}.")
-    amounts = cogfit.Real(0, max_amount)
+    given = {"max_amount": max_amount, "both_delayed": both_delayed}
+    largest = MAX_AMOUNT if max_amount is None else max_amount
+    amounts, sooner = cogfit.Real(0, largest), {"delay_sooner": cogfit.Real(0, max_delay / 10, "day")}
+    designs = {"amount_now": amounts, "amount_later": amounts, "delay": cogfit.Real(1, max_delay, "day", log=True)}
     return binary_model(
-        partial(chance_of_waiting, DISCOUNTS[form]),
+        partial(chance_of_waiting, DISCOUNTS[form], bool(both_delayed)),
         "waited",
-        priors={"k": dist.LogNormal(-5.0, 2.5), "sensitivity": dist.LogNormal(math.log(20 / max_amount), 1.5)},
+        priors={"k": dist.LogNormal(-5.0, 2.5), "sensitivity": dist.LogNormal(math.log(20 / largest), 1.5)},
         units={"k": "per day"},
-        designs={"amount_now": amounts, "amount_later": amounts, "delay": cogfit.Real(1, max_delay, "day", log=True)},
+        designs=designs | (sooner if both_delayed else {}),
+        from_data=cogfit.FromData(
+            options=given,
+            remake=partial(intertemporal_choice, form, max_delay=max_delay),
+            infer=partial(infer, given),
+            columns=sooner,
+        ),
         name="intertemporal-choice",
     )

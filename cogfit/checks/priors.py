@@ -8,7 +8,7 @@ import pandas as pd
 from cogfit.checks.surprises import fit_tree
 from cogfit.data.dataset import Dataset
 from cogfit.data.defaults import default_statistics
-from cogfit.data.reading import as_data
+from cogfit.data.reading import with_data
 from cogfit.data.summaries import from_statistics, summaries_of
 from cogfit.errors import CogfitError, checked_seed, listed, whole_number
 from cogfit.inference.predictive import FALSE_ALARMS, compare
@@ -32,7 +32,8 @@ def prior_predictive(model: BaseModel, data: Any, *, participants: int = 40, see
         options: how to read the data; see `ReadOptions`.
     """
     check_model(model)
-    datasets, rng = as_data(model, data, options).datasets, np.random.default_rng(checked_seed(seed))
+    model, data = with_data(model, data, options)
+    datasets, rng = data.datasets, np.random.default_rng(checked_seed(seed))
     some = datasets[:: -(-len(datasets) // whole_number("participants", participants, 1, 10_000))]
     details = pd.concat([_from_the_prior(model, dataset, rng) for dataset in some], ignore_index=True)
     table = details.groupby("measure", sort=False).agg(
@@ -57,6 +58,7 @@ def prior_sensitivity(model: BaseModel, fit: Fit) -> Check:
     """
     check_model(model)
     tree = fit_tree(fit)
+    model = model.with_options(tables.about(tree, "options") if "options" in tree.attrs else {})
     known = tables.about(tree, "priors") | (tables.about(tree, "between") if "between" in tree.attrs else {})
     if known != {name: describe_prior(prior) for name, prior in model.priors.items()}:
         raise CogfitError("This fit was made under other priors. With vary=, give the model that cogfit.vary makes.")

@@ -5,7 +5,7 @@ from typing import Any
 from cogfit.checks.priors import prior_predictive, prior_sensitivity
 from cogfit.checks.refits import PARTICIPANTS, calibrated, recovered, study
 from cogfit.checks.surprises import fit_tree, misfit, posterior_predictive
-from cogfit.data.reading import as_data
+from cogfit.data.reading import with_data
 from cogfit.errors import CogfitError
 from cogfit.inference.group.method import Group
 from cogfit.inference.protocol import FittingMethod, Run
@@ -34,7 +34,8 @@ def every(
         options: how to read the data; see `ReadOptions`.
     """
     check_model(model)
-    data, method = as_data(model, data, options), None if isinstance(method, Group) else method
+    model, data = with_data(model, data, options)
+    method = None if isinstance(method, Group) else method
     if method is None and fit_tree(fit).attrs["method"] not in ("Exact", "Group"):
         raise CogfitError(f"Give the method that made this fit, {fit.method}, so that it is the one to be checked.")
     found = [

@@ -35,16 +35,18 @@ def values(flag: str, items: Sequence[str]) -> dict[str, Any]:
     return found
 
 
-def maps(items: Sequence[str]) -> dict[str, dict[str, str]]:
+def maps(
+    items: Sequence[str], flag: str = "--map", form: str = "name:file_value=model_value, such as correct:yes=1"
+) -> dict[str, dict[str, str]]:
     """Split each `name:file_value=model_value`. Either value may be empty."""
     found: dict[str, dict[str, str]] = {}
     for item in items:
         name, colon, rest = item.partition(":")
         old, equals, new = rest.rpartition("=")
         if not (name and colon and equals):
-            raise CogfitError(f"--map takes name:file_value=model_value, such as correct:yes=1, not {item!r}.")
+            raise CogfitError(f"{flag} takes {form}, not {item!r}.")
         if found.setdefault(name.strip(), {}).setdefault(old, new) != new:
-            raise CogfitError(f"--map gives {old!r} of {name} two values.")
+            raise CogfitError(f"{flag} gives {old!r} of {name} two values.")
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import cogfit
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_fitting_method, load_trained
-from cogfit.cli.paths import expanded
+from cogfit.cli.paths import data_files
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import fitting, write_results
 from cogfit.cli.variant import UNCHANGED, Variant
@@ -46,7 +46,8 @@ def fit(
 
     Args:
         model: A built-in model, or file.py:name.
-        data: CSV, TSV, xlsx or JSON files, or logs. Several files with no participant column are one person each.
+        data: CSV, TSV, xlsx, JSON, Parquet, SPSS, Stata, SAS or R files, or logs. Several files with no participant
+            column are one person each.
         out: The folder for posterior.nc, summary.csv and report.html.
         method: exact, group, amortised, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, a saved
             estimator's .cogfit file, or file.py:name. By default a sound one is chosen.
@@ -62,15 +63,17 @@ def fit(
         workers: Processes for a black box, or a Dask scheduler's address. By default, every core if it is slow.
         seed: The random seed.
     """
-    from cogfit.inference.fitting import choose_method
-    from cogfit.storage.ownership import check_replaceable
-
     if not data:
         raise CogfitError("Name at least one data file: cogfit fit MODEL DATA --out DIR.")
     if (group and method not in (None, "group")) or (learn and likelihood):
         raise CogfitError("Give only one of --group and --method, and only one of --learn and --likelihood.")
-    files = expanded(data)
+    files = data_files(data)
     options = reading.options()
+
+    from cogfit.data.reading import with_data
+    from cogfit.inference.fitting import choose_method
+    from cogfit.storage.ownership import check_replaceable
+
     run: Any = {"seed": seed, "workers": workers, "checkpoint": out}
     method, saved = "group" if group else method, method is not None and method.endswith(".cogfit")
     settings = {} if budget is None or learn else {"budget": budget}
@@ -82,7 +85,7 @@ def fit(
             check_replaceable(out / LIKELIHOOD, TRAINED_FILES[LIKELIHOOD])
             loaded = trained[LIKELIHOOD] = _learned(loaded, files, options, list(vary), budget, run)
         loaded = cogfit.vary(loaded, vary, files, **options) if vary else loaded
-        table = cogfit.read(loaded, files, **options)
+        loaded, table = with_data(loaded, files, options)
         chosen = load_trained(Path(str(method)), loaded, "Estimator") if saved else chosen
         chooser = None if policy is None else load_trained(policy, loaded, "Policy")
         if chosen is None and (chooser is None or settings):

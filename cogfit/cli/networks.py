@@ -4,7 +4,7 @@ from pathlib import Path
 
 import cogfit
 from cogfit.cli.arguments import stated
-from cogfit.cli.paths import expanded
+from cogfit.cli.paths import data_files
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import training, write_trained
 from cogfit.cli.variant import UNCHANGED, Variant
@@ -40,7 +40,7 @@ def amortise(
     if not all(end.strip().isdecimal() for end in ends) or len(ends) > 2 or out.suffix != ".cogfit":
         raise CogfitError("--trials takes a number or a range, such as 50-500, and --out a name that ends in .cogfit.")
     given = stated({"trials": (int(ends[0]), int(ends[-1])) if ends else None, "budget": budget, "seconds": seconds})
-    files = expanded(data)
+    files = data_files(data)
     with training(out, "estimator", variant.files()):
         loaded = variant.of(model)
         estimator = cogfit.amortise(loaded, files or None, workers=workers, seed=seed, **given, **reading.options())
@@ -73,7 +73,7 @@ def learn(
         seed: The random seed.
     """
     given = stated({"trials": trials, "budget": budget, "seconds": seconds})
-    files = expanded(data)
+    files = data_files(data)
     with training(out, "likelihood", variant.files()):
         loaded = variant.of(model)
         learned = cogfit.learn_likelihood(

@@ -27,6 +27,16 @@ def expanded(paths: Iterable[Path]) -> list[Path]:
     return found
 
 
+def data_files(paths: Iterable[Path]) -> list[Path]:
+    """Return the expanded paths of tables. One that is past a limit is refused before anything slow is imported."""
+    from cogfit.data.files import check_limits
+
+    found = expanded(paths)
+    for path in found:
+        check_limits(path)
+    return found
+
+
 def option_files(options: Iterable[str]) -> list[str]:
     """Return the values of `--option` that name files, which the model may read."""
     values = arguments.values("--option", list(options)).values()

@@ -5,7 +5,7 @@ from pathlib import Path
 import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.paths import expanded
+from cogfit.cli.paths import data_files
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import checking, write_check
 from cogfit.cli.variant import UNCHANGED, Variant
@@ -44,7 +44,7 @@ def plan(
         likelihood: The file of a learned likelihood.
         seed: The random seed.
     """
-    files = expanded(data)
+    files = data_files(data)
     with checking("plan", out, [*files, *variant.files()]):
         given = arguments.values("--people", people)
         found = cogfit.plan_group(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import cogfit
 from cogfit.cli.arguments import Repeated
 from cogfit.cli.loading import load_model
-from cogfit.cli.paths import expanded
+from cogfit.cli.paths import data_files, expanded
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import checking, write_check
 from cogfit.errors import CogfitError, listed
@@ -57,7 +57,7 @@ def recover_models(
     """
     if len(set(model)) < len(model):
         raise CogfitError("A --model is given twice.")
-    files = expanded(data)
+    files = data_files(data)
     with checking("confusion", out, files):
         models = {text: _described(text, files, reading) for text in model}
         found = cogfit.recover_models(

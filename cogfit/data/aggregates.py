@@ -13,12 +13,13 @@ from cogfit.data.cells import Cells, Invalid
 from cogfit.data.columns import Reported, count_column, reported_columns
 from cogfit.data.dataset import Dataset, Entry
 from cogfit.data.numbers import is_missing, text_of
-from cogfit.data.statistics import MOST_SUMMARIES, Condition, condition_label, outcome_statistic
+from cogfit.data.statistics import MOST_SUMMARIES, Condition, condition_label, outcome_statistic, where_present
 from cogfit.data.units import unit_advice
 from cogfit.errors import DataError, counted
+from cogfit.model.absence import Absence
 from cogfit.model.base import MOST_ROWS, BaseModel
 from cogfit.model.schedule import Schedule
-from cogfit.model.spaces import Space, typed, without_range
+from cogfit.model.spaces import Space, decoded, typed, without_range
 
 # Where standard errors set a row's weight and trials are independent, it is simulated with this many trials.
 FEWEST_STAND_INS, MOST_STAND_INS = 1000, 5000
@@ -54,7 +55,12 @@ class Aggregates:
     def read(cls, cells: Cells, model: BaseModel, people: np.ndarray) -> "Aggregates":
         """Code a table."""
         count, table = len(people), cells.table
-        designs = [cells.each(name, _mix_reader(cells, name, space)) for name, space in model.designs.items()]
+        if not cells.options.pool and (most := pd.Series(people).value_counts().max()) > MOST_SUMMARIES:
+            raise _too_many(most)
+        designs = [
+            cells.each(name, _mix_reader(cells, name, space, model.absences.get(name)))
+            for name, space in model.designs.items()
+        ]
         n = _numbers(
             cells,
             count_column(model),
@@ -108,6 +114,19 @@ class Aggregates:
     def usable(self) -> np.ndarray:
         """The rows that will be fitted."""
         return np.ones(len(self.rows), bool)
+
+    def frame(self, model: BaseModel) -> pd.DataFrame:
+        """The table as `FromData.infer` takes it, with a row for each design that a condition averages over."""
+        names = {reported: name for name, reported in reported_columns(model).items()}
+        records = []
+        for person, row in zip(self.people, self.rows, strict=True):
+            statistics = {names[key]: value for key, (value, _) in row.values.items()}
+            for cell in product(*row.designs):
+                pairs = zip(model.designs.items(), cell, strict=True)
+                designs = {name: decoded(space, np.asarray(code)).item() for (name, space), (code, _) in pairs}
+                share = math.prod(share for _, share in cell)
+                records.append({"participant": person, **designs, "n": row.n * share, **statistics})
+        return pd.DataFrame(records)
 
     def account(self) -> str:
         """What was read."""
@@ -177,7 +196,8 @@ def _statistic(
         low, high = (0, space.high - space.low) if reported.statistic == "sd" else (space.low, space.high)
 
         def advice(found: float) -> str:
-            return " " + unit_advice(reported.outcome, space.unit, found > high) if space.unit and found > 0 else ""
+            unstated = space.unit and reported.outcome not in cells.options.units
+            return " " + unit_advice(reported.outcome, space.unit, found > high) if unstated and found > 0 else ""
 
         value = _numbers(
             cells, name, factor, lambda it: low <= it <= high, f"a number from {low:g} to {high:g}", advice
@@ -191,7 +211,7 @@ def _statistic(
     return (value / n, se / n) if count else (value, se)
 
 
-def _mix_reader(cells: Cells, name: str, space: Space) -> Callable[[Any], Mix]:
+def _mix_reader(cells: Cells, name: str, space: Space, absence: Absence | None) -> Callable[[Any], Mix]:
     """Reads `5`, an equal mix `5|10`, or a weighted one `5:1|10:3`."""
     code, read = cells.coder(name, without_range(space)), cells.reader(cells.positions[name])
 
@@ -201,6 +221,8 @@ def _mix_reader(cells: Cells, name: str, space: Space) -> Callable[[Any], Mix]:
             pieces = [piece.partition(":") for piece in cell.split("|")]
             parts = [(value, read(weight) if colon else 1.0) for value, colon, weight in pieces]
         pairs = [(code(value), weight or 0.0) for value, weight in parts]
+        if absence and len(pairs) == 1 and math.isnan(pairs[0][0]):
+            return ((absence.stand_in, 1.0),)
         if any(math.isnan(value) or weight <= 0 for value, weight in pairs):
             raise Invalid(
                 f"{name} must be {without_range(space)}, or a mix such as 5|10 or 5:1|10:3, not {text_of(cell)!r}."
@@ -235,6 +257,13 @@ def _across_people(model: BaseModel, rows: list[Row], people: np.ndarray) -> lis
     return pooled
 
 
+def _too_many(count: int) -> DataError:
+    return DataError(
+        f"This table has {count:,} statistics or more for one fit, and the limit is {MOST_SUMMARIES:,}. Merge rows "
+        "with like designs, or give the trials."
+    )
+
+
 def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -> Dataset:
     total = sum(row.trials(model) for row in rows)
     if total > MOST_ROWS:
@@ -243,10 +272,7 @@ def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -
             "place of n."
         )
     if (count := sum(len(row.values) for row in rows)) > MOST_SUMMARIES:
-        raise DataError(
-            f"This table has {count:,} statistics for one fit, and the limit is {MOST_SUMMARIES:,}. Merge rows with "
-            "like designs, or give the trials."
-        )
+        raise _too_many(count)
     entries, blocks, labels, start = [], [], [], 0
     for index, row in enumerate(rows):
         cells = list(product(*row.designs))
@@ -271,4 +297,5 @@ def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -
     conditions = np.repeat(np.arange(len(rows)), [row.trials(model) for row in rows])
     schedule = Schedule.of(designs, total, blocks=conditions if model.reset_on else None)
     places = np.array([row.place for row in rows])[conditions]
+    entries = [replace(it, statistic=where_present(model, schedule, it.statistic, it.value)) for it in entries]
     return Dataset(participant, schedule, {}, np.ones(total, bool), places, tuple(entries), conditions)

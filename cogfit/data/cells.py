@@ -3,22 +3,26 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from cogfit.data.numbers import AmbiguousNumber, is_missing, marks_shown, number, text_of
+from cogfit.data.numbers import AmbiguousNumber, Labelled, is_missing, marks_shown, number, text_of, unwrapped
 from cogfit.data.options import ReadOptions
+from cogfit.data.people import refuse_twins
+from cogfit.data.recoding import Recoding, folded
 from cogfit.data.tables import Table
 from cogfit.data.units import clashing_unit, conversion, unit_advice
-from cogfit.errors import DataError, listed
+from cogfit.errors import DataError, flag, listed
 from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
 
 TRUTH = {"true": 1.0, "false": 0.0}
 CELLS_SAMPLED = 2000
+NO_LABEL = ("", "n/a", "N/A", "#N/A", "null", "NULL", "undefined", "NaN", "<NA>")
+"""Marks that cannot be a person's initials or a block's name."""
 NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
 
 
@@ -28,16 +32,24 @@ class Invalid(Exception):
 
 @dataclass
 class Cells:
-    """A table whose columns have been matched to a model's names. `notes` gathers what was done to them."""
+    """A table whose columns have been matched to a model's names.
+
+    Attributes:
+        notes: gathers what was done to the cells.
+        matched: gathers the keys of each name's map that some cell matched.
+        advice: if given, what to say after an invalid value in place of the flags that may mend it.
+    """
 
     table: Table
     positions: dict[str, int]
     options: ReadOptions
     notes: list[str] = field(default_factory=list)
+    matched: dict[str, set[Any]] = field(default_factory=dict)
+    advice: str | None = None
 
     def take(self, rows: np.ndarray) -> "Cells":
         """These rows alone."""
-        return Cells(self.table.take(rows), self.positions, self.options, self.notes)
+        return replace(self, table=self.table.take(rows))
 
     def each(self, name: str, read: Callable[[Any], Any], strict: np.ndarray | None = None) -> np.ndarray:
         """Apply `read` to each distinct cell. An invalid one is refused in `strict` rows, and NaN in others."""
@@ -58,29 +70,33 @@ class Cells:
         return values[which]
 
     def codes(
-        self, name: str, space: Space, strict: np.ndarray | None = None, may_be_lost: bool | None = None
+        self,
+        name: str,
+        space: Space,
+        strict: np.ndarray | None = None,
+        may_be_missing: bool = False,
+        shown_as: Space | None = None,
     ) -> np.ndarray:
-        """A design's or outcome's codes, in the model's unit. A lost outcome is NaN."""
-        coder = self.coder(name, space)
+        """A design's or outcome's codes, in the model's unit. A missing one is NaN.
+
+        `shown_as` is an outcome's own space, which messages then name, and whose coding is noted.
+        """
+        coder, recoding = self.coder(name, space, shown_as), self.recoding(name, space)
         if (plainly := self._plain_numbers(name, space)) is not None:
             return plainly
         coding: dict[str, float] = {}
-        recoded = {_key(old) for old in self.options.maps.get(name, {})}
 
         def read(cell: Any) -> float:
             code = coder(cell)
-            if math.isnan(code) and not may_be_lost:
-                advice = (
-                    " If such trials were lost, add --allow-lost (allow_lost=True)." if may_be_lost is False else ""
-                )
-                raise Invalid(f"{name} is missing, and must be {space}.{advice}")
-            if (isinstance(space, Binary | Choice) or _key(cell) in recoded) and not math.isnan(code):
-                coding[text_of(cell)] = code
+            if math.isnan(code) and not may_be_missing:
+                raise Invalid(f"{name} is missing, and must be {space}.")
+            if (isinstance(space, Binary | Choice) or recoding.matches(unwrapped(cell))) and not math.isnan(code):
+                coding[text_of(cell) or "an empty cell"] = code
             return code
 
         codes = self.each(name, read, strict).astype(float)
-        if coding and (may_be_lost is not None or name in self.options.maps):
-            labels = space.options if isinstance(space, Choice) and space.labelled else None
+        if coding and (shown_as or name in self.options.maps):
+            labels = _labels(space)
             pairs = (
                 f"{text} as {labels[int(code)] if labels else f'{code:g} {space.unit}'.strip()}"
                 for text, code in sorted(coding.items())
@@ -88,38 +104,69 @@ class Cells:
             self.notes.append(f"Coding of {name}: {listed(pairs)}.")
         return codes
 
-    def coder(self, name: str, space: Space) -> Callable[[Any], float]:
+    def coder(self, name: str, space: Space, shown_as: Space | None = None) -> Callable[[Any], float]:
         """A function from one cell to its code, which gives NaN for a missing cell."""
         factor, read = self.factor(name, name, space), self.reader(self.positions[name])
-        maps = {_key(old): new for old, new in self.options.maps.get(name, {}).items()}
-        labels = space.options if isinstance(space, Choice) and space.labelled else ()
+        recoding, matched = self.recoding(name, space), self.matched.setdefault(name, set())
 
-        def code(cell: Any) -> float:
-            mapped = bool(maps) and _key(cell) in maps
-            value = maps[_key(cell)] if mapped else cell
-            if labels:
-                # Spreadsheets, and cogfit's own files, guard text such as "-" with an apostrophe.
-                value = value if value in labels else re.sub(r"^'(?=[=+@-])", "", text_of(value))
-                same = [i for i, label in enumerate(labels) if label == text_of(value)]
-                same = same or [i for i, label in enumerate(labels) if _key(label) == _key(value)]
-                if len(same) == 1:
-                    return same[0]
-            if is_missing(value):
-                return math.nan
-            found = TRUTH.get(_key(value)) if isinstance(space, Binary) else None
-            if found is None and not labels:
-                found = number(value, ".") if mapped else read(value)
-            if found is not None and factor != 1 and not mapped:
+        def code(written: Any) -> float:
+            cell = written if written in _labels(space) or recoding.matches(written) else unwrapped(written)
+            keys = recoding.matches(cell)
+            matched.update(keys)
+            value = recoding.pairs[keys[0]] if keys else cell
+            found = _code(space, value, (lambda it: number(it, ".")) if keys else read)
+            if found is not None and factor != 1 and not keys:
                 found = _converted(found, factor)
-            if found is None or not space.contains(np.asarray(found)):
-                raise Invalid(f"{text_of(cell)!r} is not allowed: {name} must be {space}.{_advice(name, space, found)}")
+            if found is None or not (math.isnan(found) or space.contains(np.asarray(found))):
+                advice = self._advice(name, space, cell, found)
+                raise Invalid(f"{text_of(written)!r} is not allowed: {name} must be {shown_as or space}.{advice}")
             return found
 
         return code
 
-    def mapped(self, name: str, cell: Any) -> Any:
-        """A cell after any recoding."""
-        return next((new for old, new in self.options.maps.get(name, {}).items() if _key(old) == _key(cell)), cell)
+    def recoding(self, name: str, space: Space | None = None) -> Recoding:
+        """A column's map, which may be empty."""
+        return Recoding(self.options.maps.get(name, {}), self.reader(self.positions[name]), _labels(space))
+
+    def were_missing(self, name: str, space: Space) -> np.ndarray:
+        """Which cells of a column hold a mark for a missing value, whatever a map then makes of it."""
+        if name not in self.positions or name not in self.options.maps:
+            return np.zeros(len(self.table.numbers), bool)
+        labels = set(map(folded, _labels(space)))
+        return self.each(name, lambda cell: is_missing(unwrapped(cell)) and folded(cell) not in labels).astype(bool)
+
+    def refuse_range(self, name: str, space: Space, rows: np.ndarray) -> NoReturn:
+        """Refuse these rows, whose numbers lie outside an outcome's range."""
+        position = self.positions.get(name)
+        if position is None:
+            raise DataError(f"{self.table.place(rows[0])}: {name} must be {space}.")
+        column, read = self.table.columns[position], self.reader(position)
+        filled = np.count_nonzero([not is_missing(cell) for cell in column[:CELLS_SAMPLED]])
+        commonly = np.count_nonzero(rows < CELLS_SAMPLED) > filled / 2
+        written = read(unwrapped(column[rows[0]])) or 0.0
+        if name in self.options.units:
+            given = flag("--unit", f"{name}={self.options.units[name]}")
+            advice = f" Check {given}." if commonly else ""
+        else:
+            advice = _unit_advice(name, space, written) if commonly else ""
+        if not advice and len(pd.unique(column[rows])) == 1:
+            advice = f" If it marks a missing value, add {flag('--map', f'{name}:{text_of(column[rows[0]])}=')}."
+        more = f" ({len(rows):,} rows are invalid in this column.)" if len(rows) > 1 else ""
+        raise DataError(
+            f"{self.table.place(rows[0], position)}: {text_of(column[rows[0]])!r} is not allowed: {name} must be "
+            f"{space}.{advice}{more}"
+        )
+
+    def _advice(self, name: str, space: Space, cell: Any, found: float | None) -> str:
+        if self.advice is not None:
+            return f" {self.advice}"
+        if re.fullmatch(r"\[.*[,;\s].*\]", text_of(cell)):
+            return " The cell holds several values, as when PsychoPy stores all keys. Keep the one that counts."
+        if isinstance(space, Binary) and found is not None and 0 < found < 1:
+            return f" A column of proportions belongs to an aggregate table, under the name {name}_mean."
+        if isinstance(space, Binary | Choice):
+            return f" To recode it, add {flag('--map', f'{name}:{text_of(cell)}=MODEL_VALUE')} (maps=)."
+        return "" if found is None or name in self.options.units else _unit_advice(name, space, found)
 
     def reader(self, position: int) -> Callable[[Any], float | None]:
         """A function from a cell of this column to its number."""
@@ -137,8 +184,8 @@ class Cells:
         if header != name and (stated := clashing_unit(header, space.unit)):
             raise DataError(
                 f"The column {header!r} seems to be in {stated}, but the model's {variable} is in {space.unit}. "
-                f"Add --unit {variable}={stated} (units={{{variable!r}: {stated!r}}}), or --unit "
-                f"{variable}={space.unit} if it is not."
+                f"Add {flag('--unit', f'{variable}={stated}')} (units={{{variable!r}: {stated!r}}}), or "
+                f"{flag('--unit', f'{variable}={space.unit}')} if it is not."
             )
         return 1.0
 
@@ -146,12 +193,13 @@ class Cells:
         """A column of names, such as participants or blocks, as text."""
 
         def read(cell: Any) -> str:
-            if not text_of(cell):
+            if text_of(cell) in NO_LABEL:
                 raise Invalid(f"{name} is empty. Every row needs one, so fill in any merged cells.")
             return text_of(cell)
 
         labels = self.each(name, read, strict)
-        self._refuse_twins(self.positions[name])
+        where = f"The column {self.table.header[self.positions[name]]!r} of {self.table.source}"
+        refuse_twins(map(text_of, pd.unique(self.table.columns[self.positions[name]]).tolist()), where)
         return labels
 
     def _plain_numbers(self, name: str, space: Space) -> np.ndarray | None:
@@ -180,15 +228,6 @@ class Cells:
         dotted = any(isinstance(cell, str) and "." in cell for column in columns for cell in _sample(column))
         return marks | {"."} if dotted and "," in marks else marks
 
-    def _refuse_twins(self, position: int) -> None:
-        seen: dict[str, str] = {}
-        for text in map(text_of, pd.unique(self.table.columns[position]).tolist()):
-            if seen.setdefault(text.casefold(), text) != text:
-                raise DataError(
-                    f"The column {self.table.header[position]!r} of {self.table.source} has both "
-                    f"{seen[text.casefold()]!r} and {text!r}. If they are the same, spell them alike."
-                )
-
 
 def _sample(column: np.ndarray) -> np.ndarray:
     return pd.unique(column)[:CELLS_SAMPLED] if column.dtype == object else column[:0]
@@ -198,9 +237,33 @@ def _marks(column: np.ndarray) -> set[str]:
     return marks_shown(_sample(column))
 
 
-def _key(cell: Any) -> str:
-    """A cell for comparison, so that `Yes` is `yes` and `1.0` is `1`."""
-    return re.sub(r"^([+-]?\d+)[.,]0{1,2}$", r"\1", text_of(cell).casefold())
+def _labels(space: Space | None) -> tuple[str, ...]:
+    return tuple(space.options) if isinstance(space, Choice) and space.labelled else ()
+
+
+def _code(space: Space, value: Any, read: Callable[[Any], float | None]) -> float | None:
+    """A value's code: NaN if it is missing, and None if it has none."""
+    if labels := _labels(space):
+        # Spreadsheets, and cogfit's own files, guard text such as "-" with an apostrophe.
+        text = value if value in labels else re.sub(r"^'(?=[=+@-])", "", text_of(value))
+        for spelling in [text, *([value.code] if isinstance(value, Labelled) else [])]:
+            same = [position for position, label in enumerate(labels) if label == spelling]
+            same = same or [position for position, label in enumerate(labels) if folded(label) == folded(spelling)]
+            if len(same) == 1:
+                return same[0]
+    if is_missing(value):
+        return math.nan
+    if isinstance(space, Binary) and folded(value) in TRUTH:
+        return TRUTH[folded(value)]
+    return None if labels else read(value)
+
+
+def code_of(name: str, space: Space, value: Any) -> float:
+    """The code of a value that was given in an option, in the model's unit."""
+    code = _code(space, value, lambda it: number(it, "."))
+    if code is None or not space.contains(np.asarray(code)):
+        raise DataError(f"{value!r} is not allowed: {name} must be {space}.")
+    return code
 
 
 def ambiguous(place: str, doubt: AmbiguousNumber) -> DataError:
@@ -213,13 +276,10 @@ def _converted(value: float, factor: float) -> float:
     return float(f"{value * factor:.14g}")
 
 
-def _advice(name: str, space: Space, found: float | None) -> str:
-    if found is not None and space.unit and isinstance(space, Real | Integer) and math.isfinite(found):
+def _unit_advice(name: str, space: Space, found: float) -> str:
+    """The flag to add, if a thousandfold change would bring a number into its range."""
+    if space.unit and isinstance(space, Real | Integer) and math.isfinite(found):
         for too_large, scaled in ((True, found / 1000), (False, found * 1000)):
             if space.contains(np.asarray(scaled)):
                 return " " + unit_advice(name, space.unit, too_large)
-    if isinstance(space, Binary) and found is not None and 0 < found < 1:
-        return f" A column of proportions belongs to an aggregate table, under the name {name}_mean."
-    if isinstance(space, Binary | Choice):
-        return f" To recode it, add --map {name}:FILE_VALUE=MODEL_VALUE (maps=)."
     return ""

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
 from cogfit.data.tables import Table, plain
-from cogfit.errors import DataError, listed, suggestion
+from cogfit.errors import DataError, flag, listed, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.sequences import code_shape, sequences
-from cogfit.model.spaces import Binary, Choice
+from cogfit.model.spaces import Binary, Choice, Space
 
 
 @dataclass(frozen=True)
@@ -47,24 +48,31 @@ def known_names(model: BaseModel) -> list[str]:
     """Every column name that means something to this model."""
     statistics = [column for name in reported_columns(model) for column in (name, f"{name}_se")]
     block = [model.reset_on] if model.reset_on else []
-    return list(
-        dict.fromkeys(["participant", *block, *model.designs, *model.outcomes, count_column(model), *statistics])
-    )
+    variables = [*model.designs, *optional_columns(model), *model.outcomes]
+    return list(dict.fromkeys(["participant", *block, *variables, count_column(model), *statistics]))
+
+
+def optional_columns(model: BaseModel) -> dict[str, Space]:
+    """The columns that a table may have, and that are not among the model's designs as it stands."""
+    columns = model.from_data.columns if model.from_data else {}
+    return {name: space for name, space in columns.items() if name not in model.designs}
 
 
 def check_options(model: BaseModel, options: ReadOptions) -> None:
     """Refuse an option for a name that the model lacks, which would otherwise do nothing."""
-    variables = [*model.designs, *model.outcomes]
-    for flag, given, known in (
+    variables = [*model.designs, *optional_columns(model), *model.outcomes]
+    numbers = [name for name in model.outcomes if name not in sequences(model.outcomes)]
+    for option, given, known in (
         ("--column", options.columns, known_names(model)),
         ("--constant", options.constants, known_names(model)),
         ("--unit", options.units, variables),
         ("--map", options.maps, [name for name in variables if name not in sequences(model.outcomes)]),
+        ("--if-missing", [it for name, rule in options.if_missing.items() for it in (name, *rule)], numbers),
     ):
         for name in given:
             if name not in known:
                 raise DataError(
-                    f"{flag} names {name!r}, but it takes the model's name first, one of: {listed(known)}."
+                    f"{option} names {name!r}, but it takes the model's name first, one of: {listed(known)}."
                     + suggestion(name, known)
                 )
 
@@ -73,11 +81,11 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
     """The table with any constants added, and the position of each of the model's names in it."""
     found = {}
     for name, column in options.columns.items():
-        position = find(table, column, set(), exactly=False)
+        position = find(table, text_of(column), set(), exactly=False)
         if position is None:
             raise DataError(
                 f"{table.source} has no column {column!r}. It has: {listed(table.header, 40)}."
-                + suggestion(column, table.header)
+                + suggestion(str(column), table.header)
             )
         found[name] = position
     for exactly in (True, False):
@@ -92,9 +100,7 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
         with suppress(ValueError, TypeError):
             value = float(value)
         found[name] = len(table.header)
-        table = replace(
-            table, header=[*table.header, name], columns=[*table.columns, np.full(len(table.numbers), value, object)]
-        )
+        table = table.with_column(name, np.full(len(table.numbers), value, object))
     return table, found
 
 
@@ -103,8 +109,8 @@ def missing_column(table: Table, what: str, name: str, used: Sequence[int]) -> D
     others = [header for position, header in enumerate(table.header) if position not in used]
     return DataError(
         f"{table.source} has no column for {what}. It has: {listed(table.header, 40)}.{suggestion(name, others)} "
-        f"Name the column with --column {name}=COLUMN (columns=), or give one value with --constant {name}=VALUE "
-        "(constants=)."
+        f"Name the column with {flag('--column', f'{name}=COLUMN')} (columns=), or give one value with "
+        f"{flag('--constant', f'{name}=VALUE')} (constants=)."
     )
 
 

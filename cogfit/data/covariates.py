@@ -10,10 +10,10 @@ import pandas as pd
 from cogfit.data.cells import TRUTH, Cells
 from cogfit.data.columns import known_names, match, missing_column
 from cogfit.data.dataset import Data
-from cogfit.data.numbers import AmbiguousNumber, is_missing, text_of
-from cogfit.data.reading import checked_options, sources_of
+from cogfit.data.numbers import AmbiguousNumber, Labelled, is_missing, text_of, unwrapped
+from cogfit.data.options import checked_options
 from cogfit.data.selection import Selection
-from cogfit.data.tables import read_table
+from cogfit.data.sources import read_table, sources_of
 from cogfit.errors import CogfitError, DataError, listed
 from cogfit.model.base import RESERVED, BaseModel
 from cogfit.model.spaces import Binary, Choice, Real, Space, decoded, without_range
@@ -44,7 +44,7 @@ def covariates(
     wider.designs = dict.fromkeys(forced, Real(0, 1)) | model.designs
     parts = []
     for source in sources_of(data):
-        table = read_table(source, [*known_names(wider), *options.columns.values()], options.sheet)
+        table = read_table(source, known_names(wider), options)
         cells = Cells(*match(table, wider, options), options)
         for name in forced:
             if name not in cells.positions:
@@ -58,7 +58,9 @@ def covariates(
     found = {}
     for name, categorical in forced.items():
         space = model.designs.get(name) or _space(name, parts)
-        codes = np.concatenate([cells.codes(name, without_range(space), rows) for cells, rows in parts])
+        absence = model.absences.get(name)
+        codes = np.concatenate([cells.codes(name, without_range(space), rows, bool(absence)) for cells, rows in parts])
+        codes = np.nan_to_num(codes, nan=absence.stand_in) if absence else codes
         distinct = np.unique(codes[wanted])
         if len(distinct) < 2:
             raise DataError(f"{name} has only one value in the rows to be fitted, so it can have no effect.")
@@ -78,16 +80,17 @@ def covariates(
 
 def _space(name: str, parts: list[tuple[Cells, np.ndarray]]) -> Space:
     texts: dict[str, str] = {}
-    numbers = set()
+    numbers, says_none = set(), False
     for cells, _ in parts:
-        position, maps = cells.positions[name], cells.options.maps.get(name, {})
+        position, recoding = cells.positions[name], cells.recoding(name)
         read = cells.reader(position)
-        for cell in pd.unique(cells.table.columns[position]).tolist():
-            value = cells.mapped(name, cell) if maps else cell
+        for cell in map(unwrapped, pd.unique(cells.table.columns[position]).tolist()):
+            value = next((recoding.pairs[key] for key in recoding.matches(cell)), cell)
+            says_none |= text_of(value) == "none"
             if not is_missing(value):
                 text = texts.setdefault(text_of(value).casefold(), text_of(value))
                 try:
-                    numbers |= {text} if read(value) is not None else set()
+                    numbers |= {text} if read(value) is not None and not isinstance(value, Labelled) else set()
                 except AmbiguousNumber:
                     numbers.add(text)
     if set(texts) <= set(TRUTH):
@@ -95,5 +98,6 @@ def _space(name: str, parts: list[tuple[Cells, np.ndarray]]) -> Space:
     if words := sorted(set(texts.values()) - numbers):
         if len(numbers) > max(len(words), 10):
             raise DataError(f"{name} is mostly numbers, but also has {listed(words, 3)}. Mend those, or use --map.")
-        return Choice(sorted(texts.values(), key=str.casefold))
+        # Among words, "none" is one more, as in a cue that is valid, invalid or none.
+        return Choice(sorted([*texts.values(), *(["none"] if says_none else [])], key=str.casefold))
     return Real()

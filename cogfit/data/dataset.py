@@ -1,6 +1,8 @@
 """Data that have been checked against a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +33,7 @@ class Dataset:
         places: each trial's row number in its source.
         entries: an aggregate table's numbers. Empty for a trial table.
         conditions: for an aggregate table, the row that each trial belongs to.
+        order: where blocks were interleaved, and are here one after another, each trial's position as it was run.
     """
 
     participant: str | int | None
@@ -40,6 +43,15 @@ class Dataset:
     places: np.ndarray
     entries: tuple[Entry, ...] = ()
     conditions: np.ndarray | None = None
+    order: np.ndarray | None = None
+
+    def as_run(self) -> "Dataset":
+        """The data set with its trials in the order run, as a policy saw them."""
+        if self.order is None:
+            return self
+        rows = np.argsort(self.order)
+        outcomes = {name: codes[rows] for name, codes in self.outcomes.items()}
+        return Dataset(self.participant, self.schedule.take(rows), outcomes, self.scored[rows], self.places[rows])
 
     @property
     def people(self) -> int:
@@ -53,6 +65,7 @@ class Data:
 
     `stated_units` names the designs and outcomes whose unit the user gave, and so needs no guessing.
     `policies` has the label of each adaptive or trained policy that chose some of the trials.
+    `model_options` has the values of the model's options that depend on the data, such as a deadline.
     """
 
     datasets: tuple[Dataset, ...]
@@ -60,6 +73,7 @@ class Data:
     warnings: tuple[str, ...] = ()
     stated_units: frozenset[str] = field(default_factory=frozenset)
     policies: tuple[str, ...] = ()
+    model_options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def adaptive(self) -> bool:

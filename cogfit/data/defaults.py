@@ -1,6 +1,6 @@
 """The summaries of a model that declares none: statistics by condition, and how trials depend on each other."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, pairwise, product
@@ -8,7 +8,16 @@ from itertools import combinations, pairwise, product
 import numpy as np
 
 from cogfit.data.dataset import Dataset
-from cogfit.data.statistics import Condition, Series, Statistic, condition_label, outcome_statistic
+from cogfit.data.statistics import (
+    Condition,
+    Series,
+    Statistic,
+    compute,
+    condition_label,
+    outcome_statistic,
+    presence,
+    where_present,
+)
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
@@ -44,7 +53,21 @@ def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     if not model.independent_trials:
         statistics += _learning_curve(model, dataset)
         statistics += _lagged(model, dataset)
-    return statistics
+    return list(_where_observed(model, dataset, statistics))
+
+
+def _where_observed(model: BaseModel, dataset: Dataset, statistics: Sequence[Statistic]) -> Iterator[Statistic]:
+    """A statistic of an outcome that may be absent is of the trials that have it, and needs enough observed ones.
+
+    A simulated data set with too few gets the observed value, so that only their number counts against it.
+    """
+    observed = {name: codes[None] for name, codes in dataset.outcomes.items()}
+    for statistic in statistics:
+        statistic = where_present(model, dataset.schedule, statistic, np.nan)
+        if statistic.present is None:
+            yield statistic
+        elif statistic.present(observed)[0, statistic.condition.rows].sum() >= max(TRIALS_FOR[statistic.kind], 3):
+            yield replace(statistic, otherwise=compute([statistic], observed).item())
 
 
 def by_condition(name: str, space: Space, groups: Sequence[Condition], kinds: Sequence[str]) -> Iterator[Statistic]:
@@ -81,7 +104,8 @@ def _numbers(dataset: Dataset) -> list[str]:
 def conditions(model: BaseModel, dataset: Dataset) -> list[Condition]:
     """Each distinct design, if designs repeat. Otherwise each design's levels or bins, and pairs' corners."""
     rows = np.flatnonzero(dataset.scored)
-    varying = {name: codes[rows] for name, codes in dataset.schedule.designs.items() if np.ptp(codes[rows]) > 0}
+    designs = {name: dataset.schedule.designs[name][rows] for name in model.designs}
+    varying = {name: codes for name, codes in designs.items() if np.ptp(codes) > 0}
     if not varying:
         return [Condition("", rows)]
     cells, which = np.unique(np.column_stack(list(varying.values())), axis=0, return_inverse=True)
@@ -92,16 +116,32 @@ def conditions(model: BaseModel, dataset: Dataset) -> list[Condition]:
         and (repeats >= TRIALS_A_CONDITION or (not ordered and len(varying) == 1))
         and (not ordered or len(cells) <= MOST_LEVELS or repeats >= TRIALS_A_BIN)
     ):
-        labels = (condition_label(model.designs, dict(zip(varying, cell, strict=True))) for cell in cells)
-        return [Condition(label, rows[which.ravel() == index]) for index, label in enumerate(labels)]
+        members = [which.ravel() == index for index in range(len(cells))]
+        return [Condition(_cell_label(model, designs, varying, mask.argmax()), rows[mask]) for mask in members]
     count = int(np.clip(len(rows) // TRIALS_A_BIN, 3, MOST_BINS))
-    found = [part for name, codes in varying.items() for part in _split(model, name, codes, count)]
+    found = [part for name in varying for part in _split_present(model, name, designs, count)]
     # One corner of each pair of designs shows whether they interact.
     for first, second in list(combinations(varying, 2))[:MOST_LEVELS]:
-        (label_1, mask_1), (label_2, mask_2) = (_split(model, n, varying[n], 2)[0] for n in (first, second))
+        (label_1, mask_1), (label_2, mask_2) = (_split_present(model, n, designs, 2)[0] for n in (first, second))
         found.append((f"{label_1}, {label_2}", mask_1 & mask_2))
     distinct = {mask.tobytes(): Condition(label, rows[mask]) for label, mask in found if mask.any()}
     return list(distinct.values())
+
+
+def _cell_label(model: BaseModel, designs: Columns, names: Iterable[str], trial: int) -> str:
+    """One trial's values of these designs, but for any that it does not have."""
+    codes = {name: column[trial] for name, column in designs.items()}
+    present = [name for name in names if name not in model.absences or not model.absences[name].holds(codes)]
+    return condition_label(model.designs, {name: codes[name] for name in present})
+
+
+def _split_present(model: BaseModel, name: str, designs: Columns, count: int) -> list[tuple[str, np.ndarray]]:
+    """`_split` of the trials that have this design."""
+    if name not in model.absences:
+        return _split(model, name, designs[name], count)
+    present = np.flatnonzero(~model.absences[name].holds(designs))
+    parts = _split(model, name, designs[name][present], count)
+    return [(label, np.isin(np.arange(len(designs[name])), present[mask])) for label, mask in parts]
 
 
 def _split(model: BaseModel, name: str, codes: np.ndarray, count: int) -> list[tuple[str, np.ndarray]]:
@@ -145,8 +185,13 @@ def _centred(space: Space, observed: np.ndarray) -> Callable[[np.ndarray], np.nd
 
 def _outcome_series(model: BaseModel, dataset: Dataset) -> dict[str, Series]:
     def series(name: str) -> Series:
-        centred = _centred(model.outcomes[name], dataset.outcomes[name][dataset.scored])
-        return lambda outcomes: centred(outcomes[name])
+        if name not in model.absences:
+            centred = _centred(model.outcomes[name], dataset.outcomes[name][dataset.scored])
+            return lambda outcomes: centred(outcomes[name])
+        present = presence(model, dataset.schedule, name)
+        observed = dataset.scored & present(dataset.outcomes)
+        centred = _centred(model.outcomes[name], dataset.outcomes[name][observed if observed.any() else dataset.scored])
+        return lambda outcomes: centred(outcomes[name]) * present(outcomes)
 
     return {name: series(name) for name in _numbers(dataset)}
 
@@ -184,8 +229,8 @@ def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     if len(rows) < 2 * TRIALS_A_CONDITION:
         return []
     series = _outcome_series(model, dataset)
-    for name, codes in dataset.schedule.designs.items():
-        if np.ptp(codes) > 0:
+    for name in model.designs:
+        if np.ptp(codes := dataset.schedule.designs[name]) > 0:
             values = _centred(model.designs[name], codes)(codes)
             series[name] = lambda outcomes, values=values: values[None]  # type: ignore[misc]
 

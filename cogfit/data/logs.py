@@ -1,5 +1,6 @@
 """An experiment's log as a trial table."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cogfit.errors import DataError, StorageError
-from cogfit.storage.log import EXPERIMENT_LOG, Log, Transcript
+from cogfit.storage.log import EXPERIMENT_LOG, MOST_BYTES, Log, Transcript
 
 POLICY_COLUMN, TRIAL_COLUMN = "design_policy", "policy_trial"
 """The policy that chose a trial, and the trial's number then. They stay with the data in any export."""
@@ -16,9 +17,21 @@ CHANGED, REPLACED, NOT_ADAPTIVE, REARRANGED = " (changed)", " (replaced)", " (no
 """What may follow a policy's name. A design shown was changed if it was near the one asked for, and else replaced."""
 
 
-def is_log(source: object) -> bool:
-    """Whether a source is a log, by its ending."""
+def is_named_as_log(source: object) -> bool:
+    """Whether a source is a path with a log's ending."""
     return not isinstance(source, pd.DataFrame) and Path(str(source)).suffix.lower() == ".jsonl"
+
+
+def is_log(source: Any) -> bool:
+    """Whether a source is to be read as a log: any `.jsonl` file, unless its first line is another program's."""
+    if not is_named_as_log(source):
+        return False
+    try:
+        with open(source, "rb") as file:
+            first = json.loads(file.readline(MOST_BYTES))
+    except (OSError, ValueError, RecursionError):
+        return True
+    return isinstance(first, dict) and {"format", "version"} <= set(first)
 
 
 def told(log: Transcript) -> list[dict[str, Any]]:

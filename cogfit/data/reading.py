@@ -1,229 +1,185 @@
 """`read`: from files or DataFrames to data that have been checked against a model."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cogfit.data import account
 from cogfit.data.aggregates import Aggregates
-from cogfit.data.cells import Cells
-from cogfit.data.columns import check_options, known_names, match
-from cogfit.data.dataset import Data
-from cogfit.data.logs import POLICY_COLUMN, TRIAL_COLUMN, is_log, policies_in
-from cogfit.data.numbers import text_of
-from cogfit.data.options import ReadOptions
-from cogfit.data.people import person_column
+from cogfit.data.columns import check_options, optional_columns
+from cogfit.data.dataset import Data, Dataset
+from cogfit.data.logs import POLICY_COLUMN, TRIAL_COLUMN, policies_in
+from cogfit.data.options import ReadOptions, checked_options
+from cogfit.data.people import people_of_files, refuse_shared_id, refuse_twins
 from cogfit.data.selection import Selection
-from cogfit.data.shape import shape_of
-from cogfit.data.tables import Source, plain, read_table
+from cogfit.data.sheets import Sheet
+from cogfit.data.sources import sources_of
+from cogfit.data.tables import Source
 from cogfit.data.trials import Trials
-from cogfit.errors import CogfitError, DataError, counted, listed, suggestion
+from cogfit.errors import CogfitError, DataError, flag, listed
 from cogfit.model.base import BaseModel
-from cogfit.model.compiled import Model
-
-FEW_PEOPLE = 8
 
 
 def read(model: BaseModel, data: Source | Sequence[Source], **options: Any) -> Data:
-    """Read a trial table or an aggregate table, from a DataFrame, CSV, TSV, xlsx or JSON, or a list of them.
+    """Read a trial table or an aggregate table, from a DataFrame, a file, or a list of them.
 
     Several files without a participant column are one person each. See `ReadOptions` for the options.
+
+    Returns:
+        The data, checked against the model, with `notes` on what was read. `fit` takes them in place of the table.
     """
-    reader, sources = _Reader(model, checked_options(options)), sources_of(data)
-    return reader.finish([reader.part(source, name) for source, name in zip(sources, _names(sources), strict=True)])
+    reader = _Reader(model, sources_of(data), checked_options(options))
+    return reader.data(reader.aggregates() if reader.aggregate else reader.trials())
 
 
-def checked_options(options: Mapping[str, Any]) -> ReadOptions:
-    """Refuse an option that there is not."""
-    known = [item.name for item in fields(ReadOptions)]
-    for name in options:
-        if name not in known:
-            raise DataError(
-                f"There is no option {name!r}.{suggestion(name, known)} Those for reading are: {listed(known)}."
-            )
-    return ReadOptions(**options)
-
-
-def sources_of(data: Source | Sequence[Source]) -> list[Source]:
-    """One source or several, as a list."""
-    sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
-    if not sources or not all(isinstance(source, pd.DataFrame | str | os.PathLike) for source in sources):
-        raise DataError(f"data must be a DataFrame, a file's path, or a list of them, not {type(data).__name__}.")
-    return sources
-
-
-def as_data(model: BaseModel, data: Source | Sequence[Source] | Data, options: Mapping[str, Any]) -> Data:
-    """Read data, unless they have been read."""
+def with_data(
+    model: BaseModel, data: Source | Sequence[Source] | Data, options: Mapping[str, Any]
+) -> tuple[BaseModel, Data]:
+    """The model with any options that the data settle, and the data, which are read unless they have been."""
     if not isinstance(data, Data):
-        return read(model, data, **options)
-    if checked_options(options) != ReadOptions():
+        data = read(model, data, **options)
+    elif checked_options(options) != ReadOptions():
         raise CogfitError(f"These data have been read already, so give {', '.join(options)} to cogfit.read.")
-    return data
+    return model.with_options(data.model_options), data
 
 
 class _Reader:
-    """Reads one source after another, and keeps the account."""
+    """Reads the sources, and keeps the account. Its `model` takes on the options that they settle."""
 
-    def __init__(self, model: BaseModel, options: ReadOptions) -> None:
+    def __init__(self, model: BaseModel, sources: list[Source], options: ReadOptions) -> None:
         check_options(model, options)
         self.model, self.options = model, options
         self.notes: list[str] = []
-        self.warnings: list[str] = []
         self.selection = Selection(options.where)
-        self.empty = 0
-        self.held: list[str] = []
-        self.policies: list[str] = []
+        self.sheets = [Sheet.of(model, source, options, self.selection, self.notes) for source in sources]
+        self.left_out = self.selection.account()
+        if not any(sheet.wanted.any() for sheet in self.sheets):
+            raise DataError(f"--where {options.where!r} leaves no rows to fit.")
+        self._check_alike()
+        self.aggregate = self.sheets[0].aggregate
+        self.people = self._people(sources)
+        self.policies = [
+            label
+            for sheet, people in zip(self.sheets, self.people, strict=True)
+            if (labels := sheet.texts(POLICY_COLUMN))
+            for label in policies_in(labels, sheet.texts(TRIAL_COLUMN), people[sheet.wanted].tolist())
+        ]
 
-    def part(self, source: Source, default_person: str) -> Trials | Aggregates:
-        model = self.model
-        table = read_table(source, [*known_names(model), *self.options.columns.values()], self.options.sheet)
-        # Where an experiment wrote the table, an empty outcome is a lost trial and no mistake.
-        logged = is_log(source) or {POLICY_COLUMN, TRIAL_COLUMN} <= set(map(plain, table.header))
-        options = replace(self.options, allow_lost=True) if logged else self.options
-        table, positions = match(table, model, options)
-        self.empty += table.empty
-        cells = Cells(table, positions, options, self.notes)
-        aggregate, outcomes = shape_of(cells, model)
-        held = ["aggregates"] if aggregate else [name for name in outcomes if name not in model.optional] or outcomes
-        if self.held not in ([], held):
-            raise DataError(f"{table.source} holds {listed(held)}, but an earlier file holds {listed(self.held)}.")
-        self.held = held
-        if absent := [name for name in model.outcomes if name not in outcomes]:
-            self.notes.append(f"Outcomes not in the data, and so not fitted: {listed(absent)}.")
-        if len(table.header) == 1 and (gaps := int((np.diff(table.numbers) > 1).sum())):
-            self.warnings.append(
-                f"{table.source} has {counted(gaps, 'gap')} in its one column, taken as empty rows and not as "
-                "lost trials."
-            )
-        wanted, looked_at = self.selection.apply(cells)
-        chosen_by = [name for name in model.outcomes if positions.get(name) in looked_at]
-        if chosen_by and not wanted.all():
-            self.warnings.append(
-                f"Rows were left out by their {listed(chosen_by)}, but the model does not know of that cut, so "
-                "the estimates may be biased. Prefer a model that can produce such trials."
-            )
-        marks = {plain(name): i for i, name in enumerate(table.header) if plain(name) in (POLICY_COLUMN, TRIAL_COLUMN)}
-        looked_at = looked_at | set(marks.values())
-        if "participant" not in positions:
-            found = person_column(table.take(wanted), set(positions.values()), options.pool, aggregate)
-            positions |= {} if found is None else {"participant": found}
-        self._note_columns(cells.take(wanted), looked_at)
-        if aggregate or model.independent_trials:
-            cells, wanted = cells.take(wanted), wanted[wanted]
-        people = (
-            cells.labels("participant", wanted)
-            if "participant" in positions
-            else np.full(len(wanted), default_person, object)
-        )
-        if POLICY_COLUMN in marks:
-            texts = {name: [text_of(cell) for cell in cells.table.columns[i][wanted]] for name, i in marks.items()}
-            self.policies += policies_in(texts[POLICY_COLUMN], texts.get(TRIAL_COLUMN), people[wanted].tolist())
-        return Aggregates.read(cells, model, people) if aggregate else Trials.read(cells, model, people, wanted)
+    def trials(self) -> Trials:
+        trials = Trials.read(self.model, self.sheets, np.concatenate(self.people))
+        if self.model.from_data:
+            self._settle_options(trials.take(trials.wanted).frame(self.model))
+        model, notes = self.model, self.notes
+        trials = trials.completed(model, notes).checked(model, notes)
+        if patchy := trials.patchy(model):
+            notes.append(f"Optional outcomes that only some trials have, and so not fitted: {listed(patchy)}.")
+            trials = replace(trials, outcomes={n: codes for n, codes in trials.outcomes.items() if n not in patchy})
+        return trials.with_numbered_blocks(model, self.options.blocks, notes)
 
-    def finish(self, parts: list[Any]) -> Data:
-        model, table, left_out = self.model, type(parts[0]).join(parts), self.selection.account()
-        if isinstance(table, Trials) and (patchy := table.patchy(model)):
-            self.notes.append(f"Optional outcomes that only some trials have, and so not fitted: {listed(patchy)}.")
-            table = replace(table, outcomes={n: codes for n, codes in table.outcomes.items() if n not in patchy})
+    def aggregates(self) -> Aggregates:
+        def read_for(model: BaseModel) -> Aggregates:
+            pairs = zip(self.sheets, self.people, strict=True)
+            return Aggregates.join([Aggregates.read(sheet.cells, model, people) for sheet, people in pairs])
+
+        if self.model.from_data:
+            wider = self.model.with_priors()
+            columns = optional_columns(wider).items()
+            present = {name: it for name, it in columns if all(name in sheet.cells.positions for sheet in self.sheets)}
+            wider.designs = wider.designs | present
+            self._settle_options(read_for(wider).frame(wider))
+        return read_for(self.model)
+
+    def data(self, table: Trials | Aggregates) -> Data:
         usable = table.usable
         if not usable.any():
-            lost = "Every trial was lost, which leaves nothing to fit."
-            raise DataError(
-                f"--where {self.options.where!r} leaves no rows to fit." if self.selection.left_out else lost
-            )
+            raise DataError("Every trial was lost, which leaves nothing to fit.")
         rows_of = pd.Series(table.people).groupby(table.people, sort=False).indices
         everyone = {str(label): np.asarray(rows_of[label]) for label in pd.unique(table.people)}
         people = {label: rows for label, rows in everyone.items() if usable[rows].any()}
         if len(people) < len(everyone):
-            self.notes.append(
-                f"No trials are left to fit for: {listed(label for label in everyone if label not in people)}."
-            )
-        self._note_assumptions(table, len(people))
-        if self.options.pool or len(people) == 1:
-            datasets = table.datasets(model, {None: np.concatenate(list(people.values()))})
-        else:
-            numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in people)
-            datasets = table.datasets(
-                model, {int(label) if numbered else label: rows for label, rows in people.items()}
-            )
-        if model.trained_range:
-            for dataset in datasets:
-                model.trained_range.check_schedule(dataset.schedule)
+            self.notes.append(f"No trials are left to fit for: {listed(it for it in everyone if it not in people)}.")
+        datasets = self._datasets(table, people)
+
         whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
-        self.notes += [f"Designs chosen by: {listed(dict.fromkeys(self.policies))}."] if self.policies else []
-        gaps = [
-            *([f"Empty rows passed over: {self.empty:,}."] * bool(self.empty)),
-            *(table.gaps() if isinstance(table, Trials) else []),
-        ]
-        notes = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", left_out, *gaps, *self.notes]
+        notes, warnings = account.of_reading(self.model, self.sheets, table, len(people))
+        first = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", self.left_out]
+        policies = tuple(dict.fromkeys(self.policies))
+        last = [f"Designs chosen by: {listed(policies)}."] if policies else []
         return Data(
             tuple(datasets),
-            tuple(dict.fromkeys(notes)),
-            tuple(dict.fromkeys(self.warnings)),
+            tuple(dict.fromkeys([*first, *account.of_gaps(self.sheets, table), *self.notes, *notes, *last])),
+            tuple(dict.fromkeys(warnings)),
             frozenset(self.options.units),
-            tuple(dict.fromkeys(self.policies)),
+            policies,
+            self.model.from_data.settled if self.model.from_data else {},
         )
 
-    def _note_assumptions(self, table: Trials | Aggregates, people: int) -> None:
-        if self.options.pool and people == 1:
-            self.warnings.append(
-                "Pooling was asked for, but nothing tells people apart, so the data count as one person's. If they "
-                "are not, the intervals are too narrow: say who is who with --column participant=COLUMN."
-            )
-        elif self.options.pool and people < FEW_PEOPLE:
-            self.warnings.append(
-                f"Only {people} people are pooled. That says little about how people differ, so the intervals may "
-                "be too narrow."
-            )
-        if self.model.independent_trials:
-            return
-        if isinstance(table, Aggregates):
-            order = "with each row as a block of n trials" if self.model.reset_on else "as one session, row after row"
-            text = f"An aggregate table does not give the order of trials, so it is run {order}."
-            (self.warnings if isinstance(self.model, Model) else self.notes).append(text)
-            return
-        if teaching := int((~table.wanted & ~table.lost).sum()):
-            self.notes.append(f"{teaching:,} of the rows left out are trials, which still update the state.")
-        if partial := int(table.partial.sum()):
-            self.warnings.append(
-                f"{counted(partial, 'trial')} had some outcomes but not all, and could not update the state. If "
-                "the person learned from them, fill in the missing values with --map and leave the rows out with "
-                "--where."
-            )
+    def _datasets(self, table: Trials | Aggregates, people: dict[str, np.ndarray]) -> list[Dataset]:
+        groups: dict[str | int | None, np.ndarray]
+        if self.options.pool or len(people) == 1:
+            groups = {None: np.concatenate(list(people.values()))}
+        else:
+            numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in people)
+            groups = {int(label) if numbered else label: rows for label, rows in people.items()}
+        datasets = table.datasets(self.model, groups)
+        for dataset in datasets if self.model.trained_range else ():
+            self.model.trained_range.check_schedule(dataset.schedule)  # type: ignore[union-attr]
+        return datasets
 
-    def _note_columns(self, cells: Cells, looked_at: set[int]) -> None:
-        table, ignored = cells.table, []
-        held = {plain(name): name for name in self.model.fixed}
-        renamed = [f"{name} from {table.header[i]!r}" for name, i in cells.positions.items() if table.header[i] != name]
-        self.notes += [f"Columns taken: {listed(renamed, 40)}."] if renamed else []
-        self.notes += [f"Constant {name} = {value}." for name, value in self.options.constants.items()]
-        for position, name in enumerate(table.header):
-            if position in cells.positions.values() or position in looked_at:
-                continue
-            values = {text_of(cell) for cell in pd.unique(table.columns[position]).tolist()}
-            if plain(name) in held and len(values) > 1:
+    def _check_alike(self) -> None:
+        """Every table must be of the same kind, and hold the same outcomes but for optional ones."""
+
+        def held(sheet: Sheet) -> list[str]:
+            needed = [name for name in sheet.outcomes if name not in self.model.optional]
+            return ["aggregates"] if sheet.aggregate else needed or sheet.outcomes
+
+        for sheet in self.sheets:
+            if held(sheet) != held(self.sheets[0]):
                 raise DataError(
-                    f"The model holds {held[plain(name)]} fixed, but the column {name!r} of {table.source} has "
-                    f"{len(values)} values. Fit one value's rows at a time with --where and --fix, or make it a design."
+                    f"{sheet.cells.table.source} holds {listed(held(sheet))}, but an earlier file holds "
+                    f"{listed(held(self.sheets[0]))}."
                 )
-            if name or values != {""}:
-                ignored.append(f"{name or 'one with no name'} ({counted(len(values), 'value')})")
-        self.notes.append(f"Columns ignored: {listed(ignored, 40)}.")
 
+    def _people(self, sources: list[Source]) -> list[np.ndarray]:
+        """Each row's person, sheet by sheet."""
+        pattern = self.options.file_names
+        if pattern is not None and "participant" in {*self.options.columns, *self.options.constants}:
+            raise DataError("Say who is who in one way: by --file-names, or by a column or constant for participant.")
+        unnamed = [it for it, sheet in enumerate(self.sheets) if pattern or "participant" not in sheet.cells.positions]
+        if pattern is None:
+            refuse_shared_id([self.sheets[it].cells.table for it in unnamed])
+        names = people_of_files(sources, pattern) if unnamed else []
+        if len(set(names)) < len(names) or pattern:
+            self.notes.append(f"People, from the files' names: {listed(dict.fromkeys(names[it] for it in unnamed))}.")
 
-def _names(sources: list[Source]) -> list[str]:
-    """Whose data each source holds, if it does not say."""
-    paths = [Path(source).resolve() for source in sources if not isinstance(source, pd.DataFrame)]
-    if len(set(paths)) < len(paths):
-        raise DataError(f"The file {next(path for path in paths if paths.count(path) > 1)} is given twice.")
-    stems = [str(i + 1) if isinstance(source, pd.DataFrame) else Path(source).stem for i, source in enumerate(sources)]
-    return (
-        stems
-        if len(set(stems)) == len(stems)
-        else [stem if isinstance(s, pd.DataFrame) else str(s) for s, stem in zip(sources, stems, strict=True)]
-    )
+        found = []
+        for number, sheet in enumerate(self.sheets):
+            table = sheet.cells.table
+            if number not in unnamed:
+                found.append(sheet.cells.labels("participant", sheet.wanted))
+            elif table.parts is None or pattern:
+                sheet.cells.positions.pop("participant", None)
+                found.append(np.full(len(sheet.wanted), names[number], object))
+            else:
+                self.notes.append(
+                    f"{table.source} holds several results, one after another, and each counts as a person. If they "
+                    "are one person's, add --constant participant=NAME."
+                )
+                found.append(np.array([f"{names[number]}-{part + 1}" for part in table.parts], object))
+        refuse_twins(pd.Series(np.concatenate(found)).dropna().unique(), "The list of participants")
+        return found
+
+    def _settle_options(self, table: pd.DataFrame) -> None:
+        """An experiment's model is the one that it was run with, so its log settles nothing."""
+        hooks = self.model.from_data
+        assert hooks
+        others = list(dict.fromkeys(name for sheet in self.sheets for name in sheet.other_numbers()))
+        found = {} if self.policies else dict(hooks.infer(table, others))
+        if found:
+            self.model = self.model.with_options(found)
+            flags = " ".join(flag("--option", f"{name}={value}") for name, value in found.items())
+            self.notes.append(f"Options taken from the data: {flags}.")

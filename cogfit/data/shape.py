@@ -3,9 +3,10 @@
 import pandas as pd
 
 from cogfit.data.cells import Cells
-from cogfit.data.columns import count_column, missing_column, reported_columns
+from cogfit.data.columns import count_column, missing_column, optional_columns, reported_columns
+from cogfit.data.gaps import derivable
 from cogfit.data.tables import plain
-from cogfit.errors import DataError, listed
+from cogfit.errors import DataError, flag, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.sequences import sequences
 
@@ -20,8 +21,9 @@ def shape_of(cells: Cells, model: BaseModel) -> tuple[bool, list[str]]:
         what = f"an outcome ({listed(model.outcomes)}), or for a statistic of one such as {next(iter(reported))}"
         raise missing_column(table, what, next(iter(model.outcomes)), list(positions.values()))
     block = [model.reset_on] if model.reset_on and not aggregate else []
+    supplied = model.from_data.supplies if model.from_data and not aggregate else ()
     for name in [*model.designs, *block]:
-        if name not in positions:
+        if name not in (*positions, *supplied):
             what = f"the {'design' if name in model.designs else 'block'} {name!r}"
             raise missing_column(table, what, name, list(positions.values()))
     if aggregate:
@@ -32,8 +34,13 @@ def shape_of(cells: Cells, model: BaseModel) -> tuple[bool, list[str]]:
         _refuse_hidden_aggregates(cells, model, recorded, statistics)
         used = recorded
         lengths = {space.length for name, space in sequences(model.outcomes).items() if name in recorded}
-        recorded = [name for name in model.outcomes if name in {*used, *lengths}]
-    for name in set(positions) - {"participant", *model.designs, *block, *used}:
+        derived = {cause for cause, name in derivable(model).items() if name in used}
+        recorded = [name for name in model.outcomes if name in {*used, *lengths, *derived}]
+        for name, absence in model.absences.items():
+            if name in recorded and absence.cause not in (*recorded, *model.designs):
+                what = f"{absence.cause}, which says when there is no {name}"
+                raise missing_column(table, what, absence.cause, list(positions.values()))
+    for name in set(positions) - {"participant", *model.designs, *optional_columns(model), *block, *used}:
         del positions[name]
     return aggregate, recorded
 
@@ -50,11 +57,10 @@ def _refuse_hidden_aggregates(cells: Cells, model: BaseModel, recorded: list[str
     if signs and plain(cells.options.columns.get(name, "")) != plain(name):
         raise DataError(
             f"{cells.table.source} has {header!r}, as a table of trials would, but also {listed(signs)}, as an "
-            "aggregate "
-            f"table would. If each row is a condition, put its mean or proportion under the name {name}_mean "
-            f"(--column {name}_mean={header}). If each row is one trial, "
+            f"aggregate table would. If each row is a condition, put its mean or proportion under the name {name}_mean "
+            f"({flag('--column', f'{name}_mean={header}')}). If each row is one trial, "
             + (
-                f"confirm that with --column {name}={name}."
+                f"confirm that with {flag('--column', f'{name}={name}')}."
                 if plain(header) == plain(name)
                 else f"remove {listed(signs)}."
             )
@@ -70,5 +76,5 @@ def _refuse_stray_errors(cells: Cells, model: BaseModel) -> None:
             if stray and unclaimed and f"{name}_mean" in cells.positions:
                 raise DataError(
                     f"The column {header!r} of {cells.table.source} looks like a standard error. Say whose, as in "
-                    f"--column {name}_mean_se={header}, or remove it."
+                    f"{flag('--column', f'{name}_mean_se={header}')}, or remove it."
                 )

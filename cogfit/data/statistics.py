@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cogfit.model.schedule import Columns
+from cogfit.model.base import BaseModel
+from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Choice, Space, decoded
 
 Series = Callable[[Columns], np.ndarray]
@@ -34,6 +35,7 @@ class Statistic:
         measure: its name without the condition, such as `time_mean`.
         words: the same for a reader, such as `mean time`.
         step: the least by which it can change, if the series is of whole numbers.
+        present: which trials have a value, if not all do. A data set in which too few have gets `otherwise`.
     """
 
     measure: str
@@ -45,6 +47,8 @@ class Statistic:
     level: float | None = None
     unit: str = ""
     step: float = 0.0
+    present: Series | None = None
+    otherwise: float = math.nan
 
     @property
     def name(self) -> str:
@@ -85,6 +89,19 @@ def outcome_statistic(
     )
 
 
+def presence(model: BaseModel, schedule: Schedule, outcome: str) -> Series:
+    """A function that says which trials have an outcome that may be absent."""
+    absence = model.absences[outcome]
+    return lambda outcomes: np.broadcast_to(~absence.holds(schedule.designs | outcomes), outcomes[outcome].shape)
+
+
+def where_present(model: BaseModel, schedule: Schedule, statistic: Statistic, otherwise: float) -> Statistic:
+    """The statistic over those trials alone that have its outcome."""
+    if statistic.outcome not in model.absences:
+        return statistic
+    return replace(statistic, present=presence(model, schedule, statistic.outcome), otherwise=otherwise)
+
+
 def condition_label(spaces: Mapping[str, Space], codes: Mapping[str, float]) -> str:
     """`lag=3, side=left`."""
     values = {name: decoded(spaces[name], np.asarray(code)).item() for name, code in codes.items()}
@@ -100,14 +117,34 @@ def compute(statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndar
         if key not in series:
             series[key] = np.asarray(statistic.series(outcomes), float)
         rows = statistic.condition.rows
-        values = series[key].take(rows if weights is None else np.repeat(rows, weights[rows]), axis=1)
-        if values.shape[1] > (statistic.kind == "sd"):
+        rows = rows if weights is None else np.repeat(rows, weights[rows])
+        values = series[key].take(rows, axis=1)
+        if statistic.present:
+            results[:, column] = _of_present(statistic, values, statistic.present(outcomes).take(rows, axis=1))
+        elif values.shape[1] > (statistic.kind == "sd"):
             if statistic.kind == "mean":
                 results[:, column] = values.mean(axis=1)
             elif statistic.kind == "sd":
                 results[:, column] = values.std(axis=1, ddof=1)
             else:
                 results[:, column] = quantile(np.sort(values, axis=1), QUANTILES[statistic.kind])
+    return results
+
+
+def _of_present(statistic: Statistic, values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    counts = present.sum(axis=1)
+    enough = counts > (statistic.kind == "sd")
+    results = np.full(len(values), statistic.otherwise)
+    values, present, counts = values[enough], present[enough], counts[enough]
+    if statistic.kind == "mean":
+        results[enough] = values.mean(axis=1, where=present)
+    elif statistic.kind == "sd":
+        results[enough] = values.std(axis=1, ddof=1, where=present)
+    else:
+        ordered, sets = np.sort(np.where(present, values, np.inf), axis=1), np.arange(len(values))
+        place = QUANTILES[statistic.kind] * (counts - 1)
+        below, above = ordered[sets, place.astype(int)], ordered[sets, np.ceil(place).astype(int)]
+        results[enough] = below + (above - below) * (place % 1)
     return results
 
 

@@ -13,6 +13,7 @@ from cogfit.data.dataset import Dataset
 from cogfit.data.defaults import default_statistics
 from cogfit.data.statistics import MOST_SUMMARIES, Statistic, compute
 from cogfit.errors import DataError, ModelError, cause, listed
+from cogfit.model.absence import with_gaps
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import Model, chunk_size
@@ -173,8 +174,12 @@ class _Own:
         function, names, key = self.function, self.names, f"summaries {self.names} of {list(self.dataset.outcomes)}"
         one, designs = jax.tree.map(lambda it: it[self.rows], (self.dataset.outcomes, self.dataset.schedule.designs))
 
+        absences = self.model.absences
+
         def vector(outcomes: Columns, designs: Columns) -> jax.Array:
-            values = function(outcomes, jax.tree.map(jnp.asarray, designs))
+            designs = jax.tree.map(jnp.asarray, designs)
+            given = with_gaps(absences, designs | outcomes, designs | outcomes, jnp)
+            values = function({name: given[name] for name in outcomes}, {name: given[name] for name in designs})
             return jnp.stack([jnp.asarray(values[name], float).reshape(()) for name in names])
 
         # Everyone shares one compilation, unless the function has to look at the designs' values.
@@ -189,14 +194,14 @@ class _Own:
         view = (lambda space, codes: jnp.asarray(typed(space, codes))) if isinstance(model, Model) else decoded
         try:
             with jax.enable_x64(True), np.errstate(all="ignore"):
-                designs = {
-                    name: view(model.designs[name], c[rows]) for name, c in self.dataset.schedule.designs.items()
-                }
+                codes = {name: it[rows] for name, it in (self.dataset.schedule.designs | outcomes).items()}
+                spaces = model.designs | model.outcomes
+                given = {name: view(spaces[name], codes[name]) for name in (*model.designs, *outcomes)}
+                given = with_gaps(model.absences, given, codes)
+                designs = {name: given[name] for name in model.designs}
                 if not isinstance(model, Model):
                     designs.setdefault("trial", rows)
-                values = self.function(
-                    {name: view(model.outcomes[name], c[rows]) for name, c in outcomes.items()}, designs
-                )
+                values = self.function({name: given[name] for name in outcomes}, designs)
         except Exception as error:
             absent = [name for name in model.outcomes if name not in outcomes]
             hint = f" The data have no {listed(absent)}." if absent else ""

@@ -1,41 +1,35 @@
-"""Finding the table in a DataFrame, a delimited text file, a workbook or a JSON list."""
+"""`Table`: cells as they were written, and how one is found in a DataFrame or among a file's rows."""
 
-import csv
-import io
-import json
 import re
-import zipfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Number
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cogfit.data.logs import is_log, read_log
+from cogfit.data.files import ROWS_SEARCHED, check_rows
 from cogfit.data.numbers import is_missing, text_of
 from cogfit.errors import DataError, listed
-from cogfit.model.base import MOST_ROWS
 from cogfit.storage.atomic import PathLike
 
-MOST_BYTES = 500_000_000
-ROWS_SEARCHED = 200
-# On a tie the comma loses, so that one column of decimal commas stays one column.
-SEPARATORS = ("\t", ";", "|", ",")
-_NUMERIC = re.compile(r"[\d\s.,;|+-]+")
+NUMERIC = re.compile(r"[\d\s.,;|+-]+")
 
 Source = pd.DataFrame | PathLike
 Row = tuple[int, Sequence[Any]]
+"""A row's number in its source, and its cells."""
 
 
 @dataclass(frozen=True)
 class Table:
     """Cells as they were written, column by column, with each row's number in its source.
 
-    `empty` counts the blank rows that lay between the others.
+    Attributes:
+        empty: how many blank rows lay between the others.
+        parts: where one file holds several people's results one after another, the result that each row is from.
+        encoding: that of a text file.
     """
 
     source: str
@@ -45,6 +39,8 @@ class Table:
     row_word: str = "row"
     separator: str = ""
     empty: int = 0
+    parts: np.ndarray | None = None
+    encoding: str = ""
 
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
@@ -53,51 +49,42 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """These rows alone."""
-        return replace(self, columns=[column[rows] for column in self.columns], numbers=self.numbers[rows])
+        return replace(
+            self,
+            columns=[column[rows] for column in self.columns],
+            numbers=self.numbers[rows],
+            parts=None if self.parts is None else self.parts[rows],
+        )
+
+    def with_column(self, name: str, cells: np.ndarray) -> "Table":
+        """The table with one more column, at its end."""
+        return replace(self, header=[*self.header, name], columns=[*self.columns, cells])
+
+
+class Header(NamedTuple):
+    """The row that is most like a header. Of two, the greater is the better."""
+
+    names_found: int
+    width: int
+    number: int
+    cells: Sequence[Any]
 
 
 def plain(name: object) -> str:
     """A name with its letter case and spacing ironed out."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+    return re.sub(r"[\s_-]+", "_", text_of(str(name)).casefold())
 
 
-def read_table(source: Source, wanted: Collection[str], sheet: str | None = None) -> Table:
-    """Read a table whose header is the row that holds the most of the `wanted` column names."""
-    names = {plain(name) for name in wanted}
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source)
-    path = Path(source)
-    if is_log(path):
-        return replace(_from_frame(read_log(path)), source=str(path), row_word="trial")
-    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav", ".mat"):
-        raise DataError(f"cogfit reads CSV, TSV, xlsx and JSON files. Save {path} as one of them.")
-    try:
-        _check_size(path, path.stat().st_size)
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _from_workbook(path, names, sheet)
-        text = path.read_text(encoding="utf-8-sig")
-        return _from_json(str(path), text) if path.suffix.lower() == ".json" else _from_text(str(path), text, names)
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8' or xlsx.") from error
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MOST_BYTES:
-        raise DataError(f"{path} holds {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES / 1e6:,.0f} MB.")
-
-
-def _from_frame(frame: pd.DataFrame) -> Table:
-    if len(frame) > MOST_ROWS:
-        raise DataError(f"The table has more than {MOST_ROWS:,} rows, which is the limit.")
+def from_frame(frame: pd.DataFrame, source: str = "the table") -> Table:
+    """The table in a DataFrame."""
+    check_rows(source, len(frame))
     # An index may say who is who, and must not be overlooked.
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
-    columns = [_cells(frame.iloc[:, i]) for i in range(frame.shape[1])]
-    table = Table("the table", [str(name).strip() for name in frame.columns], columns, np.arange(len(frame)) + 1)
     if frame.empty:
-        raise DataError("The table has no rows.")
+        raise DataError(f"There are no rows in {source}.")
+    columns = [_cells(frame.iloc[:, position]) for position in range(frame.shape[1])]
+    table = Table(source, [text_of(str(name)) for name in frame.columns], columns, np.arange(len(frame)) + 1)
     # With a single column, an empty row is a missing response and has to be seen as one.
     filled = frame.notna().any(axis=1).to_numpy()
     return replace(table.take(filled), empty=int((~filled).sum())) if len(columns) > 1 else table
@@ -105,7 +92,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 
 def _cells(column: pd.Series) -> np.ndarray:
     """Numbers stay numbers. A list, a date or a duration becomes text."""
-    if column.dtype.kind in "biuf":
+    if column.dtype.kind in "biuf" and isinstance(column.dtype, np.dtype):
         return column.to_numpy()
     cells = column.to_numpy(object)
     if pd.api.types.infer_dtype(cells, skipna=False) == "string":
@@ -113,104 +100,75 @@ def _cells(column: pd.Series) -> np.ndarray:
     return np.array([cell if isinstance(cell, str | Number | None) else text_of(cell) for cell in cells], object)
 
 
-def _from_text(source: str, text: str, names: set[str]) -> Table:
-    if "\0" in text:
-        raise DataError(f"{source} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8' or xlsx.")
-
-    def rows(separator: str) -> Iterator[Row]:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        line = 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise DataError(f"{source}, line {line}: {error}. Is a quotation mark left open?") from error
-
-    separator = max(SEPARATORS, key=lambda it: _header(rows(it), names)[0])
-    if _header(rows(separator), names)[0][0] == 0 and _header(rows(" "), names)[0][0] > 1:
-        separator = " "
-    table = _from_rows(source, rows(separator), _header(rows(separator), names)[1], "line")
-    for index, column in enumerate(table.columns):
-        for row in (i for i, cell in enumerate(column) if "\n" in cell):
-            if max(line.count(separator) for line in column[row].splitlines()) >= len(table.header) - 1:
-                raise DataError(f"{table.place(row, index)}: a quotation mark is left open, and swallows later rows.")
-    return replace(table, separator=separator if len(table.header) > 1 else "")
-
-
-def _from_json(source: str, text: str) -> Table:
-    """A list with an object for each trial, as jsPsych saves. A key that an object lacks is an empty cell."""
-    try:
-        found = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{source} is not valid JSON: {error}.") from error
-    records = found.get("trials") if isinstance(found, dict) else found
-    if not records or not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
-        raise DataError(f'{source} must hold a list with an object for each trial, as in [{{"rt": 512}}].')
-    if (names := len({name for record in records for name in record})) * len(records) > MOST_BYTES / 8:
-        raise DataError(f"{source} has {len(records):,} objects with {names:,} different keys, too many for a table.")
-    return replace(_from_frame(pd.DataFrame(records, dtype=object)), source=source, row_word="entry")
-
-
-def _from_workbook(path: Path, names: set[str], sheet: str | None) -> Table:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(item.file_size for item in archive.infolist()))
-        frames = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    except (zipfile.BadZipFile, ValueError, KeyError, SyntaxError) as error:
-        raise DataError(f"{path} is damaged, or is not an xlsx workbook ({error}).") from error
-    sheets = {name: list(enumerate(frame.to_numpy().tolist(), 1)) for name, frame in frames.items()}
-    if sheet is not None and sheet not in sheets:
-        raise DataError(f"{path} has no sheet {sheet!r}. It has: {listed(sheets)}.")
-    headers = {name: _header(rows, names) for name, rows in sheets.items() if sheet in (None, name)}
-    best = max(headers, key=lambda name: headers[name][0])
-    found = headers[best][0][0]
-    rivals = [name for name, (score, _) in headers.items() if found and score[0] >= min(2, found)]
-    if len(rivals) > 1:
-        raise DataError(f"The sheets {listed(rivals)} of {path} all hold data. Choose one with --sheet (sheet=).")
-    return _from_rows(f"{path} (sheet {best})" if len(sheets) > 1 else str(path), sheets[best], headers[best][1], "row")
-
-
-def _filled(cells: Sequence[Any]) -> int:
+def count_filled(cells: Sequence[Any]) -> int:
+    """How many of a row's cells hold something."""
     return sum(1 for cell in cells if str(cell).strip())
 
 
-def _header(rows: Iterable[Row], names: set[str]) -> tuple[tuple[int, int], int]:
-    """The best header's score (names found, then width) and its number."""
-    best = (0, 0), 0
-    for number, cells in islice((row for row in rows if _filled(row[1])), ROWS_SEARCHED):
-        score = len(names & {plain(cell) for cell in cells}), _filled(cells)
-        if not names:
+def find_header(rows: Iterable[Row], names: Collection[str]) -> Header:
+    """The first of the rows that hold the most of these plain names, and then the most cells."""
+    best = Header(0, 0, 0, ())
+    for number, cells in islice((row for row in rows if count_filled(row[1])), ROWS_SEARCHED):
+        if names:
+            score = len({plain(cell) for cell in cells}.intersection(names)), count_filled(cells)
+        else:
             # Where any names will do, the header is the row with the most words.
-            score = 0, sum(not (is_missing(cell) or _NUMERIC.fullmatch(str(cell))) for cell in cells)
-        best = max(best, (score, number), key=lambda it: it[0])
+            score = 0, sum(not (is_missing(cell) or NUMERIC.fullmatch(str(cell))) for cell in cells)
+        if score > best[:2]:
+            best = Header(*score, number, cells)
     return best
 
 
-def _from_rows(source: str, rows: Iterable[Row], header_number: int, row_word: str) -> Table:
-    header: list[str] = []
-    body, numbers, blanks, has_rows = [], [], [], False
+def from_rows(source: str, rows: Iterable[Row], header: Header, row_word: str, by_position: bool = False) -> Table:
+    """The table under a header. With `by_position`, columns are wanted by number and there may be no header."""
+    names = [text_of(str(cell)) for cell in header.cells]
+    while names and not names[-1]:
+        names.pop()
+    first_row = header.number + 1
+    if not header.names_found and _holds_data(names):
+        if not by_position:
+            raise DataError(
+                f"{source} has no header: {row_word} {header.number} holds {listed(names, 6)}. Add a row that names "
+                "the columns, or give them by number, as in --column rt=3 (columns=)."
+            )
+        source, first_row = f"{source} (no header)", 0
+        names = [str(position + 1) for position in range(len(names))]
+
+    body: list[list[Any]] = []
+    numbers, blanks = [], []
     for number, cells in rows:
-        has_rows = has_rows or bool(_filled(cells))
-        if number == header_number:
-            header = [str(cell).strip() for cell in cells]
-            while not header[-1]:
-                header.pop()
-        elif 0 < header_number < number and any(str(cell).strip() for cell in cells):
-            if len(cells) > len(header) and _filled(cells[len(header) :]):
+        if not any(str(cell).strip() for cell in cells):
+            blanks += [number] if body else []
+        elif not names:
+            raise DataError(f"{source} needs a header that names its columns in words.")
+        elif number >= first_row:
+            if len(cells) > len(names) and count_filled(cells[len(names) :]):
                 raise DataError(
-                    f"{source}, {row_word} {number} has more cells than the header's {len(header)} "
-                    f"({listed(header)}). Is there a decimal comma, or a column with no name?"
+                    f"{source}, {row_word} {number} has more cells than the header's {len(names)} "
+                    f"({listed(names)}). Is there a decimal comma, or a column with no name?"
                 )
-            body.append([*cells[: len(header)], *[""] * (len(header) - len(cells))])
+            body.append([*cells[: len(names)], *[""] * (len(names) - len(cells))])
             numbers.append(number)
-            if len(body) > MOST_ROWS:
-                raise DataError(f"{source} has more than {MOST_ROWS:,} rows, which is the limit.")
-        elif body:
-            blanks.append(number)
-    if not header_number and has_rows:
-        raise DataError(f"{source} needs a header that names its columns in words.")
     if not body:
         raise DataError(f"{source} has no rows of data.")
+    check_rows(source, len(body))
     empty = int(np.searchsorted(blanks, numbers[-1]))
-    return Table(source, header, list(np.array(body, dtype=object).T), np.array(numbers), row_word, empty=empty)
+    table = Table(source, names, list(np.array(body, dtype=object).T), np.array(numbers), row_word, empty=empty)
+    return _without_repeated_headers(table)
+
+
+def _holds_data(names: list[str]) -> bool:
+    """Whether a would-be header has numbers in it that do not merely count the columns."""
+    numbers = [name for name in names if re.fullmatch(r"[+-]?[\d.,]*\d", name)]
+    counting = any(numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1))
+    return bool(numbers) and not (counting and len(numbers) > 1)
+
+
+def _without_repeated_headers(table: Table) -> Table:
+    """Files that were joined end to end, as JATOS joins results, repeat their header."""
+    repeats = np.ones(len(table.numbers), bool)
+    for name, column in zip(table.header, table.columns, strict=True):
+        repeats[repeats] = column[repeats] == name
+    if not repeats.any() or repeats.all() or not any(re.search(r"[^\W\d]", name) for name in table.header):
+        return table
+    return replace(table, parts=np.cumsum(repeats)).take(~repeats)

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from cogfit.errors import DataError
+from cogfit.errors import DataError, flag
 
 TIME_UNITS = {"ms": "ms", "msec": "ms", "s": "s", "sec": "s", "secs": "s", "seconds": "s", "milliseconds": "ms"}
 
@@ -35,11 +35,15 @@ def unit_advice(name: str, unit: str, too_large: bool) -> str:
     """The flag that mends values a thousand times too large or too small."""
     guess = {("s", True): "ms", ("ms", False): "s", ("ms", True): "us"}.get((TIME_UNITS.get(unit, ""), too_large))
     condition = f"If the file's {name} is in {guess}" if guess else f"If the file's {name} is not in {unit}"
-    return f"{condition}, add --unit {name}={guess or 'UNIT'} (units={{{name!r}: {guess or 'UNIT'!r}}})."
+    unit = guess or "UNIT"
+    return f"{condition}, add {flag('--unit', f'{name}={unit}')} (units={{{name!r}: {unit!r}}})."
 
 
 @cache
 def _registry() -> Any:
     import pint  # Slow to load, and most fits convert nothing.
 
-    return pint.UnitRegistry()
+    # Pint's px is the 1/96 inch of a style sheet. A screen's pixel has no fixed size, so it converts to no length.
+    registry: Any = pint.UnitRegistry(on_redefinition="ignore")
+    registry.define("screen_pixel = [screen_length] = px = pixel = pixels = pix")
+    return registry

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from cogfit import __version__
-from cogfit.data.logs import is_log, log_table, told
+from cogfit.data.logs import is_named_as_log, log_table, told
 from cogfit.design.policy import CompiledPolicy, Policy, past_horizon
 from cogfit.design.precision import Watch
 from cogfit.design.sessions import proposed
-from cogfit.design.values import Values, checked, checked_outcome, to_values
+from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_values
 from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
 from cogfit.inference.protocol import FittingMethod
@@ -53,7 +53,7 @@ class Experiment:
         if not isinstance(policy, Policy):
             raise CogfitError(f"Experiment takes a policy from cogfit.train or cogfit.load, not {policy!r}.")
         self.policy, model = policy, policy.model
-        if not isinstance(log, Transcript | None) and not is_log(log):
+        if not isinstance(log, Transcript | None) and not is_named_as_log(log):
             raise CogfitError(f"A log's name must end in .jsonl, so that cogfit.fit knows it, and {log} does not.")
         self._log = log if isinstance(log, Transcript | None) else Log(log, EXPERIMENT_LOG)
         self._header: dict[str, Any] = {
@@ -127,6 +127,8 @@ class Experiment:
         block = self._block(given)
         shown = self._shown(pending | given, outcome is not None) if given else pending
         self._check_new(shown)
+        if outcome:
+            check_absences(self.policy.model, shown, outcome)
         record: dict[str, Any] = {"trial": self.trials + 1, "design": shown, "outcome": outcome}
         record |= {"block": block} if block else {}
         if shown != pending:

@@ -111,6 +111,12 @@ class ParticleFilter(Tracker):
                 stages < MOST_STAGES
             )
 
+        if block := self.model.block_column:
+            # Particles hold the state of one block, so that of a block which comes back is replayed.
+            labels = past.designs[block]
+            returns = (labels[belief.trials - 1] != design[block]) & (past.seen & (labels == design[block])).any()
+            replayed = jax.lax.cond(returns, lambda: jax.vmap(evaluate)(belief.points)[0], lambda: belief.people)
+            belief = belief._replace(people=replayed)
         new = _finite(jax.vmap(lambda person: stepper.score(person, design, outcome))(belief.people))
         possible = (belief.log_weights + new).max() > -jnp.inf
         first = (

@@ -34,6 +34,9 @@ def refit(policy: Policy, data: Any, method: FittingMethod | None, **options: An
     """See `Policy.fit`."""
     model, run = policy.model, {name: options.pop(name) for name in RUN_OPTIONS if name in options}
     data = data if isinstance(data, Data) and not options else read(model, data, **options)
+    if policy.tracker and model.with_options(data.model_options) is not model:
+        needed = listed(f"{name}={value}" for name, value in data.model_options.items())
+        raise DataError(f"These data need the model's options to be {needed}, and this policy's model has others.")
     if method is None and policy.tracker:
         method = OwnEstimator(policy)
     elif method is None:
@@ -127,6 +130,7 @@ class ThroughPolicy(BaseModel):
             units=model.units,
             name=model.name,
             exchangeable=model.exchangeable,
+            absent=model.absent,
         )
         self.sessions = Sessions(policy)
 
@@ -152,9 +156,11 @@ def policy_labels(data: Data) -> set[str]:
 
 def history_of(model: BaseModel, dataset: Dataset, length: int) -> History:
     """A whole session's trials, followed by unseen ones up to a length."""
+    designs = {name: dataset.schedule.designs[name] for name in model.designs}
+    if model.block_column:
+        designs[model.block_column] = np.cumsum(dataset.schedule.fresh)
+    dataset = replace(dataset, schedule=dataset.schedule._replace(designs=designs)).as_run()
     designs = dataset.schedule.designs
-    if (block := model.reset_on) and block not in designs:
-        designs = designs | {block: np.cumsum(dataset.schedule.fresh)}
     trials = jax.tree.map(
         narrowed, padded((designs, {name: dataset.outcomes[name] for name in model.recorded}), length)
     )
@@ -179,5 +185,6 @@ def _check_one_session(policy: Policy, dataset: Dataset) -> None:
 
 def _designs_as_outcomes(policy: Policy, dataset: Dataset) -> Dataset:
     _check_one_session(policy, dataset)
-    schedule = dataset.schedule
-    return replace(dataset, schedule=schedule._replace(designs={}), outcomes=schedule.designs | dataset.outcomes)
+    dataset = dataset.as_run()
+    designs = {name: dataset.schedule.designs[name] for name in policy.model.designs}
+    return replace(dataset, schedule=dataset.schedule._replace(designs={}), outcomes=designs | dataset.outcomes)

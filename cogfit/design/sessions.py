@@ -31,7 +31,8 @@ class Sessions:
     def __init__(self, policy: Policy, people: BaseModel | None = None) -> None:
         self.policy, self.people = policy, people or policy.model
         self._whole = isinstance(self.people, BlackBox) and not policy.adaptive
-        self._stepper: Any = None if self._whole else Stepper(self.people)
+        blocks = 1 if policy.blocks is None else len(set(policy.blocks.tolist()))
+        self._stepper: Any = None if self._whole else Stepper(self.people, blocks)
         self._many = over_people(self._session, getattr(policy, "in_step", True))
         self._start = compiled_32(lambda params: self._stepper.start(params))
         self._trial = compiled_32(self._respond)

@@ -31,16 +31,20 @@ def checked(role: str, spaces: Spaces, values: object) -> Values:
 
 
 def checked_outcome(model: BaseModel, values: object) -> Values:
-    """Like `checked`, but an optional outcome may be left out, as may the length of a sequence."""
+    """Like `checked`, but an optional outcome may be left out, as may the length of a sequence.
+
+    An outcome that may be absent is None if it was left out.
+    """
     if not isinstance(values, Mapping):
         return checked("outcome", model.recorded, values)
     lists = {
         n: (it.length, len(_checked(n, it, values[n]))) for n, it in sequences(model.outcomes).items() if n in values
     }
     given = dict(lists.values()) | dict(values)
-    outcome = checked(
-        "outcome", {n: it for n, it in model.outcomes.items() if n in given or n in model.recorded}, given
-    )
+    lacking = [name for name in model.outcomes if name in model.absences and _is_nothing(given.get(name))]
+    spaces = {n: it for n, it in model.outcomes.items() if (n in given or n in model.recorded) and n not in lacking}
+    outcome = checked("outcome", spaces, {name: value for name, value in given.items() if name not in lacking})
+    outcome |= dict.fromkeys(lacking)
     for name, (length, count) in lists.items():
         if count != outcome[length]:
             raise DataError(
@@ -50,11 +54,26 @@ def checked_outcome(model: BaseModel, values: object) -> Values:
     return outcome
 
 
+def check_absences(model: BaseModel, design: Values, outcome: Values) -> None:
+    """Refuse a trial unless its outcomes are absent just where the model says."""
+    spaces, values = model.designs | model.outcomes, design | outcome
+    for name, absence in model.absences.items():
+        absent = absence.holds({absence.cause: _code(spaces[absence.cause], values[absence.cause])})
+        if name in outcome and absent != (outcome[name] is None):
+            raise DataError(f"{name} is {outcome[name]}, but it must be None where {absence}, and only there.")
+
+
+def _is_nothing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
 def outcome_codes(model: BaseModel, outcome: Values | None) -> Params:
     """An outcome's codes, with blanks for what was not recorded."""
     given = {name: space for name, space in model.outcomes.items() if name in (outcome or {})}
     absent = {name: space for name, space in model.outcomes.items() if name not in given}
-    return blanks(absent) | to_codes(given, outcome or {})
+    stand_ins = {name: model.absences[name].stand_in for name in given if outcome and outcome[name] is None}
+    codes = {name: narrowed(typed(given.pop(name), np.asarray(code))) for name, code in stand_ins.items()}
+    return blanks(absent) | codes | to_codes(given, outcome or {})
 
 
 def to_codes(spaces: Spaces, values: Values) -> Params:

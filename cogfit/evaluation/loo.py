@@ -40,12 +40,10 @@ def predicted(tree: xr.DataTree, leave_out: str, blocks: np.ndarray | None = Non
             raise CogfitError("This study is too large to keep enough draws for each trial. Give leave_out='people'.")
     values = values.reshape(-1, values.shape[-1])
     if leave_out == "blocks":
-        starts = np.flatnonzero(np.diff(person, prepend=-1) | np.diff(np.asarray(blocks), prepend=-1))
-        values, person, count = (
-            np.add.reduceat(values, starts, axis=1, dtype=float),
-            person[starts],
-            np.ones(len(starts)),
-        )
+        order = np.lexsort([np.asarray(blocks), person])  # Blocks may have been interleaved.
+        starts = np.flatnonzero(np.diff(person[order], prepend=-1) | np.diff(np.asarray(blocks)[order], prepend=-1))
+        values = np.add.reduceat(values[:, order], starts, axis=1, dtype=float)
+        person, count = person[order][starts], np.ones(len(starts))
     parts = [_loo(values[:, start : start + AT_ONCE].astype(float)) for start in range(0, len(person), AT_ONCE)]
     return Predicted(np.concatenate([it[0] for it in parts]), count, person, np.concatenate([it[1] for it in parts]))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cogfit.data.dataset import Data, Dataset
-from cogfit.data.reading import as_data
+from cogfit.data.reading import with_data
 from cogfit.errors import AdaptiveDataError, CogfitError, whole_number
 from cogfit.inference.fitting import check_method, choose_method
 from cogfit.inference.group.method import Group
@@ -44,7 +44,7 @@ def sessions(
         seeds = np.random.default_rng(seed).integers(2**32, size=RANDOM_SESSIONS if model.designs else 1)
         schedules = [model.schedule(model.random_designs(count, int(it))) for it in seeds]
         return model, [Dataset(None, it, {}, np.ones(count, bool), np.arange(count) + 1) for it in schedules]
-    read = as_data(model, data, options)
+    model, read = with_data(model, data, options)
     if read.aggregate or read.datasets[0].people > 1:
         raise CogfitError("This simulates people one by one, so it needs their trials, and not aggregates or a pool.")
     if read.adaptive:

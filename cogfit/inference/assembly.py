@@ -1,6 +1,7 @@
 """Gathering each data set's results into one ArviZ `DataTree`."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -16,12 +17,13 @@ from cogfit.errors import listed
 from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
 from cogfit.inference.scores import Scores, likelihood_groups
+from cogfit.model.absence import with_gaps
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, describe_prior, scalars
 from cogfit.model.regression import contrasts
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
-from cogfit.model.spaces import Choice, Real, decoded, typed
+from cogfit.model.spaces import Choice, Real, Space, decoded, typed
 from cogfit.simulation.failures import Failure
 
 PRIOR_DRAWS = 4000
@@ -57,6 +59,8 @@ def assemble(
     if scores := [outcome.scores for outcome in outcomes if outcome.scores]:
         name = next(iter(model.outcomes)) if len(model.outcomes) == 1 else "outcomes"
         groups |= likelihood_groups(scores, list(data.datasets), chains, name, _free_name("trial", model))
+    if any(dataset.order is not None for dataset in data.datasets):
+        groups = _in_the_order_run(groups, data.datasets, _free_name("trial", model))
     if found := contrasts(model, {name: groups["posterior"][name].values for name in model.priors}):
         groups["contrasts"] = effects_group(model, found, people)
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
@@ -65,6 +69,7 @@ def assemble(
         groups["failures"] = _stacked([_failure_table(outcome.failures) for outcome in outcomes], people, "failure")
     about = about | {
         "notes": [*data.notes, *[f"The likelihood is learned. {model.learned}"] * bool(model.learned)],
+        "options": dict(data.model_options),
         "independent_trials": int(model.independent_trials),
         "pooled": int(data.datasets[0].people > 1),
         "warnings": [*data.warnings, *model.caveats, *_merged_warnings(outcomes)],
@@ -75,6 +80,17 @@ def assemble(
         "history": [posterior.history for posterior in posteriors],
     }
     return _tree(model, groups, about)
+
+
+def _in_the_order_run(groups: dict[str, xr.Dataset], datasets: Sequence[Dataset], axis: str) -> dict[str, xr.Dataset]:
+    """Interleaved blocks are fitted one after another, and their trials are put back as the table had them."""
+    positions = [(np.arange(len(it.scored)) if it.order is None else it.order)[it.scored] for it in datasets]
+    people = np.repeat(np.arange(len(datasets)), [len(part) for part in positions])
+    rows = np.lexsort([np.concatenate(positions), people])
+    return {
+        name: group.isel({axis: rows}).assign_coords({axis: np.arange(len(rows))}) if axis in group.dims else group
+        for name, group in groups.items()
+    }
 
 
 def prior_only(model: BaseModel, seed: int) -> xr.DataTree:
@@ -202,24 +218,20 @@ def _outcome_group(model: BaseModel, codes: Columns, dimensions: list[str]) -> x
 def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
     datasets = [outcome.dataset for outcome in outcomes]
     people, axis = [d.participant for d in datasets], _free_name("trial", model)
-    designs = [
-        {_free_name("source_row", model): d.places[d.scored]}
-        | {n: decoded(s, d.schedule.designs[n][d.scored]) for n, s in model.designs.items()}
-        for d in datasets
-    ]
-    observed = {name: np.concatenate([d.outcomes[name][d.scored] for d in datasets]) for name in datasets[0].outcomes}
-    simulated = [
-        {
-            n: typed(s, o.prediction.outcomes[n][:, o.dataset.scored]).astype(
-                np.float32 if isinstance(s, Real) else float if isinstance(s, Choice) and not s.labelled else np.int64
-            )
-            for n, s in model.outcomes.items()
-        }
-        for o in outcomes
-    ]
+    designs, observed, simulated = [], [], []
+    for outcome, dataset in zip(outcomes, datasets, strict=True):
+        scored = dataset.scored
+        given = {name: dataset.schedule.designs[name][scored] for name in model.designs}
+        shown = with_gaps(model.absences, {name: decoded(model.designs[name], it) for name, it in given.items()}, given)
+        designs.append({_free_name("source_row", model): dataset.places[scored]} | shown)
+        seen = {name: codes[scored] for name, codes in dataset.outcomes.items()}
+        observed.append(with_gaps(model.absences, seen, given | seen))
+        made = {name: _stored(it, outcome.prediction.outcomes[name][:, scored]) for name, it in model.outcomes.items()}
+        simulated.append(with_gaps(model.absences, made, given | made))
+    everyone = {name: np.concatenate([own[name] for own in observed]) for name in observed[0]}
     groups = {
         "constant_data": _stacked(designs, people, axis),
-        "observed_data": _outcome_group(model, observed, [axis]),
+        "observed_data": _outcome_group(model, everyone, [axis]),
         "posterior_predictive": _outcome_group(model, _side_by_side(simulated), ["chain", "draw", axis]),
     }
     for name, space in model.outcomes.items():
@@ -228,6 +240,13 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dat
                 labels = {"labels": json.dumps(space.options)} if isinstance(space, Choice) and space.labelled else {}
                 groups[group][name].attrs |= labels | ({"units": space.unit} if space.unit else {})
     return groups
+
+
+def _stored(space: Space, codes: np.ndarray) -> np.ndarray:
+    """Simulated codes in the type that a fit keeps them in."""
+    if isinstance(space, Real):
+        return codes.astype(np.float32)
+    return typed(space, codes).astype(float if isinstance(space, Choice) and not space.labelled else np.int64)
 
 
 def _aggregate_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:

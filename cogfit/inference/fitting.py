@@ -7,7 +7,7 @@ from typing import Any
 
 from cogfit.data import formulas
 from cogfit.data.dataset import Data
-from cogfit.data.reading import as_data
+from cogfit.data.reading import with_data
 from cogfit.data.tables import Source
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.inference.amortised.method import Amortised, suits
@@ -42,7 +42,7 @@ def fit(
     """Fit a model to each participant of a table, or to all of them pooled.
 
     Args:
-        data: a DataFrame, the path of a CSV, TSV, xlsx or JSON file, a list of those, or what `read` returned.
+        data: a DataFrame, the path of a data file, a list of those, or what `read` returned.
         method: `Exact()`, `Group()`, `Amortised()`, `Bolfi()`, `SmcAbc()`, a trained estimator, or your own. With none,
             a sound one is chosen.
         vary: formulas by which parameters depend on columns, such as `"drift ~ congruent"`; see `cogfit.vary`.
@@ -56,7 +56,7 @@ def fit(
     check_model(model)
     check_method(method)
     model = formulas.vary(model, vary, data, **options) if vary else model
-    data = as_data(model, data, options)
+    model, data = with_data(model, data, options)
     if method is None:
         method, reason = choose_method(model, data)
         data = replace(data, notes=(*data.notes, reason))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from cogfit.data.defaults import by_condition, conditions, default_statistics
-from cogfit.data.statistics import Condition, Statistic, compute, quantile
+from cogfit.data.statistics import Condition, Statistic, compute, quantile, where_present
 from cogfit.data.summaries import Summaries, from_statistics
 from cogfit.inference.problem import Problem
 from cogfit.inference.shapes import shapes
@@ -114,10 +114,10 @@ def _unobserved(problem: Problem) -> list[Statistic]:
         model, dataset
     )
     return [
-        s
+        where_present(model, dataset.schedule, statistic, np.nan)
         for name, space in model.outcomes.items()
         if name not in seen and not code_shape(space)
-        for s in by_condition(name, space, groups, ["mean"])
+        for statistic in by_condition(name, space, groups, ["mean"])
     ]
 
 

@@ -20,7 +20,13 @@ INTERCEPT_SD, SLOPE_SD = 10.0, 5.0
 FLAT, FEW_ANSWERS, FEWEST_PEOPLE = 0.2, 30, 10
 
 
-def calibrate(responses: Source, kind: Literal["2pl", "rasch"] = "2pl", *, items: Sequence[str] | None = None) -> Bank:
+def calibrate(
+    responses: Source,
+    kind: Literal["2pl", "rasch"] = "2pl",
+    *,
+    items: Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Bank:
     """Estimate a bank of items from a table with one row a person and one column an item.
 
     Args:
@@ -28,10 +34,11 @@ def calibrate(responses: Source, kind: Literal["2pl", "rasch"] = "2pl", *, items
         kind: `"2pl"` gives each item a slope, on a scale where ability has SD 1. `"rasch"` gives every item the
             slope 1, and estimates the SD of ability.
         items: the columns that are items, if there are others besides an id.
+        encoding: a text file's, if it is found wrongly.
     """
     if str(kind).lower() not in ("2pl", "rasch"):
         raise CogfitError(f"kind must be '2pl' or 'rasch', not {kind!r}.")
-    answers, rasch = read_responses(responses, items), kind.lower() == "rasch"
+    answers, rasch = read_responses(responses, items, encoding), kind.lower() == "rasch"
     counts, shares = answers.notna().sum(), answers.mean()
     if (counts == 0).any():
         raise DataError(f"Nobody answered {listed(answers.columns[counts == 0])}. Name the other items with items=.")

@@ -17,11 +17,19 @@ from cogfit.model.compiled import Model
 NODES = np.linspace(-6, 6, 241)
 
 
-def replay(model: Model, items: pd.DataFrame, policy: Policy, responses: Source, seed: int) -> pd.DataFrame:
+def asymptotes(items: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's chance of a right answer from the least able people, and from the most able."""
+    floor, ceiling = items.get("guessing", 0.0), items.get("ceiling", 1.0)
+    return np.broadcast_to(floor, len(items)), np.broadcast_to(ceiling, len(items))
+
+
+def replay(
+    model: Model, items: pd.DataFrame, policy: Policy, responses: Source, seed: int, encoding: str | None
+) -> pd.DataFrame:
     """See `Bank.replay`. Abilities are posterior means, by quadrature."""
     if not isinstance(policy, Policy) or policy.model.designs != model.designs:
         raise CogfitError("replay takes a policy for this bank: bank.administer(policy), or one trained on bank.model.")
-    answers = read_responses(responses, list(items["item"]))
+    answers = read_responses(responses, list(items["item"]), encoding)
     recorded = Model(
         lambda key, params, design: {"correct": params["answers"][design["item"]]},
         priors={"answers": dist.Uniform(0, 1).expand([len(items)])},
@@ -35,7 +43,10 @@ def replay(model: Model, items: pd.DataFrame, policy: Policy, responses: Source,
 
     abilities = NODES * items["ability_sd"].iloc[0]
     logits = items["slope"].to_numpy()[:, None] * (abilities - items["difficulty"].to_numpy()[:, None])
-    right, wrong = special.log_expit(logits), special.log_expit(-logits)
+    floor, ceiling = (it[:, None] for it in asymptotes(items))
+    with np.errstate(divide="ignore"):
+        right = np.logaddexp(np.log(floor), np.log(ceiling - floor) + special.log_expit(logits))
+        wrong = np.logaddexp(np.log(1 - ceiling), np.log(ceiling - floor) + special.log_expit(-logits))
 
     def moments(log_likelihood: Any) -> tuple[np.ndarray, np.ndarray]:
         weights = special.softmax(log_likelihood - NODES**2 / 2, axis=-1)

@@ -9,34 +9,33 @@ from cogfit.data.cells import Cells
 from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
 from cogfit.data.people import SURELY
-from cogfit.data.tables import Source, Table, plain, read_table
+from cogfit.data.sources import read_aloud
+from cogfit.data.tables import Source, Table, plain
 from cogfit.errors import DataError, listed, suggestion
 from cogfit.model.spaces import Binary
 
 MOST_ITEMS, MOST_CELLS = 2000, 20_000_000
 
 
-def read_responses(source: Source, items: Sequence[str] | None = None) -> pd.DataFrame:
+def read_responses(source: Source, items: Sequence[str] | None = None, encoding: str | None = None) -> pd.DataFrame:
     """Answers as 1, 0 or NaN, indexed by any column of ids and otherwise by row number.
 
     Without `items`, every column but one of ids is an item.
     """
     items = [] if items is None else [items] if isinstance(items, str) else list(items)
-    table = read_table(pd.DataFrame(source) if isinstance(source, np.ndarray) else source, items)
+    source = pd.DataFrame(source) if isinstance(source, np.ndarray) else source
+    table = read_aloud(source, items, encoding, None if items else MOST_CELLS)
     ids = [position for position in range(len(table.header)) if _holds_ids(table, position)]
     names = [str(name) for name in items] if items else [n for i, n in enumerate(table.header) if i not in ids]
-    positions = {name: _position(table, name) for name in names}
     if not 2 <= len(names) <= MOST_ITEMS or len(names) * len(table.numbers) > MOST_CELLS:
         raise DataError(
             f"{table.source} has {len(names):,} items and {len(table.numbers):,} people. A matrix has from 2 to "
             f"{MOST_ITEMS:,} items, and at most {MOST_CELLS:,} cells."
         )
-    cells = Cells(table, positions, ReadOptions())
-    try:
-        answers = {name: cells.codes(name, Binary(), may_be_lost=True) for name in names}
-    except DataError as error:
-        advice = "Score each answer as 1, 0 or empty. If that column is not an item, name those that are with items=."
-        raise DataError(f"{str(error).split(' To recode')[0].split(' A column of')[0]} {advice}") from None
+    positions = {name: _position(table, name) for name in names}
+    advice = "Score each answer as 1, 0 or empty. If that column is not an item, name those that are with items=."
+    cells = Cells(table, positions, ReadOptions(), advice=advice)
+    answers = {name: cells.codes(name, Binary(), may_be_missing=True) for name in names}
     people = [text_of(cell) for cell in table.columns[ids[0]]] if ids else table.numbers
     matrix = pd.DataFrame(answers, index=pd.Index(people, name="participant"))
     return matrix[(matrix.index != "") | matrix.notna().any(axis=1).to_numpy()]

@@ -79,7 +79,7 @@ class Encoding:
         """A sentence for each outcome that is a hundred times off those of training."""
         sentences = []
         for name, space in self.model.recorded.items():
-            if isinstance(space, Real) and space.unit and not logged(space) and np.size(outcome[name]):
+            if isinstance(space, Real) and space.unit and not logged(space) and outcome[name] not in (None, []):
                 size, (centre, scale) = abs(np.ravel(outcome[name])).max(), np.abs(self.scaling[name])
                 if size > 100 * (centre + scale) or 0 < size < (centre - scale) / 100:
                     sentences.append(

@@ -11,12 +11,23 @@ import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
 
-from cogfit.errors import CogfitError, ModelError, checked_seed, listed, suggestion, whole_number
+from cogfit.errors import CogfitError, DataError, ModelError, checked_seed, flag, listed, suggestion, whole_number
+from cogfit.model.absence import with_gaps
 from cogfit.model.batching import LocalCache
+from cogfit.model.from_data import FromData
 from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
-from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.schedule import Columns, Schedule, block_by_block
 from cogfit.model.sequences import as_columns, sequences
-from cogfit.model.spaces import Choice, Spaces, checked_spaces, decoded, sample_session, typed, without_range
+from cogfit.model.spaces import (
+    Choice,
+    Spaces,
+    checked_absences,
+    checked_spaces,
+    decoded,
+    sample_session,
+    typed,
+    without_range,
+)
 from cogfit.model.trained import TrainedRange
 from cogfit.storage.atomic import PathLike
 
@@ -56,6 +67,8 @@ class BaseModel(ABC):
         name: str | None = None,
         exchangeable: Sequence[str] = (),
         optional: Sequence[str] = (),
+        absent: Mapping[str, Mapping[str, Any]] | None = None,
+        from_data: FromData | None = None,
         policies: Mapping[str, PathLike] | None = None,
         method: Any = None,
         trained_range: TrainedRange | None = None,
@@ -89,6 +102,11 @@ class BaseModel(ABC):
         # Where a method keeps what it has compiled for this model, for other participants and later fits.
         self.compiled = LocalCache()
         self._check_names()
+        self.absent = {} if absent is None else absent
+        self.absences = checked_absences(self.absent, self.designs, self.recorded)
+        if not isinstance(from_data, FromData | None):
+            raise ModelError(f"from_data must be a cogfit.FromData, not {from_data!r}.")
+        self.from_data, self._declared_priors = from_data, dict(self.priors)
         self._check_trained_range()
 
     @property
@@ -128,6 +146,22 @@ class BaseModel(ABC):
         """A copy with these parameters held at these values."""
         changes = self._given({**(values or {}), **named})
         return self._variant({n: p for n, p in self.priors.items() if n not in changes}, self.fixed | changes)
+
+    def with_options(self, values: Mapping[str, Any]) -> "BaseModel":
+        """The model with these values for the options that its `from_data` left open, and with any changes made to it.
+
+        It is the model itself if it has no such options.
+        """
+        options = self.from_data.options if self.from_data else {}
+        settled = {name: value for name, value in values.items() if name in options and options[name] is None}
+        if not self.from_data or not settled:
+            return self
+        if self.from_data.remake is None:
+            flags = " ".join(flag("--option", f"{name}={value}") for name, value in settled.items())
+            raise DataError(f"These data need {flags}, and {self.name} was trained without that. Train it again so.")
+        other = self.from_data.remake(**{**options, **settled})
+        unchanged = [name for name, prior in self.priors.items() if prior is self._declared_priors.get(name)]
+        return other._variant({**self.priors} | {name: other.priors[name] for name in unchanged}, self.fixed)
 
     def recording(self, outcomes: Iterable[str]) -> Self:
         """The model of a study that recorded only these outcomes. If it recorded all that matter, the model itself."""
@@ -198,12 +232,15 @@ class BaseModel(ABC):
         for name in [*self.designs, *([self.reset_on] if self.reset_on else [])]:
             if name not in table:
                 raise ModelError(f"designs has no column {name!r}. It has: {listed(table.columns)}.")
-        designs = {}
-        for name, space in self.designs.items():
+        designs: Columns = {}
+        # A design that may be absent comes after the one that says when.
+        for name, space in sorted(self.designs.items(), key=lambda pair: pair[0] in self.absences):
             column = table[name]
             if isinstance(space, Choice) and space.labelled:
                 column = column.astype(str).map({label: code for code, label in enumerate(space.options)})
             codes = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+            if absence := self.absences.get(name):
+                codes = np.where(absence.holds(designs), absence.stand_in, codes)
             valid = without_range(space).contains(codes)
             if not valid.all():
                 row = int(np.argmin(valid))
@@ -212,6 +249,7 @@ class BaseModel(ABC):
                     f"but it must be {without_range(space)}."
                 )
             designs[name] = typed(space, codes)
+        designs = {name: designs[name] for name in self.designs}
         schedule = Schedule.of(designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None)
         if self.trained_range:
             self.trained_range.check_schedule(schedule)
@@ -237,7 +275,10 @@ class BaseModel(ABC):
         lines += [f"  {n} = {value}{units.get(n, '')} (fixed)" for n, value in self.fixed.items()]
         for title, spaces in (("Designs", self.designs), ("Outcomes", self.outcomes)):
             described = (
-                f"  {name}: {space}{' (optional)' * (name in self.optional)}" for name, space in spaces.items()
+                f"  {name}: {space}"
+                + (" (optional)" if name in self.optional else "")
+                + (f" (absent where {self.absences[name]})" if name in self.absences else "")
+                for name, space in spaces.items()
             )
             lines += [title, *described] if spaces else []
         lines += [f"Trained policies: {listed(self.policies)}"] if self.policies else []
@@ -247,6 +288,10 @@ class BaseModel(ABC):
         return f"<{type(self).__name__} {self.name}: {listed(self.priors)}>"
 
     def _simulate_table(self, params: Params, plan: pd.DataFrame, seed: int, index: int) -> pd.DataFrame:
+        order = block_by_block(plan[self.reset_on].to_numpy()) if self.reset_on in plan else None
+        if order is not None:
+            table = self._simulate_table(params, plan.iloc[order], seed, index)
+            return table.iloc[np.argsort(order)].reset_index(drop=True)
         schedule = self.schedule(plan)
         outcomes = self.run(params, schedule, seed, np.array([index]))
         if faults := self.faults(outcomes):
@@ -254,7 +299,8 @@ class BaseModel(ABC):
             raise ModelError(f"The simulator failed at {at}: {faults[0]}.")
         columns = {self.reset_on: plan[self.reset_on].to_numpy()} if self.reset_on else {}
         columns |= {name: decoded(space, schedule.designs[name]) for name, space in self.designs.items()}
-        return pd.DataFrame(columns | as_columns(self.outcomes, {name: codes[0] for name, codes in outcomes.items()}))
+        own = {name: codes[0] for name, codes in outcomes.items()}
+        return pd.DataFrame(with_gaps(self.absences, columns | as_columns(self.outcomes, own), schedule.designs | own))
 
     def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
         variant = copy.copy(self)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cogfit.errors import ModelError, cause
+from cogfit.model.absence import with_gaps
 from cogfit.model.base import BaseModel
 from cogfit.model.calling import Call, private
 from cogfit.model.priors import Params, describe_values
@@ -39,7 +40,7 @@ class BlackBox(BaseModel):
         }
         runs = [(self._designs(schedule, rows), len(rows)) for rows in self._runs(schedule)]
         lists = {name: (it.length, it.most, it.padding) for name, it in sequences(self.outcomes).items()}
-        return Call(self.simulator, runs, labels, lists, seed)
+        return Call(self.simulator, runs, labels, lists, seed, self.absences, schedule.designs if self.absences else {})
 
     def values(self, params: Params, row: int) -> Params:
         """One parameter set of a batch, with the fixed parameters."""
@@ -64,7 +65,8 @@ class BlackBox(BaseModel):
         for run in self._runs(schedule):
             rows = run[~schedule.lost[run]]
             designs = self._designs(schedule, rows)
-            recorded = as_columns(self.outcomes, {name: outcomes[name][rows] for name in self.outcomes})
+            codes = {name: column[rows] for name, column in (schedule.designs | outcomes).items()}
+            recorded = with_gaps(self.absences, as_columns(self.outcomes, codes), codes)
             for row in range(len(scores) if len(rows) else 0):
                 values = self.values(params, row)
                 try:
@@ -88,5 +90,7 @@ class BlackBox(BaseModel):
         return np.split(np.arange(schedule.trials), starts)
 
     def _designs(self, schedule: Schedule, rows: np.ndarray) -> Columns:
-        designs = {name: decoded(space, schedule.designs[name][rows]) for name, space in self.designs.items()}
+        codes = schedule.take(rows).designs
+        designs = codes | {name: decoded(space, codes[name]) for name, space in self.designs.items()}
+        designs = with_gaps(self.absences, designs, codes)
         return designs | {"trial": designs.get("trial", np.arange(len(rows)))}

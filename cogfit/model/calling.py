@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cogfit.errors import ModelError, cause, listed
+from cogfit.model.absence import Absences, with_stand_ins
 from cogfit.model.schedule import Columns
 
 
@@ -23,6 +24,8 @@ class Call:
     labels: Mapping[str, Sequence[str]]
     lists: Mapping[str, tuple[str, int, float]]
     seed: int
+    absences: Absences
+    design_codes: Columns
 
     def __call__(self, params: Mapping[str, Any], index: int) -> Columns | str:
         """One data set's outcome codes, or why the simulator gave none.
@@ -39,7 +42,8 @@ class Call:
             check_outcome_names(outcomes, list(self.labels))
             part = {name: self._codes(name, outcomes[name], trials) for name in self.labels if name not in self.lists}
             parts.append(part | {name: self._padded(name, outcomes[name], part) for name in self.lists})
-        return {name: np.concatenate([part[name] for part in parts]) for name in self.labels}
+        codes = {name: np.concatenate([part[name] for part in parts]) for name in self.labels}
+        return with_stand_ins(self.absences, codes, self.design_codes)
 
     def _padded(self, name: str, lists: Any, numbers: Columns) -> np.ndarray:
         length, most, padding = self.lists[name]

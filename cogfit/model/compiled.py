@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.errors import CogfitError, ModelError, cause
+from cogfit.model.absence import with_stand_ins
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled, in_chunks, padded, padded_length
 from cogfit.model.calling import check_outcome_names
@@ -26,8 +27,8 @@ class State:
     """What a person carries from trial to trial.
 
     `start(params)` gives the first state, as any nest of arrays, and `update(state, params, design,
-    outcome)` the next. It starts again whenever the column `reset_on` changes. With no `update` the state
-    is set-up, done once for each parameter set, and trials stay independent.
+    outcome)` the next. Each value of the column `reset_on` has a state of its own, which resumes if the value comes
+    back. With no `update` the state is set-up, done once for each parameter set, and trials stay independent.
     """
 
     start: Callable[..., Any]
@@ -56,6 +57,8 @@ class Model(BaseModel):
         units: a unit for any parameter, shown in results.
         name: shown in messages and reports.
         optional: outcomes that the model predicts but an experiment need not record. No policy sees them.
+        absent: when a design or outcome has no value, as in `{"rt": {"response": "withheld"}}`.
+        from_data: a `FromData`, if some of the model's options or columns follow from the data.
         policies: the files of trained policies that come with the model, by the names that `load` then takes.
         method: a `Pretrained` estimator, for `fit` to choose wherever it applies.
         exchangeable: parameters whose first axis has arbitrary labels, as a mixture's components do.
@@ -149,7 +152,8 @@ class Model(BaseModel):
         with explained("simulator(key, params, design" + (", state)" if state else ")")):
             outcome = self.simulator(key, params, design, *state)
         check_outcome_names(outcome, list(self.outcomes))
-        return {name: _code(name, space, outcome) for name, space in self.outcomes.items()}
+        codes = {name: _code(name, space, outcome) for name, space in self.outcomes.items()}
+        return with_stand_ins(self.absences, codes, design, jnp)
 
     def score_trial(self, outcome: Params, params: Params, design: Params, state: tuple[Any, ...]) -> jax.Array:
         """One trial's log likelihood."""

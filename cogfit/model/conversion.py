@@ -52,7 +52,7 @@ def converted(model: "Model", unit: str, factor: float, names: Collection[str]) 
     return copy
 
 
-KEPT = ("fixed", "units", "name", "exchangeable", "optional", "policies", "method")
+KEPT = ("fixed", "units", "name", "exchangeable", "optional", "absent", "policies", "method")
 
 
 def _scaled(space: Real, unit: str, factor: float) -> Real:

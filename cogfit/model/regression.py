@@ -6,7 +6,7 @@ parameter, added on the parameter's unbounded scale, so that no trial's value le
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -22,6 +22,8 @@ from cogfit.model.compiled import Model, State
 from cogfit.model.priors import Params, Priors
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Spaces
+
+KEPT = ("outcomes", "fixed", "units", "name", "optional", "absent", "trained_range")
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,12 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
                 f"{error.args[0]} cannot vary between trials, since State's start(params) uses it."
             ) from None
 
+    def remade(**options: Any) -> Model:
+        other = model.with_options({name: value for name, value in options.items() if value is not None})
+        assert isinstance(other, Model)
+        return varied(other, effects, columns)
+
+    hooks = model.from_data
     update, score = model.state.update if model.state else None, model.log_likelihood
     found = Model(
         lambda key, params, design, *state: model.simulator(key, *given(params, design), *state),
@@ -135,7 +143,8 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
         designs=model.designs | dict(columns),
         # A function of the user's knows nothing of the new columns.
         summaries=None if callable(model.summaries) else model.summaries,
-        **{name: getattr(model, name) for name in ("outcomes", "fixed", "units", "name", "optional", "trained_range")},
+        from_data=hooks and replace(hooks, remake=hooks.remake and remade),
+        **{name: getattr(model, name) for name in KEPT},
     )
     if names & set(model.exchangeable):
         raise ModelError(f"{listed(model.exchangeable)} has arbitrary labels, so it cannot vary.")

@@ -58,6 +58,18 @@ class Schedule(NamedTuple):
         return Schedule(designs, self.fresh[rows], self.lost[rows], self.person[rows])
 
 
+def block_by_block(blocks: np.ndarray, people: np.ndarray | None = None) -> np.ndarray | None:
+    """The order that brings each block's trials together, or None if they are together already.
+
+    Blocks share no state, so running them one after another is the same as resuming each whenever it comes back.
+    """
+    person = np.cumsum(_changes(people, len(blocks)))
+    label = np.unique(np.asarray(blocks).astype(str), return_inverse=True)[1]
+    _, first, block = np.unique(person * len(blocks) + label, return_index=True, return_inverse=True)
+    order = np.argsort(first[block], kind="stable")
+    return order if (np.diff(order) < 0).any() else None
+
+
 def _changes(labels: np.ndarray | None, trials: int) -> np.ndarray:
     changed = np.arange(trials) == 0
     if labels is not None:

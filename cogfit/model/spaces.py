@@ -18,6 +18,7 @@ import pandas as pd
 from numpyro.distributions import Distribution
 
 from cogfit.errors import ModelError, listed
+from cogfit.model.absence import Absence
 
 MOST_STEPS = 500
 
@@ -291,6 +292,45 @@ def checked_spaces(role: str, spaces: object) -> dict[str, Space]:
         if role == "design" and not math.isfinite(space.high - space.low):
             raise ModelError(f"The design {name!r} needs a low and a high bound, to draw random trials from.")
     return {name: _sized(name, it, spaces) if isinstance(it, Sequence) else it for name, it in spaces.items()}
+
+
+def checked_absences(absent: object, designs: Spaces, outcomes: Spaces) -> dict[str, Absence]:
+    """A model's `absent` argument, as a rule for each name."""
+    example = "{'rt': {'response': 'withheld'}}"
+    if not isinstance(absent, Mapping) or not all(isinstance(it, Mapping) and len(it) == 1 for it in absent.values()):
+        raise ModelError(f"absent takes, for each name, the one design or outcome that says when, as in {example}.")
+    spaces, found = {**designs, **outcomes}, {}
+    for name, rule in absent.items():
+        ((cause, given),) = rule.items()
+        if name not in spaces or isinstance(spaces[name], Sequence | Items):
+            raise ModelError(f"absent names {name!r}, but it takes a design or a needed outcome that is one value.")
+        possible = [it for it in (designs if name in designs else spaces) if it not in absent]
+        possible = [it for it in possible if not isinstance(spaces[it], Real)]
+        if cause not in possible:
+            raise ModelError(f"Whether {name} is absent can depend on {listed(possible)}, and not on {cause!r}.")
+        space, values = spaces[cause], tuple(given) if isinstance(given, list | tuple | set) else (given,)
+        labels = list(space.options) if isinstance(space, Choice) and space.labelled else None
+        codes = [(labels.index(it) if it in labels else None) if labels else it for it in values]
+        if not codes or not all(isinstance(it, numbers.Real) and space.contains(np.asarray(it)) for it in codes):
+            raise ModelError(f"absent says that {cause} is {given!r}, but it must be {space}.")
+        found[name] = Absence(
+            cause, tuple(np.array(codes, float).tolist()), values, _stand_in(spaces[name], name in designs)
+        )
+    return found
+
+
+def _stand_in(space: Space, is_design: bool) -> float:
+    """A valid code. A real outcome's is off the bounds, where a density may be 0, and is no round number."""
+    if isinstance(space, Choice):
+        return space.codes[0].item()
+    if not isinstance(space, Real):
+        return int(np.clip(0, space.low, space.high))
+    if is_design:
+        return space.low
+    golden = (math.sqrt(5) - 1) / 2
+    if math.isfinite(space.high):
+        return space.high - (1 - golden) * (space.high - space.low if math.isfinite(space.low) else 1)
+    return golden + (space.low if math.isfinite(space.low) else 0)
 
 
 def _sized(name: str, space: Sequence, spaces: Spaces) -> Sequence:

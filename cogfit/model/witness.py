@@ -85,6 +85,7 @@ def declarations(model: BaseModel) -> dict[str, str]:
             found[f"the {role} {name}"] += " (optional)" * (name in model.optional)
             features = {key: _rounded(values) for key, values in getattr(space, "features", {}).items()}
             found[f"the list of {name}"] = str([getattr(space, "options", None), features or None])
+    found |= {f"the rule for when {name} is absent": str(absence) for name, absence in model.absences.items()}
     found["the order of names"] = str([list(names) for names in (model.priors, model.designs, model.outcomes)])
     return found | {"what is exchangeable": str(model.exchangeable), "what resets the state": str(model.reset_on)}
 

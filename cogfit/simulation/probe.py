@@ -4,6 +4,7 @@ import inspect
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -126,7 +127,9 @@ class Probe:
     def _check_units(self, data: Data) -> None:
         for name, space in self.model.designs.items():
             if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units:
-                sizes = abs(np.concatenate([dataset.schedule.designs[name] for dataset in data.datasets]))
+                sizes = abs(np.concatenate([_present(self.model, name, it.schedule.designs) for it in data.datasets]))
+                if not len(sizes):
+                    continue
                 top = max(abs(space.low), abs(space.high))
                 large, small = (
                     np.median(sizes) > (10 if sizes.min() > top else 30) * top,
@@ -137,7 +140,7 @@ class Probe:
                         name, space.unit, float(np.median(sizes)), f"the model's range ends at {top:g}", bool(large)
                     )
         for name, space in self.model.outcomes.items():
-            observed = _typical(data, name)
+            observed = _typical(self.model, data, name)
             if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units and observed > 0:
                 sizes = np.array([self._size(draw, name) for draw in self.results])
                 if not (abs(np.log10(observed / sizes[sizes > 0])) < 1).any():
@@ -149,7 +152,10 @@ class Probe:
 
     def _size(self, draw: int, name: str) -> float:
         result = self._result(draw)
-        return 0.0 if isinstance(result, str) else float(np.median(abs(firsts(result[name]))))
+        if isinstance(result, str):
+            return 0.0
+        values = _present(self.model, name, self.schedule.designs | result)
+        return float(np.median(np.abs(values))) if len(values) else 0.0
 
 
 def _same(first: Columns, second: Columns | str) -> bool:
@@ -158,14 +164,25 @@ def _same(first: Columns, second: Columns | str) -> bool:
     )
 
 
-def _typical(data: Data, name: str) -> float:
+def _present(model: BaseModel, name: str, trials: Columns, among: Any = True) -> np.ndarray:
+    """A design's or outcome's values on the trials that have one."""
+    values = firsts(trials[name])
+    absent = model.absences[name].holds(trials) if name in model.absences else np.zeros(len(values), bool)
+    return values[among & ~absent]
+
+
+def _typical(model: BaseModel, data: Data, name: str) -> float:
     """The usual size of an observed outcome, or 0 if it was not recorded."""
-    values = [firsts(it.outcomes[name][it.scored]) for it in data.datasets if name in it.outcomes]
+    values = [
+        _present(model, name, it.schedule.designs | it.outcomes, it.scored)
+        for it in data.datasets
+        if name in it.outcomes
+    ]
     for dataset in data.datasets:
         entries = [entry for entry in dataset.entries if entry.statistic.outcome == name]
         # A mean near zero says nothing of the unit unless the spread is as small.
         values += [np.array([max(abs(entry.value) for entry in entries)])] if entries else []
-    return float(np.median(abs(np.concatenate(values)))) if values else 0.0
+    return float(np.median(abs(np.concatenate(values)))) if sum(map(len, values)) else 0.0
 
 
 def _wrong_unit(name: str, unit: str, observed: float, expected: str, too_large: bool) -> DataError:

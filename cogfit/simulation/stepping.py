@@ -13,7 +13,10 @@ from cogfit.model.compiled import Model, as_recorded, explained
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Schedule
 from cogfit.model.sequences import code_shape
-from cogfit.model.spaces import Choice, Real, Space, Spaces, typed
+from cogfit.model.spaces import Binary, Choice, Integer, Real, Space, Spaces, typed
+
+MOST_BLOCKS = 2000
+"""No session has more trials than this, so none has more blocks."""
 
 
 class History(NamedTuple):
@@ -25,18 +28,23 @@ class History(NamedTuple):
 
 
 class Person(NamedTuple):
-    """One parameter set with the fixed parameters, and its state: at the start of a block, and now."""
+    """One parameter set with the fixed parameters, and its state at the start of a block and in each block so far.
+
+    `states` has a first axis with a place for each block that may come back. `blocks` has each place's label, or NaN
+    while it is free.
+    """
 
     params: Params
     first: tuple[Any, ...]
-    state: tuple[Any, ...]
-    block: jax.Array
+    states: tuple[Any, ...]
+    blocks: jax.Array
 
 
 class Stepper:
     """Pure functions of one person, to be mapped over many."""
 
-    def __init__(self, model: BaseModel) -> None:
+    def __init__(self, model: BaseModel, blocks: int = 1) -> None:
+        """`blocks` is how many a session has, if they are not a design and some of them come back."""
         if not isinstance(model, Model) and not model.independent_trials:
             raise CogfitError(
                 f"{model.name} is a BlackBox whose trials may depend on each other, so it cannot be run one trial at "
@@ -45,19 +53,26 @@ class Stepper:
             )
         self.model = model
         self._state = model.state if isinstance(model, Model) else None
+        labels = model.designs.get(model.reset_on or "")
+        if isinstance(labels, Choice):
+            blocks = len(labels.options)
+        elif isinstance(labels, Integer | Binary):
+            blocks = int(labels.high - labels.low) + 1
+        self._places = min(blocks, MOST_BLOCKS) if model.reset_on else 1
 
     def start(self, free: Params) -> Person:
         """A person with these free parameters, before their first trial."""
         params = {name: jnp.asarray(value, float) for name, value in (self.model.fixed | free).items()}
         if self._state is None:
-            return Person(params, (), (), jnp.zeros(()))
+            return Person(params, (), (), jnp.zeros(1))
         with explained("State's start(params)"):
             first = (jax.tree.map(jnp.asarray, self._state.start(params)),)
         # A state that starts as 0 and becomes a fraction must be carried in the wider type.
         blank = jax.tree.map(jnp.asarray, (blanks(self.model.designs), blanks(self.model.outcomes)))
         later = jax.eval_shape(lambda: self._updated(first, params, *blank))
         first = jax.tree.map(lambda value, like: value.astype(like.dtype), first, later)
-        return Person(params, first, first, jnp.zeros(()))
+        states = jax.tree.map(lambda value: jnp.broadcast_to(value, (self._places, *value.shape)), first)
+        return Person(params, first, states, jnp.full(self._places, jnp.nan))
 
     def respond(self, key: jax.Array, person: Person, design: Params) -> tuple[Params, jax.Array]:
         """A simulated outcome, and whether it is valid. An invalid one is replaced by a blank."""
@@ -83,30 +98,47 @@ class Stepper:
         now = self._now(person, design)
         updated = self._updated(now, person.params, design, outcome)
         state = jax.tree.map(lambda new, old: jnp.where(seen, new, old).astype(old.dtype), updated, now)
-        return person._replace(state=state, block=self._block(person, design))
+        block, place = self._block(person, design), self._place(person, design)
+        states = jax.tree.map(lambda states, new: states.at[place].set(new), person.states, state)
+        return person._replace(states=states, blocks=person.blocks.at[place].set(block))
 
     def replay(self, free: Params, history: History) -> tuple[Person, jax.Array]:
         """The person after a history, and each trial's log likelihood, which is 0 where it was not seen."""
         person = self.start(free)
         if self.model.independent_trials:
             scores = jax.vmap(lambda design, outcome: self.score(person, design, outcome))(*history[:2])
-        else:
-            person, scores = jax.lax.scan(
-                lambda now, trial: (self.advance(now, *trial), self.score(now, *trial[:2])), person, history
-            )
-        return person, jnp.where(history.seen, scores, 0.0)
+            return person, jnp.where(history.seen, scores, 0.0)
+        order = jnp.arange(len(history.seen))
+        if (labels := history.designs.get(self.model.block_column or "")) is not None:
+            # Block by block, so that one place serves them all. The last trial's block comes last, and stays.
+            order = jnp.lexsort([labels, labels == labels[-1]])
+        person, scores = jax.lax.scan(
+            lambda now, trial: (self.advance(now, *trial), self.score(now, *trial[:2])),
+            person,
+            jax.tree.map(lambda column: jnp.asarray(column)[order], history),
+        )
+        return person, jnp.where(history.seen, scores[jnp.argsort(order)], 0.0)
 
     def _declared(self, design: Params) -> Params:
         return {name: design[name] for name in self.model.designs}
 
     def _block(self, person: Person, design: Params) -> jax.Array:
-        return jnp.asarray(design.get(self.model.reset_on or "", person.block), float)
+        """A trial that names no block is in the first one."""
+        return jnp.asarray(design.get(self.model.reset_on or "", jnp.nan_to_num(person.blocks[0])), float)
+
+    def _place(self, person: Person, design: Params) -> Any:
+        """Where the trial's block has its state, or else the first free place."""
+        if self._places == 1:
+            return 0
+        return (2 * (person.blocks == self._block(person, design)) + jnp.isnan(person.blocks)).argmax()
 
     def _now(self, person: Person, design: Params) -> tuple[Any, ...]:
+        place = self._place(person, design)
+        states = jax.tree.map(lambda states: states[place], person.states)
         if not self.model.reset_on:
-            return person.state
-        fresh = self._block(person, design) != person.block
-        return jax.tree.map(lambda first, state: jnp.where(fresh, first, state), person.first, person.state)
+            return states
+        fresh = self._block(person, design) != person.blocks[place]
+        return jax.tree.map(lambda first, state: jnp.where(fresh, first, state), person.first, states)
 
     def _updated(self, state: tuple[Any, ...], params: Params, design: Params, outcome: Params) -> tuple[Any, ...]:
         if self._state is None or self._state.update is None:

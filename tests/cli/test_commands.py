@@ -98,7 +98,9 @@ def test_what_simulate_writes_fit_reads(retention, ending):
     )
     expected = cogfit.read(retention, retention.simulate({"a": 0.9}, trials=30, participants=2, seed=3))
     found = cogfit.read(retention, f"data.{ending}")
-    assert found.notes == expected.notes and "true_b" in " ".join(found.notes)
+    extra = set(found.notes) - set(expected.notes)
+    assert len(extra) == (ending != "xlsx") and all("utf-8" in note for note in extra)
+    assert set(expected.notes) <= set(found.notes) and "true_b" in " ".join(found.notes)
     assert found.datasets[1].schedule.designs["lag"] == pytest.approx(
         expected.datasets[1].schedule.designs["lag"], rel=1e-14
     )

@@ -53,7 +53,7 @@ def test_flags_rename_recode_convert_and_select(retention):
 @pytest.mark.parametrize("column", ["subject", "ID", "subj_idx", "Participant ID", "user", "PROLIFIC_PID"])
 def test_an_id_column_must_be_mapped_or_pooled(column):
     table = {column: [7, 7, 3, 3], "heads": [0, 1, 1, 1]}
-    with pytest.raises(cogfit.DataError, match=f"--column participant={column}.*--pool"):
+    with pytest.raises(cogfit.DataError, match=f'--column "?participant={column}.*--pool'):
         read(toys.coin(), table)
     assert [d.participant for d in read(toys.coin(), table, columns={"participant": column}).datasets] == [7, 3]
     assert [d.people for d in read(toys.coin(), table, pool=True).datasets] == [2]
@@ -153,7 +153,7 @@ def test_names_that_differ_only_in_case_are_not_confused():
 )
 def test_other_names_for_a_person_are_noticed_and_can_be_overruled(column):
     table = {column: ["x", "x", "y", "y"], "block_id": [1, 1, 2, 2], "heads": [0, 1, 1, 1]}
-    with pytest.raises(cogfit.DataError, match=f"--column participant={column} "):
+    with pytest.raises(cogfit.DataError, match=f'--column (participant={column}|"participant={column}") '):
         read(toys.coin(), table)
     assert read(toys.coin(), table, constants={"participant": "me"}).datasets[0].people == 1
 

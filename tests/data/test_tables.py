@@ -148,9 +148,14 @@ def test_a_broken_table_is_explained(tmp_path, text, phrase):
 
 def test_an_unreadable_file_is_explained(tmp_path):
     for name, data, phrase in [
-        ("a.csv", "lag".encode("utf-16"), "not UTF-8"),
+        ("a.csv", "lag".encode("utf-16-le"), "--encoding"),
         ("b.xlsx", b"lag", "not an xlsx"),
-        ("c.xls", b"", "CSV, TSV, xlsx and JSON"),
+        ("c.xls", b"", "Excel 97-2003"),
+        ("d.csv", b"%PDF-1.7", "a PDF document"),
+        ("e.csv.gz", b"lag", "Cannot read"),
+        ("f.parquet", b"lag", "not in Parquet format"),
+        ("g.sav", b"lag", "not in SPSS format"),
+        ("h.rds", b"lag", "not in R format"),
         ("cut.json", b'[{"rt": 1', "not valid JSON"),
         ("columns.json", b'{"rt": [1, 2]}', "an object for each trial"),
     ]:

@@ -114,3 +114,18 @@ def test_a_bad_matrix_is_refused_with_the_cause(text, message, tmp_path):
 def test_a_total_below_a_bank_is_not_an_item():
     with pytest.raises(cogfit.DataError, match="row 3 is called 'Total'"):
         cogfit.Bank(pd.DataFrame({"item": ["a", "b", "Total"], "difficulty": [1, 2, 3]}))
+
+
+@pytest.mark.parametrize(
+    "names", [("discrimination", "difficulty", "guessing"), ("a", "b", "c"), ("Dscrmn", "Dffclt", "Gussng")]
+)
+def test_a_3pl_bank_is_read_saved_and_scored(names, tmp_path):
+    slope, difficulty, guessing = np.linspace(0.6, 2.4, 12), np.linspace(2, -2, 12), np.linspace(0.1, 0.3, 12)
+    items = [f"q{number}" for number in range(12)]
+    table = pd.DataFrame({"item": items} | dict(zip(names, (slope, difficulty, guessing), strict=True)))
+    cogfit.Bank(table).save(tmp_path / "bank.csv")
+    model, right = cogfit.Bank(tmp_path / "bank.csv").model, np.arange(12) % 3 > 0
+    grid = np.linspace(-4, 4, 9)
+    chance = guessing + (1 - guessing) / (1 + np.exp(-slope * (grid[:, None] - difficulty)))
+    found = model.log_likelihood({"correct": 1 * right}, {"ability": grid[:, None]}, {"item": np.arange(12)})
+    np.testing.assert_allclose(found, np.log(np.where(right, chance, 1 - chance)), atol=1e-4)

@@ -55,13 +55,13 @@ def test_each_kind_of_design_is_drawn_as_declared():
     np.testing.assert_allclose(table["y"], (table["side"] == "right") + table["size"])
 
 
-def test_state_is_carried_and_reset_by_block():
+def test_each_block_has_its_own_state_and_one_that_comes_back_resumes_it():
     model = model_of(
         lambda key, params, design, state: {"y": state},
         state=cogfit.State(lambda params: 0, lambda state, params, design, outcome: state + params["mu"], "block"),
     )
     table = model.simulate({"mu": 0.5}, designs={"block": ["a", "a", "a", "b", "b", "a"]})
-    assert table["y"].tolist() == [0, 0.5, 1, 0, 0.5, 0] and not model.independent_trials
+    assert table["y"].tolist() == [0, 0.5, 1, 0, 0.5, 1.5] and not model.independent_trials
 
 
 def test_set_up_runs_once_for_each_parameter_set():

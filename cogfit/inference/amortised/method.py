@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.data.dataset import Data
-from cogfit.data.reading import as_data
+from cogfit.data.reading import with_data
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.inference.amortised.estimator import Estimator, check_sessions
 from cogfit.inference.amortised.flattening import Flattening
@@ -108,7 +108,8 @@ def amortise(
         options: how to read the data; see `ReadOptions`.
     """
     check_model(model)
-    method, table = Amortised(budget, seconds), None if data is None else as_data(model, data, options)
+    method = Amortised(budget, seconds)
+    model, table = (model, None) if data is None else with_data(model, data, options)
     with opened(workers) as where, in_stages():
         estimator = method.estimator(model, table, trials, Run(seed, where, checkpoint, verbose))
     if verbose:

@@ -1,5 +1,6 @@
 """`LearnedModel`: a `Model` whose likelihood and sampler are a network."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,6 +50,8 @@ class LearnedModel(Model):
                 None if original.independent_trials else longest,
             ),
             name=f"{original.name} (learned)",
+            absent=original.absent,
+            from_data=original.from_data and replace(original.from_data, remake=None),
             **{name: getattr(original, name) for name in ("priors", "designs", "fixed", "units", "exchangeable")},
         )
         self.caveats, self.learned, self.source, self._longest = training.warnings, training.verdict, original, longest

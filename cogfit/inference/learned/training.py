@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.data.dataset import Data
-from cogfit.data.reading import as_data
+from cogfit.data.reading import with_data
 from cogfit.errors import CogfitError, CogfitWarning, listed
 from cogfit.inference.learned.match import PEOPLE, judge
 from cogfit.inference.learned.model import LearnedModel
@@ -65,7 +65,7 @@ def learn_likelihood(
     """
     check_model(model)
     check_limits(budget, seconds)
-    table = None if data is None else as_data(model, data, options)
+    model, table = (model, None) if data is None else with_data(model, data, options)
     model = model.recording(table.datasets[0].outcomes) if table else model
     _check(model, table)
     pool = min([len(it.options) for it in model.designs.values() if isinstance(it, Items)], default=10**6)

@@ -1,7 +1,7 @@
 """`Plans`: the trials that simulated people are put through, which are real people's where there are any."""
 
 from dataclasses import replace
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +74,10 @@ class Plans:
             for name, space in even.designs.items()
         }
         spread = self._random(even) if even.designs else []
+        for plan, real in zip(spread, cycle(self.sessions)):
+            # Columns that the model worked out from real people's trials go with random trials too.
+            for name, codes in real.schedule.designs.items():
+                plan.schedule.designs.setdefault(name, np.resize(codes, plan.schedule.trials))
         self.sessions = self.sessions * max(1, len(spread) // len(self.sessions)) + spread
 
     def outlines(self) -> np.ndarray:
@@ -97,7 +101,7 @@ class Plans:
 
 def outline(model: BaseModel, plan: Plan) -> dict[str, float]:
     """Numbers by which one session's trials can be told from another's, each with its description."""
-    designs = {name: codes.astype(float) for name, codes in plan.schedule.designs.items()}
+    designs = {name: plan.schedule.designs[name].astype(float) for name in model.designs}
     found = {f"the mean of {name}": codes.mean() for name, codes in designs.items()}
     for a, b in combinations_with_replacement(designs, 2):
         if a == b:
