@@ -16,6 +16,7 @@ from .design.policy import DesignMethod as DesignMethod
 from .design.policy import Policy as Policy
 from .design.pretrained import Pretrained as Pretrained
 from .design.training import train as train
+from .diagnostics.diagnostic import Diagnostic as Diagnostic
 from .errors import AdaptiveDataError as AdaptiveDataError
 from .errors import CogfitError as CogfitError
 from .errors import CogfitWarning as CogfitWarning

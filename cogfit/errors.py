@@ -36,6 +36,11 @@ class StorageError(CogfitError):
 class CogfitWarning(UserWarning):
     """A reason to distrust a result."""
 
+    @property
+    def code(self) -> str:
+        """Return the code of the `Diagnostic` that was raised, or "other" for a plain sentence."""
+        return getattr(self.args[0], "code", "other") if self.args else "other"
+
 
 def listed(items: Iterable[object], most: int = 12) -> str:
     """Join items for a message, cutting a long list short."""

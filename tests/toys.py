@@ -1,11 +1,13 @@
 """Small models whose posteriors are known, shared by the tests."""
 
+from contextlib import contextmanager
 from functools import cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pytest
 
 import cogfit
 from cogfit.design.sessions import Sessions
@@ -20,8 +22,27 @@ def draws(result, name, **coords):
     return values.reshape(-1, *values.shape[2:])
 
 
-def warned(result, *phrases):
-    return any(all(phrase in sentence for phrase in phrases) for sentence in result.warnings)
+@contextmanager
+def warns(*codes):
+    with pytest.warns(cogfit.CogfitWarning) as raised:
+        yield
+    assert set(codes) <= {getattr(item.message, "code", None) for item in raised}
+
+
+def missed(result, column):
+    """That column of each summary statistic that a fit's misfit warnings name."""
+    return [summary[column] for warning in warnings(result, "misfit") for summary in warning.details["worst"]]
+
+
+def warnings(result, code):
+    """The warnings with this code."""
+    return [warning for warning in result.warnings if warning.code == code]
+
+
+def warned(result, code, **fields):
+    """Whether a fit has a warning with this code, and with any participant or parameter that is named."""
+    rows = result.diagnostics().to_dict("records")
+    return any(row == row | fields for row in rows if row["code"] == code)
 
 
 @cache

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cogfit.assist.game import Game
 from cogfit.assist.population import LEVELS, Population
+from cogfit.diagnostics.diagnostic import Diagnostic, as_lines
 from cogfit.errors import listed
 from cogfit.evaluation.metrics import estimate
 from cogfit.storage.archive import Arrays, part_of
@@ -32,12 +33,12 @@ class Outcome:
         table: one row a number, with the columns contestant, metric, value, se, condition and partner. A difference
             or ratio names the other contestant in versus, and a share of a gap its two ends in versus and towards.
         curves: each training's mean return as it went.
-        warnings: reasons to distrust a contestant, as sentences.
+        warnings: reasons to distrust a contestant, as sentences that have a `code`.
     """
 
     table: pd.DataFrame
     curves: pd.DataFrame
-    warnings: list[str]
+    warnings: list[Diagnostic]
     about: dict[str, Any]
     tasks: Mapping[str, Any]
     results: Mapping[str, Results]
@@ -65,7 +66,7 @@ class Outcome:
     def __repr__(self) -> str:
         tables = [(metric, self.summary(metric)) for metric in ("return", "length", "gap_closed")]
         texts = [f"{name}\n{it.to_string(float_format='{:.4f}'.format)}\n" for name, it in tables if len(it)]
-        return "\n".join(texts + [f"Warning: {sentence}" for sentence in self.warnings]).strip()
+        return "\n".join(texts + as_lines(self.warnings)).strip()
 
 
 def levels_of(task: Any) -> list[str]:
@@ -144,16 +145,16 @@ def _skills(populations: list[Population]) -> Iterator[dict[str, Any]]:
             yield who | _over_seeds([it.table.loc[level, column] for it in populations])
 
 
-def _doubts(table: pd.DataFrame, seeds: int) -> list[str]:
+def _doubts(table: pd.DataFrame, seeds: int) -> list[Diagnostic]:
     doubts = []
     for _, row in table[(table["metric"] == "finished") & (table["value"] < 0.98)].iterrows():
         who = listed(filter(None, row[["contestant", "condition", "partner"]]))
-        doubts.append(f"{who}: {1 - row['value']:.0%} of episodes were cut off, so their mean length is too short.")
+        doubts.append(Diagnostic("episodes_cut", contestant=who, share=1 - row["value"]))
     level = table[(table["metric"] == "gap_closed") & table["value"].isna()]
     doubts += [
-        f"{low} and {high} are within three standard errors of each other, so no share of that gap is given."
+        Diagnostic("no_gap", low=low, high=high)
         for low, high in dict.fromkeys(zip(level["versus"], level["towards"], strict=True))
     ]
     if seeds == 1 and (table["metric"] == "training_seconds").any():
-        doubts.append("With one training seed, the standard errors leave out the luck of training.")
+        doubts.append(Diagnostic("one_seed"))
     return doubts

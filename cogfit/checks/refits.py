@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import listed
 from cogfit.evaluation.replicas import from_prior, refitted, replica, sessions
 from cogfit.inference.practice.verdict import span
@@ -82,8 +83,10 @@ def study(
         columns = {"truth": truth[name], "estimate": draws.mean(axis=1), "low": low, "high": high, "rank": rank}
         parts.append(pd.DataFrame({"participant": made.people + 1, "parameter": name, **columns}))
     details = pd.concat(parts, ignore_index=True).assign(method=fit.method)
-    own = "The network simulated these people, since its original cannot vary, so this does not test their match."
-    details.attrs["warnings"] = [*made.data.warnings, *[own] * bool(model.learned and not model.source)]
+    warnings = list(made.data.warnings)
+    if model.learned and not model.source:
+        warnings.append(Diagnostic("self_simulated"))
+    details.attrs["warnings"] = warnings
     return details
 
 
@@ -133,7 +136,7 @@ def calibrated(details: pd.DataFrame) -> Check:
     table = pd.DataFrame(rows).T.rename_axis("parameter")
     verdict = f"{_whose(details, 'posteriors')} are {listed(faults) if faults else 'calibrated'}. "
     verdict += f"Their 90% intervals held {span(table['coverage'])} of the truths."
-    few = [f"With under {FEW} people, a posterior that is 30% too narrow may well pass."] * (count < FEW and not faults)
+    few = [Diagnostic("few_simulated", people=count, needed=FEW)] if count < FEW and not faults else []
     return Check("calibration", not faults, verdict, table, details, details.attrs["warnings"] + few)
 
 

@@ -11,7 +11,7 @@ def demo(*, out: Path = Path("cogfit-demo"), seed: int = 0) -> None:
     """Fit a rational model of menu search to the completion times of 18 people.
 
     Args:
-        out: The folder for posterior.nc, summary.csv and report.html.
+        out: The folder for posterior.nc, summary.csv, diagnostics.csv and report.html.
         seed: The random seed.
     """
     with fitting(out):

@@ -48,7 +48,7 @@ def fit(
         model: A built-in model, or file.py:name.
         data: CSV, TSV, xlsx, JSON, Parquet, SPSS, Stata, SAS or R files, or logs. Several files with no participant
             column are one person each.
-        out: The folder for posterior.nc, summary.csv and report.html.
+        out: The folder for posterior.nc, summary.csv, diagnostics.csv and report.html.
         method: exact, group, amortised, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, a saved
             estimator's .cogfit file, or file.py:name. By default a sound one is chosen.
         group: Fit everyone together, with partial pooling. It is short for --method group.

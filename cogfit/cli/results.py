@@ -13,7 +13,7 @@ from cogfit.storage.kinds import CHECK_REPORT, CHECK_TABLE, FIT_FILES, FIT_TABLE
 from cogfit.storage.receipts import receipt_kind, write_receipt
 
 MOST_WARNINGS = 12
-FIT_TABLES = "summary", "population", "contrasts"
+FIT_TABLES = "summary", "diagnostics", "population", "contrasts"
 
 
 @contextmanager
@@ -63,16 +63,17 @@ def write_results(
     """Print a fit, save it with its tables, report and any networks `trained` for it, and then add any checks."""
     try:
         print(fit.table(), flush=True)
-        for sentence in fit.warnings[:MOST_WARNINGS]:
-            say(f"Warning: {sentence}")
-        if len(fit.warnings) > MOST_WARNINGS:
-            say(f"{len(fit.warnings) - MOST_WARNINGS} more warnings are in the report.")
+        warnings = fit.warnings
+        _say_warnings(warnings[:MOST_WARNINGS])
+        if len(warnings) > MOST_WARNINGS:
+            say(f"{len(warnings) - MOST_WARNINGS} more warnings are in the report and in diagnostics.csv.")
     finally:
         # A closed pipe must not lose the fit.
         _save_fit(fit, folder, trained or {})
     found = checks() if checks else []
     for check in found:
         print(f"{check.name.replace('_', ' ').capitalize()}{'' if check.passed else ' (read this)'}: {check.verdict}")
+        _say_warnings(check.warnings)
     if found:
         say(f"Added the checks to {fit.report(folder / 'report.html', found)}")
 
@@ -81,8 +82,7 @@ def write_trained(trained: Any, out: Path) -> None:
     """Save a policy, an estimator or a likelihood, and print its warnings."""
     with saving():
         trained.save(out)
-    for sentence in trained.training.warnings:
-        say(f"Warning: {sentence}")
+    _say_warnings(trained.training.warnings)
     say(f"Wrote {out}")
 
 
@@ -98,6 +98,13 @@ def write_check(check: Any, folder: Path) -> None:
             write_table(folder / f"{check.name}.csv", check.table.reset_index(), CHECK_TABLE)
             report = check.report(folder / f"{check.name}.html")
     say(f"Wrote {check.name}.csv and the report, {report}")
+
+
+def _say_warnings(warnings: Iterable[str]) -> None:
+    from cogfit.diagnostics.diagnostic import as_lines
+
+    for line in as_lines(warnings):
+        say(line)
 
 
 def _check_files(name: str) -> dict[str, str]:
@@ -129,8 +136,11 @@ def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
 
 
 def _tables(fit: Any) -> dict[str, Any]:
-    names = [name for name in FIT_TABLES if name == "summary" or name in fit.tree]
-    return {f"{name}.csv": getattr(fit, name)().reset_index() for name in names}
+    tables = {"summary.csv": fit.summary().reset_index(), "diagnostics.csv": fit.diagnostics()}
+    for name in ("population", "contrasts"):
+        if name in fit.tree:
+            tables[f"{name}.csv"] = getattr(fit, name)().reset_index()
+    return tables
 
 
 def _recognise_tables(folder: Path) -> None:

@@ -11,6 +11,7 @@ from cogfit.data.recoding import is_for_missing
 from cogfit.data.sheets import Sheet
 from cogfit.data.tables import plain
 from cogfit.data.trials import Trials
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import DataError, counted, flag, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
@@ -27,7 +28,7 @@ def of_gaps(sheets: Sequence[Sheet], table: Trials | Aggregates) -> list[str]:
 
 def of_reading(
     model: BaseModel, sheets: Sequence[Sheet], table: Trials | Aggregates, people: int
-) -> tuple[list[str], list[str]]:
+) -> tuple[list[str], list[Diagnostic]]:
     """The other notes, and the warnings."""
     notes: list[str] = []
     warnings = [warning for sheet in sheets for warning in _doubts(model, sheet)]
@@ -44,30 +45,26 @@ def of_reading(
 
     if isinstance(table, Aggregates):
         order = "with each row as a block of n trials" if model.reset_on else "as one session, row after row"
-        text = f"An aggregate table does not give the order of trials, so it is run {order}."
-        (warnings if isinstance(model, Model) else notes).append(text)
+        unordered = Diagnostic("trial_order_unknown", order=order)
+        if isinstance(model, Model):
+            warnings.append(unordered)
+        else:
+            notes.append(str(unordered))
         return notes, warnings
     if teaching := int((~table.wanted & ~table.lost).sum()):
         notes.append(f"{teaching:,} of the rows left out are trials, which still update the state.")
     if partial := int(table.partial.sum()):
-        warnings.append(
-            f"{counted(partial, 'trial')} had some outcomes but not all, and could not update the state. If the person "
-            "learned from them, fill in the missing values with --map and leave the rows out with --where."
-        )
+        warnings.append(Diagnostic("partial_trials", count=partial))
     return notes, warnings
 
 
-def _doubts(model: BaseModel, sheet: Sheet) -> Iterator[str]:
+def _doubts(model: BaseModel, sheet: Sheet) -> Iterator[Diagnostic]:
     table, positions = sheet.cells.table, sheet.cells.positions
     if len(table.header) == 1 and not sheet.left_out and (gaps := int((np.diff(table.numbers) > 1).sum())):
-        taken = "taken as empty rows and not as lost trials"
-        yield f"{table.source} has {counted(gaps, 'gap')} in its one column, {taken}."
+        yield Diagnostic("column_gaps", source=str(table.source), count=gaps)
     chosen_by = [name for name in model.outcomes if positions.get(name) in sheet.looked_at]
     if chosen_by and sheet.left_out:
-        yield (
-            f"Rows were left out by their {listed(chosen_by)}, but the model does not know of that cut, so the "
-            "estimates may be biased. Prefer a model that can produce such trials."
-        )
+        yield Diagnostic("selected_on_outcome", outcomes=chosen_by)
 
 
 def _columns(model: BaseModel, sheet: Sheet) -> Iterator[str]:
@@ -93,36 +90,32 @@ def _columns(model: BaseModel, sheet: Sheet) -> Iterator[str]:
     yield f"Columns ignored: {listed(ignored, 40)}."
 
 
-def _idle_options(model: BaseModel, sheets: Sequence[Sheet], notes: list[str]) -> Iterator[str]:
+def _idle_options(model: BaseModel, sheets: Sequence[Sheet], notes: list[str]) -> Iterator[Diagnostic]:
     """A warning for each option that changed nothing. A map for missing values that has none to fill gets a note."""
     options = sheets[0].cells.options
     for name, pairs in options.maps.items():
         matched = set().union(*(sheet.cells.matched.get(name, ()) for sheet in sheets))
         for key in (key for key in pairs if key not in matched):
-            text = f"{flag('--map', f'{name}:{text_of(key)}={text_of(pairs[key])}')} matches no cell of {name}."
+            option = flag("--map", f"{name}:{text_of(key)}={text_of(pairs[key])}")
             if is_for_missing(key):
-                notes.append(text)
+                notes.append(f"{option} matches no cell of {name}.")
             else:
-                yield f"{text} Check how the file writes that value."
+                yield Diagnostic("unmatched_map", option=option, column=name)
     for name, unit in options.units.items():
         if not any(name in {*sheet.cells.positions, *sheet.outcomes} for sheet in sheets):
-            yield f"{flag('--unit', f'{name}={unit}')} does nothing, since the data have no column for {name}."
+            option = flag("--unit", f"{name}={unit}")
+            yield Diagnostic("unused_option", option=option, reason=f"the data have no column for {name}")
     if options.if_missing and sheets[0].aggregate:
-        yield "--if-missing does nothing, since an aggregate table has no trials."
+        yield Diagnostic("unused_option", option="--if-missing", reason="an aggregate table has no trials")
     if options.blocks and not model.reset_on:
-        yield f"--blocks does nothing, since {model.name} has no state that starts again in each block."
+        reason = f"{model.name} has no state that starts again in each block"
+        yield Diagnostic("unused_option", option="--blocks", reason=reason)
     if options.sheet is not None and all(sheet.cells.table.encoding for sheet in sheets):
-        yield "--sheet does nothing, since a text file has no sheets."
+        yield Diagnostic("unused_option", option="--sheet", reason="a text file has no sheets")
 
 
-def _pooling(people: int) -> Iterator[str]:
+def _pooling(people: int) -> Iterator[Diagnostic]:
     if people == 1:
-        yield (
-            "Pooling was asked for, but nothing tells people apart, so the data count as one person's. If they are "
-            "not, the intervals are too narrow: say who is who with --column participant=COLUMN."
-        )
+        yield Diagnostic("pooled_as_one")
     elif people < FEW_PEOPLE:
-        yield (
-            f"Only {people} people are pooled. That says little about how people differ, so the intervals may be too "
-            "narrow."
-        )
+        yield Diagnostic("few_pooled", people=people)

@@ -12,6 +12,7 @@ from cogfit.design.fixed import Fixed, Random
 from cogfit.design.greedy import Greedy
 from cogfit.design.policy import DesignMethod, Policy, Training
 from cogfit.design.rollout import fingerprint_output
+from cogfit.diagnostics.stored import header_entry, training_in
 from cogfit.errors import StorageError, listed
 from cogfit.inference.amortised.estimator import ESTIMATOR
 from cogfit.inference.learned.model import LIKELIHOOD
@@ -39,6 +40,7 @@ def save(policy: Policy, path: PathLike) -> None:
         "trials": policy.trials,
         "label": policy.label,
         "training": asdict(policy.training),
+        **header_entry(policy.training.warnings),
         "model": policy.model.name,
         "declared": witness.declared,
         "jax": witness.jax_version,
@@ -67,7 +69,7 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
     if model.policies and path not in model.policies and not Path(path).exists():
         raise StorageError(f"There is no file {path}. These policies come with the model: {listed(model.policies)}.")
     header, arrays = read_archive(model.policies.get(path, path) if isinstance(path, str) else path, POLICY)
-    training, own, trials = Training(**header["training"]), part_of(arrays, "own/"), header["trials"]
+    training, own, trials = Training(**training_in(header)), part_of(arrays, "own/"), header["trials"]
     witness = Witness(header["declared"], part_of(arrays, "witness/"), trials, header["jax"])
     difference = witness.difference(model)
     if difference and model.conversion and training.method.endswith("Analyst"):

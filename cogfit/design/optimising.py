@@ -12,6 +12,7 @@ from cogfit import __version__
 from cogfit.design.coding import Action, Coding
 from cogfit.design.policy import Training, firm
 from cogfit.design.rollout import Mode, Player
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, SimulationError, positive_number, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning import loop
@@ -157,12 +158,9 @@ class Trainer:
             "sessions": [float((part[-1] + 1) * people) for part in parts],
             "score": [float(np.mean([history[i]["score"] for i in part])) for part in parts],
         }
-        warnings = survey.failures.warnings()
+        warnings: list[str] = [*survey.failures.warnings()]
         if failed := np.mean([row["failed"] for row in history]):
-            warnings.append(
-                f"{failed:.2%} of the sessions simulated in training had a trial that failed, and were left out. "
-                "The policy knows little about such people and designs."
-            )
+            warnings.append(Diagnostic("sessions_failed", share=failed))
         verdict = f"Training ended at {pace.reason}, after {len(history) * people:,} simulated people."
         return Training(
             seconds=pace.elapsed, sessions=len(history) * people, curve=curve, verdict=verdict, warnings=warnings
@@ -198,7 +196,10 @@ class Trainer:
         )
         training.verdict += f" {result}"
         if not training.beat_random:
-            training.warnings.append(f"{result} Train for longer, or use Random() if the design matters little.")
+            doubt = Diagnostic(
+                "designs_no_better", measure=measure, score=own.mean(), random=random.mean(), gap=gap, se=error
+            )
+            training.warnings.append(doubt)
         return training
 
     def _rounds(self, people: int) -> range:

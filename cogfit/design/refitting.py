@@ -12,6 +12,7 @@ from cogfit.data.reading import read
 from cogfit.design.policy import Policy, past_horizon
 from cogfit.design.sessions import Sessions
 from cogfit.design.values import widened
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import AdaptiveDataError, DataError, listed
 from cogfit.inference.each import fit_each
 from cogfit.inference.fitting import choose_method, fit
@@ -72,10 +73,7 @@ class OwnEstimator:
         """See `FittingMethod`."""
         policy = self.policy
         if policy.bounded and policy_labels(data) != {policy.label}:
-            doubt = (
-                f"Some of these trials were not chosen by {policy.label}, or not in this order. Its estimator has "
-                "seen few others, so its intervals may be wrong. Prefer Exact or Bolfi."
-            )
+            doubt = Diagnostic("other_policy", policy=policy.label)
             data = replace(data, warnings=(*data.warnings, doubt))
         for dataset in data.datasets:
             self._check(dataset)

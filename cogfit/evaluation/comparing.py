@@ -11,6 +11,7 @@ import numpy as np
 from cogfit import __version__
 from cogfit.design.precision import checked_precision
 from cogfit.design.training import check_sessions
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning, cause, checked_seed, whole_number
 from cogfit.evaluation.behaviour import behaviour_of
 from cogfit.evaluation.comparison import Comparison, gathered
@@ -122,7 +123,8 @@ def compare(
                 results[index] = study.run(contestant)
             except Exception as error:
                 failures[contestant.title] = str(error) if isinstance(error, CogfitError) else cause(error)
-                warnings.warn(f"{contestant.title} failed: {failures[contestant.title]}", CogfitWarning, stacklevel=2)
+                failed = Diagnostic("contestant_failed", contestant=contestant.title, reason=failures[contestant.title])
+                warnings.warn(failed, CogfitWarning, stacklevel=2)
     if not results:
         raise CogfitError("Every contestant failed. " + " ".join(f"{name}: {why}" for name, why in failures.items()))
 

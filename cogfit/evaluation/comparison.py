@@ -11,6 +11,7 @@ from scipy import stats
 
 from cogfit import __version__
 from cogfit.design.values import widened
+from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, coded
 from cogfit.evaluation.contestants import Contestant
 from cogfit.evaluation.inferring import HIGH, LOW, MEAN, SD
 from cogfit.evaluation.metrics import Scorer
@@ -36,7 +37,7 @@ class Comparison:
         designs: the trials that the first people were given, under the first training seed.
         curves: each training run's score as it went.
         failures: why a contestant has no results, by its name.
-        warnings: reasons to distrust a contestant, as sentences.
+        warnings: reasons to distrust a contestant, as sentences that have a `code`.
         behaviour: if asked for, each outcome's mean (`value`, `se`) among people with a parameter near `at`.
     """
 
@@ -45,7 +46,7 @@ class Comparison:
     designs: pd.DataFrame
     curves: pd.DataFrame
     failures: dict[str, str]
-    warnings: list[str]
+    warnings: list[Diagnostic]
     about: dict[str, Any]
     behaviour: pd.DataFrame | None = None
 
@@ -69,8 +70,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         lines = [self.summary().to_string(float_format=lambda value: f"{value:.4g}", na_rep="")]
-        lines += [f"Warning: {name} failed: {why}" for name, why in self.failures.items()]
-        return "\n".join(lines + [f"Warning: {sentence}" for sentence in self.warnings])
+        failed = [Diagnostic("contestant_failed", contestant=name, reason=why) for name, why in self.failures.items()]
+        return "\n".join(lines + as_lines(failed + self.warnings))
 
 
 def gathered(
@@ -94,7 +95,8 @@ def gathered(
             who: dict[str, Any] = {"contestant": title, "seed": run.training.seed}
             estimates.append(_estimates(scorer, run).assign(**who))
             curves.append(pd.DataFrame(run.training.curve, columns=["sessions", "score"]).assign(**who))
-            warnings += [f"{title}{f', seed {seed + 1}' * (len(runs) > 1)}: {it}" for it in run.training.warnings]
+            subject = f"{title}, seed {seed + 1}" if len(runs) > 1 else title
+            warnings += [warning.about(subject) for warning in coded(run.training.warnings)]
     about = {
         "model": model.name,
         "trials": study.trials,
@@ -128,10 +130,10 @@ def _estimates(scorer: Scorer, run: Result) -> pd.DataFrame:
     )
 
 
-def _miscalibrated(table: pd.DataFrame, trials: int, people: int) -> list[str]:
+def _miscalibrated(table: pd.DataFrame, trials: int, people: int) -> list[Diagnostic]:
     rows = table[(table["metric"] == "coverage") & (table["trial"] == trials)]
     low = rows[stats.binom.cdf(rows["value"] * people, people, 0.88) < 0.001].assign(title=titled)
     return [
-        f"{row.title}: its 90% intervals held the true {row.parameter} for only {row.value:.0%} of people."
-        for row in low.itertuples()
+        Diagnostic("contestant_coverage", contestant=row["title"], parameter=row["parameter"], coverage=row["value"])
+        for row in low.to_dict("records")
     ]

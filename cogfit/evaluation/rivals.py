@@ -3,20 +3,29 @@
 import json
 import warnings
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cogfit.errors import CogfitError, CogfitWarning, counted, listed, one_of
+from cogfit.diagnostics.diagnostic import Diagnostic
+from cogfit.errors import CogfitError, CogfitWarning, listed, one_of
 from cogfit.evaluation.loo import Predicted, predicted
 from cogfit.inference.result import Fit
 from cogfit.report import tables
 from cogfit.report.check import Check
 
 LeaveOut = Literal["auto", "trials", "blocks", "people"]
-SINGULAR = {"trials": "trial", "blocks": "block", "people": "person"}
+UNSOUND = {
+    "not_converged",
+    "participant_not_converged",
+    "missed_mode",
+    "particles_stuck",
+    "likelihood_mismatch",
+    "other",
+}
+"""Warnings that put a fit's draws or its likelihood in doubt. One from a user's own method, "other", may do so."""
 FEWEST_BLOCKS, FEWEST_PEOPLE = 4, 5
 
 
@@ -44,28 +53,23 @@ def compare_models(fits: Mapping[str, Fit], leave_out: LeaveOut = "auto") -> Che
     verdict = f"{names[0]} predicts held-out {unit} best, ahead of {rival} by {margin} in log density."
     verdict += f" That is too little to rule out {listed(close)}." if close else ""
     doubts = [
-        f"{name}: the estimate is unreliable for {counted(count, SINGULAR[unit], unit)} of "
-        f"{len(found[name].elpd):,} (a high Pareto k), and tends to flatter the model there."
+        Diagnostic("high_pareto_k", model=name, count=count, total=len(found[name].elpd), unit=unit)
         for name, count in zip(names, table["doubted"], strict=True)
         if count > 0.01 * len(found[name].elpd)
     ]
-    doubts += [
-        f"{name}: its fit has a warning about its sampler or its learned likelihood, so its score may be wrong."
-        for name, fit in fits.items()
-        if any(
-            words in it for it in fit.warnings for words in ("chains disagree", "hardly moved, so", "does not match")
-        )
-    ]
-    for sentence in doubts:
-        warnings.warn(sentence, CogfitWarning, stacklevel=2)
-    return Check("models", not close, verdict, table.rename_axis("model"), by_person, doubts)
+    for name, fit in fits.items():
+        if codes := sorted(UNSOUND.intersection(warning.code for warning in fit.warnings)):
+            doubts.append(Diagnostic("unsound_fit", model=name, codes=codes))
+    for doubt in doubts:
+        warnings.warn(doubt, CogfitWarning, stacklevel=2)
+    return Check("models", not close, verdict, table.rename_axis("model"), by_person, [*doubts])
 
 
 def held_out(fits: Mapping[str, Fit], leave_out: str) -> tuple[str, dict[str, Predicted]]:
     """What is left out, and how well each fit predicts it."""
     if not isinstance(fits, Mapping) or len(fits) < 2 or not all(isinstance(it, Fit) for it in fits.values()):
         raise CogfitError("Give at least two fits by name, as in {'power': first, 'exponential': second}.")
-    one_of("leave_out", leave_out, ("auto", *SINGULAR))
+    one_of("leave_out", leave_out, get_args(LeaveOut))
     trees = {name: fit.tree for name, fit in fits.items()}
     _check_comparable(trees)
     dependent = [name for name, tree in trees.items() if not tree.attrs["independent_trials"]]

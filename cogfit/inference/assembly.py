@@ -13,7 +13,8 @@ import xarray as xr
 from cogfit import __version__
 from cogfit.data.dataset import Data, Dataset
 from cogfit.data.statistics import compute
-from cogfit.errors import listed
+from cogfit.diagnostics.diagnostic import Diagnostic, coded
+from cogfit.diagnostics.stored import warning_attributes
 from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
 from cogfit.inference.scores import Scores, likelihood_groups
@@ -40,7 +41,7 @@ class Outcome:
     scores: Scores | None
     failures: list[Failure]
     calls: int
-    warnings: list[str]
+    warnings: list[Diagnostic]
 
 
 def assemble(
@@ -72,14 +73,16 @@ def assemble(
         "options": dict(data.model_options),
         "independent_trials": int(model.independent_trials),
         "pooled": int(data.datasets[0].people > 1),
-        "warnings": [*data.warnings, *model.caveats, *_merged_warnings(outcomes)],
         "simulations": sum(outcome.calls for outcome in outcomes) + about["probe_calls"],
         "diagnostics": [
             o.posterior.diagnostics | {"Simulations": o.calls, "Failed": len(o.failures)} for o in outcomes
         ],
         "history": [posterior.history for posterior in posteriors],
     }
-    return _tree(model, groups, about)
+    warnings = coded([*data.warnings, *model.caveats])
+    for outcome in outcomes:
+        warnings += dict.fromkeys(outcome.warnings)
+    return _tree(model, groups, about, warnings)
 
 
 def _in_the_order_run(groups: dict[str, xr.Dataset], datasets: Sequence[Dataset], axis: str) -> dict[str, xr.Dataset]:
@@ -98,10 +101,8 @@ def prior_only(model: BaseModel, seed: int) -> xr.DataTree:
     draws = model.priors.sample(np.random.default_rng(seed), PRIOR_DRAWS)
     groups = _parameter_groups(model, draws, [Posterior(draws)], [None], 1)
     about = {"method": "the prior", "settings": {}, "seed": seed, "seconds": 0.0, "probe_calls": 0, "simulations": 0}
-    warnings = ["There are no trials yet, so this is the prior."]
-    return _tree(
-        model, groups, about | {"notes": ["Read 0 trials."], "warnings": warnings, "diagnostics": [{}], "history": [{}]}
-    )
+    about |= {"notes": ["Read 0 trials."], "diagnostics": [{}], "history": [{}]}
+    return _tree(model, groups, about, [Diagnostic("no_trials")])
 
 
 def _parameter_groups(
@@ -122,7 +123,9 @@ def _parameter_groups(
     return groups
 
 
-def _tree(model: BaseModel, groups: dict[str, xr.Dataset], about: dict[str, Any]) -> xr.DataTree:
+def _tree(
+    model: BaseModel, groups: dict[str, xr.Dataset], about: dict[str, Any], warnings: list[Diagnostic]
+) -> xr.DataTree:
     about = about | {
         "model": model.name,
         "priors": {name: describe_prior(distribution) for name, distribution in model.priors.items()},
@@ -134,6 +137,7 @@ def _tree(model: BaseModel, groups: dict[str, xr.Dataset], about: dict[str, Any]
         name: value if isinstance(value, str | int | float) else json.dumps(value, default=float)
         for name, value in about.items()
     }
+    attrs |= warning_attributes(warnings)
     attrs |= {"inference_library": "cogfit", "inference_library_version": __version__}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
@@ -271,17 +275,3 @@ def _aggregate_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr
 
 def _free_name(name: str, model: BaseModel) -> str:
     return _free_name(f"{name}_", model) if name in model.designs or name in model.outcomes else name
-
-
-def _merged_warnings(outcomes: list[Outcome]) -> list[str]:
-    """Each sentence once, with everyone whom it concerns."""
-    concerned: dict[str, list[Any]] = {}
-    for outcome in outcomes:
-        for sentence in outcome.warnings:
-            concerned.setdefault(sentence, []).append(outcome.dataset.participant)
-    return [
-        sentence
-        if people == [None]
-        else f"Participant{'s' * (len(people) > 1)} {listed(people, len(people))}: {sentence}"
-        for sentence, people in concerned.items()
-    ]

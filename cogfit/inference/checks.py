@@ -5,10 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.model.priors import Params, Priors, scalars
 
 EDGE = 0.02
-PILED = 0.3
+PILED, IN_THE_TAIL = 0.3, 0.9
+"""Shares of the posterior that lie in the `EDGE` of the prior: its last 2% at either end."""
 UNMOVED = 0.05
 ENTANGLED, TRADED, WIDE = 0.97, 0.7, 0.15
 """Two parameters are confused if their rank correlation is beyond `ENTANGLED`. So are two that trade off less
@@ -24,45 +26,39 @@ class PriorView:
         self._bounds = scalars({name: np.array(priors.bounds(name)) for name in priors})
         self._tied = _rank_correlations(np.array([np.argsort(draws) for draws in before.values()]))
 
-    def warnings(self, posterior: Params) -> list[str]:
+    def warnings(self, posterior: Params) -> list[Diagnostic]:
         """Compare posterior draws with the prior's, parameter by parameter."""
         after, names = scalars(posterior), list(self._ordered)
         orders, wide = np.array([np.argsort(after[name]) for name in names]), []
-        sentences: list[str] = []
+        found: list[Diagnostic] = []
         for name, order in zip(names, orders, strict=True):
             draws = after[name][order]
             place = np.searchsorted(self._ordered[name], draws) / len(self._ordered[name])
             wide.append((spread := place.std()) > WIDE)
-            sentences += self._at_the_ends(name, draws, place)
+            found += self._at_the_ends(name, draws, place)
             if (
                 spread > (1 - 2 * UNMOVED) / np.sqrt(12)
                 and abs(place - np.linspace(0, 1, len(place))).max() < 2 * UNMOVED
             ):
-                sentences.append(
-                    f"The posterior of {name} has hardly moved from its prior, so this fit says little about it."
-                )
+                found.append(Diagnostic("prior_unchanged", parameter=name))
         correlations = _rank_correlations(orders)
         for i, j in combinations(range(len(names)), 2):
             # A prior may tie two parameters by itself.
             least, tied = TRADED if wide[i] or wide[j] else ENTANGLED, 0.9 if correlations[i, j] > ENTANGLED else 0.55
             if correlations[i, j] > least and self._tied[i, j] <= tied and min(np.ptp(after[names[k]]) for k in (i, j)):
-                sentences.append(
-                    f"The data can hardly tell {names[i]} from {names[j]} (one can make up for the other), so "
-                    "interpret them together."
+                found.append(
+                    Diagnostic("trade_off", parameter=names[i], other=names[j], correlation=correlations[i, j])
                 )
-        return sentences
+        return found
 
-    def _at_the_ends(self, name: str, draws: np.ndarray, place: np.ndarray) -> Iterator[str]:
+    def _at_the_ends(self, name: str, draws: np.ndarray, place: np.ndarray) -> Iterator[Diagnostic]:
         shares = np.count_nonzero(place <= EDGE) / len(place), np.count_nonzero(place >= 1 - EDGE) / len(place)
         for end, bound, share in zip(("lower", "upper"), self._bounds[name], shares, strict=True):
             # A prior may have little mass near a bound, and then a posterior in its tail is not at the bound.
             if share > PILED and abs(np.median(draws) - bound) < 4 * draws.std():
-                yield (
-                    f"The posterior of {name} piles up at its prior's {end} bound, {bound:g}. The best value may "
-                    "lie beyond it."
-                )
-            elif share > 0.9:
-                yield f"The posterior of {name} lies in the far {end} tail of its prior. Check the prior and the units."
+                yield Diagnostic("prior_bound", parameter=name, end=end, bound=bound, share=share)
+            elif share > IN_THE_TAIL:
+                yield Diagnostic("prior_tail", parameter=name, end=end, share=share)
 
 
 def _rank_correlations(orders: np.ndarray) -> np.ndarray:

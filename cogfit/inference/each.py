@@ -14,6 +14,7 @@ from cogfit import __version__
 from cogfit.data.dataset import Data
 from cogfit.data.defaults import default_statistics
 from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_of
+from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.errors import AdaptiveDataError, CogfitError, listed
 from cogfit.inference.assembly import PRIOR_DRAWS, Outcome, assemble
 from cogfit.inference.checks import PriorView
@@ -172,13 +173,14 @@ def _outcome(
     warnings = [
         *problem.warnings,
         *posterior.warnings,
-        *prediction.warnings(numbers=problem.dataset.participant is None),
+        *prediction.warnings(problem.dataset.participant),
         *prior.warnings(posterior.draws),
         *strays(problem.model, problem.dataset.schedule.designs, posterior.draws),
-        *(sentence for record in records for sentence in record.warnings()),
+        *(warning for record in records for warning in record.warnings()),
     ]
+    diagnostics = [warning.replace_fields(participant=problem.dataset.participant) for warning in coded(warnings)]
     failures = [failure for record in records for failure in record.found]
-    return Outcome(problem.dataset, posterior, prediction, scores, failures, problem.simulator.calls, warnings)
+    return Outcome(problem.dataset, posterior, prediction, scores, failures, problem.simulator.calls, diagnostics)
 
 
 def _settings(method: object) -> dict[str, Any]:
@@ -205,7 +207,8 @@ def _settle_summaries(problems: list[Problem], needed: bool) -> None:
         except UndefinedSummary as error:
             undefined.append(error)
             problem.summaries = from_statistics(problem.dataset, default_statistics(problem.model, problem.dataset))
-            problem.warnings += [f"{error} The default summaries were used instead."] if needed else []
+            if needed:
+                problem.warnings.append(Diagnostic("default_summaries", reason=str(error)))
     if needed and len(undefined) == len(problems):
         raise undefined[0]
 

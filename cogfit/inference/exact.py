@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from cogfit.data.dataset import Data
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference import importance, particles
 from cogfit.inference.each import draws_each, fit_each
@@ -94,9 +95,7 @@ class Exact:
         stats = {name: values.reshape(-1, *values.shape[2:]) for name, values in found.items()}
         points = stats.pop("point")
         if not warnings and _missed_a_mode(problem, points):
-            warnings.append(
-                "The chains agree, but all of them missed a part of the posterior. Use Exact(sampler='particles')."
-            )
+            warnings.append(Diagnostic("missed_mode"))
         sound = not warnings
         draws = problem.model.priors.from_points(across_people(problem, points))
         return Posterior(draws, CHAINS, warnings=warnings, diagnostics=diagnostics, sample_stats=stats), sound
@@ -116,10 +115,7 @@ class Exact:
             raise problem.impossible(priors.sample(problem.rng, 64)) from None
         distinct, warnings = len(np.unique(sample.points[:, 0])), []
         if sample.acceptance < 0.02 or len(sample.powers) >= particles.MOST_STAGES:
-            warnings.append(
-                "The particles hardly moved, so they may not cover the posterior. Raise particles=, and compare "
-                "two seeds."
-            )
+            warnings.append(Diagnostic("particles_stuck", acceptance=sample.acceptance, stages=len(sample.powers)))
         diagnostics = {
             "Sampler": "particles",
             "Stages": len(sample.powers),

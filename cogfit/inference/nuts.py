@@ -12,6 +12,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from numpyro.infer.hmc import hmc
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.likelihood import Terms
 from cogfit.inference.particles import resample
 from cogfit.inference.problem import Problem
@@ -91,23 +92,16 @@ class Chains:
         return jax.lax.scan(one, state, length=PIECE)
 
 
-def convergence(points: np.ndarray, diverging: np.ndarray, advice: str) -> tuple[list[str], dict[str, Any]]:
+def convergence(points: np.ndarray, diverging: np.ndarray, advice: str) -> tuple[list[Diagnostic], dict[str, Any]]:
     """Warnings and diagnostics for points shaped (chains, draws, size). `advice` says what else to try."""
     by_chain, diverged, warnings = points.transpose(2, 0, 1), int(diverging.sum()), []
     r_hat, effective = float(np.max(array_stats.rhat(by_chain))), float(np.min(array_stats.ess(by_chain)))
     if not r_hat <= HIGHEST_R_HAT:
-        warnings.append(
-            f"The chains disagree (R-hat {r_hat:.3f}), so the sampler has not converged. Try more draws, or {advice}."
-        )
+        warnings.append(Diagnostic("not_converged", r_hat=r_hat, advice=advice))
     if effective < min(FEWEST_EFFECTIVE, diverging.size / 10):
-        warnings.append(
-            f"The draws are worth only {effective:.0f} independent ones, so the intervals' ends are imprecise. Ask for "
-            "more draws."
-        )
+        warnings.append(Diagnostic("low_ess", ess=effective))
     if diverged:
-        warnings.append(
-            f"{diverged} of the sampler's steps diverged, so it may have missed part of the posterior. Try {advice}."
-        )
+        warnings.append(Diagnostic("divergences", count=diverged, advice=advice))
     found = {"Highest R-hat": round(r_hat, 3), "Effective draws": round(effective), "Divergences": diverged}
     return warnings, {"Sampler": "NUTS"} | found
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,6 +10,8 @@ from scipy import special
 from cogfit.data.defaults import by_condition, conditions, default_statistics
 from cogfit.data.statistics import Condition, Statistic, compute, quantile, where_present
 from cogfit.data.summaries import Summaries, from_statistics
+from cogfit.diagnostics.diagnostic import Diagnostic
+from cogfit.diagnostics.messages import MOST_NAMED
 from cogfit.inference.problem import Problem
 from cogfit.inference.shapes import shapes
 from cogfit.model.priors import Params
@@ -18,7 +21,6 @@ from cogfit.model.sequences import code_shape
 FALSE_ALARMS = 0.01
 """The chance that the summaries flag a data set which the model did produce. The shapes add half as much."""
 INTERVAL = (0.05, 0.95)
-NAMED = 6
 SHAPE = "_shape_misfit"
 
 
@@ -29,23 +31,20 @@ class Prediction:
     outcomes: Columns
     table: Columns
 
-    def warnings(self, numbers: bool) -> list[str]:
-        """A sentence that names what the model misses. Without `numbers`, people with the same misses share it."""
+    def warnings(self, participant: str | int | None) -> list[Diagnostic]:
+        """One warning that names the summary statistics which the model misses most, if it misses any."""
         missed = np.flatnonzero(self.table["missed"])
         if not len(missed):
             return []
-        parts = []
-        for index in np.sort(missed[np.argsort(-abs(self.table["z"][missed]), kind="stable")[:NAMED]]):
-            row = {name: column[index] for name, column in self.table.items()}
-            values = f"observed {_rounded(row['observed'])}, predicted {_rounded(row['predicted'])} {row['unit']}"
-            detail = values.strip() if numbers else f"predicted too {'low' if row['z'] > 0 else 'high'}"
-            named = f"{row['measure']}{' at ' + row['condition'] if row['condition'] else ''} ({detail})"
-            parts.append(
-                f"the shape of {row['summary'].removesuffix(SHAPE)}" if row["summary"].endswith(SHAPE) else named
-            )
-        parts += [f"and {len(missed) - NAMED} more"] if len(missed) > NAMED else []
-        advice = "The estimates describe a model that does not fully fit."
-        return [f"The fitted model misses the data: {'; '.join(parts)}. {advice}"]
+        by_size = missed[np.argsort(-abs(self.table["z"][missed]), kind="stable")]
+        worst = [self._row(index) for index in np.sort(by_size[:MOST_NAMED])]
+        return [Diagnostic("misfit", participant=participant, worst=worst, count=len(missed))]
+
+    def _row(self, index: int) -> dict[str, Any]:
+        names = ("summary", "measure", "condition", "unit", "observed", "predicted", "z")
+        row = {name: self.table[name][index].item() for name in names}
+        row["shape_of"] = row["summary"].removesuffix(SHAPE) if row["summary"].endswith(SHAPE) else None
+        return row
 
 
 def predict(problem: Problem, draws: Params, count: int) -> Prediction:
@@ -119,7 +118,3 @@ def _unobserved(problem: Problem) -> list[Statistic]:
         if name not in seen and not code_shape(space)
         for statistic in by_condition(name, space, groups, ["mean"])
     ]
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"

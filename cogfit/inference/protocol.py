@@ -1,12 +1,14 @@
 """What a fitting method is given, and what it gives back."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from cogfit.data.dataset import Data
+from cogfit.diagnostics.diagnostic import from_records, to_records
 from cogfit.errors import checked_seed
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
@@ -47,7 +49,7 @@ class Posterior:
         draws: equally weighted draws of each parameter, in natural units, along the first axis.
         chains: if the draws are Markov chains of equal length laid end to end, how many.
         estimate: the method's own point estimate. The posterior mean is used if there is none.
-        warnings: the method's reasons to distrust the draws, as sentences.
+        warnings: the method's reasons to distrust the draws. A plain sentence gets the code "other".
         diagnostics: numbers or words for the report's section on convergence, by their description.
         sample_stats: values for each draw, under ArviZ's names.
         log_evidence: the log probability of the data under the prior, if the method found it.
@@ -57,7 +59,7 @@ class Posterior:
     draws: Params
     chains: int = 1
     estimate: Params | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: Sequence[str] = field(default_factory=list)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
@@ -66,7 +68,7 @@ class Posterior:
     def to_arrays(self) -> Arrays:
         """Everything as named arrays, for a checkpoint."""
         words = json.dumps(
-            [self.chains, self.warnings, self.diagnostics, self.history, self.log_evidence], default=float
+            [self.chains, to_records(self.warnings), self.diagnostics, self.history, self.log_evidence], default=float
         )
         groups = {"draws": self.draws, "estimate": self.estimate or {}, "stats": self.sample_stats}
         flat = {
@@ -79,4 +81,4 @@ class Posterior:
         """The inverse of `to_arrays`."""
         chains, warnings, diagnostics, history, evidence = json.loads(arrays["words"].item())
         draws, estimate, stats = (part_of(arrays, it) for it in ("draws/", "estimate/", "stats/"))
-        return cls(draws, chains, estimate or None, warnings, diagnostics, stats, history, evidence)
+        return cls(draws, chains, estimate or None, from_records(warnings), diagnostics, stats, history, evidence)

@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from cogfit.diagnostics import format_1, stored
+from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table, merged
 from cogfit.errors import CogfitError
 from cogfit.report import tables
 from cogfit.report.check import Check
@@ -29,9 +31,9 @@ class Fit:
         return self._tree
 
     @property
-    def warnings(self) -> list[str]:
-        """Every reason to distrust the fit, as sentences."""
-        return tables.about(self._tree, "warnings")
+    def warnings(self) -> list[Diagnostic]:
+        """Every reason to distrust the fit, as sentences that have a `code`. Participants who share one are listed."""
+        return merged(stored.of_fit(self._tree.attrs))
 
     @property
     def notes(self) -> list[str]:
@@ -71,6 +73,16 @@ class Fit:
         """Each summary's observed value, beside the fitted model's mean and 90% interval for it."""
         return tables.predictions(self._tree)
 
+    def diagnostics(self) -> pd.DataFrame:
+        """List the warnings by their codes, which stay the same when a message is reworded.
+
+        Returns:
+            A DataFrame with the columns code, participant, parameter and message. It has a row for each warning, and
+            one for each participant where several share it. The participant and parameter are None where a warning
+            is not about one. A missed summary statistic or shape has the code "misfit".
+        """
+        return as_table(stored.of_fit(self._tree.attrs))
+
     def to_arviz(self) -> xr.DataTree:
         """The fit as an ArviZ `DataTree`."""
         return self._tree.copy(deep=True)
@@ -89,7 +101,11 @@ class Fit:
     @classmethod
     def load(cls, path: PathLike) -> "Fit":
         """Read what `save` wrote."""
-        return cls(read_tree(path, FIT))
+        tree, version = read_tree(path, FIT)
+        if version == 1:
+            diagnostics = format_1.from_sentences(tables.about(tree, "warnings"), tables.people_of(tree))
+            tree.attrs |= stored.warning_attributes(diagnostics)
+        return cls(tree)
 
     def table(self) -> str:
         """The summary as text."""
@@ -104,6 +120,6 @@ class Fit:
             [
                 f"{self._tree.attrs['model']}, fitted by {self.method}",
                 self.table(),
-                *(f"Warning: {text}" for text in self.warnings),
+                *as_lines(self.warnings),
             ]
         )

@@ -7,6 +7,7 @@ from scipy import spatial, special
 
 from cogfit.data.dataset import Data
 from cogfit.data.summaries import Summaries
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.each import fit_each
 from cogfit.inference.particles import effective_size, resample
@@ -90,21 +91,15 @@ def _infer(problem: Problem) -> Posterior:
         tolerances.append(last.tolerance)
     assert last is not None
     adjusted = last.points.copy()
-    warnings: list[str] = []
+    warnings: list[Diagnostic] = []
     for mode in _modes(last.points):
         if (moved := _adjusted(last.points[mode], last.gaps[mode], last.log_weights[mode])) is not None:
             adjusted[mode] = moved
         elif not warnings:
-            warnings.append(
-                "No simulation came close to the data, so the posterior is only the best that was found. The model "
-                "may not fit, or the budget is too small."
-            )
+            warnings.append(Diagnostic("no_close_simulation"))
     effective = effective_size(last.log_weights)
     if effective < FEWEST_EFFECTIVE:
-        warnings.append(
-            f"The posterior rests on only {effective:.0f} effective simulations, so it is rough. Raise the "
-            "budget, or use Bolfi."
-        )
+        warnings.append(Diagnostic("few_accepted", ess=effective))
     return Posterior(
         priors.from_points(adjusted[resample(rng, last.log_weights, DRAWS)]),
         warnings=warnings,

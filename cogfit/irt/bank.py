@@ -18,6 +18,7 @@ from cogfit.data.options import ReadOptions
 from cogfit.data.sources import read_aloud
 from cogfit.data.tables import Source, Table, plain
 from cogfit.design.policy import Policy
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitWarning, DataError, listed
 from cogfit.irt.nearest import NearestItem
 from cogfit.irt.replay import asymptotes, replay
@@ -80,10 +81,10 @@ class Bank:
         if self.table["ability_sd"].nunique() > 1:
             raise DataError(f"ability_sd describes the people, so it must be the same in every row of {found.source}.")
         self.log_likelihood: float | None = None
-        self.warnings: list[str] = []
+        self.warnings: list[Diagnostic] = []
         others = [position for position in range(len(found.header)) if position not in positions.values()]
         if unread := [found.header[it] for it in others if _holds_fractions(found.columns[it])]:
-            self.warnings = [f"These columns of {found.source} were not read: {listed(unread)}. A bank has: {KNOWN}."]
+            self.warnings = [Diagnostic("unread_columns", source=str(found.source), columns=unread, known=KNOWN)]
             warnings.warn(self.warnings[0], CogfitWarning, stacklevel=2)
 
     @cached_property

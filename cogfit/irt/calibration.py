@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
 from cogfit.data.tables import Source
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning, DataError, listed
 from cogfit.irt.bank import Bank
 from cogfit.irt.responses import read_responses
@@ -57,19 +58,19 @@ def calibrate(
     )
     # A common slope says nothing of any one item, so the check always gives each its own.
     flat = (_maximised(answers.to_numpy(), False)[0] if rasch else slopes) < FLAT
-    doubts: dict[str, Any] = {
-        "Everyone answered these items alike, so their estimates say only that they are extreme": shares.isin([0, 1]),
-        f"Fewer than {FEW_ANSWERS} people answered these items, so their estimates are rough": counts < FEW_ANSWERS,
-        "Able people do hardly better, or worse, on these items; check their scoring keys": flat,
-    }
-    sentences = [
-        f"{doubt}: {listed(answers.columns[np.asarray(which)])}." for doubt, which in doubts.items() if which.any()
-    ]
-    sentences += [] if converged else ["The calibration did not converge, so the items may be wrong."]
-    for sentence in sentences:
-        warnings.warn(sentence, CogfitWarning, stacklevel=2)
+    doubts = []
+    if extreme := answers.columns[np.asarray(shares.isin([0, 1]))].tolist():
+        doubts.append(Diagnostic("extreme_items", items=extreme))
+    if rare := answers.columns[np.asarray(counts < FEW_ANSWERS)].tolist():
+        doubts.append(Diagnostic("few_answers", items=rare, needed=FEW_ANSWERS))
+    if flat.any():
+        doubts.append(Diagnostic("flat_items", items=answers.columns[flat].tolist()))
+    if not converged:
+        doubts.append(Diagnostic("items_not_converged"))
+    for doubt in doubts:
+        warnings.warn(doubt, CogfitWarning, stacklevel=2)
     bank = Bank(table)
-    bank.log_likelihood, bank.warnings = log_likelihood, sentences
+    bank.log_likelihood, bank.warnings = log_likelihood, doubts
     return bank
 
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
@@ -75,18 +76,18 @@ class Encoding:
         found = [name for name in names if np.isinf([spaces[name].low, spaces[name].high]).all()]
         return found if len(found) > 1 and len({spaces[name].unit for name in found}) == 1 else []
 
-    def unit_doubts(self, outcome: Mapping[str, Any]) -> list[str]:
-        """A sentence for each outcome that is a hundred times off those of training."""
-        sentences = []
+    def unit_doubts(self, outcome: Mapping[str, Any]) -> list[Diagnostic]:
+        """A warning for each outcome that is a hundred times off those of training."""
+        doubts = []
         for name, space in self.model.recorded.items():
             if isinstance(space, Real) and space.unit and not logged(space) and outcome[name] not in (None, []):
                 size, (centre, scale) = abs(np.ravel(outcome[name])).max(), np.abs(self.scaling[name])
                 if size > 100 * (centre + scale) or 0 < size < (centre - scale) / 100:
-                    sentences.append(
-                        f"{name} is {outcome[name]}, but simulated people's is near {centre:.3g} ± {scale:.2g} "
-                        f"{space.unit}. Check its unit, since the next designs depend on it."
+                    value = str(outcome[name])
+                    doubts.append(
+                        Diagnostic("suspect_unit", outcome=name, value=value, mean=centre, sd=scale, unit=space.unit)
                     )
-        return sentences
+        return doubts
 
     def design_features(self, design: Params) -> list[jax.Array]:
         """The first rows of `features`."""

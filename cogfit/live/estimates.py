@@ -11,8 +11,9 @@ import numpy as np
 from cogfit.design.experiment import Experiment
 from cogfit.design.precision import tracker_of
 from cogfit.design.values import design_codes, outcome_codes
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitWarning
-from cogfit.inference.result import Fit
+from cogfit.inference.checks import IN_THE_TAIL
 from cogfit.live.sessions import Sessions
 from cogfit.live.store import Participant
 from cogfit.model.batching import padded
@@ -21,8 +22,6 @@ from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History
 
 KEPT, DRAWS, MOST_PARAMETERS = 256, 512, 8
-TAIL, NEARLY_ALL = 0.02, 0.9
-"""A posterior is in the far tail if nearly all of it is within this share of the prior, at either end."""
 
 
 class Estimates:
@@ -97,17 +96,13 @@ def _described(experiment: Experiment) -> dict[str, Any]:
     table = fit.summary().reset_index().rename(columns={"5%": "low", "95%": "high"})
     return {
         "parameters": table[["parameter", "estimate", "median", "low", "high", "unit"]].to_dict("records"),
-        "unlike_model": bool(fit.predictions()["missed"].any()) or _in_far_tail(fit),
+        "unlike_model": any(map(_is_unlike_model, fit.warnings)),
         "warnings": fit.warnings,
     }
 
 
-def _in_far_tail(fit: Fit) -> bool:
-    prior, posterior = fit.tree["prior"].to_dataset(), fit.tree["posterior"].to_dataset()
-    draws = ["chain", "draw"]
-    for name in prior.data_vars:
-        below = posterior[name] < prior[name].quantile(TAIL, draws)
-        above = posterior[name] > prior[name].quantile(1 - TAIL, draws)
-        if (below.mean(draws) > NEARLY_ALL).any() or (above.mean(draws) > NEARLY_ALL).any():
-            return True
-    return False
+def _is_unlike_model(warning: Diagnostic) -> bool:
+    """Whether a summary statistic is missed, or nearly all of a posterior is at one end of its prior."""
+    if warning.code in ("prior_tail", "prior_bound"):
+        return warning.details["share"] > IN_THE_TAIL
+    return warning.code == "misfit"

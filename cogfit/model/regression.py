@@ -16,6 +16,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import biject_to
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model, State
@@ -176,7 +177,7 @@ def between_people(model: BaseModel, schedules: list[Schedule]) -> dict[Effect, 
     return {effect: factors for effect, factors in found.items() if factors}
 
 
-def strays(model: BaseModel, designs: Columns, draws: Mapping[str, np.ndarray]) -> list[str]:
+def strays(model: BaseModel, designs: Columns, draws: Mapping[str, np.ndarray]) -> list[Diagnostic]:
     """Warnings if effects or pooling took a trained model's parameters outside what it was trained on."""
     if model.trained_range is None:
         return []

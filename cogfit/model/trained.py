@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import ModelError
 from cogfit.model.priors import Priors
 from cogfit.model.schedule import Schedule
@@ -74,11 +75,10 @@ class TrainedRange:
             if share > TOLERATED_PRIOR_MASS:
                 self._refuse(name, f"{share:.1%} of the prior of {name} is")
 
-    def strays(self, draws: Mapping[str, Any]) -> list[str]:
-        """A sentence for each parameter whose posterior has real mass where training did not reach."""
+    def strays(self, draws: Mapping[str, Any]) -> list[Diagnostic]:
+        """A warning for each parameter whose posterior has real mass where training did not reach."""
         return [
-            f"The posterior of {name} reaches beyond the range that this model's {self.trained} was trained on, so it "
-            f"may be wrong. Train a {self.trained} over a wider prior."
+            Diagnostic("beyond_training", parameter=name, trained=self.trained)
             for name, values in draws.items()
             if self._outside(name, values).mean() > 0.02
         ]

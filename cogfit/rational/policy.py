@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitWarning, ModelError, StorageError, listed
 from cogfit.learning import loop, ppo
 from cogfit.learning.actions import Actions, Continuous, Discrete
@@ -181,5 +182,4 @@ def _judge(before: np.ndarray, after: np.ndarray, verbose: bool) -> None:
     if verbose:
         say(f"The mean return went from {before.mean():.4g} to {after.mean():.4g}.")
     if gain.mean() <= 3 * gain.std() / np.sqrt(len(gain)):
-        message = "The trained policy does no better than acting at random. Check the rewards, or train for longer."
-        warnings.warn(message, CogfitWarning, stacklevel=4)
+        warnings.warn(Diagnostic("actions_no_better"), CogfitWarning, stacklevel=4)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cogfit.diagnostics.diagnostic import as_lines, as_table
 from cogfit.report.tables import as_text
 from cogfit.storage.atomic import PathLike
 
@@ -29,6 +30,10 @@ class Check:
     details: pd.DataFrame = field(default_factory=pd.DataFrame)
     warnings: list[str] = field(default_factory=list)
 
+    def diagnostics(self) -> pd.DataFrame:
+        """Return the warnings as `Fit.diagnostics` does, with the columns code, participant, parameter and message."""
+        return as_table(self.warnings)
+
     def report(self, path: PathLike) -> Path:
         """Write a self-contained HTML page."""
         from cogfit.report.page import write_checks  # Plotting is slow to import.
@@ -37,4 +42,4 @@ class Check:
         return Path(path)
 
     def __repr__(self) -> str:
-        return "\n".join([self.verdict, as_text(self.table), *(f"Warning: {it}" for it in self.warnings)])
+        return "\n".join([self.verdict, as_text(self.table), *as_lines(self.warnings)])

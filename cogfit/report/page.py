@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from cogfit.diagnostics import stored
+from cogfit.diagnostics.diagnostic import coded, merged
 from cogfit.errors import CogfitError
 from cogfit.report import plots, tables
 from cogfit.report.check import Check
@@ -55,6 +57,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Check] = ())
         population=_effects(tree, "population"),
         contrasts=_effects(tree, "contrasts"),
         attrs=tree.attrs,
+        warnings=merged(stored.of_fit(tree.attrs)),
         people=people,
         several=len(people) > 1,
         estimates=summary.to_dict("records"),
@@ -66,10 +69,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Check] = ())
         cut=summary["parameter"].nunique() > plots.MOST_PAIRED
         or checks["label"].nunique() > plots.MOST_PANELS
         or len(people) > MOST_CURVES,
-        **{
-            name: tables.about(tree, name)
-            for name in ("warnings", "notes", "priors", "fixed", "units", "settings", "versions")
-        },
+        **{name: tables.about(tree, name) for name in ("notes", "priors", "fixed", "units", "settings", "versions")},
     )
 
 
@@ -130,7 +130,9 @@ def _sections(checks: Sequence[Check], images: dict[str, bytes]) -> list[dict[st
                 "columns": [(words[str(name)], dtype.kind in "fi") for name, dtype in shown.dtypes.items()],
                 "rows": [[_cell(value) for value in row] for row in shown.itertuples(index=False)],
                 "more": len(table) - len(shown),
-                **{name: getattr(check, name) for name in ("passed", "verdict", "warnings")},
+                "passed": check.passed,
+                "verdict": check.verdict,
+                "warnings": coded(check.warnings),
             }
         )
     return sections

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import stats
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import SimulationError
 from cogfit.model.priors import Params, describe_values, scalars
 
@@ -60,15 +61,24 @@ class Failures:
         if len(self.found) > MOST_FAILING * self.total:
             self._stop()
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Diagnostic]:
         """What the failures mean for the fit."""
         if not self.found:
             return []
-        sentences = [f"{self._share()} and were left out. For example, {self._example()}."]
-        return sentences + [
-            f"{cause} The fit knows little about those values, and may be wrong near them."
-            for cause in self._dependence()
+        failed, example = len(self.found), str(self._example())
+        overall = Diagnostic(
+            "simulations_failed",
+            failed=failed,
+            total=self.total,
+            share=failed / self.total,
+            noun=self.noun,
+            example=example,
+        )
+        by_parameter = [
+            Diagnostic("failures_not_random", parameter=name, low=low, high=high)
+            for name, (low, high) in self._failing_ranges().items()
         ]
+        return [overall, *by_parameter]
 
     def _share(self) -> str:
         return f"{len(self.found):,} of {self.total:,} {self.noun} ({len(self.found) / self.total:.1%}) failed"
@@ -77,22 +87,26 @@ class Failures:
         commonest = Counter(failure.cause for failure in self.found).most_common(1)[0][0]
         return next(failure for failure in self.found if failure.cause == commonest)
 
-    def _dependence(self) -> list[str]:
+    def _failing_ranges(self) -> dict[str, tuple[float, float]]:
+        """The lowest and highest failing value of each parameter on which the failures depend."""
         failed = np.array(self._failed)
         if failed.all():
-            return []
+            return {}
         columns = scalars(
             {name: np.concatenate([p[name] for p in self._params])[: len(failed)] for name in self._params[0]}
         )
-        return [
-            f"The failures depend on the parameters: they have {name} from {values[failed].min():.3g} to "
-            f"{values[failed].max():.3g}."
+        return {
+            name: (values[failed].min(), values[failed].max())
             for name, values in columns.items()
             if stats.ks_2samp(values[failed], values[~failed]).pvalue < 0.002 / len(columns)
-        ]
+        }
 
     def _stop(self) -> None:
+        dependence = "".join(
+            f"The failures depend on the parameters: they have {name} from {low:.3g} to {high:.3g}. "
+            for name, (low, high) in self._failing_ranges().items()
+        )
         raise SimulationError(
             f"{self._share()}, too many for a fit to be trusted. For example, {self._example()}. "
-            f"{' '.join([*self._dependence(), ''])}Mend the model, or narrow the priors to where it works."
+            f"{dependence}Mend the model, or narrow the priors to where it works."
         )

@@ -13,6 +13,7 @@ ASSIST_TABLE, ASSIST_REPORT = "table that compares assistants", "assistance repo
 FIT_FILES = {
     "posterior.nc": "fit",
     "summary.csv": FIT_TABLE,
+    "diagnostics.csv": FIT_TABLE,
     "population.csv": FIT_TABLE,
     "contrasts.csv": FIT_TABLE,
     "report.html": FIT_REPORT,

@@ -29,8 +29,8 @@ def write_tree(path: PathLike, kind: Format, tree: xr.DataTree) -> None:
     write_file(path, kind.name, sealed(buffer.getvalue(), kind.name))
 
 
-def read_tree(path: PathLike, kind: Format) -> xr.DataTree:
-    """Return the whole file's tree, in memory."""
+def read_tree(path: PathLike, kind: Format) -> tuple[xr.DataTree, int]:
+    """Return the whole file's tree, in memory, and the version of its format."""
     changed = StorageError(
         f"{path} is damaged, or another program has changed it: it does not match the checksum that it was saved with."
     )
@@ -50,5 +50,5 @@ def read_tree(path: PathLike, kind: Format) -> xr.DataTree:
             tree = opened.load()
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise kind.unreadable(path, error) from error
-    del tree.attrs["cogfit_format"], tree.attrs["cogfit_format_version"]
-    return tree
+    del tree.attrs["cogfit_format"]
+    return tree, int(tree.attrs.pop("cogfit_format_version"))

@@ -87,7 +87,7 @@ def test_self_play_gives_partners_whose_labels_are_true(tmp_path):
     skill, returns = (found.summary(it)["value"].to_numpy() for it in ("partner_return", "return"))
     assert skill == pytest.approx([1, 2.5, 4], abs=0.3)
     assert returns == pytest.approx(2 + skill / 2, abs=0.08)
-    assert "cut off" in found.warnings[0]
+    assert found.warnings[0].code == "episodes_cut"
     assert "Steps of self-play" in found.report(tmp_path / "report.html").read_text("utf-8")
 
 

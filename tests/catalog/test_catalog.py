@@ -95,4 +95,4 @@ def test_the_power_law_misses_murdocks_short_delays(retention, real_data, method
         constants={"n": 100},
     )
     assert result.predictions().query("missed")["condition"].tolist() == ["lag=1", "lag=3"]
-    assert toys.warned(result, "misses the data", "lag=1", "lag=3")
+    assert {"lag=1", "lag=3"} <= set(toys.missed(result, "condition"))

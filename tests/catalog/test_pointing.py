@@ -157,7 +157,7 @@ def test_a_design_may_be_rounded_past_its_bound_and_a_time_in_seconds_is_doubted
     experiment.ask()
     with pytest.raises(cogfit.DataError, match="trained on nothing else"):
         experiment.tell(outcome, design={"width": 9})
-    with pytest.warns(cogfit.CogfitWarning, match="Check its unit"):
+    with toys.warns("suspect_unit"):
         experiment.tell(outcome, design={"width": 10, "distance": 922})
     assert cogfit.read(model, experiment.table()).datasets[0].schedule.designs["width"].tolist() == [10]
 

@@ -76,7 +76,7 @@ def test_the_shape_is_checked_and_rounding_is_no_misfit():
     rng = np.random.default_rng(0)
     tables = [np.round(rng.normal(0, 1, 600) * 2) / 2, rng.choice([-0.95, 0.95], 600) + rng.normal(0, 0.3, 600)]
     rounded, split = (toys.fit(toys.normal(), pd.DataFrame({"y": y}), Conjugate()) for y in tables)
-    assert toys.warned(split, "the shape of y") and not toys.warned(rounded, "the shape of y")
+    assert "y" in toys.missed(split, "shape_of") and "y" not in toys.missed(rounded, "shape_of")
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ import pytest
 
 import cogfit
 from cogfit.cli import main
+from tests import toys
 
 LAB = """
 import pathlib, time
@@ -44,6 +45,7 @@ def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     main(["demo", "--out", "demo"])
     assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == [
         ".cogfit-files",
+        "diagnostics.csv",
         "posterior.nc",
         "report.html",
         "summary.csv",
@@ -53,7 +55,8 @@ def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     assert abs(times["time_mean[present=1]"] - 967.1) < 37 and abs(times["time_mean[present=0]"] - 484.8) < 52
     assert result.method == "Bolfi" and "Bailly" in " ".join(result.notes)
     said = capsys.readouterr()
-    assert "f_dur" in said.out and "Warning: The fitted model misses the data: SD of time" in said.err
+    assert "f_dur" in said.out and "[misfit]" in said.err and toys.missed(result, "measure")[0] == "SD of time"
+    assert pd.read_csv("demo/diagnostics.csv")["code"].tolist() == [warning.code for warning in result.warnings]
 
 
 @pytest.mark.slow

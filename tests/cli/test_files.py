@@ -121,7 +121,13 @@ def test_a_full_disk_prints_the_estimates_keeps_the_old_results_and_resumes(caps
     assert contents("out") == before and Path("calls").read_text() == ".."
     run(f"{FIT} r.csv --seed 1")
     assert Path("calls").read_text() == ".." and cogfit.Fit.load("out/posterior.nc").tree.attrs["seed"] == 1
-    assert sorted(os.listdir("out")) == [".cogfit-files", "posterior.nc", "report.html", "summary.csv"]
+    assert sorted(os.listdir("out")) == [
+        ".cogfit-files",
+        "diagnostics.csv",
+        "posterior.nc",
+        "report.html",
+        "summary.csv",
+    ]
 
 
 def test_a_pattern_is_expanded_in_order_unless_it_is_a_files_name():

@@ -91,7 +91,7 @@ def test_a_doubtful_reading_is_refused(table, options, phrase):
 def test_a_design_beyond_its_range_is_kept_and_a_cut_on_an_outcome_is_warned_of():
     data = read(TIMED, {"lag": [1, 500, 2], "rt": [0.5, 0.7, 0.1]}, where="rt > 0.2")
     assert data.datasets[0].schedule.designs["lag"].tolist() == [1, 500]
-    assert "left out by their rt" in data.warnings[0]
+    assert (data.warnings[0].code, data.warnings[0].details["outcomes"]) == ("selected_on_outcome", ["rt"])
 
 
 def test_a_fixed_parameter_that_varies_in_the_file_is_refused(retention):
@@ -160,7 +160,7 @@ def test_other_names_for_a_person_are_noticed_and_can_be_overruled(column):
 
 def test_a_unique_id_numbers_trials_but_names_people_in_an_aggregate_table():
     assert read(toys.coin(), {"id": [1, 2, 3], "heads": [0, 1, 1]}).datasets[0].people == 1
-    assert "nothing tells people apart" in read(toys.coin(), {"heads": [0, 1]}, pool=True).warnings[0]
+    assert read(toys.coin(), {"heads": [0, 1]}, pool=True).warnings[0].code == "pooled_as_one"
     with pytest.raises(cogfit.DataError, match="person's id"):
         read(toys.coin(), {"id": [1, 2, 3], "n": 10, "heads_count": [2, 5, 8]})
 
@@ -218,7 +218,8 @@ def test_a_response_too_fast_to_score_still_teaches():
     data = read(model, {"won": [0, 1, 0, 1], "rt": [0.5, 0.05, 0.6, None]}, where="rt > 0.15")
     (dataset,) = data.datasets
     assert dataset.schedule.lost.tolist() == [False, False, False, True] and dataset.outcomes["won"][1] == 1
-    assert dataset.scored.tolist() == [True, False, True, False] and "1 trial had some outcomes" in data.warnings[1]
+    assert dataset.scored.tolist() == [True, False, True, False]
+    assert (data.warnings[1].code, data.warnings[1].details["count"]) == ("partial_trials", 1)
 
 
 def test_odd_cells_of_a_data_frame():

@@ -192,7 +192,7 @@ def test_a_session_stops_at_its_precision_or_its_horizon(analyst):
 def test_before_any_trial_the_posterior_is_the_prior(analyst, tmp_path):
     result = cogfit.Experiment(analyst, seed=0).posterior()
     toys.assert_close(toys.draws(result, "ability"), 0, 2, effective=4000)
-    assert "this is the prior" in result.report(tmp_path / "report.html").read_text()
+    assert "<code>no_trials</code>" in result.report(tmp_path / "report.html").read_text()
 
 
 def test_adaptive_trials_are_never_simulated_as_if_fixed(analyst, tmp_path):
@@ -217,11 +217,11 @@ def test_adaptive_trials_are_never_simulated_as_if_fixed(analyst, tmp_path):
 
 def test_an_estimator_refuses_or_doubts_what_it_was_not_trained_on(analyst):
     table = pd.DataFrame({"difficulty": [0.0, 1.0], "correct": [1, 0]})
-    assert toys.warned(analyst.fit(table, verbose=False), "were not chosen by")
+    assert toys.warned(analyst.fit(table, verbose=False), "other_policy")
     for shift, doubted in ((0.1, False), (3, True)):
         experiment = cogfit.Experiment(analyst, seed=0)
         experiment.tell({"correct": 1}, design={"difficulty": experiment.ask()["difficulty"] + shift})
-        assert toys.warned(experiment.posterior(), "were not chosen by") == doubted
+        assert toys.warned(experiment.posterior(), "other_policy") == doubted
     for changed, message in (
         (table * [9, 1], "difficulty = 9 is outside"),
         (pd.concat([table] * 6), "horizon"),

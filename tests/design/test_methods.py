@@ -76,7 +76,7 @@ def test_own_posteriors_match_quadrature_after_every_trial_and_do_not_collapse(k
 
 def test_training_says_that_it_beat_random_designs():
     training = toys.rasch_policy("analyst").training
-    assert training.beat_random and "beat random designs" in training.verdict and training.sessions <= 250_000
+    assert training.beat_random and not training.warnings and training.sessions <= 250_000
 
 
 def test_interrupted_training_resumes_and_ends_the_same(monkeypatch):
@@ -176,10 +176,9 @@ def test_a_black_box_trains_with_the_l1_reward_and_a_useless_design_is_owned_up_
         return {"y": np.concatenate([flaky(rng, params, None)["y"] for _ in designs["trial"]])}
 
     model = toys.box(simulator, designs={"x": cogfit.Real(0, 1)})
-    with pytest.warns(cogfit.CogfitWarning) as raised:
+    with toys.warns("designs_no_better", "sessions_failed"):
         policy = toys.train(model, cogfit.Analyst(reward="l1", budget=10_000, width=16), trials=2)
-    said = " ".join(str(warning.message) for warning in raised)
-    assert policy.training.beat_random is False and "did not beat random" in said and "had a trial that failed" in said
+    assert policy.training.beat_random is False
 
 
 @pytest.mark.parametrize(

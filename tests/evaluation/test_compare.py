@@ -158,7 +158,8 @@ def test_a_rerun_resumes_and_an_overconfident_method_is_named(tmp_path, monkeypa
     resumed = run(checkpoint=tmp_path)
     assert Counted.fits == 13 and not list(tmp_path.iterdir())
     pd.testing.assert_frame_equal(resumed.estimates, run(checkpoint=False).estimates)
-    assert "narrow: its 90% intervals held the true a for only" in resumed.warnings[0]
+    warning = resumed.warnings[0]
+    assert (warning.code, warning.details["contestant"], warning.parameter) == ("contestant_coverage", "narrow", "a")
 
 
 def test_a_sweep_counts_calls_and_measures_distance_to_a_reference():

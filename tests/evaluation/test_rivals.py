@@ -1,5 +1,7 @@
 """Model comparison against exact leave-one-out, and the two simulations that plan a study."""
 
+from functools import cache
+
 import arviz_stats
 import numpy as np
 import numpyro.distributions as dist
@@ -8,6 +10,7 @@ import pytest
 from scipy import special, stats
 
 import cogfit
+from cogfit.diagnostics.stored import warning_attributes
 from tests import toys
 
 QUICK = cogfit.Exact(sampler="importance")
@@ -27,6 +30,23 @@ def test_leaving_out_trials_matches_the_conjugate_answer_and_arviz():
     assert found.table["elpd"]["flat"] == pytest.approx(theirs["flat"].elpd, abs=0.02)
     gaps = (theirs["line"].elpd_i - theirs["flat"].elpd_i).values
     assert found.table["se"]["flat"] == pytest.approx(gaps.std(ddof=1) * 40**0.5, rel=0.01)
+
+
+@cache
+def short_fit():
+    return toys.fit(toys.line(), toys.line().simulate(trials=40), QUICK)
+
+
+@pytest.mark.parametrize(("code", "doubted"), [("missed_mode", True), ("other", True), ("prior_unchanged", False)])
+def test_a_fit_is_doubted_by_its_codes_whatever_their_words(code, doubted):
+    fit = short_fit()
+    warning = cogfit.Diagnostic("other", text="The chains disagree.").replace_fields(code=code)
+    warned = cogfit.Fit(fit.to_arviz())
+    warned.tree.attrs |= warning_attributes([warning])
+    found = cogfit.compare_models({"sound": fit, "warned": warned})
+    unsound = [warning.details["model"] for warning in toys.warnings(found, "unsound_fit")]
+    assert unsound == (["warned"] if doubted else [])
+    assert ("unsound_fit" in found.diagnostics()["code"].tolist()) == doubted
 
 
 def test_a_learner_is_judged_on_whole_blocks_or_else_whole_people():

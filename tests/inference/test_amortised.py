@@ -128,7 +128,7 @@ def test_a_black_box_that_sometimes_fails_keeps_both_of_its_modes():
         toys.box(squared, priors={"mu": dist.Uniform(-3.0, 3.0)}), pd.DataFrame({"y": y}), cogfit.Amortised(4000)
     )
     sample = toys.draws(fit, "mu")
-    assert 0.35 < (sample > 0).mean() < 0.65 and toys.warned(fit, "simulations", "failed")
+    assert 0.35 < (sample > 0).mean() < 0.65 and toys.warned(fit, "simulations_failed")
     between = abs(sample) < 1
     assert between.mean() < 0.015
     toys.assert_close(abs(sample[~between]), *toys.moments(grid, -4 * (grid**2 - y.mean()) ** 2), 80)

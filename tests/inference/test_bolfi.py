@@ -94,9 +94,7 @@ def test_algorithm_2_minimises_the_models_own_discrepancy_and_says_not_to_trust_
     )
     table = pd.DataFrame({"y": np.linspace(-1, 1, 400) + 0.3})
     result = toys.fit(model, table, cogfit.Bolfi(surrogate="discrepancy"))
-    assert result.estimate["mu"] == pytest.approx(0.6, abs=0.05) and toys.warned(
-        result, "width of its posterior is arbitrary"
-    )
+    assert result.estimate["mu"] == pytest.approx(0.6, abs=0.05) and toys.warned(result, "arbitrary_width")
     assert toys.fit(model, table, cogfit.Bolfi()).estimate["mu"] == pytest.approx(0.3, abs=0.025)
 
 

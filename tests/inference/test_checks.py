@@ -28,8 +28,9 @@ def test_data_that_the_model_cannot_produce_are_named(method):
     )
     with pytest.warns(cogfit.CogfitWarning) as raised:
         result = toys.fit(toys.box(log_likelihood=log_likelihood), table, method)
-    assert toys.warned(result, "Participant odd", "misses the data", "mean y (predicted too low)")
-    assert not toys.warned(result, "fine", "misses the data")
+    (misfit,) = toys.warnings(result, "misfit")
+    too_low = [summary["measure"] for summary in misfit.details["worst"] if summary["z"] > 0]
+    assert misfit.participant == "odd" and "mean y" in too_low
     assert [str(item.message) for item in raised] == result.warnings
 
 
@@ -49,7 +50,11 @@ def test_where_either_of_two_summaries_could_be_at_fault_bolfi_picks_neither():
     model = toys.box(two_readings, designs={"which": cogfit.Integer(0, 2)})
     result = toys.fit(model, pd.DataFrame({"which": [0, 1], "n": 100, "y_mean": [0.25, 0.75]}), cogfit.Bolfi())
     low, high = np.quantile(toys.draws(result, "mu"), [0.05, 0.95])
-    assert low < 0.25 and high > 0.75 and toys.warned(result, "which=0", "which=1")
+    assert low < 0.25 and high > 0.75
+    named = toys.missed(result, "condition")
+    for warning in toys.warnings(result, "summaries_downweighted"):
+        named += warning.details["summaries"]
+    assert all(condition in " ".join(named) for condition in ("which=0", "which=1"))
 
 
 def test_the_checks_on_draws():
@@ -58,16 +63,18 @@ def test_the_checks_on_draws():
     prior, a, b = priors.sample(rng, 4000), rng.normal(0.5, 0.05, 4000), rng.normal(0, 0.2, 4000)
 
     def warnings(**draws):
-        return " ".join(PriorView(priors, prior).warnings({"a": a, "b": b} | draws))
+        found = PriorView(priors, prior).warnings({"a": a, "b": b} | draws)
+        return {(warning.code, warning.parameter): warning.details for warning in found}
 
-    assert warnings() == ""
-    assert "a piles up at its prior's upper bound, 1" in warnings(a=1 - rng.exponential(0.01, 4000))
-    assert "b lies in the far lower tail" in warnings(b=b - 4)
-    assert "b has hardly moved" in warnings(b=5 * b)
-    assert "hardly tell a from b" in warnings(b=4 * a - 2 + 0.05 * b)
+    assert warnings() == {}
+    piled = warnings(a=1 - rng.exponential(0.01, 4000))["prior_bound", "a"]
+    assert (piled["end"], piled["bound"]) == ("upper", 1)
+    assert warnings(b=b - 4)["prior_tail", "b"]["end"] == "lower"
+    assert ("prior_unchanged", "b") in warnings(b=5 * b)
+    assert warnings(b=4 * a - 2 + 0.05 * b)["trade_off", "a"]["other"] == "b"
     # Both have a correlation of 0.9. It matters only where it leaves a parameter unknown.
-    assert warnings(b=4 * a - 2 + 0.5 * b) == ""
-    assert "hardly tell a from b" in warnings(a=4 * a - 1.5, b=4 * a - 2 + 0.5 * b)
+    assert warnings(b=4 * a - 2 + 0.5 * b) == {}
+    assert warnings(a=4 * a - 1.5, b=4 * a - 2 + 0.5 * b)["trade_off", "a"]["other"] == "b"
 
 
 def test_only_a_prior_that_ties_two_parameters_tightly_excuses_their_correlation():
@@ -77,7 +84,7 @@ def test_only_a_prior_that_ties_two_parameters_tightly_excuses_their_correlation
     for tie, warned in ((0.87, True), (0.95, False)):
         prior = {"a": a, "b": tie * a + (1 - tie**2) ** 0.5 * noise}
         found = PriorView(priors, prior).warnings({"a": a / 10, "b": a / 10 + noise / 100})
-        assert any("hardly tell" in it for it in found) == warned
+        assert any(warning.code == "trade_off" for warning in found) == warned
 
 
 def test_chains_that_disagree_are_reported(monkeypatch):
@@ -91,4 +98,4 @@ def test_chains_that_disagree_are_reported(monkeypatch):
     # Left to chance, all four chains start in the same mode one time in eight.
     monkeypatch.setattr(Chains, "run", lambda chains, _, *rest: run(chains, starts, *rest))
     result = toys.fit(model, pd.DataFrame({"y": [0.1, 0.5]}), cogfit.Exact(sampler="nuts"))
-    assert toys.warned(result, "chains disagree") and result.summary().loc["mu", "r_hat"] > 1.1
+    assert toys.warned(result, "not_converged") and result.summary().loc["mu", "r_hat"] > 1.1

@@ -128,4 +128,5 @@ def test_a_vector_parameter_with_names_in_the_order_declared(method):
         toys.assert_close(
             toys.draws(result, "z_weights")[:, arm], *toys.normal_posterior(rows["y"]), min(WORTH[method], 200)
         )
-    assert toys.warned(result, "a_shift has hardly moved") and not toys.warned(result, "z_weights")
+    assert toys.warned(result, "prior_unchanged", parameter="a_shift")
+    assert not any("z_weights" in warning for warning in result.warnings)

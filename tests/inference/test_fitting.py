@@ -185,14 +185,15 @@ def test_a_mode_that_every_chain_missed_is_found(monkeypatch):
     monkeypatch.setattr(nuts, "resample", lambda rng, weights, count: np.repeat(weights.argmax(), count))
     table = model.simulate({"m": 1.0}, trials=30)
     assert 0.35 < (toys.draws(toys.fit(model, table), "m") > 0).mean() < 0.65
-    assert toys.warned(toys.fit(model, table, cogfit.Exact(sampler="nuts")), "missed a part of the posterior")
+    assert toys.warned(toys.fit(model, table, cogfit.Exact(sampler="nuts")), "missed_mode")
 
 
 def test_a_nan_likelihood_is_a_failure_and_not_a_zero():
     def undefined_below(edge):
         return toys.box(log_likelihood=lambda *given: log_likelihood(*given) + (np.nan if given[1]["mu"] < edge else 0))
 
-    assert toys.warned(toys.fit(undefined_below(0.25), DATA), "depend on the parameters", "to 0.25")
+    (warning,) = toys.warnings(toys.fit(undefined_below(0.25), DATA), "failures_not_random")
+    assert warning.details["high"] == pytest.approx(0.25, abs=0.0005)
     with pytest.raises(cogfit.SimulationError, match="log likelihood of row 1 was NaN"):
         toys.fit(undefined_below(0.6), DATA)
 
@@ -207,7 +208,7 @@ def test_a_summary_that_one_person_has_no_value_for_stops_nobody():
     model = cogfit.Model(coin.simulator, priors=coin.priors, outcomes=coin.outcomes, summaries=summaries)
     result = toys.fit(model, pd.DataFrame({"participant": np.repeat([1, 2], 30), "heads": [1] * 45 + [0] * 15}))
     assert result.estimate["p"] == pytest.approx([31 / 32, 0.5], abs=0.04)
-    assert toys.warned(result, "Participant 1", "default summaries were used")
+    assert toys.warned(result, "default_summaries", participant=1)
 
 
 def test_a_deterministic_task_is_fitted_by_its_likelihood():

@@ -38,7 +38,8 @@ def test_the_population_and_a_shrunken_person_match_quadrature():
     table, fit = study()
     means = table.groupby("participant")["y"].mean().to_numpy()
     mu, effect, sd, _, logs = quadrature(means)
-    assert fit.method == "Group" and not toys.warned(fit, "chains")
+    assert fit.method == "Group" and not toys.warned(fit, "not_converged")
+    assert not toys.warned(fit, "participant_not_converged")
     values = fit.to_arviz()["population"]["value"].values.reshape(-1, 3)
     assert list(fit.population().index) == [
         ("mu", "", "typical"),

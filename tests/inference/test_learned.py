@@ -105,7 +105,7 @@ def test_it_follows_a_declared_state_and_its_report_can_fail(tmp_path, monkeypat
     monkeypatch.setattr(training, "UPDATES", 1)
     hasty = cogfit.learn_likelihood(toys.normal(), verbose=False)
     assert toys.warned(
-        toys.fit(hasty, toys.normal().simulate(trials=20), cogfit.Exact(sampler="importance")), "does not match"
+        toys.fit(hasty, toys.normal().simulate(trials=20), cogfit.Exact(sampler="importance")), "likelihood_mismatch"
     )
     assert not cogfit.checks.calibration(hasty, trials=20, participants=30, verbose=False).passed
 

@@ -30,7 +30,7 @@ def test_lsat6_matches_the_published_fits(real_data):
 
 def test_a_doubtful_scoring_key_is_named(real_data):
     bank = cogfit.calibrate(real_data / "irt/sat12_scored.csv")
-    assert bank.log_likelihood == pytest.approx(-9488.955, abs=0.05) and "Item.32" in bank.warnings[0]
+    assert bank.log_likelihood == pytest.approx(-9488.955, abs=0.05) and "Item.32" in bank.warnings[0].details["items"]
 
 
 def test_items_are_recovered_from_a_matrix_with_half_its_cells_missing():
@@ -42,13 +42,16 @@ def test_items_are_recovered_from_a_matrix_with_half_its_cells_missing():
     # Each estimate has a standard error near 0.11, and the SD of ability one near 0.05.
     assert np.sqrt(np.mean((bank.table["difficulty"][:20] - difficulty) ** 2)) < 0.17
     assert (
-        abs(bank.table["ability_sd"][0] - 2) < 0.15 and bank.table["difficulty"][20] < -8 and "easy" in bank.warnings[0]
+        abs(bank.table["ability_sd"][0] - 2) < 0.15
+        and bank.table["difficulty"][20] < -8
+        and "easy" in bank.warnings[0].details["items"]
     )
 
 
 def test_a_rasch_calibration_names_a_reversed_item(real_data):
     answers = pd.read_csv(real_data / "irt/lsat6.csv").assign(reversed=lambda it: 1 - it.pop("Item 3"))
-    assert "scoring keys: reversed." in cogfit.calibrate(answers, "rasch", items=answers.columns).warnings[0]
+    warning = cogfit.calibrate(answers, "rasch", items=answers.columns).warnings[0]
+    assert (warning.code, warning.details["items"]) == ("flat_items", ["reversed"])
 
 
 def test_ten_adaptive_items_beat_ten_random_ones_on_held_out_people(real_data, analyst):

@@ -103,5 +103,5 @@ def test_a_mistake_in_a_task_is_explained_before_training(changes, phrase):
 
 def test_a_policy_that_learned_nothing_is_reported():
     idle = replace(TASK, step=lambda key, state, action, params, design: (state, 1.0, True))
-    with pytest.warns(cogfit.CogfitWarning, match="no better than acting at random"):
+    with toys.warns("actions_no_better"):
         idle.train(cogfit.Ppo(steps=1, hidden=(8,)), verbose=False)

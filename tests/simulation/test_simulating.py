@@ -66,9 +66,8 @@ def test_a_simulation_does_not_depend_on_its_batch():
 def test_rare_failures_are_recorded_and_can_be_repeated(method):
     model = failing(lambda rng, params: rng.random() < 0.1)
     result = toys.fit(model, DATA, method)
-    assert toys.warned(result, "failed and were left out", "ValueError: no solution") and not toys.warned(
-        result, "depend on"
-    )
+    (warning,) = toys.warnings(result, "simulations_failed")
+    assert "ValueError: no solution" in warning.details["example"] and not toys.warned(result, "failures_not_random")
     assert abs(result.estimate["mu"] - DATA["y"].mean()) < 0.1
     first = result.to_arviz()["failures"].isel(failure=0)
     with pytest.raises(cogfit.ModelError, match="no solution"):
@@ -89,7 +88,8 @@ def test_failures_that_depend_on_the_parameters_are_named(method):
         priors={"mu": dist.Uniform(0.0, 1.0)},
         outcomes={"y": cogfit.Real()},
     )
-    assert toys.warned(toys.fit(model, DATA, method), "depend on the parameters", "mu from 0.8")
+    (warning,) = toys.warnings(toys.fit(model, DATA, method), "failures_not_random")
+    assert warning.parameter == "mu" and 0.8 <= warning.details["low"] < 0.9
 
 
 @pytest.mark.parametrize("method", METHODS, ids=str)

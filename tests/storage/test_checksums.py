@@ -47,7 +47,7 @@ def test_any_flipped_bit_in_a_fit_is_refused(saved_fit, data):
 def test_a_sealed_fit_is_ordinary_netcdf(saved_fit):
     with xr.open_datatree(saved_fit) as opened:
         assert opened["posterior"].to_dataset().identical(TREE["posterior"].to_dataset())
-    assert read_tree(saved_fit, FIT).identical(TREE)
+    assert read_tree(saved_fit, FIT)[0].identical(TREE)
 
 
 @pytest.mark.parametrize("compressed", [False, True])

@@ -167,9 +167,7 @@ def _judge(estimator: Estimator, practice: Practice) -> None:
     draws = [estimator.draws(it, rng, 256) for it in estimator.posteriors(estimator._recorded(people))]
     sentence, doubts = coverage(estimator.model, priors.from_points(people.points.astype(float)), draws)
     estimator.training.verdict += f" {sentence}"
-    estimator.training.warnings += [
-        f"{doubt} Train the estimator for longer, or on a larger budget." for doubt in doubts
-    ]
+    estimator.training.warnings += doubts
 
 
 def _lengthened(people: People, rows: np.ndarray) -> People:

@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cogfit.data.dataset import Data
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference import particles
 from cogfit.inference.bolfi.geometry import sample_surrogate, spread_over
@@ -48,7 +49,7 @@ class Surrogate(Protocol):
     def estimate(self, candidates: np.ndarray) -> np.ndarray | None:
         """The point estimate, if it is not the posterior mean."""
 
-    def warnings(self, draws: np.ndarray) -> list[str]:
+    def warnings(self, draws: np.ndarray) -> list[Diagnostic]:
         """Reasons to distrust these posterior draws."""
 
 
@@ -113,10 +114,7 @@ class Bolfi:
         cloud = learn(surrogate.log_likelihood, 1000, DRAWS)
         warnings, best = surrogate.warnings(cloud), surrogate.estimate(np.vstack([points, cloud]))
         if self.budget < CALLS_A_PARAMETER * priors.size:
-            warnings.append(
-                f"A budget of {self.budget} is small for this model, so the posterior is rough. Allow at least "
-                f"{CALLS_A_PARAMETER * priors.size}."
-            )
+            warnings.append(Diagnostic("small_budget", budget=self.budget, needed=CALLS_A_PARAMETER * priors.size))
         return Posterior(
             priors.from_points(across_people(problem, cloud) if self.surrogate == "likelihood" else cloud),
             estimate=None

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import optimize, special
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.bolfi.geometry import inputs_of
 from cogfit.inference.bolfi.gp import Processes
 from cogfit.inference.problem import Problem
@@ -72,12 +73,9 @@ class DiscrepancySurrogate(LossSurrogate):
         """See `Surrogate`."""
         return self.log_likelihood(points) / temperature
 
-    def warnings(self, draws: np.ndarray) -> list[str]:
+    def warnings(self, draws: np.ndarray) -> list[Diagnostic]:
         """See `Surrogate`."""
-        return [
-            "The discrepancy surrogate finds the best fit, but the width of its posterior is arbitrary. "
-            "For intervals to report, use Bolfi's default surrogate."
-        ]
+        return [Diagnostic("arbitrary_width")]
 
 
 class LikelihoodSurrogate(LossSurrogate):
@@ -106,15 +104,12 @@ class LikelihoodSurrogate(LossSurrogate):
         mean, variance = self._predict(points)
         return self._restored(np.maximum(mean - np.sqrt(variance), self.lowest)) / temperature
 
-    def warnings(self, draws: np.ndarray) -> list[str]:
+    def warnings(self, draws: np.ndarray) -> list[Diagnostic]:
         """See `Surrogate`."""
         error = self.knee * np.sqrt(np.median(self._predict(draws[:500])[1]) + self.process.noise[0])
         if error <= 1:
             return []
-        return [
-            f"The surrogate misses the log likelihood by about {error:.1f} near its peak, so the intervals are "
-            "unreliable. The likelihood may have steps. Use Exact, or raise the budget."
-        ]
+        return [Diagnostic("surrogate_error", error=error)]
 
     def _restored(self, losses: np.ndarray) -> np.ndarray:
         return -self.knee * np.sinh(np.minimum(losses, 50))

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg, optimize, special
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.bolfi.geometry import Region
 from cogfit.inference.bolfi.gp import Processes
 from cogfit.inference.bolfi.noise import Warp, correlation_of
@@ -66,25 +67,19 @@ class SummariesSurrogate:
     def estimate(self, candidates: np.ndarray) -> None:
         """The posterior mean is the estimate."""
 
-    def warnings(self, draws: np.ndarray) -> list[str]:
+    def warnings(self, draws: np.ndarray) -> list[Diagnostic]:
         """See `Surrogate`."""
         mean, variance = self.processes.predict(self.region.inputs(draws[:500]))
-        sentences = []
+        found = []
         eased = np.flatnonzero(self.slack > 16 * np.diag(self.covariance))
         if len(eased):
-            names = "; ".join(self.summaries.words(index) for index in eased[:6])
-            more = f"; and {len(eased) - 6} more" if len(eased) > 6 else ""
-            sentences.append(
-                f"No parameter set matches all of the data, so the fit gave little weight to: {names}{more}."
-            )
+            names = [self.summaries.words(index) for index in eased.tolist()]
+            found.append(Diagnostic("summaries_downweighted", summaries=names))
         # Only the summaries that change across the posterior can mislead it.
         importance = mean.var(axis=0) / self.sd**2
         if importance @ np.median(variance / self.sd**2, axis=0) > 0.5 * importance.sum():
-            sentences.append(
-                "Too few simulations lie near the posterior for the surrogate to be accurate there, so it may be "
-                "wrong or too wide. Raise the budget, or narrow the priors."
-            )
-        return sentences
+            found.append(Diagnostic("sparse_simulations"))
+        return found
 
     def _fit(self, points: np.ndarray, values: np.ndarray, distance: np.ndarray) -> np.ndarray:
         """Fit the processes and the noise, given each point's distance from the best fit, and return the outputs.

@@ -14,6 +14,7 @@ from arviz_stats.base import array_stats
 
 from cogfit import __version__
 from cogfit.data.dataset import Data
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, listed, positive_number, whole_number
 from cogfit.inference import importance
 from cogfit.inference.assembly import PRIOR_DRAWS
@@ -84,7 +85,7 @@ class Group:
                 return Posterior(
                     own.priors.from_points(points.reshape(-1, points.shape[-1])),
                     CHAINS,
-                    warnings=["The chains disagree about this person."] * (r_hat > 1.05),
+                    warnings=[Diagnostic("participant_not_converged", r_hat=r_hat)] if r_hat > 1.05 else [],
                     diagnostics={"Highest R-hat": round(r_hat, 3)},
                     log_evidence=np.nan,
                 )
@@ -150,13 +151,16 @@ class _Sample:
         return "The population's chains. " + " ".join(f"{name}: {value}." for name, value in found.items())
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Diagnostic]:
         priors, typical = self.hierarchy.model.priors, self.population[0]
         view = PriorView(priors, priors.sample(np.random.default_rng(0), PRIOR_DRAWS))
         doubts = view.warnings(priors.from_points(typical.reshape(-1, priors.size)))
-        return [*self._convergence(self.arrays["diverging"])[0], *(f"The typical person: {it}" for it in doubts)]
+        return [
+            *self._convergence(self.arrays["diverging"])[0],
+            *(doubt.about("The typical person") for doubt in doubts),
+        ]
 
-    def _convergence(self, diverging: np.ndarray) -> tuple[list[str], dict[str, object]]:
+    def _convergence(self, diverging: np.ndarray) -> tuple[list[Diagnostic], dict[str, object]]:
         advice = "Group(accept=0.95), or fixing a parameter that the data say little about"
         return convergence(self.points[..., : self.hierarchy.size], diverging, advice)
 

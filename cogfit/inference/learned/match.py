@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.learned.model import LearnedModel
 from cogfit.inference.practice.people import ALIKE, People, Practice
 from cogfit.inference.practice.plans import Plans
@@ -52,8 +53,10 @@ def judge(learned: LearnedModel, practice: Practice, sessions: Plans) -> None:
     # Ties, as between counts, are broken at random.
     values += 1e-5 * (abs(values).mean(axis=1, keepdims=True) + 1e-30) * rng.standard_normal(values.shape)
     inside = (values[:, 1:].min(axis=1) < values[:, 0]) & (values[:, 0] < values[:, 1:].max(axis=1))
-    names = [f"the parameter {name}" for name in learned.priors for _ in learned.priors.coordinates(name).flat]
-    names += [f"the {part} of {name}" for name in learned.outcomes for part in ("mean", "spread")]
+    quantities: list[tuple[str | None, str]] = [
+        (name, f"the parameter {name}") for name in learned.priors for _ in learned.priors.coordinates(name).flat
+    ]
+    quantities += [(None, f"the {part} of {name}") for name in learned.outcomes for part in ("mean", "spread")]
     shares, size = inside.mean(axis=0), learned.priors.size
     learned.training.verdict += (
         f" For {len(inside)} new people with up to {trials:,} trials of the original simulator, the learned "
@@ -61,9 +64,8 @@ def judge(learned: LearnedModel, practice: Practice, sessions: Plans) -> None:
         f"intervals held {span(shares[:size])} of the parameters and {span(shares[size:])} of the outcomes' moments."
     )
     learned.training.warnings += [
-        f"The learned likelihood does not match its simulator: its 90% intervals held {name} for only {share:.0%} of "
-        "simulated people. Train it for longer or on a larger budget, or fit the simulator with Amortised."
-        for name, share in zip(names, shares, strict=True)
+        Diagnostic("likelihood_mismatch", parameter=parameter, quantity=quantity, coverage=share)
+        for (parameter, quantity), share in zip(quantities, shares, strict=True)
         if seldom(share, len(inside))
     ]
 

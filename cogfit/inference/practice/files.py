@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cogfit.diagnostics.stored import header_entry, training_in
 from cogfit.errors import StorageError
 from cogfit.inference.practice.people import Record
 from cogfit.learning.encoding import Encoding
@@ -32,6 +33,7 @@ def save(
         "recorded": list(encoding.model.recorded),
         "scaling": encoding.scaling,
         "training": asdict(record),
+        **header_entry(record.warnings),
         "declared": witness.declared,
         "trials": witness.trials,
         "jax": witness.jax_version,
@@ -48,7 +50,7 @@ def load(path: PathLike, kind: Kind, model: BaseModel) -> Any:
     if difference := witness.difference(model):
         raise StorageError(f"{path} is for another model, {header['model']}: {difference}. Train one for this model.")
     encoding = Encoding(witness.as_then(model), header["scaling"])
-    found, example = kind.restore(encoding, witness, Record(**header["training"]), part_of(arrays, "own/"))
+    found, example = kind.restore(encoding, witness, Record(**training_in(header)), part_of(arrays, "own/"))
     if not np.allclose(example, arrays["example"], rtol=0.01, atol=0.01):
         raise StorageError(f"The network in {path} no longer gives the output that was stored with it. Train it again.")
     return found

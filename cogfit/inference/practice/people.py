@@ -195,7 +195,7 @@ class Practice:
         )
         simulations = self.calls + (0 if self.budget else round(made * people))
         verdict = f"Training ended at {reason}, after {simulations:,} simulated people."
-        return weights, Record(self.run.seed, 0.0, simulations, verdict, self.failures.warnings())
+        return weights, Record(self.run.seed, 0.0, simulations, verdict, [*self.failures.warnings()])
 
     def _batches(self, rng: np.random.Generator, count: int) -> Iterator[People]:
         lengths = np.resize(rng.permutation(self.plans.lengths), count).tolist()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, scalars
 from cogfit.model.symmetry import in_order
@@ -22,14 +23,14 @@ def ranks(model: BaseModel, truth: Params, draws: list[Params]) -> dict[str, np.
     }
 
 
-def coverage(model: BaseModel, truth: Params, draws: list[Params]) -> tuple[str, list[str]]:
-    """A sentence on how often 90% intervals held the truth, and one for each parameter where that was too seldom."""
+def coverage(model: BaseModel, truth: Params, draws: list[Params]) -> tuple[str, list[Diagnostic]]:
+    """A sentence on how often 90% intervals held the truth, and a warning where that was too seldom."""
     held = {name: (abs(places - 0.5) <= 0.45).mean() for name, places in ranks(model, truth, draws).items()}
     sentence = (
         f"For {len(draws):,} held-out simulated people, 90% intervals held {span(list(held.values()))} of the truths."
     )
     return sentence, [
-        f"The 90% intervals of {name} held the truth for only {share:.0%} of simulated people."
+        Diagnostic("estimator_coverage", parameter=name, coverage=share)
         for name, share in held.items()
         if seldom(share, len(draws))
     ]

@@ -1,0 +1,1 @@
+"""Warnings as data: each has a code, and its sentence is made from that."""
