@@ -58,6 +58,8 @@ class Sb3Policy(cogfit.Policy):
     `act`, `extended` and `blank` work on a batch of such histories. It takes the mean action.
     """
 
+    simulator_only = True
+
     ppo: PPO
 
     def __init__(self, model: Any, trials: int) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cogfit.assist.game import Game
 from cogfit.assist.population import LEVELS, Population
+from cogfit.assist.scoring import Results, levels_of
 from cogfit.diagnostics.diagnostic import Diagnostic, as_lines
 from cogfit.errors import listed
 from cogfit.evaluation.metrics import estimate
@@ -21,8 +21,6 @@ from cogfit.storage.kinds import ASSIST_FILES, ASSIST_TABLE
 from cogfit.storage.spreadsheet import write_table
 
 COLUMNS = ["contestant", "metric", "value", "se", "condition", "partner", "versus", "towards"]
-Results = Mapping[str, list[Arrays]]
-"""By contestant, one result a training seed."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,7 +51,7 @@ class Outcome:
         """Write a self-contained HTML report."""
         from cogfit.assist.reporting import write_report  # Plotting is slow to import.
 
-        write_report(self, path)
+        write_report(path, self.table, self.curves, self.warnings, self.about, self.tasks, self.results)
         return Path(path)
 
     def save(self, folder: PathLike) -> Path:
@@ -67,11 +65,6 @@ class Outcome:
         tables = [(metric, self.summary(metric)) for metric in ("return", "length", "gap_closed")]
         texts = [f"{name}\n{it.to_string(float_format='{:.4f}'.format)}\n" for name, it in tables if len(it)]
         return "\n".join(texts + as_lines(self.warnings)).strip()
-
-
-def levels_of(task: Any) -> list[str]:
-    """The partners that are scored apart."""
-    return [""] if not isinstance(task, Game) else [*(task.partners.levels if task.partners else LEVELS)] or [""]
 
 
 def gathered(

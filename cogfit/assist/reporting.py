@@ -1,6 +1,7 @@
 """The report of a comparison of helpers or teammates."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import pandas as pd
 from matplotlib.colors import is_color_like
 
 from cogfit.assist.helping import HelpTask
-from cogfit.assist.outcome import Outcome, Results, levels_of
+from cogfit.assist.scoring import Results, levels_of
 from cogfit.errors import cause
 from cogfit.report.comparison import COLOURS, DASHES
 from cogfit.report.page import drawing, render
@@ -41,17 +42,24 @@ SECTIONS = {
 }
 
 
-def write_report(outcome: Outcome, path: PathLike) -> None:
-    """Render the report and write it atomically."""
-    tasks, table = outcome.tasks, outcome.table
+def write_report(
+    path: PathLike,
+    table: pd.DataFrame,
+    curves: pd.DataFrame,
+    warnings: Sequence[str],
+    about: Mapping[str, Any],
+    tasks: Mapping[str, Any],
+    results: Mapping[str, Results],
+) -> None:
+    """Render the report from the fields of an `Outcome`, and write it atomically."""
     with drawing():
         images = {
-            "learning": _learning(outcome),
-            "embedding": _embeddings(tasks, outcome.results),
-            "episode": _episodes(tasks, outcome.results),
+            "learning": _learning(table, curves),
+            "embedding": _embeddings(tasks, results),
+            "episode": _episodes(tasks, results),
         }
     # Differences are in results.csv for every pair. Those between two learners are the ones in doubt.
-    learners = outcome.curves["contestant"].unique()
+    learners = curves["contestant"].unique()
     table = table[
         ~table["metric"].str.endswith("_difference")
         | (table["contestant"].isin(learners) & table["versus"].isin(learners))
@@ -61,8 +69,8 @@ def write_report(outcome: Outcome, path: PathLike) -> None:
         path,
         {name: image for name, image in images.items() if image},
         title="; ".join(dict.fromkeys(task.name for task in tasks.values())),
-        about=outcome.about,
-        warnings=outcome.warnings,
+        about=about,
+        warnings=warnings,
         sheets={heading: sheet for heading, labels in SECTIONS.items() if (sheet := _sheet(table, labels))},
     )
 
@@ -83,15 +91,15 @@ def _named(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _learning(outcome: Outcome) -> bytes | None:
-    names = zip(outcome.curves["condition"], outcome.curves["contestant"], strict=True)
-    curves = outcome.curves.assign(panel=[_named(it, "self-play" * (name == "self-play")) for it, name in names])
+def _learning(table: pd.DataFrame, curves: pd.DataFrame) -> bytes | None:
+    names = zip(curves["condition"], curves["contestant"], strict=True)
+    curves = curves.assign(panel=[_named(it, "self-play" * (name == "self-play")) for it, name in names])
     if curves.empty:
         return None
     figure, grid = panels(list(curves["panel"].unique()), 3.6)
     colours = dict(zip(curves["contestant"].unique(), COLOURS * 20, strict=False))
-    returns = outcome.table[(outcome.table["metric"] == "return") & ~outcome.table["contestant"].isin(colours)]
-    told = set(outcome.table.loc[outcome.table["metric"] == "type_error", "contestant"])
+    returns = table[(table["metric"] == "return") & ~table["contestant"].isin(colours)]
+    told = set(table.loc[table["metric"] == "type_error", "contestant"])
     for panel, axes in grid.items():
         own = curves[curves["panel"] == panel]
         for name, rows in own.groupby("contestant", sort=False):

@@ -1,5 +1,6 @@
 """Running one contestant on the episodes that all of them meet. Results are arrays, so that a journal can keep them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from cogfit.assist.game import Game, Moment, Partners
 from cogfit.assist.helper import WATCHING, Helper
 from cogfit.assist.helping import Case, HelpTask
 from cogfit.assist.networks import MEMORY
+from cogfit.assist.population import LEVELS
 from cogfit.assist.sampling import AT_ONCE, many
 from cogfit.assist.teammate import Teammate
 from cogfit.learning.networks import to_arrays
@@ -18,6 +20,13 @@ from cogfit.storage.archive import Arrays
 
 NEIGHBOURS, POINTS_KEPT = 15, 1000
 EXACT = "bayes", "optimal"
+Results = Mapping[str, list[Arrays]]
+"""By contestant, one result a training seed."""
+
+
+def levels_of(task: Any) -> list[str]:
+    """The partners that are scored apart."""
+    return [""] if not isinstance(task, Game) else [*(task.partners.levels if task.partners else LEVELS)] or [""]
 
 
 def untrained_methods(task: HelpTask | Game) -> tuple[str, ...]:

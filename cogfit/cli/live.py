@@ -46,7 +46,7 @@ def serve(
         enrolments_a_minute: The most people who may join in any minute.
         likelihood: The file of the learned likelihood that the policy was trained on.
     """
-    from cogfit.design.files import POLICY
+    from cogfit.design.saving import POLICY
     from cogfit.live.serving import check_installed
     from cogfit.storage.archive import read_archive
 

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
 
+from cogfit.design.base import Training
 from cogfit.design.coding import Coding, Odds, Used
 from cogfit.design.contrasts import Critic, Rivals, info_nce, nwj
 from cogfit.design.filtering import require_likelihood
 from cogfit.design.optimising import Limits, Scores, Survey, Trainer
 from cogfit.design.pathwise import has_pathwise_gradient
-from cogfit.design.policy import Policy, Training
+from cogfit.design.policy import Policy
 from cogfit.design.rollout import Luck, Mode, NetworkPolicy, Player, average, play, weights_from_arrays
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run

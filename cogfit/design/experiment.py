@@ -10,7 +10,8 @@ import pandas as pd
 
 from cogfit import __version__
 from cogfit.data.logs import is_named_as_log, log_table, told
-from cogfit.design.policy import CompiledPolicy, Policy, past_horizon
+from cogfit.design.base import past_horizon
+from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.precision import Watch
 from cogfit.design.sessions import proposed
 from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_values

@@ -13,10 +13,11 @@ from cogfit.data.designs import read_designs
 from cogfit.design import dad
 from cogfit.design.analyst.agent import Agent, LearnedTracker
 from cogfit.design.analyst.method import MEASURES, Analyst
+from cogfit.design.base import Progress, Training
 from cogfit.design.coding import Action
 from cogfit.design.filtering import has_filter
 from cogfit.design.optimising import LEAST_BUDGET, MOST_BUDGET, Limits, Trainer
-from cogfit.design.policy import CompiledPolicy, Policy, Progress, Training
+from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.rollout import weights_as_arrays
 from cogfit.design.searching import best_table, by_bayesian_optimisation, exchanged
 from cogfit.design.values import Values, widened

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from cogfit import __version__
+from cogfit.design.base import Training
 from cogfit.design.coding import Action, Coding
-from cogfit.design.policy import Training, firm
+from cogfit.design.policy import firm
 from cogfit.design.rollout import Mode, Player
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, SimulationError, positive_number, whole_number

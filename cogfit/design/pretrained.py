@@ -10,7 +10,7 @@ from scipy import stats
 
 from cogfit.data.dataset import Data, Dataset
 from cogfit.design.analyst.agent import LearnedTracker
-from cogfit.design.files import load
+from cogfit.design.loading import OtherModelError, load
 from cogfit.design.policy import Policy
 from cogfit.design.refitting import OwnEstimator, beyond_training, history_of, is_whole, policy_labels
 from cogfit.design.tracking import DRAWS
@@ -51,8 +51,10 @@ class Pretrained:
             policy = _loaded(model, self.policy)
             if _chooser(model, data):
                 return None
+        except OtherModelError as error:
+            return error.reason
         except StorageError as error:
-            return str(error).removesuffix(" Train a policy for this one.").removesuffix(".")
+            return str(error).removesuffix(".")
         if policy.training.method != "RandomAnalyst":
             return f"it was made by {policy.training.method}, and not by RandomAnalyst"
         if data.adaptive:

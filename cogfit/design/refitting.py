@@ -9,7 +9,7 @@ import numpy as np
 from cogfit.data.dataset import Data, Dataset
 from cogfit.data.logs import CHANGED, NOT_ADAPTIVE
 from cogfit.data.reading import read
-from cogfit.design.policy import Policy, past_horizon
+from cogfit.design.base import BasePolicy, past_horizon
 from cogfit.design.sessions import Sessions
 from cogfit.design.values import widened
 from cogfit.diagnostics.diagnostic import Diagnostic
@@ -31,7 +31,7 @@ from cogfit.simulation.stepping import History, narrowed
 RUN_OPTIONS = ("seed", "workers", "checkpoint", "verbose")
 
 
-def refit(policy: Policy, data: Any, method: FittingMethod | None, **options: Any) -> Fit:
+def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options: Any) -> Fit:
     """See `Policy.fit`."""
     model, run = policy.model, {name: options.pop(name) for name in RUN_OPTIONS if name in options}
     data = data if isinstance(data, Data) and not options else read(model, data, **options)
@@ -61,7 +61,7 @@ def refit(policy: Policy, data: Any, method: FittingMethod | None, **options: An
 class OwnEstimator:
     """A policy's tracker, as a fitting method."""
 
-    policy: Policy = field(repr=False)
+    policy: BasePolicy = field(repr=False)
 
     @property
     def name(self) -> str:
@@ -111,7 +111,7 @@ class ThroughPolicy(BaseModel):
 
     independent_trials = False
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: BasePolicy) -> None:
         model = policy.model
         own: Any = model.summaries
 
@@ -171,7 +171,7 @@ def is_whole(model: BaseModel, dataset: Dataset) -> bool:
     return bool(complete) and dataset.people == 1
 
 
-def _check_one_session(policy: Policy, dataset: Dataset) -> None:
+def _check_one_session(policy: BasePolicy, dataset: Dataset) -> None:
     if not is_whole(policy.model, dataset):
         raise DataError(
             "A policy fits whole sessions, one person at a time: no aggregates, pooling, missing outcomes or "
@@ -181,7 +181,7 @@ def _check_one_session(policy: Policy, dataset: Dataset) -> None:
         raise past_horizon(policy)
 
 
-def _designs_as_outcomes(policy: Policy, dataset: Dataset) -> Dataset:
+def _designs_as_outcomes(policy: BasePolicy, dataset: Dataset) -> Dataset:
     _check_one_session(policy, dataset)
     dataset = dataset.as_run()
     designs = {name: dataset.schedule.designs[name] for name in policy.model.designs}

@@ -68,6 +68,17 @@ class Player(ABC):
             uniforms[..., :2, :], normals[..., :size, :], normals[..., size:, :] * self.noisy, uniforms[..., 2:, :]
         )
 
+    def fingerprint(self, weights: Any) -> np.ndarray:
+        """What the network makes of a fixed trial, to show after loading that it is still the same network."""
+
+        def output(weights: Any) -> jax.Array:
+            memory = self.absorb(weights, self.begin(weights, 1), jnp.cos(jnp.arange(self.coding.size))[:, None])
+            luck = jax.tree.map(jnp.zeros_like, self.luck(jax.random.key(0), 1))
+            decision = self.decide(weights, memory, self.coding.unused(1), jnp.array(0), luck)[0]
+            return jnp.concatenate([leaf.ravel().astype(float) for leaf in jax.tree.leaves((memory, decision))])
+
+        return np.asarray(compiled_32(output)(weights))
+
 
 class Luck(NamedTuple):
     """Two uniform numbers and a normal point for the player's own use, and what it takes to sample an action."""
@@ -190,22 +201,10 @@ def weights_as_arrays(player: Player, weights: Any) -> Arrays:
     return to_arrays(weights) | {"scaling": np.array(list(player.coding.scaling.values()))}
 
 
-def fingerprint_output(player: Player, weights: Any) -> np.ndarray:
-    """What the network makes of a fixed trial, to show after loading that it is still the same network."""
-
-    def output(weights: Any) -> jax.Array:
-        memory = player.absorb(weights, player.begin(weights, 1), jnp.cos(jnp.arange(player.coding.size))[:, None])
-        luck = jax.tree.map(jnp.zeros_like, player.luck(jax.random.key(0), 1))
-        decision = player.decide(weights, memory, player.coding.unused(1), jnp.array(0), luck)[0]
-        return jnp.concatenate([leaf.ravel().astype(float) for leaf in jax.tree.leaves((memory, decision))])
-
-    return np.asarray(compiled_32(output)(weights))
-
-
 def weights_from_arrays(player: Player, arrays: Arrays) -> Any:
     """The inverse of `weights_as_arrays`, checked against the stored output."""
     weights = from_arrays(player.weights(np.random.default_rng(0)), arrays)
-    output = fingerprint_output(player, weights)
+    output = player.fingerprint(weights)
     if output.shape != arrays["output"].shape or not np.allclose(output, arrays["output"], rtol=2e-2, atol=2e-2):
         raise StorageError("The saved network no longer gives the output that it gave when saved.")
     return weights

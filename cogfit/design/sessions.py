@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.policy import CompiledPolicy, Policy
+from cogfit.design.base import BasePolicy, TraceablePolicy
 from cogfit.design.tracking import over_people
 from cogfit.design.values import checked, design_codes, to_values, widened
 from cogfit.errors import DataError, ModelError
@@ -28,7 +28,7 @@ class Sessions:
     simulation fails is lost.
     """
 
-    def __init__(self, policy: Policy, people: BaseModel | None = None) -> None:
+    def __init__(self, policy: BasePolicy, people: BaseModel | None = None) -> None:
         self.policy, self.people = policy, people or policy.model
         self._whole = isinstance(self.people, BlackBox) and not policy.adaptive
         blocks = 1 if policy.blocks is None else len(set(policy.blocks.tolist()))
@@ -41,7 +41,7 @@ class Sessions:
         """Each person's history, shaped (people, trials). Everyone loses the trials marked in `lost`."""
         policy, seeds = self.policy, np.asarray(seeds, np.uint32)
         kept = np.ones(policy.trials, bool) if lost is None else ~np.pad(lost, (0, policy.trials - len(lost)))
-        if isinstance(policy, CompiledPolicy):
+        if isinstance(policy, TraceablePolicy):
             histories = self._many((seeds, jax.tree.map(narrowed, params)), kept)
         else:
             rows = [{name: narrowed(values[row]) for name, values in params.items()} for row in range(len(seeds))]
@@ -58,7 +58,7 @@ class Sessions:
 
     def _session(self, row: tuple[jax.Array, Params], kept: jax.Array) -> History:
         policy, (seed, params) = self.policy, row
-        assert isinstance(policy, CompiledPolicy)
+        assert isinstance(policy, TraceablePolicy)
 
         def trial(carry: Any, kept: jax.Array) -> tuple[Any, History]:
             state, person = carry
@@ -96,10 +96,10 @@ class Sessions:
         return histories
 
 
-def proposed(policy: Policy, state: Any) -> dict[str, Any]:
+def proposed(policy: BasePolicy, state: Any) -> dict[str, Any]:
     """A policy's next design, checked if the policy is not one of cogfit's."""
     design = policy.propose(state)
     try:
-        return design if isinstance(policy, CompiledPolicy) else checked("design", policy.model.designs, design)
+        return design if isinstance(policy, TraceablePolicy) else checked("design", policy.model.designs, design)
     except DataError as error:
         raise ModelError(f"{policy.training.method} proposed an invalid design. {error}") from error

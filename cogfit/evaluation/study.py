@@ -14,9 +14,10 @@ import jax
 import numpy as np
 
 from cogfit.data.reading import read
-from cogfit.design.files import load
+from cogfit.design.base import Training
 from cogfit.design.filtering import has_filter
-from cogfit.design.policy import Policy, Training
+from cogfit.design.loading import load
+from cogfit.design.policy import Policy
 from cogfit.design.precision import particle_filter
 from cogfit.design.sessions import Sessions, proposed
 from cogfit.design.training import train

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.policy import CompiledPolicy, Policy, Training
+from cogfit.design.base import Training
+from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.errors import CogfitError, StorageError
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params

@@ -86,6 +86,8 @@ class Model(BaseModel):
 
         The parameters stay as they are, and an Analyst trained on this model can be loaded for the copy.
         """
+        if self.state or self.log_likelihood or self.discrepancy or self.conversion:
+            raise ModelError("in_units takes a model as it was written, with no state, likelihood or discrepancy.")
         return converted(self, unit, factor, names)
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:

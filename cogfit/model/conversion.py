@@ -2,29 +2,27 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from numpyro import distributions as dist
 
 from cogfit.errors import ModelError, listed, positive_number
+from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Real, Spaces
 from cogfit.model.trained import TrainedRange
 
-if TYPE_CHECKING:
-    from cogfit.model.compiled import Model
+M = TypeVar("M", bound=BaseModel)
 
 
-def converted(model: "Model", unit: str, factor: float, names: Collection[str]) -> "Model":
+def converted(model: M, unit: str, factor: float, names: Collection[str]) -> M:
     """See `Model.in_units`."""
     positive_number("The factor", factor)
     names = [names] if isinstance(names, str) else list(names)
     if wrong := [name for name in names if not isinstance((model.designs | model.outcomes).get(name), Real)]:
         raise ModelError(f"Only a Real or a Sequence can change its unit, and {listed(wrong)} is not one.")
-    if model.state or model.log_likelihood or model.discrepancy or model.conversion:
-        raise ModelError("in_units takes a model as it was written, with no state, likelihood or discrepancy.")
 
     def times(values: Params, by: float) -> Params:
         return {name: jnp.asarray(value) * by if name in names else value for name, value in values.items()}

@@ -1,17 +1,18 @@
 """`Check`: a finding that can stand alone, or as a section of a fit's report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from cogfit.diagnostics.diagnostic import as_lines, as_table
+from cogfit.report.finding import Finding
 from cogfit.report.tables import as_text
 from cogfit.storage.atomic import PathLike
 
 
 @dataclass(frozen=True, repr=False)
-class Check:
+class Check(Finding):
     """The result of a check, a comparison of models, or a plan.
 
     Attributes:
@@ -22,13 +23,6 @@ class Check:
         details: the rows behind the table, such as each simulated person's.
         warnings: reasons to distrust the finding itself.
     """
-
-    name: str
-    passed: bool
-    verdict: str
-    table: pd.DataFrame
-    details: pd.DataFrame = field(default_factory=pd.DataFrame)
-    warnings: list[str] = field(default_factory=list)
 
     def diagnostics(self) -> pd.DataFrame:
         """Return the warnings as `Fit.diagnostics` does, with the columns code, participant, parameter and message."""

@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from cogfit.report.check import Check
+from cogfit.report.finding import Finding
 from cogfit.report.plots import BLUE, GREY, INK, RED, legend, log_scale, panels, png, shortened
 
 MOST_BARS = 40
 
 
-def _prior_predictive(check: Check) -> Figure:
+def _prior_predictive(check: Finding) -> Figure:
     figure, grid = panels(list(check.table.index))
     for name, axes in grid.items():
         rows = check.details[check.details["measure"] == name].sort_values("observed").reset_index()
@@ -29,7 +29,7 @@ def _prior_predictive(check: Check) -> Figure:
     return figure
 
 
-def _prior_sensitivity(check: Check) -> Figure:
+def _prior_sensitivity(check: Finding) -> Figure:
     names = list(check.table.index)[:MOST_BARS]
     figure = Figure(figsize=(7, 1 + 0.3 * len(names)))
     axes = figure.subplots()
@@ -42,7 +42,7 @@ def _prior_sensitivity(check: Check) -> Figure:
     return figure
 
 
-def _recovery(check: Check) -> Figure:
+def _recovery(check: Finding) -> Figure:
     figure, grid = panels(list(check.table.index))
     for name, axes in grid.items():
         rows = check.details[check.details["parameter"] == name]
@@ -58,7 +58,7 @@ def _recovery(check: Check) -> Figure:
     return figure
 
 
-def _calibration(check: Check) -> Figure:
+def _calibration(check: Finding) -> Figure:
     figure, grid = panels(list(check.table.index), height=2.2)
     for name, axes in grid.items():
         ranks = check.details.loc[check.details["parameter"] == name, "rank"]
@@ -70,7 +70,7 @@ def _calibration(check: Check) -> Figure:
     return figure
 
 
-def _models(check: Check) -> Figure:
+def _models(check: Finding) -> Figure:
     table, people = check.table, check.details
     figure = Figure(figsize=(9 if len(people) > 1 else 6, 1.2 + 0.45 * len(table)))
     first, *second = np.atleast_1d(figure.subplots(1, 1 + (len(people) > 1), sharey=True))
@@ -88,7 +88,7 @@ def _models(check: Check) -> Figure:
     return figure
 
 
-def _confusion(check: Check) -> Figure:
+def _confusion(check: Finding) -> Figure:
     shares, names = check.table.to_numpy(), [shortened(name, 20) for name in check.table.index]
     figure = Figure(figsize=(2.4 + 0.9 * len(names), 1.4 + 0.8 * len(names)))
     axes = figure.subplots()
@@ -101,7 +101,7 @@ def _confusion(check: Check) -> Figure:
     return figure
 
 
-def _plan(check: Check) -> Figure:
+def _plan(check: Finding) -> Figure:
     figure, table = Figure(figsize=(6, 3)), check.table
     axes = figure.subplots()
     axes.fill_between(table.index, table["low"], table["high"], color=BLUE, alpha=0.2, linewidth=0)
@@ -116,7 +116,7 @@ class Kind(NamedTuple):
 
     title: str
     help: str
-    draw: Callable[[Check], Figure] | None = None
+    draw: Callable[[Finding], Figure] | None = None
 
 
 KINDS = {
@@ -177,7 +177,7 @@ KINDS = {
 }
 
 
-def picture(check: Check) -> bytes | None:
+def picture(check: Finding) -> bytes | None:
     """A check's plot, if its kind has one."""
     draw: Any = KINDS[check.name].draw
     return png(draw(check)) if draw else None

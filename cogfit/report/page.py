@@ -16,8 +16,8 @@ from cogfit.diagnostics import stored
 from cogfit.diagnostics.diagnostic import coded, merged
 from cogfit.errors import CogfitError
 from cogfit.report import plots, tables
-from cogfit.report.check import Check
 from cogfit.report.checks import KINDS, picture
+from cogfit.report.finding import Finding
 from cogfit.storage import kinds
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.ownership import write_file
@@ -34,7 +34,7 @@ FILE_KINDS = {
 }
 
 
-def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Check] = ()) -> None:
+def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = ()) -> None:
     """Render the report and write it atomically."""
     people = tables.people_of(tree)
     summary = tables.summary(tree).reset_index().rename(columns={"5%": "low", "95%": "high"})
@@ -73,7 +73,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Check] = ())
     )
 
 
-def write_checks(checks: Sequence[Check], path: PathLike) -> None:
+def write_checks(checks: Sequence[Finding], path: PathLike) -> None:
     """A page of checks alone."""
     images: dict[str, bytes] = {}
     with drawing():
@@ -111,11 +111,11 @@ def number(value: float, uncertainty: float | None = None) -> str:
     return f"{value:,.{max(decimals, 0)}f}" if decimals < 9 and abs(value) < 1e12 else f"{value:.4g}"
 
 
-def _sections(checks: Sequence[Check], images: dict[str, bytes]) -> list[dict[str, Any]]:
+def _sections(checks: Sequence[Finding], images: dict[str, bytes]) -> list[dict[str, Any]]:
     """What the template needs of each check. Their pictures are added to `images`."""
     sections = []
     for index, check in enumerate(checks):
-        if not isinstance(check, Check):
+        if not isinstance(check, Finding):
             raise CogfitError(f"A report takes a list of checks, and {type(check).__name__} is not one.")
         key, table, kind = f"check-{index}", check.table, KINDS[check.name]
         images |= {key: image} if (image := picture(check)) else {}

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cogfit
-from cogfit.design.files import POLICY
+from cogfit.design.saving import POLICY
 from cogfit.design.sessions import Sessions
 from cogfit.design.values import checked, to_codes, to_values
 from cogfit.storage.archive import read_archive, write_archive

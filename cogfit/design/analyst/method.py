@@ -7,11 +7,12 @@ from typing import Literal
 
 from cogfit.design.analyst.agent import Agent, LearnedTracker, Networks
 from cogfit.design.analyst.learning import loss
+from cogfit.design.base import Training
 from cogfit.design.coding import Coding
 from cogfit.design.contrasts import Rivals
 from cogfit.design.filtering import require_likelihood
 from cogfit.design.optimising import Limits, Survey, Trainer
-from cogfit.design.policy import Policy, Training
+from cogfit.design.policy import Policy
 from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
 from cogfit.errors import CogfitError, listed, one_of, suggestion, whole_number
 from cogfit.inference.protocol import Run
@@ -118,6 +119,8 @@ class Analyst(Limits):
 
 class AnalystPolicy(NetworkPolicy):
     """A trained Analyst, with its estimator."""
+
+    simulator_only = True
 
     def __init__(self, agent: Agent, weights: Networks) -> None:
         super().__init__(agent, weights)

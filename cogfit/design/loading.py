@@ -1,18 +1,18 @@
-"""A policy's file: arrays and JSON, with enough of the model's behaviour to know it again."""
+"""`load`: opening a saved policy, estimator or likelihood."""
 
-from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from cogfit.design.analyst.method import Analyst
-from cogfit.design.analyst.random import RandomAnalyst
+from cogfit.design.base import Training
 from cogfit.design.dad import Dad
 from cogfit.design.fixed import Fixed, Random
 from cogfit.design.greedy import Greedy
-from cogfit.design.policy import DesignMethod, Policy, Training
-from cogfit.design.rollout import fingerprint_output
-from cogfit.diagnostics.stored import header_entry, training_in
+from cogfit.design.policy import DesignMethod
+from cogfit.design.random_analyst import RandomAnalyst
+from cogfit.design.saving import POLICY
+from cogfit.diagnostics.stored import training_in
 from cogfit.errors import StorageError, listed
 from cogfit.inference.amortised.estimator import ESTIMATOR
 from cogfit.inference.learned.model import LIKELIHOOD
@@ -22,35 +22,22 @@ from cogfit.learning.encoding import rescaled
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.settings import settings_of
 from cogfit.model.witness import Witness
-from cogfit.progress import say
-from cogfit.storage.archive import Format, format_name, part_of, read_archive, write_archive
+from cogfit.storage.archive import format_name, part_of, read_archive
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.checkpoint import fingerprint
-from cogfit.storage.ownership import check_replaceable, write_file
 
-POLICY = Format("policy", 1, compressed=True)
 METHODS: dict[str, Any] = {method.__name__: method for method in (Analyst, Dad, Fixed, Greedy, Random, RandomAnalyst)}
 
 
-def save(policy: Policy, path: PathLike) -> None:
-    """See `Policy.save`."""
-    witness = Witness.of(policy.model, policy.trials, likelihood=not policy.training.method.endswith("Analyst"))
-    own = policy.arrays() | ({"output": fingerprint_output(*policy.network)} if policy.network else {})
-    header = {
-        "trials": policy.trials,
-        "label": policy.label,
-        "training": asdict(policy.training),
-        **header_entry(policy.training.warnings),
-        "model": policy.model.name,
-        "declared": witness.declared,
-        "jax": witness.jax_version,
-    }
-    check_replaceable(path, POLICY.name)
-    _keep_earlier(Path(path), policy.label)
-    parts = {"own": own, "witness": witness.arrays}
-    write_archive(
-        path, POLICY, header, {f"{part}/{n}": it for part, arrays in parts.items() for n, it in arrays.items()}
-    )
+class OtherModelError(StorageError):
+    """A policy that was trained on another model. `reason` says how they differ, without the advice."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.reason}. Train a policy for this one."
 
 
 def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -> Any:
@@ -72,16 +59,14 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
     training, own, trials = Training(**training_in(header)), part_of(arrays, "own/"), header["trials"]
     witness = Witness(header["declared"], part_of(arrays, "witness/"), trials, header["jax"])
     difference = witness.difference(model)
-    if difference and model.conversion and training.method.endswith("Analyst"):
+    if difference and model.conversion and _is_analyst(method, training):
         original, factors = model.conversion
         difference = witness.difference(original)
         if not difference:
             own["scaling"] = rescaled(model, own["scaling"], factors)
             header["label"] = f"{training.method} {fingerprint(header['label'], factors)[:12]}"
     if difference:
-        raise StorageError(
-            f"{path} is for another model, {header['model']}: {difference}. Train a policy for this one."
-        )
+        raise OtherModelError(f"{path} is for another model, {header['model']}: {difference}")
     chosen: Any = method or _built_in(path, training)
     if type(chosen).__name__ != training.method or (method and not own and settings_of(chosen) != training.settings):
         raise StorageError(
@@ -96,15 +81,10 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
     return policy
 
 
-def _keep_earlier(path: Path, label: str) -> None:
-    """Training cannot always be repeated, and people's logs may need the policy that is about to be replaced."""
-    header = {}
-    with suppress(StorageError):
-        header = read_archive(path, POLICY)[0]
-    if header and header["label"] != label and header["training"]["sessions"]:
-        kept = path.with_stem(f"{path.stem}.{header['label'][-12:]}")
-        write_file(kept, POLICY.name, path.read_bytes())
-        say(f"The policy that was in {path} is kept as {kept.name}.")
+def _is_analyst(method: DesignMethod | None, training: Training) -> bool:
+    """An Analyst sees its trials only once they are standardised, so it serves a model in other units too."""
+    maker = type(method) if method else METHODS.get(training.method, object)
+    return issubclass(maker, Analyst | RandomAnalyst)
 
 
 def _built_in(path: PathLike, training: Training) -> Any:

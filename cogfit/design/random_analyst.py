@@ -30,16 +30,20 @@ class RandomAnalyst(Limits):
         agent = Analyst(adaptive=False, width=self.width).agent(survey.coding, trials)
         trainer = Trainer(agent, partial(estimator_loss, agent), (ESTIMATOR_RATE, ACTOR_RATE), run)
         training = trainer.train(survey, self, "RandomAnalyst", "information", lambda *_: (1.0, 0.0, True))
-        policy = _policy(agent, trainer.weights)
+        policy = RandomAnalystPolicy(agent, trainer.weights)
         policy.training = training
         return policy
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """See `DesignMethod`."""
-        return _policy(*Analyst(adaptive=False).restored(model, trials, arrays))
+        return RandomAnalystPolicy(*Analyst(adaptive=False).restored(model, trials, arrays))
 
 
-def _policy(agent: Agent, weights: Networks) -> Policy:
-    policy = RandomPolicy(agent.coding.model, agent.trials)
-    policy.estimate_by(agent, weights)
-    return policy
+class RandomAnalystPolicy(RandomPolicy):
+    """Random designs, with the trained estimator."""
+
+    simulator_only = True
+
+    def __init__(self, agent: Agent, weights: Networks) -> None:
+        super().__init__(agent.coding.model, agent.trials)
+        self.estimate_by(agent, weights)

@@ -1,0 +1,122 @@
+"""The steps of a policy, on which running, fitting and saving it are built."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from cogfit.design.tracking import Tracker
+from cogfit.design.values import Values
+from cogfit.errors import CogfitError
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import Params
+from cogfit.model.settings import settings_of
+from cogfit.model.witness import declarations
+from cogfit.storage.archive import Arrays
+from cogfit.storage.checkpoint import fingerprint
+
+
+@dataclass
+class Training:
+    """How a policy came to be.
+
+    Attributes:
+        sessions: how many people were simulated.
+        curve: the score as training went, beside the sessions simulated by then.
+        beat_random: whether it did better than random designs, if it was put to the test.
+        verdict: that test's result, as a sentence.
+        warnings: reasons to distrust the policy.
+    """
+
+    method: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    seconds: float = 0.0
+    sessions: int = 0
+    curve: dict[str, list[float]] = field(default_factory=dict)
+    beat_random: bool | None = None
+    verdict: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+class BasePolicy(ABC):
+    """A policy as simulating, fitting and saving need it. `Policy` describes the attributes."""
+
+    adaptive = True
+    bounded = False
+    simulator_only = False
+    tracker: Tracker | None = None
+    blocks: np.ndarray | None = None
+    network: tuple[Any, Any] | None = None
+
+    def __init__(self, model: BaseModel, trials: int) -> None:
+        self.model, self.trials = model, trials
+        self.training = Training(type(self).__name__)
+        # The person and this policy as one simulator, kept because it has been compiled.
+        self.through: BaseModel | None = None
+
+    @abstractmethod
+    def start(self, seed: int) -> Any:
+        """The state before a person's first trial. All randomness must come from `seed`."""
+
+    @abstractmethod
+    def propose(self, state: Any) -> Values:
+        """The next design. The same state gives the same design."""
+
+    @abstractmethod
+    def observe(self, state: Any, design: Values, outcome: Values | None) -> Any:
+        """A new state, after the design that was really shown. `outcome` is None if the trial was lost."""
+
+    def arrays(self) -> Arrays:
+        """What training found, for the method's `restore` to take back."""
+        return {}
+
+    @cached_property
+    def label(self) -> str:
+        """The method's name and a fingerprint, by which a log knows its policy."""
+        model, training = self.model, self.training
+        parts = self.trials, self.arrays() or training.settings or self.own_settings(), declarations(model)
+        return f"{training.method} {fingerprint(parts)[:12]}"
+
+    def own_settings(self) -> dict[str, Any]:
+        """The attributes that a user's subclass has added."""
+        shared = ("model", "trials", "training", "through", "label")
+        ours = type(self).__module__.startswith("cogfit.")
+        return {} if ours else {name: it for name, it in settings_of(self).items() if name not in shared}
+
+    def __repr__(self) -> str:
+        return f"<{self.training.method} policy for {self.trials} trials of {self.model.name}>"
+
+
+class Progress(NamedTuple):
+    """A compiled policy's state."""
+
+    seed: Any
+    trial: Any
+    memory: Any
+
+
+class TraceablePolicy(BasePolicy):
+    """A policy whose steps JAX can trace, so that a whole session compiles."""
+
+    @abstractmethod
+    def first_state(self, seed: jax.Array) -> Progress:
+        """`start`, for compiled code."""
+
+    @abstractmethod
+    def next_design(self, state: Progress) -> Params:
+        """`propose`, for compiled code."""
+
+    @abstractmethod
+    def next_state(self, state: Progress, design: Params, outcome: Params, seen: jax.Array) -> Progress:
+        """`observe`, for compiled code."""
+
+
+def past_horizon(policy: BasePolicy) -> CogfitError:
+    """The error for a trial that a policy was not made for."""
+    return CogfitError(
+        f"This policy's horizon is {policy.trials} trials, and it cannot go past that. Train one with a larger trials=."
+    )
