@@ -21,6 +21,13 @@ from cogfit.report.check import Check
 PARTICIPANTS = 200
 RECOVERED, FALSE_ALARMS = 0.7, 0.01
 FEW = 50
+FAULTS = {
+    "low": "too low",
+    "high": "too high",
+    "narrow": "too narrow",
+    "wide": "too wide",
+    "shape": "of the wrong shape",
+}
 
 
 def recovery(
@@ -119,10 +126,9 @@ def calibrated(details: pd.DataFrame) -> Check:
         scores, count = special.ndtri(ranks.to_numpy()), len(ranks)
         variance = stats.chi2(count - 1).cdf(count * scores.var())
         chances = {
-            f"too {'low' if scores.mean() > 0 else 'high'}": 2
-            * stats.t.sf(abs(scores.mean()) / stats.sem(scores), count - 1),
-            f"too {'narrow' if variance > 0.5 else 'wide'}": 2 * min(variance, 1 - variance),
-            "of the wrong shape": stats.kstest(ranks, "uniform").pvalue,
+            "low" if scores.mean() > 0 else "high": 2 * stats.t.sf(abs(scores.mean()) / stats.sem(scores), count - 1),
+            "narrow" if variance > 0.5 else "wide": 2 * min(variance, 1 - variance),
+            "shape": stats.kstest(ranks, "uniform").pvalue,
         }
         fault = min(chances, key=chances.__getitem__)
         chance = min(1.0, chances[fault] * len(chances) * details["parameter"].nunique())
@@ -131,9 +137,11 @@ def calibrated(details: pd.DataFrame) -> Check:
             "offset": scores.mean(),
             "spread": scores.std(),
             "p": chance,
+            "fault": fault if chance < FALSE_ALARMS else "",
         }
-        faults += [f"{fault} for {name}"] * bool(chance < FALSE_ALARMS)
-    table = pd.DataFrame(rows).T.rename_axis("parameter")
+        if chance < FALSE_ALARMS:
+            faults.append(f"{FAULTS[fault]} for {name}")
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
     verdict = f"{_whose(details, 'posteriors')} are {listed(faults) if faults else 'calibrated'}. "
     verdict += f"Their 90% intervals held {span(table['coverage'])} of the truths."
     few = [Diagnostic("few_simulated", people=count, needed=FEW)] if count < FEW and not faults else []

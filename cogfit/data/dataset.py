@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cogfit.data.logs import NOT_ADAPTIVE
+from cogfit.data.logs import DesignSource
 from cogfit.data.statistics import Statistic
 from cogfit.model.schedule import Columns, Schedule
 
@@ -64,7 +64,7 @@ class Data:
     """Everything that was read: one `Dataset` for each fit to make, and an account of the reading.
 
     `stated_units` names the designs and outcomes whose unit the user gave, and so needs no guessing.
-    `policies` has the label of each adaptive or trained policy that chose some of the trials.
+    `policies` describes each adaptive or trained policy that chose some of the trials.
     `model_options` has the values of the model's options that depend on the data, such as a deadline.
     """
 
@@ -72,13 +72,13 @@ class Data:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     stated_units: frozenset[str] = field(default_factory=frozenset)
-    policies: tuple[str, ...] = ()
+    policies: tuple[DesignSource, ...] = ()
     model_options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def adaptive(self) -> bool:
         """Whether some designs depended on earlier outcomes."""
-        return any(NOT_ADAPTIVE not in label for label in self.policies)
+        return any(source.adaptive for source in self.policies)
 
     @property
     def aggregate(self) -> bool:

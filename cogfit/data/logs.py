@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,45 @@ from cogfit.storage.log import EXPERIMENT_LOG, MOST_BYTES, Log, Transcript
 POLICY_COLUMN, TRIAL_COLUMN = "design_policy", "policy_trial"
 """The policy that chose a trial, and the trial's number then. They stay with the data in any export."""
 
-CHANGED, REPLACED, NOT_ADAPTIVE, REARRANGED = " (changed)", " (replaced)", " (not adaptive)", " (rows missing or moved)"
-"""What may follow a policy's name. A design shown was changed if it was near the one asked for, and else replaced."""
+CHANGED, REPLACED, NOT_ADAPTIVE = " (changed)", " (replaced)", " (not adaptive)"
+"""What may follow a policy's label in its column. Users' files hold these, so they are a format and never change."""
+
+
+@dataclass(frozen=True)
+class DesignSource:
+    """How some trials got their designs.
+
+    Attributes:
+        label: that of the policy which chose them.
+        adaptive: whether its designs depended on earlier outcomes.
+        changed: whether the designs shown were only near those that it asked for, as when they are rounded.
+        replaced: whether they were other designs altogether.
+        rearranged: whether rows of an adaptive session are missing or have moved.
+    """
+
+    label: str
+    adaptive: bool = True
+    changed: bool = False
+    replaced: bool = False
+    rearranged: bool = False
+
+    @classmethod
+    def from_cell(cls, cell: str) -> "DesignSource":
+        """Return the source that a cell of the policy's column records."""
+        label = cell.replace(CHANGED, "").replace(REPLACED, "").replace(NOT_ADAPTIVE, "")
+        return cls(label, adaptive=NOT_ADAPTIVE not in cell, changed=CHANGED in cell, replaced=REPLACED in cell)
+
+    def cell(self) -> str:
+        """Return the text for the policy's column."""
+        text = self.label
+        if self.replaced:
+            text += REPLACED
+        elif self.changed:
+            text += CHANGED
+        return text if self.adaptive else text + NOT_ADAPTIVE
+
+    def __str__(self) -> str:
+        return f"{self.cell()} (rows missing or moved)" if self.rearranged else self.cell()
 
 
 def is_named_as_log(source: object) -> bool:
@@ -61,10 +99,11 @@ def log_rows(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) ->
         row |= (
             record.get("block", {}) | record["design"] | {name: (record["outcome"] or {}).get(name) for name in names}
         )
-        change = REPLACED if record.get("replaced") else CHANGED * ("asked" in record)
-        label = header["policy"] + change + NOT_ADAPTIVE * (not header["adaptive"])
+        source = DesignSource(
+            header["policy"], header["adaptive"], changed="asked" in record, replaced=bool(record.get("replaced"))
+        )
         marked = header["adaptive"] or header["bounded"]
-        rows.append(row | ({POLICY_COLUMN: label, TRIAL_COLUMN: record["trial"]} if marked else {}))
+        rows.append(row | ({POLICY_COLUMN: source.cell(), TRIAL_COLUMN: record["trial"]} if marked else {}))
     return rows
 
 
@@ -79,8 +118,9 @@ def read_log(path: Path) -> pd.DataFrame:
         raise EXPERIMENT_LOG.unreadable(path, error) from error
 
 
-def policies_in(labels: Sequence[str], trials: Sequence[str] | None, people: Sequence[str]) -> list[str]:
-    """The distinct labels in a policy's column, each marked if a person's trials do not count up from 1."""
+def policies_in(labels: Sequence[str], trials: Sequence[str] | None, people: Sequence[str]) -> list[DesignSource]:
+    """The distinct sources in a policy's column, each marked if a person's trials do not count up from 1."""
     expected = (pd.Series(people).groupby(list(people)).cumcount() + 1).astype(str).tolist()
     whole = trials is None or all(not label or a == b for label, a, b in zip(labels, trials, expected, strict=True))
-    return [label + REARRANGED * (not whole and NOT_ADAPTIVE not in label) for label in dict.fromkeys(labels) if label]
+    sources = [DesignSource.from_cell(label) for label in dict.fromkeys(labels) if label]
+    return [replace(source, rearranged=source.adaptive and not whole) for source in sources]

@@ -104,7 +104,7 @@ class _Reader:
             self.notes.append(f"No trials are left to fit for: {listed(it for it in everyone if it not in people)}.")
         datasets = self._datasets(table, people)
 
-        whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each fitted alone'}"
+        whose = f" of {len(people):,} people, {'pooled' if self.options.pool else 'each with their own parameters'}"
         notes, warnings = account.of_reading(self.model, self.sheets, table, len(people))
         first = [f"Read {table.account()}{whose if len(people) > 1 else ''}.", self.left_out]
         policies = tuple(dict.fromkeys(self.policies))

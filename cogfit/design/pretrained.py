@@ -12,7 +12,7 @@ from cogfit.data.dataset import Data, Dataset
 from cogfit.design.analyst.agent import LearnedTracker
 from cogfit.design.loading import OtherModelError, load
 from cogfit.design.policy import Policy
-from cogfit.design.refitting import OwnEstimator, beyond_training, history_of, is_whole, policy_labels
+from cogfit.design.refitting import OwnEstimator, beyond_training, chose_all, history_of, is_whole
 from cogfit.design.tracking import DRAWS
 from cogfit.errors import CogfitError, StorageError, listed
 from cogfit.inference import particles
@@ -85,7 +85,7 @@ def _loaded(model: BaseModel, path: PathLike) -> Policy:
 def _chooser(model: BaseModel, data: Data) -> Policy | None:
     """The policy that chose these trials, if it comes with the model."""
     policies = (_loaded(model, name) for name in model.policies) if data.adaptive else ()
-    return next((it for it in policies if it.tracker and policy_labels(data) == {it.label}), None)
+    return next((it for it in policies if it.tracker and chose_all(it, data)), None)
 
 
 def _random_designs(model: BaseModel) -> Distributions:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from cogfit.data.dataset import Data, Dataset
-from cogfit.data.logs import CHANGED, NOT_ADAPTIVE
+from cogfit.data.logs import DesignSource
 from cogfit.data.reading import read
 from cogfit.design.base import BasePolicy, past_horizon
 from cogfit.design.sessions import Sessions
@@ -46,7 +46,7 @@ def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options
     try:
         return fit(model, data, method, **run)
     except AdaptiveDataError:
-        if data.policies != (policy.label,):
+        if data.policies != (DesignSource(policy.label),):
             raise AdaptiveDataError(
                 f"These trials are marked {listed(data.policies, 3)}, so simulating through {policy.label} would not "
                 "give designs like theirs. Use Exact, or the estimator of the policy that chose them."
@@ -72,7 +72,7 @@ class OwnEstimator:
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
         policy = self.policy
-        if policy.bounded and policy_labels(data) != {policy.label}:
+        if policy.bounded and not chose_all(policy, data):
             doubt = Diagnostic("other_policy", policy=policy.label)
             data = replace(data, warnings=(*data.warnings, doubt))
         for dataset in data.datasets:
@@ -147,9 +147,11 @@ class ThroughPolicy(BaseModel):
         raise AdaptiveDataError("A method cannot both simulate adaptive trials and use their likelihood.")
 
 
-def policy_labels(data: Data) -> set[str]:
-    """The policies that chose some trials. A design that was only rounded still counts as theirs."""
-    return {label.replace(CHANGED, "").replace(NOT_ADAPTIVE, "") for label in data.policies}
+def chose_all(policy: BasePolicy, data: Data) -> bool:
+    """Whether this policy chose every trial, in this order. A design that was only rounded still counts as its own."""
+    if any(source.replaced or source.rearranged for source in data.policies):
+        return False
+    return {source.label for source in data.policies} == {policy.label}
 
 
 def history_of(model: BaseModel, dataset: Dataset, length: int) -> History:

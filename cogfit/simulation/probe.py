@@ -108,13 +108,9 @@ class Probe:
             unchanged += 1
         if not unchanged:
             at = describe_values({name: values[0] for name, values in self.params.items()})
+            advice = " It is called as simulator(rng, params, designs)." if isinstance(self.model, BlackBox) else ""
             raise ModelError(
-                f"The simulator failed at each of {TRIES} draws from the prior. At {at}, {self.results[0]}."
-                + (
-                    " It is called as simulator(rng, params, designs)."
-                    if "positional argument" in str(self.results[0])
-                    else ""
-                )
+                f"The simulator failed at each of {TRIES} draws from the prior. At {at}, {self.results[0]}.{advice}"
             )
         discrete = not any(isinstance(space, Real) for space in self.model.outcomes.values())
         # A few discrete trials can agree by chance.

@@ -9,6 +9,7 @@ import pytest
 
 import cogfit
 from cogfit import checks
+from cogfit.checks.refits import RECOVERED
 from tests import toys
 
 QUICK = cogfit.Exact(sampler="importance")
@@ -30,23 +31,23 @@ class Conjugate:
 
 
 @pytest.mark.parametrize(
-    ("method", "words"),
+    ("method", "fault"),
     [
-        (Conjugate(), "are calibrated"),
-        (Conjugate(0.7), "too narrow"),
-        (Conjugate(1.5), "too wide"),
-        (Conjugate(1, 0.4), "too high"),
+        (Conjugate(), ""),
+        (Conjugate(0.7), "narrow"),
+        (Conjugate(1.5), "wide"),
+        (Conjugate(1, 0.4), "high"),
     ],
 )
-def test_calibration_passes_the_exact_posterior_alone(method, words):
+def test_calibration_passes_the_exact_posterior_alone(method, fault):
     found = checks.calibration(toys.normal(), method=method, trials=10, verbose=False)
-    assert words in found.verdict and found.passed == (words == "are calibrated")
+    assert found.table["fault"].tolist() == [fault] and found.passed == (not fault)
 
 
 def test_recovery_finds_the_parameter_that_these_trials_cannot_show():
     table = toys.line().simulate(designs={"x": np.zeros(16)})
     found = checks.recovery(toys.line(), table, participants=40, verbose=False)
-    assert not found.passed and "for b (" in found.verdict and found.table["correlation"]["a"] > 0.95
+    assert not found.passed and found.table["correlation"]["b"] < RECOVERED and found.table["correlation"]["a"] > 0.95
     assert found.table["rmse"]["a"] == pytest.approx(65**-0.5, rel=4 / 80**0.5)
 
 
@@ -54,7 +55,7 @@ def test_the_prior_predictive_check_fails_data_beyond_the_priors():
     table = toys.normal().simulate({"mu": 1.0}, trials=30)
     assert checks.prior_predictive(toys.normal(), table).passed
     found = checks.prior_predictive(toys.normal(), table + 20)
-    assert not found.passed and "mean y" in found.verdict
+    assert not found.passed and found.table["beyond"]["mean y"] and "mean y" in found.verdict
 
 
 @pytest.mark.parametrize(("trials", "passed"), [(400, True), (1, False)])

@@ -68,7 +68,7 @@ def test_idad_adapts_through_the_simulators_gradient_and_is_saved_without_its_cr
         designs={"x": cogfit.Real(-6, 6)},
     )
     policy = toys.train(model, cogfit.Dad(objective="critic", contrastive=255, budget=120_000), trials=5)
-    assert "pathwise" in policy.training.verdict and policy.training.beat_random
+    assert policy.player.pathwise and policy.training.beat_random
     policy.save(tmp_path / "idad.cogfit")
     truth, histories = toys.sessions(cogfit.load(tmp_path / "idad.cogfit", model), 256)
     # No fixed design is nearer than 1.6 on average.

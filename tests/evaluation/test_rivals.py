@@ -11,6 +11,7 @@ from scipy import special, stats
 
 import cogfit
 from cogfit.diagnostics.stored import warning_attributes
+from cogfit.evaluation.rivals import held_out
 from tests import toys
 
 QUICK = cogfit.Exact(sampler="importance")
@@ -57,13 +58,16 @@ def test_a_learner_is_judged_on_whole_blocks_or_else_whole_people():
     blocks = toys.learner_scores(table, grid).reshape(6, 10, -1).sum(axis=1)
     exact = (special.logsumexp(blocks.sum(axis=0)) - special.logsumexp(blocks.sum(axis=0) - blocks, axis=1)).sum()
     found = cogfit.compare_models(fits)
-    assert "held-out blocks" in found.verdict and found.table["elpd"]["quick"] == pytest.approx(exact, abs=0.25)
+    assert held_out(fits, "auto")[0] == "blocks"
+    assert found.table["elpd"]["quick"] == pytest.approx(exact, abs=0.25)
     with pytest.raises(cogfit.CogfitError, match="leave out blocks or people"):
         cogfit.compare_models(fits, "trials")
     whole = table.assign(block=0)
-    found = cogfit.compare_models({"quick": toys.fit(model, whole, QUICK), "slow": toys.fit(rival, whole, QUICK)})
+    fits = {"quick": toys.fit(model, whole, QUICK), "slow": toys.fit(rival, whole, QUICK)}
+    found = cogfit.compare_models(fits)
     evidence = special.logsumexp(toys.learner_scores(whole, grid).sum(axis=0)) - np.log(len(grid))
-    assert "held-out people" in found.verdict and found.table["elpd"]["quick"] == pytest.approx(evidence, abs=0.1)
+    assert held_out(fits, "auto")[0] == "people"
+    assert found.table["elpd"]["quick"] == pytest.approx(evidence, abs=0.1)
     assert found.passed == (found.table["behind"].max() > 4)
 
 

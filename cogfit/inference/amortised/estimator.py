@@ -13,7 +13,7 @@ from cogfit.inference.amortised.network import Batch, Network, prepared
 from cogfit.inference.each import draws_each, fit_each
 from cogfit.inference.practice.files import Kind, save
 from cogfit.inference.practice.people import People, Record
-from cogfit.inference.practice.plans import Plan, outline
+from cogfit.inference.practice.plans import UNSCORED, Plan, outline
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
@@ -151,7 +151,7 @@ class Estimator:
                 return f"{name} = {outside[0]:g} is outside {ends[0]:g} to {ends[1]:g}"
         shape = outline(model, Plan(schedule, dataset.scored))
         for (what, value), (least, most) in zip(shape.items(), self._ranges["outlines"].T, strict=True):
-            margin = SLACK * (most - least) + 0.05 * max(abs(least), abs(most), what.startswith("the share")) + 1e-9
+            margin = SLACK * (most - least) + 0.05 * max(abs(least), abs(most), what == UNSCORED) + 1e-9
             if not least - margin <= value <= most + margin:
                 return f"{what} is {value:.3g}, and in training it was {least:.3g} to {most:.3g}"
         return None

@@ -90,7 +90,7 @@ class Group:
                     log_evidence=np.nan,
                 )
 
-            notes = (*(note.replace("each fitted alone", "fitted as a group") for note in data.notes), sample.note)
+            notes = (*data.notes, "The participants are fitted as a group, by a hierarchical model.", sample.note)
             between = {name: describe_prior(prior) for name, prior in model.priors.items() if name not in own.priors}
             notes += tuple(
                 f"The prior of {name}, on the unbounded scale, is {prior}." for name, prior in between.items()

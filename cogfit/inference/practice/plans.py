@@ -14,6 +14,7 @@ from cogfit.model.spaces import Integer, Items, Real
 
 MOST_TRIALS = 20_000
 RANDOM_SESSIONS, MOST_SHAPES = 128, 3
+UNSCORED = "the share of trials lost or left out"
 
 
 class Plan(NamedTuple):
@@ -112,7 +113,7 @@ def outline(model: BaseModel, plan: Plan) -> dict[str, float]:
             found[f"the correlation of {a} with {b}"] = covariance / spread if spread > 1e-12 else 0.0
     if not model.independent_trials:
         found["the number of blocks"] = plan.schedule.fresh.sum()
-        found["the share of trials lost or left out"] = 1 - plan.scored.mean()
+        found[UNSCORED] = 1 - plan.scored.mean()
     return found
 
 
