@@ -29,11 +29,11 @@ def expanded(paths: Iterable[Path]) -> list[Path]:
 
 def data_files(paths: Iterable[Path]) -> list[Path]:
     """Return the expanded paths of tables. One that is past a limit is refused before anything slow is imported."""
-    from cogfit.data.files import check_limits
+    from cogfit.data.packages import check_file
 
     found = expanded(paths)
     for path in found:
-        check_limits(path)
+        check_file(path)
     return found
 
 

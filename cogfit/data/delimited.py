@@ -20,6 +20,9 @@ COUNTER = re.compile(r"trial.*|ind(ex)?|id|nr?|no|row|number", re.IGNORECASE)
 def from_delimited(source: str, text: str, names: Collection[str], by_position: bool, most_cells: int | None) -> Table:
     """The table whose header holds the most of these plain names, under whichever separator gives the best header."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```"):
+        # A table that was pasted from Markdown keeps the fences around it.
+        text = re.sub(r"(?m)^```\w*$", "", text)
 
     def rows(separator: str) -> Iterator[Row]:
         reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)

@@ -66,10 +66,10 @@ def is_log(source: Any) -> bool:
         return False
     try:
         with open(source, "rb") as file:
-            first = json.loads(file.readline(MOST_BYTES))
-    except (OSError, ValueError, RecursionError):
+            first = file.readline(MOST_BYTES)
+    except OSError:
         return True
-    return isinstance(first, dict) and {"format", "version"} <= set(first)
+    return not first or json.dumps(EXPERIMENT_LOG.name).encode() in first
 
 
 def told(log: Transcript) -> list[dict[str, Any]]:

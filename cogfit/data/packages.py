@@ -9,13 +9,14 @@ import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cogfit.data.files import check_rows, check_size, read_bytes
+from cogfit.data.files import ARROW, R_FILES, STATISTICS_PACKAGES, check_limits, check_rows, check_size, read_bytes
 from cogfit.data.numbers import Labelled
 from cogfit.data.tables import Table, find_header, from_frame, from_rows, plain
 from cogfit.errors import CogfitError, DataError, flag, listed
@@ -36,30 +37,35 @@ def from_workbook(path: Path, names: Collection[str], sheet: str | None, by_posi
     return from_rows(source, sheets[best], headers[best], "row", by_position)
 
 
+def check_file(path: Path) -> None:
+    """Refuse a data file that is past a limit, without reading its table."""
+    check_limits(path)
+    ending = path.suffix.lower()
+    if ending in ARROW:
+        with _reading(path, _arrow_format(path), "pyarrow.dataset") as datasets:
+            dataset = datasets.dataset(path, format=_arrow_format(path).lower())
+            check_rows(path, dataset.count_rows())
+            for size in accumulate(batch.nbytes for batch in dataset.to_batches()):
+                check_size(path, size)
+    elif ending in STATISTICS_PACKAGES:
+        # Only counts are wanted, and any byte is a letter in this encoding.
+        about = _read_statistics_package(path, metadataonly=True, encoding="ISO-8859-1")[1]
+        check_rows(path, about.number_rows or 0)
+        check_size(path, 8 * (about.number_rows or 0) * about.number_columns)
+    elif ending in R_FILES:
+        _r_bytes(path)
+
+
 def from_arrow(path: Path) -> Table:
     """The table in a Parquet or Feather file."""
-    kind = "Feather" if path.suffix.lower() in (".feather", ".arrow") else "Parquet"
-    with _reading(path, kind, "pyarrow.dataset") as datasets:
-        dataset = datasets.dataset(path, format=kind.lower())
-        check_rows(path, dataset.count_rows())
-        size = 0
-        for batch in dataset.to_batches():
-            size += batch.nbytes
-            check_size(path, size)
-        frame = dataset.to_table().to_pandas()
+    with _reading(path, _arrow_format(path), "pyarrow.dataset") as datasets:
+        frame = datasets.dataset(path, format=_arrow_format(path).lower()).to_table().to_pandas()
     return from_frame(frame, str(path))
 
 
 def from_statistics_package(path: Path, encoding: str | None) -> Table:
     """The table in an SPSS, Stata or SAS file. A cell with a value label is both its label and its number."""
-    readers = {".dta": ("Stata", "read_dta"), ".sas7bdat": ("SAS", "read_sas7bdat")}
-    kind, function = readers.get(path.suffix.lower(), ("SPSS", "read_sav"))
-    with _reading(path, kind, "pyreadstat") as pyreadstat:
-        read = getattr(pyreadstat, function)
-        about = read(str(path), metadataonly=True, encoding=encoding)[1]
-        check_rows(path, about.number_rows or 0)
-        check_size(path, 8 * (about.number_rows or 0) * about.number_columns)
-        frame, about = read(str(path), encoding=encoding)
+    frame, about = _read_statistics_package(path, encoding=encoding)
     table = from_frame(frame, str(path))
     labels = [about.variable_value_labels.get(name, {}) for name in frame.columns]
     return replace(table, columns=[_labelled(*pair) for pair in zip(table.columns, labels, strict=True)])
@@ -70,10 +76,8 @@ def from_r(path: Path, names: Collection[str], sheet: str | None, encoding: str 
     with _reading(path, "R", "rdata") as rdata, warnings.catch_warnings():
         # It warns of each class that it has no constructor for, such as a tibble's, and reads the frame beneath.
         warnings.simplefilter("ignore")
-        with path.open("rb") as file:
-            opener = R_PACKINGS.get(file.read(2), open)
         ending = ".rds" if path.suffix.lower() == ".rds" else ".rda"
-        parsed = rdata.parser.parse_data(read_bytes(path, opener, is_text=False), extension=ending)
+        parsed = rdata.parser.parse_data(_r_bytes(path), extension=ending)
         found = rdata.conversion.convert(parsed, default_encoding=encoding or "utf-8")
     objects = found if isinstance(found, Mapping) else {path.stem: found}
     frames = {str(name): frame for name, frame in objects.items() if isinstance(frame, pd.DataFrame)}
@@ -82,6 +86,23 @@ def from_r(path: Path, names: Collection[str], sheet: str | None, encoding: str 
     scores = {name: (sum(plain(it) in names for it in frame), frame.shape[1]) for name, frame in frames.items()}
     best = _chosen(path, "data frame", scores, sheet)
     return from_frame(frames[best], f"{path} (data frame {best})" if len(frames) > 1 else str(path))
+
+
+def _arrow_format(path: Path) -> str:
+    return "Feather" if path.suffix.lower() in (".feather", ".arrow") else "Parquet"
+
+
+def _read_statistics_package(path: Path, **settings: Any) -> tuple[pd.DataFrame, Any]:
+    readers = {".dta": ("Stata", "read_dta"), ".sas7bdat": ("SAS", "read_sas7bdat")}
+    kind, function = readers.get(path.suffix.lower(), ("SPSS", "read_sav"))
+    with _reading(path, kind, "pyreadstat") as pyreadstat:
+        return getattr(pyreadstat, function)(str(path), **settings)
+
+
+def _r_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        opener = R_PACKINGS.get(file.read(2), open)
+    return read_bytes(path, opener, is_text=False)
 
 
 def _chosen(path: Path, kind: str, scores: Mapping[str, tuple[int, int]], named: str | None) -> str:

@@ -36,7 +36,7 @@ def read_table(
     if ending in files.OTHER_ENDINGS:
         raise files.other_format(path, files.OTHER_ENDINGS[ending])
     if path.suffix.lower() in (*files.WORKBOOKS, *files.ARROW, *files.STATISTICS_PACKAGES, *files.R_FILES):
-        files.check_limits(path)
+        packages.check_file(path)
         if ending in files.WORKBOOKS:
             return packages.from_workbook(path, names, options.sheet, by_position)
         if ending in files.R_FILES:

@@ -61,10 +61,11 @@ def test_an_spss_cell_is_both_its_label_and_its_number(tmp_path):
         '"participant" "lag" "side" "correct" "rt"\n"1" "p1" 0.5 "left" 1 1.234\n"2" "p1" 12 "right" 0 0.75\n'
         '"3" "p2" 3.25 "left" 1 2.5\n',
         CLEAN.to_csv(),
+        f"```csv\n{CSV}```\n",
         CLEAN.assign(rt=["[1.234]", "[0.75]", "[2.5]"], side=["['left']", "['right']", "['left']"]).to_csv(index=False),
         CLEAN.assign(track=["1," * 100_000, "two\nlines", ""]).to_csv(index=False),
     ],
-    ids=["R with commas", "R with spaces", "an index", "brackets", "long cells"],
+    ids=["R with commas", "R with spaces", "an index", "fenced", "brackets", "long cells"],
 )
 def test_other_programs_habits_give_the_clean_table(tmp_path, text):
     assert read_text(tmp_path, text) == content(CLEAN)
