@@ -8,10 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, biject_to
+import numpyro.distributions as dist
+from numpyro.distributions import Distribution, transforms
 
 from cogfit.errors import ModelError, cause
 from cogfit.model.batching import compiled, in_chunks
+from cogfit.model.support import MIXTURES, REPEATED, Support, declared_support, log_density, steps, true_support
 
 Params = dict[str, Any]
 """Parameter values by name, in natural units. A batch has one more leading axis on each."""
@@ -26,16 +28,25 @@ class Priors(Mapping[str, Distribution]):
     Methods work on *points*: flat vectors in an unbounded space, scaled so that each coordinate's prior
     has median 0 and an SD near 1. No point lies outside the prior, and no point depends on a parameter's
     unit. `from_points` turns them back into named parameters.
+
+    Attributes:
+        supports: the values that each parameter can take.
+        leaky: whether points span the support that NumPyro declares, as those of some networks in version 1 files do.
+            A point outside the true support then stands for the nearest value inside it.
     """
 
-    def __init__(self, priors: Mapping[str, Distribution]) -> None:
+    def __init__(self, priors: Mapping[str, Distribution], leaky: bool = False) -> None:
         if not isinstance(priors, Mapping):
             raise ModelError("priors must be a dict from names to NumPyro distributions.")
-        self._priors = {name: _checked(name, prior) for name, prior in priors.items()}
-        self.shapes: dict[str, tuple[int, ...]] = {name: prior.shape() for name, prior in priors.items()}
-        self._free_shapes = {
-            name: tuple(biject_to(prior.support).inverse_shape(prior.shape())) for name, prior in priors.items()
+        self._priors = dict(priors)
+        self.supports = {name: _checked_support(name, prior) for name, prior in priors.items()}
+        self.leaky = leaky and any(support.corrected for support in self.supports.values())
+        self._links = {
+            name: (declared_support(self[name]) if self.leaky else support).link
+            for name, support in self.supports.items()
         }
+        self.shapes: dict[str, tuple[int, ...]] = {name: prior.shape() for name, prior in priors.items()}
+        self._free_shapes = {name: tuple(link.inverse_shape(self.shapes[name])) for name, link in self._links.items()}
         self.size = sum(math.prod(shape) for shape in self._free_shapes.values())
         self._draw = compiled(self._draw_unbounded)
         self._evaluate = compiled(jax.vmap(self._natural_and_density))
@@ -95,14 +106,8 @@ class Priors(Mapping[str, Distribution]):
 
     def bounds(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest value of each element of a parameter; infinite where there is none."""
-        support = self[name].support
-        while hasattr(support, "base_constraint"):
-            support = support.base_constraint
-        simplex = type(support).__name__ == "_Simplex"
-        low = getattr(support, "lower_bound", 0.0 if simplex else -np.inf)
-        high = getattr(support, "upper_bound", 1.0 if simplex else np.inf)
-        shape = self.shapes[name]
-        return np.broadcast_to(np.asarray(low, float), shape), np.broadcast_to(np.asarray(high, float), shape)
+        support, shape = self.supports[name], self.shapes[name]
+        return np.broadcast_to(support.low, shape), np.broadcast_to(support.high, shape)
 
     @cached_property
     def bounded(self) -> np.ndarray:
@@ -139,7 +144,7 @@ class Priors(Mapping[str, Distribution]):
         return self._flatten(draws)
 
     def _flatten(self, params: Params) -> jax.Array:
-        free = [biject_to(prior.support).inv(params[name]) for name, prior in self.items()]
+        free = [link.inv(params[name]) for name, link in self._links.items()]
         return jnp.concatenate([values.reshape(len(values), -1) for values in free], axis=1)
 
     def _natural_and_density(self, vector: jax.Array) -> tuple[Params, jax.Array]:
@@ -147,10 +152,11 @@ class Priors(Mapping[str, Distribution]):
         for name, shape in self._free_shapes.items():
             free = vector[start : start + math.prod(shape)].reshape(shape)
             start += math.prod(shape)
-            transform = biject_to(self[name].support)
-            params[name] = transform(free)
-            density += self[name].log_prob(params[name]).sum()
-            density += transform.log_abs_det_jacobian(free, params[name]).sum()
+            link, support = self._links[name], self.supports[name]
+            value = link(free)
+            density += log_density(self[name], value).sum()
+            density += link.log_abs_det_jacobian(free, value).sum()
+            params[name] = jnp.clip(value, support.low, support.high) if self.leaky else value
         return params, density
 
 
@@ -171,14 +177,36 @@ def describe_values(params: Params) -> str:
 
 def describe_prior(prior: Distribution) -> str:
     """A prior as one would write it."""
-    inner = getattr(prior, "base_dist", None)
-    if type(prior).__name__ in ("ExpandedDistribution", "Independent") and inner is not None:
-        return describe_prior(inner) + (" each" if inner.shape() != prior.shape() else "")
-    if "Truncated" in type(prior).__name__ and inner is not None:
+    family, inner = type(prior).__name__, getattr(prior, "base_dist", None)
+    if isinstance(prior, REPEATED):
+        return describe_prior(inner) + (" each" if prior.base_dist.shape() != prior.shape() else "")
+    if "Truncated" in family and inner is not None:
         low, high = (_number(getattr(prior, end, edge)) for end, edge in (("low", -np.inf), ("high", np.inf)))
         return f"{describe_prior(inner)} cut to [{low}, {high}]"
-    names = ["concentration1", "concentration0"] if type(prior).__name__ == "Beta" else prior.arg_constraints
-    return f"{type(prior).__name__}({', '.join(_number(getattr(prior, name)) for name in names)})"
+    if type(prior) in (dist.TransformedDistribution, dist.FoldedDistribution):
+        text = describe_prior(inner)
+        for position, transform in enumerate(steps(prior.transforms)):
+            text = _transformed(transform, text, compound=position > 0 or not text.endswith(")"))
+        return text
+    if isinstance(prior, MIXTURES):
+        general = isinstance(prior, dist.MixtureGeneral)
+        parts = prior.component_distributions if general else [prior.component_distribution]
+        weights = ", ".join(f"{weight:g}" for weight in np.ravel(prior.mixing_distribution.probs))
+        return f"Mixture({', '.join(map(describe_prior, parts))}, weights=[{weights}])"
+    names = ["concentration1", "concentration0"] if family == "Beta" else prior.arg_constraints
+    return f"{family}({', '.join(_number(getattr(prior, name)) for name in names)})"
+
+
+def _transformed(transform: transforms.Transform, text: str, compound: bool) -> str:
+    operand = f"({text})" if compound else text
+    if isinstance(transform, transforms.AffineTransform):
+        return f"{_number(transform.loc)} + {_number(transform.scale)} * {operand}"
+    if isinstance(transform, transforms.PowerTransform):
+        return f"{operand} ** {_number(transform.exponent)}"
+    inverse = isinstance(transform, type(transforms.ExpTransform().inv))
+    name = type(transform.inv if inverse else transform).__name__.removesuffix("Transform").lower()
+    numbers = [leaf for leaf in jax.tree.leaves(transform) if np.asarray(leaf).dtype.kind in "iuf"]
+    return f"{'inverse_' if inverse else ''}{name}({', '.join([text, *map(_number, numbers)])})"
 
 
 def _number(value: Any) -> str:
@@ -188,7 +216,7 @@ def _number(value: Any) -> str:
     return f"[{', '.join(f'{item:g}' for item in values.flat)}]"
 
 
-def _checked(name: str, prior: object) -> Distribution:
+def _checked_support(name: str, prior: object) -> Support:
     if not isinstance(prior, Distribution):
         raise ModelError(
             f"The prior of {name!r} must be a NumPyro distribution, such as dist.Uniform(0, 1), not "
@@ -197,16 +225,19 @@ def _checked(name: str, prior: object) -> Distribution:
     try:
         discrete = prior.support.is_discrete
         if not discrete:
-            biject_to(prior.support)
+            declared_support(prior)
             with jax.enable_x64(True):
                 jax.eval_shape(lambda: prior.log_prob(prior.sample(jax.random.key(0))))
     except Exception as error:
         raise ModelError(
             f"The prior of {name!r} must be one that can be drawn from and has a density: {cause(error)}."
         ) from error
-    low, high = (getattr(prior.support, end, edge) for end, edge in (("lower_bound", -np.inf), ("upper_bound", np.inf)))
-    if not discrete and not np.all(np.less(low, high)):
-        raise ModelError(f"The prior of {name!r} needs its lower bound first, and below the upper one.")
     if discrete:
         raise ModelError(f"The prior of {name!r} is discrete, and cogfit fits continuous parameters only.")
-    return prior
+    try:
+        support = true_support(prior)
+    except ValueError as error:
+        raise ModelError(f"The prior of {name!r} cannot be used: {error}.") from error
+    if not np.all(support.low < support.high):
+        raise ModelError(f"The prior of {name!r} needs its lower bound first, and below the upper one.")
+    return support

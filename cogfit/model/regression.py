@@ -14,7 +14,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpyro.distributions import biject_to
 
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import ModelError, listed
@@ -88,7 +87,7 @@ class Regression:
         for effect in self.effects:
             size = math.prod(factor.at(design[factor.column]) for factor in effect.factors)
             shifts[effect.parameter] = shifts.get(effect.parameter, 0.0) + size * params[effect.name]
-        links = {name: biject_to(self.priors[name].support) for name in shifts}
+        links = {name: self.priors.supports[name].link for name in shifts}
         return params | {name: links[name](links[name].inv(params[name]) + shift) for name, shift in shifts.items()}
 
     def contrast(self, effect: Effect, params: Params) -> Any:

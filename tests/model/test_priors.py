@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis.extra import numpy as hnp
 from hypothesis.strategies import floats
+from numpyro.distributions import transforms
 from scipy import stats
 
 import cogfit
@@ -64,6 +65,8 @@ def test_the_density_of_points_integrates_to_the_prior(prior, mean):
         (stats.norm(), "NumPyro distribution"),
         (dist.Poisson(1.0), "discrete"),
         (dist.Uniform(1.0, 0.0, validate_args=False), "lower bound first"),
+        (dist.TransformedDistribution(dist.Normal(), transforms.PowerTransform(0.5)), "not defined for all"),
+        (dist.TruncatedNormal(jnp.zeros(2), low=0.0, high=jnp.array([1.0, jnp.inf])), "only some of its elements"),
         (dist.ImproperUniform(dist.constraints.real, (), ()), "drawn from"),
     ],
 )
@@ -80,3 +83,66 @@ def test_priors_are_described_with_their_arguments_in_order():
     ]
     assert describe_prior(dist.LogNormal(1.0, 2.0)) == "LogNormal(1, 2)"
     assert describe_prior(MIXED["pair"]).startswith("MultivariateNormal(0, ")
+
+
+WEIGHTS = dist.Categorical(np.array([0.25, 0.75]))
+
+
+def transformed(base, *steps):
+    return dist.TransformedDistribution(base, list(steps))
+
+
+APART = dist.MixtureSameFamily(
+    WEIGHTS, transformed(dist.Uniform(), transforms.AffineTransform(np.array([0.0, 2.0]), np.array([1.0, 2.0])))
+)
+ODD = {
+    "shifted": (
+        transformed(dist.Beta(2.0, 3.0), transforms.AffineTransform(0.5, 0.5)),
+        [(1, stats.beta(2, 3, 0.5, 0.5))],
+        "0.5 + 0.5 * Beta(2, 3)",
+    ),
+    "mirrored": (
+        transformed(dist.Exponential(1.0), transforms.AffineTransform(3.0, -1.0)),
+        [(1, stats.weibull_max(1, 3))],
+        "3 + -1 * Exponential(1)",
+    ),
+    "chained": (
+        transformed(dist.Uniform(0.0, 1.0), transforms.ExpTransform(), transforms.PowerTransform(2.0)),
+        [(1, stats.loguniform(1, np.exp(2)))],
+        "(exp(Uniform(0, 1))) ** 2",
+    ),
+    "folded": (dist.FoldedDistribution(dist.Uniform(-2.0, 2.0)), [(1, stats.uniform(0, 2))], "abs(Uniform(-2, 2))"),
+    "cut": (dist.TruncatedNormal(low=0.0, high=np.inf), [(1, stats.halfnorm())], "Normal(0, 1) cut to [0, inf]"),
+    "overlapping": (
+        dist.MixtureGeneral(WEIGHTS, [dist.Uniform(0.0, 1.0), dist.LogNormal(0.0, 1.0)], support=dist.constraints.real),
+        [(0.25, stats.uniform()), (0.75, stats.lognorm(1))],
+        "Mixture(Uniform(0, 1), LogNormal(0, 1), weights=[0.25, 0.75])",
+    ),
+    "apart": (
+        transformed(APART, transforms.AffineTransform(1.0, 2.0)),
+        [(0.25, stats.uniform(1, 2)), (0.75, stats.uniform(5, 4))],
+        "1 + 2 * Mixture([0, 2] + [1, 2] * (Uniform(0, 1) each), weights=[0.25, 0.75])",
+    ),
+}
+
+
+def test_points_span_the_true_support_of_a_transformed_truncated_or_mixed_prior():
+    priors = Priors({name: prior for name, (prior, _, _) in ODD.items()})
+    points = np.random.default_rng(0).normal(0, 0.7, (500, priors.size))
+    params, step = priors.from_points(points), 1e-6
+    moved, expected = priors.from_points(points + step), np.zeros(len(points))
+    for name, (prior, parts, text) in ODD.items():
+        ends = np.array([truth.support() for _, truth in parts])
+        assert priors.bounds(name) == pytest.approx((ends.min(), ends.max())) and describe_prior(prior) == text
+        density = sum(weight * truth.pdf(params[name]) for weight, truth in parts)
+        assert (density > 0).all()
+        expected += np.log(density * abs(moved[name] - params[name]) / step)
+    np.testing.assert_allclose(priors.log_density(points), expected, atol=1e-3)
+    np.testing.assert_allclose(priors.to_points(params), points, atol=1e-5)
+
+
+def test_a_transform_of_several_elements_keeps_the_bounds_of_its_base():
+    sheared = transforms.LowerCholeskyAffine(jnp.zeros(2), jnp.array([[1.0, 0.0], [1.0, 1.0]]))
+    priors = Priors({"pair": transformed(dist.Uniform(0.0, 1.0).expand([2]), sheared)})
+    first, second = priors.from_points(np.random.default_rng(0).normal(0, 3, (100, 2)))["pair"].T
+    assert (abs(first - 0.5) < 0.5).all() and (abs(second - first - 0.5) < 0.5).all()

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cogfit.model.priors import Priors, describe_prior
+from cogfit.model.priors import Priors
+from cogfit.model.support import is_uniform
 
 LOGIT_SHARE = 0.02
 _LOGITS = np.linspace(-40, 40, 8001)
@@ -20,7 +21,7 @@ class Flattening:
     def __init__(self, priors: Priors) -> None:
         self._uniform = np.zeros(priors.size, bool)
         for name, prior in priors.items():
-            self._uniform[priors.coordinates(name)] = describe_prior(prior).startswith("Uniform(")
+            self._uniform[priors.coordinates(name)] = is_uniform(prior)
         self._centre, self._scale = priors.standardisation
 
     def forward(self, points: Any, xp: Any) -> Any:
