@@ -11,10 +11,10 @@ from cogfit.assist.sampling import many
 from cogfit.errors import StorageError
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.model.batching import compiled_32
-from cogfit.storage.archive import Format, part_of, read_archive, write_archive
+from cogfit.storage.archive import part_of
 from cogfit.storage.atomic import PathLike
+from cogfit.storage.trained import ASSISTANT, Trained
 
-ASSISTANT = Format("assistant", 1)
 STATES = 256
 
 
@@ -39,9 +39,10 @@ class Saved:
     def save(self, path: PathLike) -> None:
         """Write it as arrays and JSON. `cogfit.assist.load(path, task)` reads it."""
         states = many(self.task.somewhere)(STATES, np.random.default_rng(0))
-        arrays = to_arrays(self.weights) | {f"state/{name}": it for name, it in to_arrays(states).items()}
-        header = {"method": self.method, "training": self.training, "task": self.task.declared}
-        write_archive(path, ASSISTANT, header, arrays | {"probe": compiled_32(jax.vmap(self.task.probe))(states)})
+        replay = {f"state/{name}": leaf for name, leaf in to_arrays(states).items()}
+        replay["probe"] = np.asarray(compiled_32(jax.vmap(self.task.probe))(states))
+        header = {"method": self.method, "training": self.training}
+        Trained(header, to_arrays(self.weights), self.task.declared, replay).save(path, ASSISTANT)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.task.name}, by {self.method}, seed {self.training['seed']}>"
@@ -49,8 +50,9 @@ class Saved:
 
 def read(path: PathLike, task: Any, kinds: Mapping[str, type[Saved]]) -> Any:
     """What `save` wrote, if it is for this task. `kinds` has the class of each method."""
-    header, arrays = read_archive(path, ASSISTANT)
-    for name, then in header["task"].items():
+    stored = Trained.load(path, ASSISTANT)
+    header, arrays = stored.header, stored.replay
+    for name, then in stored.declared.items():
         if (now := task.declared.get(name, "absent")) != then:
             raise StorageError(f"{path} is for another task: {name} was {then}, and in the task given it is {now}.")
     changed = StorageError(f"{path} is for another task: the same states give other observations or rewards here.")
@@ -65,4 +67,4 @@ def read(path: PathLike, task: Any, kinds: Mapping[str, type[Saved]]) -> Any:
             raise changed
         method, training = header["method"], header["training"]
         like = kinds[method].untrained(task, method, training, np.random.default_rng(0))
-        return kinds[method](method, from_arrays(like, arrays), training, task)
+        return kinds[method](method, from_arrays(like, stored.own), training, task)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from cogfit.checks.surprises import fit_tree
 from cogfit.data.dataset import Dataset
@@ -14,7 +15,9 @@ from cogfit.errors import CogfitError, checked_seed, listed, whole_number
 from cogfit.inference.predictive import FALSE_ALARMS, compare
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_model
-from cogfit.model.priors import describe_prior, scalars
+from cogfit.model.format_1 import prior_1
+from cogfit.model.priors import scalars
+from cogfit.model.structure import prior_structure, same
 from cogfit.report import tables
 from cogfit.report.check import Check
 from cogfit.simulation.simulator import Simulator
@@ -59,8 +62,7 @@ def prior_sensitivity(model: BaseModel, fit: Fit) -> Check:
     check_model(model)
     tree = fit_tree(fit)
     model = model.with_options(tables.about(tree, "options") if "options" in tree.attrs else {})
-    known = tables.about(tree, "priors") | (tables.about(tree, "between") if "between" in tree.attrs else {})
-    if known != {name: describe_prior(prior) for name, prior in model.priors.items()}:
+    if not _same_priors(model, tree):
         raise CogfitError("This fit was made under other priors. With vary=, give the model that cogfit.vary makes.")
     if "population" in tree:
         population = tree["population"].dataset
@@ -115,3 +117,12 @@ def _from_the_prior(model: BaseModel, dataset: Dataset, rng: np.random.Generator
     )
     table = compare(summaries, outcomes, FALSE_ALARMS / len(summaries.names), rng)
     return pd.DataFrame(table).assign(participant=dataset.participant)
+
+
+def _same_priors(model: BaseModel, tree: xr.DataTree) -> bool:
+    if "prior_structure" in tree.attrs:
+        now = {name: prior_structure(prior) for name, prior in model.priors.items()}
+        return same(tables.about(tree, "prior_structure"), now)
+    # A fit in version 1 of the format has only their text.
+    then = tables.about(tree, "priors") | (tables.about(tree, "between") if "between" in tree.attrs else {})
+    return then == {name: prior_1(prior) for name, prior in model.priors.items()}

@@ -114,7 +114,7 @@ def _learned(model: Any, data: list[Path], options: Any, formulas: list[str], bu
 
     if formulas:
         # A mistake in a formula should show before the training. Its columns mean nothing to the model as yet.
-        declared = {name: getattr(model, name) for name in ("priors", "designs", "outcomes", "fixed")}
+        declared = model.declaration.arguments(from_data=None)
         cogfit.vary(cogfit.Model(model.simulator, **declared), formulas, data, **options)
         for kind in ("columns", "units", "maps", "constants"):
             options = options | {kind: {n: it for n, it in options[kind].items() if n in known_names(model)}}

@@ -12,9 +12,10 @@ from cogfit.design.tracking import Tracker
 from cogfit.design.values import Values
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
+from cogfit.model.fingerprint import Fingerprint
+from cogfit.model.format_1 import declarations_1
 from cogfit.model.priors import Params
 from cogfit.model.settings import settings_of
-from cogfit.model.witness import declarations
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import fingerprint
 
@@ -51,6 +52,7 @@ class BasePolicy(ABC):
     tracker: Tracker | None = None
     blocks: np.ndarray | None = None
     network: tuple[Any, Any] | None = None
+    trained_on: tuple[BaseModel, Fingerprint] | None = None
 
     def __init__(self, model: BaseModel, trials: int) -> None:
         self.model, self.trials = model, trials
@@ -78,12 +80,20 @@ class BasePolicy(ABC):
     def label(self) -> str:
         """The method's name and a fingerprint, by which a log knows its policy."""
         model, training = self.model, self.training
-        parts = self.trials, self.arrays() or training.settings or self.own_settings(), declarations(model)
+        parts = self.trials, self.arrays() or training.settings or self.own_settings(), declarations_1(model)
         return f"{training.method} {fingerprint(parts)[:12]}"
+
+    def check_model(self) -> None:
+        """Follow any edit to the model's functions, or refuse it if the policy learned from them as they were."""
+        original, known = self.trained_on or (None, None)
+        if original is not self.model:
+            self.model.refresh()
+        if original and known and (difference := known.difference(original)):
+            raise CogfitError(f"The model has been edited since this policy was trained: {difference}. Train it again.")
 
     def own_settings(self) -> dict[str, Any]:
         """The attributes that a user's subclass has added."""
-        shared = ("model", "trials", "training", "through", "label")
+        shared = ("model", "trials", "training", "through", "label", "trained_on")
         ours = type(self).__module__.startswith("cogfit.")
         return {} if ours else {name: it for name, it in settings_of(self).items() if name not in shared}
 

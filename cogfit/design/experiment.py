@@ -13,6 +13,7 @@ from cogfit.data.logs import is_named_as_log, log_table, told
 from cogfit.design.base import past_horizon
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.precision import Watch
+from cogfit.design.replaying import check_replay, code_of, is_edited
 from cogfit.design.sessions import proposed
 from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_values
 from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
@@ -53,6 +54,7 @@ class Experiment:
     ) -> None:
         if not isinstance(policy, Policy):
             raise CogfitError(f"Experiment takes a policy from cogfit.train or cogfit.load, not {policy!r}.")
+        policy.check_model()
         self.policy, model = policy, policy.model
         if not isinstance(log, Transcript | None) and not is_named_as_log(log):
             raise CogfitError(f"A log's name must end in .jsonl, so that cogfit.fit knows it, and {log} does not.")
@@ -82,9 +84,10 @@ class Experiment:
             policy.observe(self._state, policy.propose(self._state), to_values(model.outcomes, blanks(model.outcomes)))
             policy.warm = True
         if self._log and self._log.header:
-            self._resume(self._log)
+            then = self._header.get("code")
+            self._resume(self._log, replay=then is not None and is_edited(then, code_of(policy)))
         elif self._log:
-            self._log.begin(self._header)
+            self._log.begin(self._header | {"code": code_of(policy)})
 
     @property
     def trials(self) -> int:
@@ -208,7 +211,8 @@ class Experiment:
                 )
         return found
 
-    def _resume(self, log: Transcript) -> None:
+    def _resume(self, log: Transcript, replay: bool) -> None:
+        """With `replay`, the policy must choose again the designs that it chose then."""
         model = self.policy.model
         for record in told(log):
             try:
@@ -216,9 +220,13 @@ class Experiment:
                 outcome = None if record["outcome"] is None else checked_outcome(model, record["outcome"])
             except DataError as error:
                 raise StorageError(f"Trial {record['trial']} of {log.path} is damaged. {error}") from error
+            if replay:
+                check_replay(log, self.policy, self._state, record.get("asked", design))
             self._advance(record, self.policy.observe(self._state, design | record.get("block", {}), outcome))
         if log.records and "pending" in log.records[-1]:
             self._pending = self._shown(log.records[-1]["pending"], False)
+            if replay:
+                check_replay(log, self.policy, self._state, self._pending)
         if self._records and isinstance(log, Log):
             whose = f" of {self._header['participant']}" if self._header["participant"] else ""
             say(f"Resuming the session{whose} in {log.path}, after {counted(self.trials, 'trial')}.")

@@ -11,21 +11,22 @@ from cogfit.design.fixed import Fixed, Random
 from cogfit.design.greedy import Greedy
 from cogfit.design.policy import DesignMethod
 from cogfit.design.random_analyst import RandomAnalyst
-from cogfit.design.saving import POLICY
 from cogfit.diagnostics.stored import training_in
 from cogfit.errors import StorageError, listed
-from cogfit.inference.amortised.estimator import ESTIMATOR
-from cogfit.inference.learned.model import LIKELIHOOD
+from cogfit.inference.amortised import estimator
+from cogfit.inference.learned import model as learned
 from cogfit.inference.practice import files
 from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import rescaled
 from cogfit.model.base import BaseModel, check_model
+from cogfit.model.fingerprint import Fingerprint, with_leaks
 from cogfit.model.settings import settings_of
-from cogfit.model.witness import Witness
-from cogfit.storage.archive import format_name, part_of, read_archive
+from cogfit.storage.archive import Format, format_name
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.checkpoint import fingerprint
+from cogfit.storage.trained import ESTIMATOR, LIKELIHOOD, POLICY, Trained
 
+NETWORKS: dict[Format, files.Restore] = {ESTIMATOR: estimator.restored, LIKELIHOOD: learned.restored}
 METHODS: dict[str, Any] = {method.__name__: method for method in (Analyst, Dad, Fixed, Greedy, Random, RandomAnalyst)}
 
 
@@ -50,18 +51,19 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
         method: the design method that made it, if that is not one of cogfit's.
     """
     check_model(model)
-    for kind in (ESTIMATOR, LIKELIHOOD) if path not in model.policies else ():
-        if format_name(path) == kind.format.name:
-            return files.load(path, kind, model)
+    for kind, restore in NETWORKS.items() if path not in model.policies else ():
+        if format_name(path) == kind.name:
+            return files.load(path, kind, restore, model)
     if model.policies and path not in model.policies and not Path(path).exists():
         raise StorageError(f"There is no file {path}. These policies come with the model: {listed(model.policies)}.")
-    header, arrays = read_archive(model.policies.get(path, path) if isinstance(path, str) else path, POLICY)
-    training, own, trials = Training(**training_in(header)), part_of(arrays, "own/"), header["trials"]
-    witness = Witness(header["declared"], part_of(arrays, "witness/"), trials, header["jax"])
-    difference = witness.difference(model)
+    stored = Trained.load(model.policies.get(path, path) if isinstance(path, str) else path, POLICY)
+    header, known = stored.header, Fingerprint.restored(stored.declared, stored.replay)
+    training, trials = Training(**training_in(header)), header["trials"]
+    own = stored.own if stored.output is None else stored.own | {"output": stored.output}
+    difference, original = known.difference(model), None
     if difference and model.conversion and _is_analyst(method, training):
         original, factors = model.conversion
-        difference = witness.difference(original)
+        difference = known.difference(original)
         if not difference:
             own["scaling"] = rescaled(model, own["scaling"], factors)
             header["label"] = f"{training.method} {fingerprint(header['label'], factors)[:12]}"
@@ -75,9 +77,15 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
         )
     if own and not hasattr(chosen, "restore"):
         raise StorageError(f"{training.method} needs a restore(model, trials, arrays) to take back what it saved.")
-    model, run = witness.as_then(model), Run(training.seed, verbose=False)
+    known.say_if_cut_short(path, model, trials)
+    as_then, run = known.as_then(model), Run(training.seed, verbose=False)
+    # Only a network needs the scale that it was trained on, if that is not the prior's own.
+    model = model if as_then.priors.leaky and stored.output is None else as_then
     policy = chosen.restore(model, trials, own) if own else chosen.train(model, trials, run)
     policy.training, policy.label = training, header["label"]
+    training.warnings = with_leaks(training.warnings, model)
+    if policy.network or training.sessions:
+        policy.trained_on = original or model, known
     return policy
 
 

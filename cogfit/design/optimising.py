@@ -22,8 +22,8 @@ from cogfit.learning.pace import Pace
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.blackbox import BlackBox
+from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.priors import Params
-from cogfit.model.witness import Witness
 from cogfit.simulation.failures import MOST_FAILING, Failures
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
@@ -83,7 +83,7 @@ class Survey:
         Stepper(model)
         self.identity = Probe.at_random(model, trials).identity
         if likelihood:
-            self.identity = fingerprint(self.identity, Witness.of(model, trials).arrays)
+            self.identity = fingerprint(self.identity, Fingerprint.at_random(model, trials).digest)
         rng, self.failures = np.random.default_rng(0), Failures()
         parts = []
         for index in range(SURVEYS):
@@ -92,6 +92,7 @@ class Survey:
             )
             parts.append(simulator.schedule.designs | simulator.outcomes(model.priors.sample(rng, SURVEYED), 0)[0])
         self.failures.check()
+        self.identity = fingerprint(self.identity, parts)
         self.coding = Coding.measured(model, {n: np.concatenate([p[n].ravel() for p in parts]) for n in parts[0]})
 
 

@@ -28,6 +28,7 @@ class Policy(BasePolicy):
         tracker: its own estimator, if it has one.
         blocks: each trial's block, if the model's state resets on a column that is not a design.
         network: the player and weights behind one of cogfit's learned policies.
+        trained_on: the model that such a policy learned from, and its fingerprint then.
     """
 
     def save(self, path: PathLike) -> None:

@@ -33,6 +33,7 @@ RUN_OPTIONS = ("seed", "workers", "checkpoint", "verbose")
 
 def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options: Any) -> Fit:
     """See `Policy.fit`."""
+    policy.check_model()
     model, run = policy.model, {name: options.pop(name) for name in RUN_OPTIONS if name in options}
     data = data if isinstance(data, Data) and not options else read(model, data, **options)
     if policy.tracker and model.with_options(data.model_options) is not model:
@@ -118,19 +119,26 @@ class ThroughPolicy(BaseModel):
         def summaries(outcomes: Columns, designs: Columns) -> Any:
             return own(*({n: outcomes[n] for n in names if n in outcomes} for names in (model.outcomes, model.designs)))
 
-        super().__init__(
-            model.simulator,
-            priors=model.priors,
+        arguments = model.declaration.arguments(
+            designs={},
             outcomes={name: without_range(space) for name, space in model.designs.items()} | model.outcomes,
             summaries=summaries if callable(own) else own,
             discrepancy=model.discrepancy if callable(own) else None,
-            fixed=model.fixed,
-            units=model.units,
-            name=model.name,
-            exchangeable=model.exchangeable,
-            absent=model.absent,
+            # These belong to the person alone, on designs that are given.
+            from_data=None,
+            policies={},
+            method=None,
         )
-        self.sessions = Sessions(policy)
+        super().__init__(model.simulator, **arguments)
+        self.sessions, self._person = Sessions(policy), model
+
+    def functions(self) -> list[Any]:
+        """See `BaseModel.functions`."""
+        return self._person.functions()
+
+    def refresh(self) -> None:
+        """See `BaseModel.refresh`."""
+        self._person.refresh()
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """See `BaseModel.run`."""

@@ -13,13 +13,13 @@ import numpy as np
 
 from cogfit.design.coding import Action, Coding, Odds, Used
 from cogfit.design.policy import CompiledPolicy
-from cogfit.errors import StorageError
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
 from cogfit.model.spaces import sample_design
 from cogfit.simulation.stepping import Stepper
 from cogfit.storage.archive import Arrays
+from cogfit.storage.trained import check_output
 
 
 class Player(ABC):
@@ -204,7 +204,5 @@ def weights_as_arrays(player: Player, weights: Any) -> Arrays:
 def weights_from_arrays(player: Player, arrays: Arrays) -> Any:
     """The inverse of `weights_as_arrays`, checked against the stored output."""
     weights = from_arrays(player.weights(np.random.default_rng(0)), arrays)
-    output = player.fingerprint(weights)
-    if output.shape != arrays["output"].shape or not np.allclose(output, arrays["output"], rtol=2e-2, atol=2e-2):
-        raise StorageError("The saved network no longer gives the output that it gave when saved.")
+    check_output(player.fingerprint(weights), arrays["output"], tolerance=0.02)
     return weights

@@ -7,37 +7,33 @@ from pathlib import Path
 from cogfit.design.base import BasePolicy
 from cogfit.diagnostics.stored import header_entry
 from cogfit.errors import StorageError
-from cogfit.model.witness import Witness
+from cogfit.model.fingerprint import Fingerprint
 from cogfit.progress import say
-from cogfit.storage.archive import Format, read_archive, write_archive
+from cogfit.storage.archive import read_archive
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.ownership import check_replaceable, write_file
-
-POLICY = Format("policy", 1, compressed=True)
+from cogfit.storage.trained import POLICY, Trained
 
 
 def save(policy: BasePolicy, path: PathLike) -> None:
     """See `Policy.save`."""
-    witness = Witness.of(policy.model, policy.trials, likelihood=not policy.simulator_only)
-    own = dict(policy.arrays())
-    if policy.network:
-        network, weights = policy.network
-        own["output"] = network.fingerprint(weights)
+    model, trials = policy.model, policy.trials
+    if policy.trained_on and policy.trained_on[0] is model:
+        known = policy.trained_on[1].current(model, trials)
+    else:
+        policy.check_model()
+        known = Fingerprint.at_random(model, trials, likelihood=not policy.simulator_only)
     header = {
-        "trials": policy.trials,
+        "trials": trials,
         "label": policy.label,
         "training": asdict(policy.training),
         **header_entry(policy.training.warnings),
-        "model": policy.model.name,
-        "declared": witness.declared,
-        "jax": witness.jax_version,
+        "model": model.name,
     }
+    output = policy.network[0].fingerprint(policy.network[1]) if policy.network else None
     check_replaceable(path, POLICY.name)
     _keep_earlier(Path(path), policy.label)
-    parts = {"own": own, "witness": witness.arrays}
-    write_archive(
-        path, POLICY, header, {f"{part}/{n}": it for part, arrays in parts.items() for n, it in arrays.items()}
-    )
+    Trained(header, policy.arrays(), known.declared, known.arrays, output).save(path, POLICY)
 
 
 def _keep_earlier(path: Path, label: str) -> None:

@@ -9,6 +9,7 @@ from cogfit.design.policy import DesignMethod, Policy
 from cogfit.errors import CogfitError, CogfitWarning, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel, check_free, check_model
+from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.settings import settings_of
 from cogfit.model.spaces import Choice, check_pools
 from cogfit.progress import say
@@ -16,6 +17,7 @@ from cogfit.storage.checkpoint import Checkpoint, in_stages
 
 MOST_TRIALS = 2000
 MOST_OPTIONS = 2000
+LEARNED_SESSIONS = 32
 
 
 def train(
@@ -48,6 +50,9 @@ def train(
         policy = method.train(model, int(trials), Run(seed, None, checkpoint, verbose))
     if not isinstance(policy, Policy):
         raise CogfitError(f"{name}.train must return a cogfit.Policy, not {policy!r}.")
+    if policy.network or policy.training.sessions:
+        known = Fingerprint.at_random(model, int(trials), not policy.simulator_only, LEARNED_SESSIONS)
+        policy.trained_on = model, known
     seconds = max(policy.training.seconds, time.monotonic() - started)
     policy.training = replace(policy.training, method=name, settings=settings, seed=int(seed), seconds=seconds)
     if verbose and policy.training.verdict:

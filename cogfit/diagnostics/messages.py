@@ -172,6 +172,10 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
         "The posterior of {parameter} reaches beyond the range that this model's {trained} was trained on, so it may "
         "be wrong. Train a {trained} over a wider prior."
     ),
+    "trained_unbounded": (
+        "This network was trained without the bounds of the prior of {parameter}, so its draws beyond them are moved "
+        "onto them. Train it again."
+    ),
     "other_policy": (
         "Some of these trials were not chosen by {policy}, or not in this order. Its estimator has seen few others, so "
         "its intervals may be wrong. Prefer Exact or Bolfi."

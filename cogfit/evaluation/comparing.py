@@ -22,8 +22,8 @@ from cogfit.evaluation.people import People
 from cogfit.evaluation.study import Result, Study
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
+from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.priors import scalars
-from cogfit.model.witness import Witness
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
@@ -91,14 +91,15 @@ def compare(
     if contrastive is not None:
         whole_number("contrastive", contrastive, 1, 10**8)
     drawn = People.drawn(model, people, participants, checked_seed(seed))
+    drawn.model.refresh()
     models = [Probe.at_random(it, trials).identity for it in dict.fromkeys((model, drawn.model))]
-    witness = Witness.of(model, trials)
+    known = Fingerprint.at_random(model, trials)
     folder = checkpoint_folder(
-        checkpoint, fingerprint("compare", models, witness.arrays, trials, drawn.params, drawn.seeds, __version__)
+        checkpoint, fingerprint("compare", models, known.digest, trials, drawn.params, drawn.seeds, __version__)
     )
     study = Study(
         model,
-        witness,
+        known,
         trials,
         drawn,
         seed,

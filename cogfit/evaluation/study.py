@@ -31,8 +31,8 @@ from cogfit.inference.exact import Exact
 from cogfit.inference.fitting import choose_method
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
+from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.settings import code_of, identity
-from cogfit.model.witness import Witness
 from cogfit.progress import progress
 from cogfit.simulation.failures import MOST_FAILING
 from cogfit.simulation.stepping import History
@@ -72,7 +72,7 @@ class Study:
     """
 
     model: BaseModel
-    witness: Witness
+    known: Fingerprint
     trials: int
     people: People
     seed: int
@@ -141,8 +141,9 @@ class Study:
         if isinstance(method, Policy):
             if method.trials != self.trials:
                 raise CogfitError(f"Its policy is for {method.trials} trials, not {self.trials}.")
-            if method.model is not self.model and (difference := self.witness.difference(method.model)):
+            if method.model is not self.model and (difference := self.known.difference(method.model)):
                 raise CogfitError(f"Its policy is for another model: {difference}.")
+            method.check_model()
             return method
         key, folder = fingerprint(maker, seed), self.journal.folder
         if key not in self._policies and folder:

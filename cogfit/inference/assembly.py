@@ -25,6 +25,7 @@ from cogfit.model.regression import contrasts
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Choice, Real, Space, decoded, typed
+from cogfit.model.structure import prior_structure
 from cogfit.simulation.failures import Failure
 
 PRIOR_DRAWS = 4000
@@ -129,6 +130,7 @@ def _tree(
     about = about | {
         "model": model.name,
         "priors": {name: describe_prior(distribution) for name, distribution in model.priors.items()},
+        "prior_structure": {name: prior_structure(distribution) for name, distribution in model.priors.items()},
         "fixed": {name: value.tolist() for name, value in model.fixed.items()},
         "units": model.units,
         "versions": {"cogfit": __version__} | {name: version(name) for name in LIBRARIES},

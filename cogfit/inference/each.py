@@ -18,17 +18,19 @@ from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.errors import AdaptiveDataError, CogfitError, listed
 from cogfit.inference.assembly import PRIOR_DRAWS, Outcome, assemble
 from cogfit.inference.checks import PriorView
-from cogfit.inference.likelihood import check_likelihood, evaluate
+from cogfit.inference.likelihood import check_likelihood
 from cogfit.inference.predictive import Prediction, predict
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
+from cogfit.inference.resuming import job_identity, replay_or_discard
 from cogfit.inference.scores import Scores, scores_of
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.regression import between_people, strays
 from cogfit.model.sequences import code_shape
 from cogfit.model.settings import settings_of
+from cogfit.model.snapshot import Snapshot
 from cogfit.model.symmetry import in_order
 from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
@@ -70,6 +72,7 @@ def fit_each(
         for dataset in data.datasets:
             check_likelihood(model, dataset)
     started, name, settings = time.monotonic(), getattr(method, "name", type(method).__name__), _settings(method)
+    before = Snapshot(*model.functions()) if run.checkpoint and isinstance(model, BlackBox) else None
     probe = Probe.of(model, data, needs_noise=not likelihood)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
@@ -83,11 +86,13 @@ def fit_each(
         simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers)
         problems.append(Problem(model, dataset, rng, simulator, budget))
     _settle_summaries(problems, needed=not likelihood)
-    known = (_identity(probe, problems, likelihood), settings_of(method)) if run.checkpoint else None
+    known = (job_identity(probe, problems, likelihood, before), settings_of(method)) if run.checkpoint else None
     job = fingerprint(known, name, run.seed, __version__)
 
     outcomes: list[Outcome] = []
     with journal(run.checkpoint, job) as kept, progress(f"Fitting with {name}", run.verbose) as report:
+        if before:
+            replay_or_discard(kept, problems, before, run.verbose)
         if kept.resumed and run.verbose:
             say("Resuming an interrupted fit.")
 
@@ -153,17 +158,6 @@ def _allowance(probe: Probe, budget: int | None, people: int, run: Run) -> tuple
     if budget and (budget := budget - probe.calls - predictions) < 10:
         raise CogfitError(f"The budget is too small: checking the simulator took {probe.calls} calls of it.")
     return budget, predictions, workers
-
-
-def _identity(probe: Probe, problems: list[Problem], likelihood: bool) -> str:
-    """A fingerprint of the data, and of what the model's functions make of them."""
-    first = problems[0]
-    parts = [probe.identity, evaluate(first.model, first.terms, probe.params) if likelihood else None]
-    for problem in problems:
-        dataset, summaries = problem.dataset, problem.summaries
-        trials = dataset.participant, dataset.schedule, dataset.outcomes, dataset.scored
-        parts.append(fingerprint(trials, summaries.names, summaries.observed, [entry.se for entry in dataset.entries]))
-    return fingerprint(parts)
 
 
 def _outcome(

@@ -11,6 +11,7 @@ from typing import Any
 
 from cogfit.design.experiment import Experiment
 from cogfit.design.policy import Policy
+from cogfit.design.replaying import is_edited
 from cogfit.design.values import Values, checked_outcome
 from cogfit.errors import CogfitError, cause, whole_number
 from cogfit.live.store import Participant, Store
@@ -19,7 +20,7 @@ from cogfit.storage.atomic import PathLike
 from cogfit.storage.log import Transcript
 
 ENROLMENTS_A_MINUTE, MOST_PARTICIPANTS = 600, 100_000
-KEPT, LOCKS = 2000, 256
+KEPT, LOCKS, REPLAYED = 2000, 256, 20
 """So many unfinished sessions stay in memory. Any other is replayed from its trials."""
 
 
@@ -52,6 +53,9 @@ class Sessions:
         Experiment(policy, transcript := Transcript(), precision=precision, seed=0).ask()
         about = {"header": transcript.header, "trials": policy.trials, "precision": precision and dict(precision)}
         self.store = Store(folder, about)
+        assert transcript.header
+        if is_edited(self.store.about["header"].get("code"), transcript.header["code"]):
+            self._check_edit()
 
     def enrol(self, name: str, request: str | None) -> tuple[str, Participant]:
         """A new person and their token. The same `request` gives the same person again."""
@@ -119,10 +123,21 @@ class Sessions:
         digest = hmac.digest(self.store.about["secret"].encode(), request.encode(), "sha256")
         return base64.urlsafe_b64encode(digest[:24]).decode()
 
-    def _replayed(self, person: Participant) -> tuple[Experiment, Transcript]:
+    def _check_edit(self) -> None:
+        """An edit that changes people's designs is refused at the start, and never when someone answers."""
+        try:
+            for position, person in enumerate(self.store.latest(-1)):
+                if person.pending is not None or position < REPLAYED:
+                    self._replayed(person, self.store.about["header"]["code"])
+        except CogfitError:
+            self.store.close()
+            raise
+
+    def _replayed(self, person: Participant, code: Any = None) -> tuple[Experiment, Transcript]:
+        """With the `code` that the study began with, the policy must choose the person's designs again."""
         pending = [] if person.pending is None else [{"trial": person.trials + 1, "pending": person.pending}]
         transcript = Transcript(
-            self.store.about["header"] | {"seed": person.seed}, self.store.records(person) + pending
+            self.store.about["header"] | {"seed": person.seed, "code": code}, self.store.records(person) + pending
         )
         return Experiment(self.policy, transcript, precision=self._precision), transcript
 

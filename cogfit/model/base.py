@@ -13,7 +13,8 @@ from numpyro.distributions import Distribution
 
 from cogfit.errors import CogfitError, DataError, ModelError, checked_seed, flag, listed, suggestion, whole_number
 from cogfit.model.absence import with_gaps
-from cogfit.model.batching import LocalCache
+from cogfit.model.declaration import Declaration
+from cogfit.model.edits import LocalCache
 from cogfit.model.from_data import FromData
 from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
 from cogfit.model.schedule import Columns, Schedule, block_by_block
@@ -37,17 +38,19 @@ RESERVED = ("participant", "chain", "draw")
 
 
 class BaseModel(ABC):
-    """A simulator with its priors, designs and outcomes. Build a `Model` or a `BlackBox`."""
+    """A simulator with its priors, designs and outcomes. Build a `Model` or a `BlackBox`.
+
+    Attributes:
+        caveats: reasons to distrust the model itself, which every fit repeats.
+        learned: if the simulator and likelihood are a network, a sentence on how well it matches the original.
+        after_edit: raises if a network inside the model was trained for functions that have since been edited.
+    """
 
     reset_on: str | None = None
     conversion: tuple["BaseModel", dict[str, float]] | None = None
     """If this is another model in other units: that model, and the factor for each design or outcome."""
-    caveats: Sequence[str] = ()
-    """Reasons to distrust the model itself, which every fit repeats."""
-    learned: str = ""
-    """If the simulator and likelihood are a network, a sentence on how well it matches the original."""
     source: "BaseModel | None" = None
-    """That original, where it can simulate this model's people."""
+    """If the model is learned: the original, where it can simulate this model's people."""
     regression: Any = None
     """If parameters vary with columns of the data, how: a `Regression`."""
     independent_trials: bool
@@ -72,6 +75,9 @@ class BaseModel(ABC):
         policies: Mapping[str, PathLike] | None = None,
         method: Any = None,
         trained_range: TrainedRange | None = None,
+        caveats: Sequence[str] = (),
+        learned: str = "",
+        after_edit: Callable[[], None] | None = None,
         **unknown: Any,
     ) -> None:
         for word in unknown:
@@ -99,6 +105,7 @@ class BaseModel(ABC):
         self.exchangeable = (exchangeable,) if isinstance(exchangeable, str) else tuple(exchangeable)
         self.optional = (optional,) if isinstance(optional, str) else tuple(optional)
         self.policies, self.method = dict(policies or {}), method
+        self.caveats, self.learned, self.after_edit = caveats, learned, after_edit
         # Where a method keeps what it has compiled for this model, for other participants and later fits.
         self.compiled = LocalCache()
         self._check_names()
@@ -108,6 +115,11 @@ class BaseModel(ABC):
             raise ModelError(f"from_data must be a cogfit.FromData, not {from_data!r}.")
         self.from_data, self._declared_priors = from_data, dict(self.priors)
         self._check_trained_range()
+
+    @property
+    def declaration(self) -> Declaration:
+        """All that a model which is made from this one keeps, unless it says otherwise."""
+        return Declaration.of(self)
 
     @property
     def recorded(self) -> Spaces:
@@ -129,6 +141,18 @@ class BaseModel(ABC):
     @abstractmethod
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """The log likelihood of each trial under a batch of parameter sets, shaped (batch, trials)."""
+
+    def functions(self) -> list[Any]:
+        """The functions that the model was given, with None for any that it lacks."""
+        return [self.simulator, self.log_likelihood, self.summaries, self.discrepancy]
+
+    def watched_parts(self) -> dict[str, Any]:
+        """What a `Snapshot` follows when another model's function refers to this one."""
+        return {"functions": self.functions(), "fixed": self.fixed}
+
+    def refresh(self) -> None:
+        """Drop whatever was made from the model's functions before an edit to them. Each call by a user starts so."""
+        self.compiled.clear()
 
     def with_priors(self, priors: Mapping[str, Distribution] | None = None, /, **named: Distribution) -> Self:
         """A copy with these priors. Giving a fixed parameter a prior frees it."""
@@ -186,6 +210,7 @@ class BaseModel(ABC):
         Give `trials` for random designs, or `designs`, a table of the trials to run. Parameters left out
         of `params` are drawn from the prior for each simulated participant, and written as `true_<name>`.
         """
+        self.refresh()
         given = self._given(params or {})
         for name in set(given) & set(self.priors):
             low, high = self.priors.bounds(name)
@@ -372,7 +397,8 @@ def check_free(model: BaseModel) -> None:
 
 
 def check_model(model: object) -> None:
-    """Refuse anything else where a model is wanted."""
+    """Refuse anything else where a model is wanted, and bring a model up to date with any edit to its functions."""
     if not isinstance(model, BaseModel):
         hint = " A built-in model is a function: call it, as in cogfit.catalog.retention()." if callable(model) else ""
         raise CogfitError(f"model must be a cogfit.Model or cogfit.BlackBox, not {model!r}.{hint}")
+    model.refresh()

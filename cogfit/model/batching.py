@@ -3,11 +3,15 @@
 import gc
 import os
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
+from cogfit.model.edits import Edits, LocalCache, tracing
+
+T = TypeVar("T")
 _LEVEL = "xla_backend_optimization_level"
 _OLDER = {"xla_cpu_use_fusion_emitters": False} | ({} if _LEVEL in os.environ.get("XLA_FLAGS", "") else {_LEVEL: 2})
 OPTIONS: Any = _OLDER if jax.__version_info__ < (0, 11) else {}
@@ -26,15 +30,20 @@ def same_random_numbers(version: str) -> bool:
     return version == jax.__version__ or (version.startswith(known) and jax.__version__.startswith(known))
 
 
-class LocalCache(dict[Any, Any]):
-    """Compiled code, and whatever holds it, is for this process alone. A copy that is sent to a worker starts empty."""
-
-    def __reduce__(self) -> Any:
-        return type(self), ()
+def traced_afresh(trace: Callable[[], T]) -> tuple[T, dict[Edits, int]]:
+    """Return what `trace` does, and the models whose functions it traced, each with its count of edits."""
+    with suppress(Exception), tracing() as models:
+        return trace(), models
+    # The cause may be someone else's trace, or another thread's random numbers. A real mistake will raise again.
+    jax.clear_caches()
+    gc.collect()
+    with tracing() as models:
+        return trace(), models
 
 
 def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
-    """Like `jax.jit`, but it keeps only the executable, and not the trace.
+    """Like `jax.jit`, but it keeps only the executable, and not the trace. It compiles again once a model that it
+    calls has been found to be edited.
 
     While any trace of it lives, JAX (0.10 to 0.12) remembers the precision that a captured NumPy array was
     given, and fails if the array is then used at the other precision. A user's constants meet both: 64 bits
@@ -53,16 +62,10 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         key = structure, *map(jax.typeof, leaves)
-        if key not in executables:
-            try:
-                executables[key] = build(arguments)
-            except Exception:
-                # The cause may be someone else's trace. A real mistake will raise again.
-                jax.clear_caches()
-                gc.collect()
-        if key not in executables:
-            executables[key] = build(arguments)
-        return executables[key](*arguments)
+        executable, models = executables.get(key, (None, {}))
+        if executable is None or any(edits.count != count for edits, count in models.items()):
+            executable, _ = executables[key] = traced_afresh(lambda: build(arguments))
+        return executable(*arguments)
 
     return call
 

@@ -1,7 +1,6 @@
 """`Model`: a simulator of one trial, written in JAX, that cogfit batches and compiles."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.errors import CogfitError, ModelError, cause
+from cogfit.errors import ModelError
 from cogfit.model.absence import with_stand_ins
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled, in_chunks, padded, padded_length
 from cogfit.model.calling import check_outcome_names
 from cogfit.model.conversion import converted
+from cogfit.model.edits import Edits
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Choice, Real, Sequence, Space
+from cogfit.model.tracing import explained
 
 TRIALS_A_CALL, PIECE = 2**16, 128
 
@@ -80,6 +81,22 @@ class Model(BaseModel):
         # Variants share these: fixed values arrive as arguments, so nothing compiled depends on them.
         self._run, self._run_few = self._batched(self._run_indexed), self._batched(self._run_indexed, ONE_THREAD)
         self._score, self._score_alike = self._batched(self.score_one), self._batched(self.score_alike)
+        self.edits, self._edits_seen = Edits(self.functions), 0
+        if self.after_edit:
+            self.edits.look()
+
+    def functions(self) -> list[Any]:
+        """See `BaseModel.functions`."""
+        return [*super().functions(), *((self.state.start, self.state.update) if self.state else ())]
+
+    def refresh(self) -> None:
+        """See `BaseModel.refresh`."""
+        self.edits.look()
+        if self._edits_seen != (count := self.edits.count):
+            self.compiled.clear()
+            if self.after_edit:
+                self.after_edit()
+            self._edits_seen = count
 
     def in_units(self, unit: str, factor: float, names: Collection[str]) -> "Model":
         """A copy in which these designs and outcomes are `factor` times as large, and in `unit`.
@@ -151,7 +168,8 @@ class Model(BaseModel):
 
     def run_trial(self, key: jax.Array, params: Params, design: Params, state: tuple[Any, ...]) -> Params:
         """One trial's outcome codes. `state` holds the state, or nothing if the model has none."""
-        with explained("simulator(key, params, design" + (", state)" if state else ")")):
+        self.edits.note_trace()
+        with explained("simulator(key, params, design" + (", state)" if state else ")"), self.simulator):
             outcome = self.simulator(key, params, design, *state)
         check_outcome_names(outcome, list(self.outcomes))
         codes = {name: _code(name, space, outcome) for name, space in self.outcomes.items()}
@@ -161,8 +179,23 @@ class Model(BaseModel):
         """One trial's log likelihood."""
         if self.log_likelihood is None:
             raise ModelError(f"{self.name} has no log_likelihood.")
-        with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")")):
+        self.edits.note_trace()
+        with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")"), self.log_likelihood):
             return _scalar("The log likelihood", self.log_likelihood(outcome, params, design, *state))
+
+    def first_state(self, params: Params) -> Any:
+        """The state at the start of a block."""
+        assert self.state
+        self.edits.note_trace()
+        with explained("State's start(params)", self.state.start):
+            return jax.tree.map(jnp.asarray, self.state.start(params))
+
+    def next_state(self, state: Any, params: Params, design: Params, outcome: Params) -> Any:
+        """The state after a trial."""
+        assert self.state and self.state.update
+        self.edits.note_trace()
+        with explained("State's update(state, params, design, outcome)", self.state.update):
+            return jax.tree.map(jnp.asarray, self.state.update(state, params, design, outcome))
 
     def _score_cells(
         self, params: Params, schedule: Schedule, outcomes: Columns, cells: list[np.ndarray]
@@ -194,18 +227,15 @@ class Model(BaseModel):
         """Map `trial(input, design, state) -> (outcome, result)` over the schedule, carrying any state."""
         if self.state is None:
             return jax.vmap(lambda item, design: trial(item, design, ())[1])(inputs, schedule.designs)
-        with explained("State's start(params)"):
-            first = jax.tree.map(jnp.asarray, self.state.start(params))
-        update = self.state.update
-        if update is None:
+        first = self.first_state(params)
+        if self.state.update is None:
             return jax.vmap(lambda item, design: trial(item, design, (first,))[1])(inputs, schedule.designs)
 
         def step(state: Any, row: tuple[Any, Schedule]) -> tuple[Any, Any]:
             item, now = row
             state = jax.tree.map(lambda new, old: jnp.where(now.fresh, new, old), first, state)
             outcome, result = trial(item, now.designs, (state,))
-            with explained("State's update(state, params, design, outcome)"):
-                following = jax.tree.map(jnp.asarray, update(state, params, now.designs, outcome))
+            following = self.next_state(state, params, now.designs, outcome)
             if jax.tree.map(jnp.shape, following) != jax.tree.map(jnp.shape, state):
                 raise ModelError(
                     f"State's update must return what start does, with shapes {jax.tree.map(jnp.shape, state)}, "
@@ -225,28 +255,6 @@ class Model(BaseModel):
 def chunk_size(count: int, trials: int, few: int = 8) -> int:
     """How many data sets to compile for: one, a `few`, or many, within a bound on memory."""
     return min(1 if count == 1 else few if count < 256 else 128, max(1, TRIALS_A_CALL // trials))
-
-
-@contextmanager
-def explained(call: str) -> Iterator[None]:
-    """Turn an exception from tracing a user's JAX function into advice."""
-    try:
-        yield
-    except CogfitError:
-        raise
-    except Exception as error:
-        raise ModelError(f"Your {call} failed: {cause(error)}.{_advice(error)}") from error
-
-
-def _advice(error: Exception) -> str:
-    black_box = " Or wrap plain Python or NumPy code in cogfit.BlackBox."
-    if isinstance(error, jax.errors.TracerBoolConversionError):
-        return " JAX cannot compile an `if` or `while` on a parameter or design: use jnp.where." + black_box
-    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
-        return " Compiled code must use jax.numpy and jax.random, not numpy, math or float()." + black_box
-    if isinstance(error, KeyError):
-        return f" Is {error} declared among the priors, designs or outcomes, with that spelling?"
-    return ""
 
 
 def _code(name: str, space: Space, outcome: Params) -> jax.Array:

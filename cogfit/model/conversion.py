@@ -35,22 +35,18 @@ def converted(model: M, unit: str, factor: float, names: Collection[str]) -> M:
 
     own: Callable[..., Any] = model.summaries  # type: ignore[assignment]
     limits = model.trained_range.limits if model.trained_range else {}
-    copy = type(model)(
-        simulator,
-        priors=model.priors,
+    scaled_limits = {name: tuple(np.multiply(ends, factor)) if name in names else ends for name, ends in limits.items()}
+    arguments = model.declaration.arguments(
         designs=spaces(model.designs),
         outcomes=spaces(model.outcomes),
         summaries=(lambda *trials: own(*(times(it, 1 / factor) for it in trials))) if callable(own) else own,
-        trained_range=TrainedRange(
-            {n: tuple(np.multiply(it, factor)) if n in names else it for n, it in limits.items()}
-        ),
-        **{name: getattr(model, name) for name in KEPT},
+        trained_range=TrainedRange(scaled_limits),
+        from_data=None,
     )
+    model.refresh()
+    copy = type(model)(simulator, **arguments)
     copy.conversion = model, dict.fromkeys(names, float(factor))
     return copy
-
-
-KEPT = ("fixed", "units", "name", "exchangeable", "optional", "absent", "policies", "method")
 
 
 def _scaled(space: Real, unit: str, factor: float) -> Real:

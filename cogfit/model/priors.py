@@ -60,6 +60,10 @@ class Priors(Mapping[str, Distribution]):
     def __len__(self) -> int:
         return len(self._priors)
 
+    def watched_parts(self) -> dict[str, Any]:
+        """What a `Snapshot` follows: the priors, and nothing that is worked out from them."""
+        return self._priors
+
     def sample(self, rng: np.random.Generator, count: int) -> Params:
         """Draws from the prior, with a leading axis of `count`."""
         return self.from_points(self.sample_points(rng, count)) if self else {}

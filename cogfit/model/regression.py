@@ -23,8 +23,6 @@ from cogfit.model.priors import Params, Priors
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Spaces
 
-KEPT = ("outcomes", "fixed", "units", "name", "optional", "absent", "trained_range")
-
 
 @dataclass(frozen=True)
 class Factor:
@@ -126,6 +124,11 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
         assert isinstance(other, Model)
         return varied(other, effects, columns)
 
+    # An effect may be as large as the parameter's own uncertainty.
+    effect_priors = {
+        effect.name: dist.Normal(0.0, float(f"{scales[model.priors.coordinates(effect.parameter)]:.1g}"))
+        for effect in effects
+    }
     hooks = model.from_data
     update, score = model.state.update if model.state else None, model.log_likelihood
     found = Model(
@@ -137,23 +140,23 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
             update and (lambda now, params, design, seen: update(now, *given(params, design), seen)),
             model.reset_on,
         ),
-        # An effect may be as large as the parameter's own uncertainty.
-        priors={**model.priors}
-        | {it.name: dist.Normal(0.0, float(f"{scales[model.priors.coordinates(it.parameter)]:.1g}")) for it in effects},
-        designs=model.designs | dict(columns),
-        # A function of the user's knows nothing of the new columns.
-        summaries=None if callable(model.summaries) else model.summaries,
-        from_data=hooks and replace(hooks, remake=hooks.remake and remade),
-        **{name: getattr(model, name) for name in KEPT},
+        **model.declaration.arguments(
+            priors={**model.priors, **effect_priors},
+            designs=model.designs | dict(columns),
+            # A function of the user's knows nothing of the new columns, and nor does anything trained.
+            summaries=None if callable(model.summaries) else model.summaries,
+            discrepancy=None,
+            policies={},
+            method=None,
+            from_data=hooks and replace(hooks, remake=hooks.remake and remade),
+        ),
     )
     if names & set(model.exchangeable):
         raise ModelError(f"{listed(model.exchangeable)} has arbitrary labels, so it cannot vary.")
-    found.regression, found.caveats = regression, model.caveats
-    found.exchangeable, found.costly_designs = model.exchangeable, model.costly_designs
+    found.regression, found.costly_designs = regression, model.costly_designs
     source = model.source
     if isinstance(source, Model) and (source.state is None) == (model.state is None):
         found.source = varied(source, effects, columns)
-    found.learned = model.learned
     return found
 
 

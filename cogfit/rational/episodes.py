@@ -12,9 +12,10 @@ from cogfit.errors import ModelError
 from cogfit.learning.actions import Actions, Continuous, Discrete
 from cogfit.model.batching import compiled
 from cogfit.model.calling import check_outcome_names
-from cogfit.model.compiled import Model, explained
+from cogfit.model.compiled import Model
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Binary, Choice, Integer, Real, sample_design
+from cogfit.model.tracing import explained
 
 Act = Callable[[jax.Array, jax.Array, Params], jax.Array]
 """`act(key, observation, params)`: an action's position, or a vector of continuous actions."""
@@ -55,7 +56,7 @@ class Episodes:
 
     def start(self, key: jax.Array, params: Params, design: Params) -> Episode:
         """A new episode."""
-        with explained("reset(key, params, design)"):
+        with explained("reset(key, params, design)", self.task.reset):
             state = jax.tree.map(jnp.asarray, self.task.reset(key, params, design))
         episode = Episode(state, params, design, jnp.int32(0), jnp.zeros((), float), jnp.bool_(False))
         # A state that starts as 0 and becomes a fraction must be carried in the wider type.
@@ -65,13 +66,13 @@ class Episodes:
 
     def observe(self, episode: Episode) -> jax.Array:
         """What the person knows, as a vector."""
-        with explained("observe(state, params, design)"):
+        with explained("observe(state, params, design)", self.task.observe):
             parts = jax.tree.leaves(self.task.observe(episode.state, episode.params, episode.design))
             return jnp.concatenate([jnp.ravel(jnp.asarray(part, jnp.float32)) for part in parts])
 
     def advance(self, key: jax.Array, episode: Episode, action: jax.Array) -> tuple[Episode, jax.Array]:
         """Take one action, and return the episode with the step's reward."""
-        with explained("step(key, state, action, params, design) -> (state, reward, done)"):
+        with explained("step(key, state, action, params, design) -> (state, reward, done)", self.task.step):
             state, reward, done = self.task.step(
                 key, episode.state, self._value(action), episode.params, episode.design
             )
@@ -106,7 +107,7 @@ class Episodes:
         def one(key: jax.Array, values: Params) -> dict[str, jax.Array]:
             design_key, play_key = jax.random.split(key)
             episode = self.play(act, play_key, values, sample_design(self.declared.designs, design_key))
-            with explained("outcome(state, params, design)"):
+            with explained("outcome(state, params, design)", self.task.outcome):
                 outcome = self.task.outcome(episode.state, values, episode.design)
             check_outcome_names(outcome, list(self.declared.outcomes))
             seen = self.observe(episode)

@@ -9,9 +9,10 @@ import numpy as np
 from numpyro.distributions import Distribution
 
 from cogfit.errors import ModelError, listed, whole_number
-from cogfit.model.compiled import Model, State, explained
+from cogfit.model.compiled import Model, State
 from cogfit.model.priors import Params, Priors
 from cogfit.model.spaces import Choice, Integer
+from cogfit.model.tracing import explained
 from cogfit.rational import planning
 from cogfit.rational.pomdp import Pomdp
 
@@ -209,7 +210,7 @@ class Mdp:
 
 
 def _evaluated(role: str, table: Any, params: Params) -> jax.Array:
-    with explained(f"{role}(params)"):
+    with explained(f"{role}(params)", table):
         return jnp.asarray(table(params) if callable(table) else table, float)
 
 

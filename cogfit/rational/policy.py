@@ -20,20 +20,20 @@ from cogfit.model.priors import Params
 from cogfit.model.trained import TrainedRange, covered
 from cogfit.progress import say
 from cogfit.rational.episodes import AcrossThePrior, Episodes
-from cogfit.storage.archive import Arrays, Format, part_of, read_archive, write_archive
+from cogfit.storage.archive import Arrays, part_of
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.checkpoint import Checkpoint, fingerprint
+from cogfit.storage.trained import USER_POLICY, Trained, check_output
 
-USER_POLICY = Format("user policy", 1)
 TRAINING_PEOPLE = 2**16
-WITNESS_EPISODES = 2048
+STORED_EPISODES = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class UserPolicy:
     """A policy from `Pomdp.train`. It acts by sampling, as it did in training, unless the task is `decisive`.
 
-    `witness` holds some people and how their episodes went when training ended. Playing them again shows
+    `replay` holds some people and how their episodes went when training ended. Playing them again shows
     whether a task is still the one that the policy was trained for.
     """
 
@@ -41,7 +41,7 @@ class UserPolicy:
     actions: Actions
     scaling: dict[str, tuple[Any, Any]]
     trained_range: TrainedRange
-    witness: Arrays
+    replay: Arrays
     training: dict[str, Any]
 
     @classmethod
@@ -56,14 +56,14 @@ class UserPolicy:
         scaling = {name: centre_and_scale(people[name]) for name in relevant if name in model.priors}
         limits: dict[str, Any] = {n: tuple(covered(episodes.declared.priors, n, people[n], 0.05)) for n in relevant}
         limits |= {name: (space.low, space.high) for name, space in model.designs.items()}
-        sample = {name: values[:WITNESS_EPISODES].astype(np.float32) for name, values in people.items()}
+        sample = {name: values[:STORED_EPISODES].astype(np.float32) for name, values in people.items()}
         training = {"settings": asdict(settings), "seed": seed, "discount": task.discount, "deadline": task.deadline}
 
         with jax.enable_x64(False):
             environment = AcrossThePrior(episodes, people, TRAINING_PEOPLE, lambda *seen: _inputs(scaling, *seen))
             learner, step = ppo.prepare(environment, settings, seed)
             policy = cls(learner.actor, episodes.actions, scaling, TrainedRange(limits), {}, training)
-            before = episodes.sample(policy.act, sample, WITNESS_EPISODES, 0)
+            before = episodes.sample(policy.act, sample, STORED_EPISODES, 0)
             if not np.isfinite(list(before.values())).all():
                 raise ModelError("The task gave a reward or an observation that is NaN or infinite.")
             identity = fingerprint(before, sample, training, list(scaling))
@@ -78,14 +78,14 @@ class UserPolicy:
             )
         training |= {"decisive": task.decisive}
         policy = replace(policy, network=learner.actor, training=training)
-        after = episodes.sample(policy.act, sample, WITNESS_EPISODES, 0)
+        after = episodes.sample(policy.act, sample, STORED_EPISODES, 0)
         _judge(before["return"], after["return"], verbose)
-        witness = {f"person/{n}": v for n, v in sample.items()} | {f"episode/{n}": v for n, v in after.items()}
+        replay = {f"person/{n}": v for n, v in sample.items()} | {f"episode/{n}": v for n, v in after.items()}
         curve = [
             float(np.mean([row["return"] for row in part]))
             for part in np.array_split(np.array(history), min(50, len(history)))
         ]
-        return replace(policy, witness=witness, training=training | {"jax": jax.__version__, "returns": curve})
+        return replace(policy, replay=replay, training=training | {"jax": jax.__version__, "returns": curve})
 
     def act(self, key: jax.Array, observation: jax.Array, params: Params) -> jax.Array:
         """Draw an action for a person with these parameters."""
@@ -102,7 +102,7 @@ class UserPolicy:
 
     def check(self, episodes: Episodes) -> None:
         """Refuse a task other than the one trained on."""
-        people, then = part_of(self.witness, "person/"), part_of(self.witness, "episode/")
+        people, then = part_of(self.replay, "person/"), part_of(self.replay, "episode/")
         model, task = episodes.declared, episodes.task
         if set(people) != {*model.priors, *model.fixed}:
             raise StorageError(f"This policy was trained for another task, with parameters {listed(people)}.")
@@ -111,14 +111,14 @@ class UserPolicy:
             raise StorageError(
                 "This policy was trained for another task: the actions, discount, deadline or decisive differ."
             )
-        now = episodes.sample(self.act, people, WITNESS_EPISODES, 0)
+        now = episodes.sample(self.act, people, STORED_EPISODES, 0)
         for name, earlier in then.items():
             if same_random_numbers(self.training["jax"]):
                 # Rounding differs between processors, and now and then it tips an action.
                 same = np.isclose(now[name], earlier, rtol=1e-3, atol=1e-3 * earlier.std()).mean() > 0.95
             else:
                 # Another JAX may draw other random numbers, so only the averages can be compared.
-                error = np.sqrt((now[name].var() + earlier.var()) / WITNESS_EPISODES)
+                error = np.sqrt((now[name].var() + earlier.var()) / STORED_EPISODES)
                 same = abs(now[name].mean() - earlier.mean()) <= 5 * error + 1e-4 * abs(earlier.mean())
             if not same:
                 raise StorageError(
@@ -135,26 +135,25 @@ class UserPolicy:
             "limits": _as_lists(self.trained_range.limits),
             "training": self.training,
         }
-        write_archive(path, USER_POLICY, header, to_arrays(self.network) | self.witness | {"output": self._output()})
+        Trained(header, to_arrays(self.network), {}, self.replay, self._output()).save(path, USER_POLICY)
 
     @classmethod
     def load(cls, path: PathLike) -> "UserPolicy":
         """Read a saved policy, and check that the network still gives the output that it gave then."""
-        header, arrays = read_archive(path, USER_POLICY)
+        stored = Trained.load(path, USER_POLICY)
+        header = stored.header
         like = jax.eval_shape(lambda: perceptron(jax.random.key(0), header["sizes"], 1.0))
         head = header["actions"]
         actions = Discrete(**head) if "count" in head else Continuous(tuple(head["low"]), tuple(head["high"]))
-        witness = {name: array for name, array in arrays.items() if "/" in name}
         policy = cls(
-            from_arrays(like, arrays),
+            from_arrays(like, stored.own),
             actions,
             header["scaling"],
             TrainedRange(header["limits"]),
-            witness,
+            stored.replay,
             header["training"],
         )
-        if not np.allclose(policy._output(), arrays["output"], rtol=1e-2, atol=1e-2):
-            raise StorageError(f"The network in {path} no longer gives the output that it gave when saved.")
+        check_output(policy._output(), stored.output)
         return policy
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,8 @@ class Pomdp:
         def simulator(key: jax.Array, params: Params, design: Params) -> Any:
             return self.outcome(episodes.play(trained.act, key, params, design).state, params, design)
 
-        return self._model(simulator, **{"name": "pomdp", "trained_range": trained.trained_range, **declared})
+        own = {"name": "pomdp", "trained_range": trained.trained_range, "after_edit": partial(trained.check, episodes)}
+        return self._model(simulator, **own | declared)
 
     def returns(
         self, policy: UserPolicy, params: Mapping[str, Any], episodes: int = 10_000, seed: int = 0

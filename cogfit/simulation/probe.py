@@ -1,8 +1,6 @@
 """A few simulations before any long work, to explain a mistake in the simulator or in the data's units."""
 
-import inspect
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +11,14 @@ from cogfit.data.units import unit_advice
 from cogfit.errors import DataError, ModelError
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
-from cogfit.model.priors import describe_prior, describe_values
+from cogfit.model.compiled import Model
+from cogfit.model.priors import describe_values
+from cogfit.model.program import simulator_program
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import firsts
+from cogfit.model.snapshot import Snapshot
 from cogfit.model.spaces import Integer, Real
+from cogfit.model.structure import structure_of, values_of
 from cogfit.storage.checkpoint import fingerprint
 
 TRIES = 8
@@ -61,14 +63,16 @@ class Probe:
 
     @property
     def identity(self) -> str:
-        """A fingerprint that changes when the model does."""
-        model, sources = self.model, []
-        for function in (model.simulator, model.log_likelihood, model.summaries, model.discrepancy):
-            # An edit may change only what the probe's draws do not reach, so the source counts too.
-            with suppress(TypeError, OSError):
-                sources.append(inspect.getsource(inspect.getmodule(function) or function))  # type: ignore[arg-type]
-        priors = {name: describe_prior(prior) for name, prior in model.priors.items()}
-        return fingerprint(self.results, self.params, priors, model.fixed, model.designs, model.outcomes, sources)
+        """A digest that changes when the model's code, its declaration or its compiled simulator does."""
+        model = self.model
+        if isinstance(model, Model):
+            program = simulator_program(model, self.schedule)
+        else:
+            # A black box is replayed, since its values may include a count of its calls.
+            program = "" if isinstance(model, BlackBox) else Snapshot(*model.functions()).digest()
+        # An edit may change only what the probe's draws do not reach, so the code counts too.
+        code = Snapshot(*model.functions(), read_arrays=False).code_digest()
+        return fingerprint(self.results, self.params, values_of(structure_of(model)), program, code)
 
     def _simulate(self, draw: int, index: int) -> Columns | str:
         model, started = self.model, time.perf_counter()

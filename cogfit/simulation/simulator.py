@@ -38,6 +38,8 @@ class Simulator:
         self.journal = Journal()
         self.failures, self._shared = shared or Failures(), shared is not None
         self.calls = 0
+        # Told of each block's valid simulations: their parameters, numbers and outcomes.
+        self.on_block: Callable[[Params, np.ndarray, Columns], None] | None = None
 
     def run(
         self, params: Params, reduce: Reduce, names: Sequence[str], done: Callable[[int], None] = lambda count: None
@@ -63,7 +65,10 @@ class Simulator:
                 causes |= {int(returned[position]): cause for position, cause in faults.items()}
                 valid = np.array([row not in causes for row in returned], bool)
                 if valid.any():
-                    results[returned[valid]] = reduce({name: codes[valid] for name, codes in outcomes.items()})
+                    finished, simulated = returned[valid], {name: codes[valid] for name, codes in outcomes.items()}
+                    results[finished] = reduce(simulated)
+                    if self.on_block:
+                        self.on_block({name: it[finished] for name, it in params.items()}, indices[finished], simulated)
                 for row in rows[~np.isfinite(results[rows]).all(axis=1)]:
                     causes.setdefault(
                         int(row),

@@ -9,7 +9,7 @@ import numpy as np
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
-from cogfit.model.compiled import Model, as_recorded, explained
+from cogfit.model.compiled import Model, as_recorded
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Schedule
 from cogfit.model.sequences import code_shape
@@ -52,7 +52,6 @@ class Stepper:
                 "as a cogfit.Model with a State."
             )
         self.model = model
-        self._state = model.state if isinstance(model, Model) else None
         labels = model.designs.get(model.reset_on or "")
         if isinstance(labels, Choice):
             blocks = len(labels.options)
@@ -63,10 +62,9 @@ class Stepper:
     def start(self, free: Params) -> Person:
         """A person with these free parameters, before their first trial."""
         params = {name: jnp.asarray(value, float) for name, value in (self.model.fixed | free).items()}
-        if self._state is None:
+        if not isinstance(self.model, Model) or self.model.state is None:
             return Person(params, (), (), jnp.zeros(1))
-        with explained("State's start(params)"):
-            first = (jax.tree.map(jnp.asarray, self._state.start(params)),)
+        first = (self.model.first_state(params),)
         # A state that starts as 0 and becomes a fraction must be carried in the wider type.
         blank = jax.tree.map(jnp.asarray, (blanks(self.model.designs), blanks(self.model.outcomes)))
         later = jax.eval_shape(lambda: self._updated(first, params, *blank))
@@ -141,10 +139,9 @@ class Stepper:
         return jax.tree.map(lambda first, state: jnp.where(fresh, first, state), person.first, states)
 
     def _updated(self, state: tuple[Any, ...], params: Params, design: Params, outcome: Params) -> tuple[Any, ...]:
-        if self._state is None or self._state.update is None:
+        if not isinstance(self.model, Model) or self.model.independent_trials:
             return state
-        with explained("State's update(state, params, design, outcome)"):
-            return (jax.tree.map(jnp.asarray, self._state.update(*state, params, self._declared(design), outcome)),)
+        return (self.model.next_state(state[0], params, self._declared(design), outcome),)
 
     def _call(self, seed: Any, params: Params, design: Params) -> Params:
         model = self.model

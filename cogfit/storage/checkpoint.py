@@ -162,6 +162,12 @@ class Journal:
         """Whether an earlier run left work here."""
         return bool(self._found)
 
+    def discard(self) -> None:
+        """Forget the earlier run's work, and delete it."""
+        self._found, self._groups = {}, {}
+        if self.folder:
+            _remove(self.folder)
+
     def get(self, key: str) -> Arrays | None:
         """An earlier run's result for this fingerprint."""
         return self._found.get(key)

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cogfit
-from cogfit.design.saving import POLICY
 from cogfit.design.sessions import Sessions
 from cogfit.design.values import checked, to_codes, to_values
 from cogfit.storage.archive import read_archive, write_archive
+from cogfit.storage.trained import POLICY
 from tests import toys
 
 HERE = Path(__file__).parent

@@ -60,6 +60,16 @@ def test_a_saved_policy_behaves_the_same(policy, model, tmp_path):
         TASK.model(tmp_path / "short.policy")
 
 
+def test_a_model_whose_task_is_edited_in_place_is_refused(policy):
+    gain = [1.0]
+    model = replace(TASK, step=lambda key, state, action, *given: throw(key, state, gain[0] * action, *given)).model(
+        policy
+    )
+    gain[0] = 1.6
+    with pytest.raises(cogfit.StorageError, match="task"):
+        model.simulate(trials=1)
+
+
 def test_use_beyond_training_is_refused(model):
     beyond = pd.DataFrame({"distance": [0.7, 1.2], "landing": 0.5})
     for use in (

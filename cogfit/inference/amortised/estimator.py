@@ -11,7 +11,7 @@ from cogfit.errors import CogfitError, DataError, listed
 from cogfit.inference.amortised.flattening import Flattening
 from cogfit.inference.amortised.network import Batch, Network, prepared
 from cogfit.inference.each import draws_each, fit_each
-from cogfit.inference.practice.files import Kind, save
+from cogfit.inference.practice.files import save
 from cogfit.inference.practice.people import People, Record
 from cogfit.inference.practice.plans import UNSCORED, Plan, outline
 from cogfit.inference.problem import Problem
@@ -22,11 +22,12 @@ from cogfit.learning.mixture import Mixture
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32, padded
+from cogfit.model.fingerprint import Fingerprint, with_leaks
 from cogfit.model.priors import Params
 from cogfit.model.trained import with_leeway
-from cogfit.model.witness import Witness
-from cogfit.storage.archive import Arrays, Format
+from cogfit.storage.archive import Arrays
 from cogfit.storage.atomic import PathLike
+from cogfit.storage.trained import ESTIMATOR
 
 TRIALS_A_CALL, MOST_A_CALL = 2**15, 64
 SLACK = 0.25
@@ -43,20 +44,24 @@ class Estimator:
 
     name = "Amortised"
 
-    def __init__(self, encoding: Encoding, network: Network, ranges: Arrays, training: Record) -> None:
+    def __init__(
+        self, encoding: Encoding, network: Network, ranges: Arrays, training: Record, known: Fingerprint
+    ) -> None:
         """`ranges` has the lowest and highest `trials`, `designs` and `outlines` of training."""
         self.model, self.training, self.trials = encoding.model, training, tuple(ranges["trials"].tolist())
         self._encoding, self._network, self._ranges = encoding, network, ranges
         self._posteriors = compiled_32(lambda network, batch: network(encoding, batch))
         self._flattening = Flattening(self.model.priors)
-        self._witness: Witness | None = None
-        self._known: BaseModel = self.model
+        self._fingerprint = known
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
-        if model is not self._known and (difference := self.witness.difference(model.recording(self.model.recorded))):
+        if difference := self._fingerprint.difference(model.recording(self.model.recorded)):
             raise CogfitError(f"This estimator is for another model: {difference}. Train one for this model.")
-        self._known = model
+        return self.fit_unchecked(model, data, run)
+
+    def fit_unchecked(self, model: BaseModel, data: Data, run: Run) -> Fit:
+        """`fit`, for the model that it has just been trained on."""
         check_sessions(data)
         for dataset in data.datasets:
             if reason := self._obstacle(dataset):
@@ -100,23 +105,18 @@ class Estimator:
         values = mixture.means[which] + np.einsum("nij,nj->ni", roots[which], rng.standard_normal((count, size)))
         return self.model.priors.from_points(self._flattening.inverse(values))
 
-    @property
-    def witness(self) -> Witness:
-        """What the model is known again by."""
-        self._witness = self._witness or Witness.of(self.model, self.trials[1], likelihood=False)
-        return self._witness
-
     def save(self, path: PathLike) -> None:
         """Write a file that `cogfit.load` opens."""
         arrays = to_arrays(self._network) | self._ranges
-        save(path, ESTIMATOR, self._encoding, self.witness, self.training, arrays, self._example())
+        self._fingerprint = self._fingerprint.current(self.model, self.trials[1])
+        save(path, ESTIMATOR, self._encoding, self._fingerprint, self.training, arrays, self._example())
 
     def __repr__(self) -> str:
         return f"<Estimator of {self.model.name}, for {self.trials[0]} to {self.trials[1]} trials>"
 
     def _example(self) -> np.ndarray:
-        """The network's output for the witness's people, by which a file shows that it was read rightly."""
-        plan, outcomes = self.witness.sessions(self.model)
+        """The network's output for the fingerprint's people, by which a file shows that it was read rightly."""
+        plan, outcomes = self._fingerprint.example(self.model)
         people = People.of(Plan(plan, np.ones(plan.trials, bool)), np.zeros((2, 0)), outcomes, self.trials[1])
         return np.array([mixture.means for mixture in self.posteriors(self._recorded(people))])
 
@@ -163,12 +163,11 @@ def check_sessions(data: Data) -> None:
         raise CogfitError("Amortised fits each person's own trials. For aggregates or pooled people, use Bolfi.")
 
 
-def _restored(encoding: Encoding, witness: Witness, training: Record, arrays: Arrays) -> tuple[Estimator, np.ndarray]:
+def restored(encoding: Encoding, known: Fingerprint, training: Record, arrays: Arrays) -> tuple[Estimator, np.ndarray]:
+    """Return the estimator that a file holds, and its output for the fingerprint's example."""
     *_, head, _, _ = (array for name, array in arrays.items() if name.startswith("leaf"))
     network = from_arrays(Network(np.random.default_rng(0), encoding, head.shape[1]), arrays)
-    estimator = Estimator(encoding, network, {n: arrays[n] for n in ("trials", "designs", "outlines")}, training)
-    estimator._witness = witness
+    ranges = {name: arrays[name] for name in ("trials", "designs", "outlines")}
+    training.warnings = with_leaks(training.warnings, encoding.model)
+    estimator = Estimator(encoding, network, ranges, training, known)
     return estimator, estimator._example()
-
-
-ESTIMATOR = Kind(Format("estimator", 1, compressed=True), _restored)

@@ -52,7 +52,7 @@ class Amortised:
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
-        return self.estimator(model, data, None, run).fit(model, data, run)
+        return self.estimator(model, data, None, run).fit_unchecked(model, data, run)
 
     def estimator(self, model: BaseModel, data: Data | None, trials: Any, run: Run) -> Estimator:
         """See `amortise`."""
@@ -79,8 +79,7 @@ class Amortised:
                 seconds=self.seconds,
                 label="Training Amortised",
             )
-        estimator = Estimator(encoding, network, _ranges(practice.plans), record)
-        estimator._known = model
+        estimator = Estimator(encoding, network, _ranges(practice.plans), record, practice.fingerprint)
         _judge(estimator, practice)
         record.seconds = time.monotonic() - practice.started
         return estimator

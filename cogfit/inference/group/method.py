@@ -33,6 +33,8 @@ from cogfit.model.base import BaseModel, check_free
 from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import Model
 from cogfit.model.priors import describe_prior
+from cogfit.model.program import likelihood_program
+from cogfit.model.structure import prior_structure
 from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
@@ -72,8 +74,8 @@ class Group:
             Probe.of(model, data, needs_noise=False),
             [(it.schedule, it.outcomes, it.scored) for it in data.datasets],
         )
-        scores = model.score(probe.params, data.datasets[0].schedule, data.datasets[0].outcomes)
-        with journal(run.checkpoint, fingerprint(probe.identity, scores, trials, self, run.seed, __version__)) as kept:
+        program = likelihood_program(hierarchy.model, data.datasets[0].schedule, data.datasets[0].outcomes)
+        with journal(run.checkpoint, fingerprint(probe.identity, program, trials, self, run.seed, __version__)) as kept:
             if kept.resumed and run.verbose:
                 say("Resuming an interrupted fit.")
             sample = self._sample(hierarchy, _first_guess(hierarchy, run, kept), run, kept)
@@ -104,6 +106,7 @@ class Group:
             xr.Dataset(steps, {dim: tree["posterior"][dim] for dim in ("chain", "draw")})
         )
         tree.attrs["between"] = json.dumps(between)
+        tree.attrs["prior_structure"] = json.dumps({name: prior_structure(it) for name, it in model.priors.items()})
         tree.attrs["fixed"] = json.dumps({name: value.tolist() for name, value in model.fixed.items()})
         tree.attrs["seconds"] = round(time.monotonic() - started, 2)
         return Fit(tree)

@@ -87,7 +87,7 @@ def learn_likelihood(
             label="Learning the likelihood",
         )
         longest = min(plans.high, max(plan.schedule.longest for plan in plans.sessions))
-        learned = LearnedModel(trial, weights, _limits(plans), longest, record)
+        learned = LearnedModel(trial, weights, _limits(plans), longest, record, practice.fingerprint)
         judge(learned, practice, sessions)
         learned.learned = record.verdict
     record.seconds = time.monotonic() - practice.started

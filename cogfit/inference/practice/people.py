@@ -16,6 +16,7 @@ from cogfit.learning.encoding import Encoding
 from cogfit.learning.supervised import Lesson, learn
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
+from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import values_a_trial
@@ -31,6 +32,7 @@ BLACK_BOX_BUDGET, FEWEST, MOST_BUDGET = 10_000, 1000, 10**7
 MOST_VALUES = 400_000_000
 HELD_OUT, ALIKE = 768, 8
 """At least `ALIKE` people share each plan."""
+FINGERPRINT_SESSIONS = 32
 TRIALS_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH = 16_384, 16, 128
 BRIEF, LARGE_BATCH, LARGE_STEPS = 4, 320, {"rate": 0.01, "decay": 0.05}
 """With sessions this brief, an update costs more than its gradient. A budget of 25 large batches then takes fewer and
@@ -112,8 +114,13 @@ class Practice:
             )
         self.probe = Probe.on(model, plans.draw(np.random.default_rng(0), plans.high).schedule)
         shown = [(plan.schedule, plan.scored) for plan in plans.sessions], plans.low, plans.high
-        self.identity = fingerprint(self.probe.identity, shown, list(model.recorded), budget, run.seed, __version__)
-        self.failures, self.calls, self.workers = Failures(), self.probe.calls + reserved, 1
+        rng = np.random.default_rng(1)
+        sessions = [plans.draw(rng, plans.high).schedule for _ in range(FINGERPRINT_SESSIONS)]
+        self.fingerprint = Fingerprint.of(model, sessions, likelihood=False)
+        known = self.probe.identity, self.fingerprint.digest
+        self.identity = fingerprint(known, shown, budget, run.seed, __version__)
+        self.calls = self.probe.calls + reserved + (len(sessions) if isinstance(model, BlackBox) else 0)
+        self.failures, self.workers = Failures(), 1
         self.held_out: dict[int, People] = {}
         self._pool: dict[int, People] = {}
         self._large = plans.high <= BRIEF and model.priors.size <= 2 and (self.budget or 0) >= 25 * LARGE_BATCH
