@@ -61,6 +61,9 @@ def compare(
         gaps: pairs of contestants. The results say what share of the way from the first to the second each gets.
         workers: a number of processes, a Dask scheduler's address, or a `distributed.Client`. By default, every core.
         checkpoint: a folder for finished work, so that the same call resumes. True means the user's cache folder.
+
+    Returns:
+        An `Outcome`, with each contestant's scores and their standard errors.
     """
     tasks = dict(task) if isinstance(task, Mapping) else {"": task}
     if len({methods(it) for it in tasks.values()}) != 1:

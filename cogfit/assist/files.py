@@ -33,7 +33,7 @@ class Saved:
 
     @staticmethod
     def untrained(task: Any, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
-        """Weights of the right shapes."""
+        """Return weights of the right shapes."""
         raise NotImplementedError
 
     def save(self, path: PathLike) -> None:

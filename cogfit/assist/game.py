@@ -150,31 +150,31 @@ class Game:
         return self.features + self.actions + self.theirs + 1
 
     def begin(self, key: jax.Array) -> Moment:
-        """An episode's first moment."""
+        """Return an episode's first moment."""
         return Moment(self.reset(key), jnp.zeros(self.inputs - self.features, jnp.float32), jnp.int32(0))
 
     def last(self, ours: jax.Array, theirs: jax.Array, reward: jax.Array) -> jax.Array:
-        """A moment's `last`."""
+        """Return a moment's `last`."""
         return jnp.append(jnp.append(jax.nn.one_hot(theirs, self.theirs), jax.nn.one_hot(ours, self.actions)), reward)
 
     def seen(self, moment: Moment) -> jax.Array:
-        """All that our player learns at a step."""
+        """Return all that our player learns at a step."""
         return jnp.concatenate([self.observe(moment.state, 0), moment.last])
 
     def advance(self, key: jax.Array, moment: Moment, ours: jax.Array, theirs: jax.Array) -> tuple[Any, ...]:
-        """The next moment, the reward, and whether the episode finished or was cut off."""
+        """Return the next moment, the reward, and whether the episode finished or was cut off."""
         state, reward, over = self.step(key, moment.state, ours, theirs)
         state = jax.tree.map(lambda new, old: jnp.asarray(new, jnp.result_type(old)), state, moment.state)
         reward, over, time = jnp.float32(reward), jnp.bool(over), moment.time + 1
         return Moment(state, self.last(ours, theirs, reward), time), reward, over, ~over & (time >= self.deadline)
 
     def meet(self, key: jax.Array, moment: Moment, ours: jax.Array, partners: Partners, kind: jax.Array) -> Any:
-        """`advance`, with a partner of this type."""
+        """Return what `advance` does, with a partner of this type."""
         act_key, step_key = jax.random.split(key)
         return self.advance(step_key, moment, ours, partners.act(act_key, kind, self.observe(moment.state, 1)))
 
     def play(self, key: jax.Array, player: Player, memory: Any, partners: Partners, kind: jax.Array) -> Episode:
-        """One episode. Its first state is `reset(key)`, whoever plays."""
+        """Return one episode. Its first state is `reset(key)`, whoever plays."""
 
         def step(carried: Any, key: jax.Array) -> tuple[Any, Episode]:
             (moment, memory, over), (own_key, their_key) = carried, jax.random.split(key)
@@ -191,7 +191,7 @@ class Game:
         return episode._replace(states=states)
 
     def somewhere(self, key: jax.Array) -> Any:
-        """A state of random play."""
+        """Return a state of random play."""
         played = self._at_random(key, self._anyone, jnp.zeros(1))
         step = jax.random.randint(jax.random.fold_in(key, 1), (), 0, played.live.sum())
         return jax.tree.map(lambda it: it[step], played.states)
@@ -210,7 +210,7 @@ class Game:
         return self.play(key, player, None, partners, kind)
 
     def probe(self, state: Any) -> jax.Array:
-        """Numbers by which a saved policy knows its game again."""
+        """Return numbers by which a saved policy knows its game again."""
 
         def after(ours: jax.Array, theirs: jax.Array) -> jax.Array:
             moved, reward, _ = self.step(jax.random.key(0), state, ours, theirs)
@@ -227,7 +227,7 @@ class Game:
         return self.identity_with(self.partners)
 
     def identity_with(self, partners: Partners | None) -> str:
-        """The same with other partners. None are partners who act at random."""
+        """Return `identity` with other partners. None are partners who act at random."""
         partners = partners or self._anyone
 
         def episode(key: jax.Array, kind: jax.Array) -> Any:

@@ -35,14 +35,14 @@ class Helper(Saved):
 
     @staticmethod
     def untrained(task: HelpTask, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
-        """Weights to start from."""
+        """Return weights to start from."""
         code = SECTORS if method in WATCHING else len(task.goals) * (method == "told")
         sizes = [crossed_size(task.features, code), *training["settings"]["hidden"], len(task.options)]
         embedder = Embedder(rng, task.features, len(task.actions))
         return layers(rng, sizes, 0.01), embedder if method in WATCHING else None
 
     def embed(self, trajectories: Source, *, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
-        """Each agent's point, from its last episodes in a trajectory table: as many as the task says are watched."""
+        """Return each agent's embedding, from as many of its last episodes in a trajectory table as are watched."""
         if self.method not in WATCHING:
             raise CogfitError(f"A {self.method!r} helper watches nobody, so it has no embedding.")
         recorded = read_trajectories(self.task, trajectories, columns=columns)
@@ -57,7 +57,10 @@ class Helper(Saved):
         goal: str | None = None,
         columns: Mapping[str, str] | None = None,
     ) -> str:
-        """The option for an agent in this state. Give that one agent's trajectories, or to a told helper its goal."""
+        """Return the option for an agent in this state.
+
+        Give that one agent's trajectories, or to a told helper its goal.
+        """
         if missing := [name for name in self.task.first if name not in state]:
             raise DataError(f"The state lacks {listed(missing)}.")
         values = {name: np.asarray(state[name]) for name in self.task.first}
@@ -81,13 +84,13 @@ class Helper(Saved):
         return self.task.options[int(self._option(values, code))]
 
     def code(self, case: Case) -> jax.Array:
-        """All that this helper may know of the agent."""
+        """Return all that this helper may know of the agent."""
         if self.method in WATCHING:
             return self.weights[1](*encoded(self.task, case.watched))
         return jax.nn.one_hot(case.goal, len(self.task.goals)) if self.method == "told" else jnp.zeros(0)
 
     def option(self, state: State, code: jax.Array) -> jax.Array:
-        """Its choice."""
+        """Return its choice."""
         return _logits(self.weights[0], self.task.observe(state), code, self.method in WATCHING).argmax()
 
     @cached_property

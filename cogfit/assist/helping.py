@@ -100,7 +100,7 @@ class HelpTask:
         return int(traced("observe", self.observe, self.first).size)
 
     def watch(self, key: jax.Array, goal: jax.Array, episodes: int) -> Watched:
-        """The first steps of new episodes."""
+        """Return the first steps of new episodes."""
 
         def step(state: Any, key: jax.Array) -> tuple[Any, Watched]:
             action_key, move_key = jax.random.split(key)
@@ -114,11 +114,11 @@ class HelpTask:
         return jax.vmap(episode)(jax.random.split(key, (episodes, self.steps + 1)))
 
     def payoffs(self, state: State, goal: jax.Array) -> jax.Array:
-        """The payoff of each option."""
+        """Return the payoff of each option."""
         return jax.vmap(lambda it: jnp.float32(self.payoff(state, goal, it)))(jnp.arange(len(self.options)))
 
     def case(self, key: jax.Array) -> Case:
-        """A new agent."""
+        """Return a new agent."""
         goal_key, watch_key, state_key = jax.random.split(key, 3)
         goal, state = jax.random.randint(goal_key, (), 0, len(self.goals)), self.reset(state_key)
         return Case(goal, self.watch(watch_key, goal, self.episodes), state, self.payoffs(state, goal))
@@ -129,7 +129,7 @@ class HelpTask:
         return many(self.case)
 
     def posterior(self, watched: Watched) -> jax.Array:
-        """The exact probability of each goal."""
+        """Return the exact probability of each goal."""
 
         def evidence(goal: jax.Array) -> jax.Array:
             chances = jax.vmap(jax.vmap(lambda state, action: self.behave(state, goal)[action]))(*watched)
@@ -138,17 +138,17 @@ class HelpTask:
         return jax.nn.softmax(jax.vmap(evidence)(jnp.arange(len(self.goals))))
 
     def best_option(self, state: State, belief: jax.Array) -> jax.Array:
-        """The option with the highest expected payoff, given each goal's probability."""
+        """Return the option with the highest expected payoff, given each goal's probability."""
         return jnp.argmax(belief @ jax.vmap(self.payoffs, (None, 0))(state, jnp.arange(len(self.goals))))
 
     def somewhere(self, key: jax.Array) -> State:
-        """A state that an agent may be in."""
+        """Return a state that an agent may be in."""
         keys = jax.random.split(key, 3)
         states = self.watch(keys[0], jax.random.randint(keys[1], (), 0, len(self.goals)), 1).states
         return jax.tree.map(lambda it: it[0, jax.random.randint(keys[2], (), 0, self.steps)], states)
 
     def probe(self, state: State) -> jax.Array:
-        """Numbers by which a saved helper knows its task again."""
+        """Return numbers by which a saved helper knows its task again."""
         payoffs = jax.vmap(self.payoffs, (None, 0))(state, jnp.arange(len(self.goals)))
         return jnp.concatenate([self.observe(state), payoffs.ravel()])
 

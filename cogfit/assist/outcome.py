@@ -42,13 +42,13 @@ class Outcome:
     results: Mapping[str, Results]
 
     def summary(self, metric: str = "return") -> pd.DataFrame:
-        """One row a contestant, with the metric's value and standard error."""
+        """Return one row a contestant, with the metric's value and standard error."""
         rows = self.table[self.table["metric"] == metric]
         labels = [name for name in COLUMNS[4:] if rows[name].any()]
         return rows.set_index([*labels, "contestant"])[["value", "se"]]
 
     def report(self, path: PathLike) -> Path:
-        """Write a self-contained HTML report."""
+        """Write a self-contained HTML report, and return its path."""
         from cogfit.assist.reporting import write_report  # Plotting is slow to import.
 
         write_report(path, self.table, self.curves, self.warnings, self.about, self.tasks, self.results)

@@ -36,16 +36,16 @@ class Population(Saved):
 
     @staticmethod
     def untrained(task: Game, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
-        """A policy for each level."""
+        """Return a policy for each level."""
         return [layers(rng, [task.features, *training["settings"]["hidden"], task.actions], 0.01)] * len(LEVELS)
 
     def arrays(self) -> Arrays:
-        """All but the game, for a journal or another process."""
+        """Return all but the game, for a journal or another process."""
         return to_arrays(self.weights) | {"training": np.array(json.dumps(self.training))}
 
     @classmethod
     def restored(cls, game: Game, arrays: Arrays) -> "Population":
-        """The reverse of `arrays`."""
+        """Return the population that `arrays` described."""
         training = json.loads(arrays["training"].item())
         like = cls.untrained(game, "self-play", training, np.random.default_rng(0))
         return cls("self-play", from_arrays(like, arrays), training, game)
@@ -103,7 +103,11 @@ class _Shared(eqx.Module):
 def self_play(
     game: Game, settings: Ppo | None = None, *, seed: int = 0, checkpoint: Checkpoint = True, verbose: bool = True
 ) -> Population:
-    """Train one policy for both players, and keep a novice, an intermediate and a skilled snapshot of it."""
+    """Train one policy for both players, and keep a novice, an intermediate and a skilled snapshot of it.
+
+    Returns:
+        A `Population`, whose `partners` a `Game` can take.
+    """
     if not isinstance(game, Game) or game.partners is not None:
         raise CogfitError("self_play takes a Game that has no partners of its own.")
     settings = settings or game.self_play

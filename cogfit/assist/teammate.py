@@ -40,7 +40,7 @@ class Teammate(Saved):
 
     @staticmethod
     def untrained(task: Game, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
-        """Weights to start from."""
+        """Return weights to start from."""
         size = training["type_size"]
         summary = size if method == "conditioned" else MEMORY
         policy = layers(rng, [task.features + summary, *training["settings"]["hidden"], task.actions], 0.01)
@@ -48,11 +48,11 @@ class Teammate(Saved):
         return policy, Memory(rng, task.features, task.theirs, task.inputs), reading
 
     def start(self) -> "Playing":
-        """Begin an episode with a new partner."""
+        """Begin an episode with a new partner, and return the teammate as it plays that episode."""
         return Playing(self)
 
     def player(self, memory: jax.Array, key: jax.Array | None, moment: Moment) -> tuple[jax.Array, ...]:
-        """Its memory, its likeliest action, and its summary of the partner."""
+        """Return its memory, its likeliest action, and its summary of the partner."""
         (policy, remember, reading), seen = self.weights, self.task.seen(moment)
         memory, _ = remember(memory, seen[None], jnp.zeros(1, bool))
         summary = reading(memory) if reading else memory

@@ -50,6 +50,9 @@ def train(
         trajectories: the table that "actions" and "goals" are pre-trained on. Without it, agents are simulated.
         columns: the table's name for any column that it names otherwise, as `{"agent": "user_id"}`.
         partners: in place of the game's own. If there are neither, self-play makes them.
+
+    Returns:
+        The trained `Helper` or `Teammate`.
     """
     known, settings = methods(task), settings or task.settings
     method = method or ("actions" if isinstance(task, HelpTask) else "conditioned")
@@ -82,6 +85,9 @@ def train(
 
 
 def load(path: PathLike, task: HelpTask | Game) -> Any:
-    """A saved `Helper`, `Teammate` or `Population`. It is refused if the task is not the one it was trained for."""
+    """Return a saved `Helper`, `Teammate` or `Population`.
+
+    It is refused if the task is not the one it was trained for.
+    """
     kind = helper.Helper if methods(task) == helper.METHODS else teammate.Teammate
     return files.read(path, task, dict.fromkeys(methods(task), kind) | {"self-play": Population})

@@ -45,7 +45,10 @@ class Trajectories:
 
 
 def record(task: HelpTask, agents: int = 20_000, *, episodes: int | None = None, seed: int = 0) -> pd.DataFrame:
-    """A trajectory table of simulated agents, who get no help. By default each has twice the episodes watched."""
+    """Return a trajectory table of simulated agents, who get no help.
+
+    By default each has twice the episodes watched.
+    """
     episodes = whole_number("episodes", 2 * task.episodes if episodes is None else episodes, 1, MOST_ROWS // task.steps)
     whole_number("agents", agents, 1, MOST_ROWS // (episodes * task.steps))
     rng = np.random.default_rng([checked_seed(seed), 2])

@@ -33,6 +33,10 @@ def prior_predictive(model: BaseModel, data: Any, *, participants: int = 40, see
     Args:
         participants: the most people to check, evenly spaced through the data.
         options: how to read the data; see `ReadOptions`.
+
+    Returns:
+        A `Check`, whose `table` has each summary statistic's observed range, its range under the priors, and how many
+        values lie `beyond` that.
     """
     check_model(model)
     model, data = with_data(model, data, options)
@@ -58,6 +62,9 @@ def prior_sensitivity(model: BaseModel, fit: Fit) -> Check:
 
     This is power-scaling (Kallioinen et al., 2024) to first order, so nothing is refitted. For a group fit it concerns
     the population.
+
+    Returns:
+        A `Check`, whose `table` has each parameter's shift, or for several people its median and largest size.
     """
     check_model(model)
     tree = fit_tree(fit)

@@ -47,6 +47,10 @@ def recovery(
         data: a study whose trials the simulated people get. Or give `trials`, for random ones.
         method: how to fit them. By default, as `cogfit.fit` would.
         options: how to read the data; see `ReadOptions`.
+
+    Returns:
+        A `Check`, whose `table` has each parameter's rank correlation with the truth, bias and root mean squared error.
+        Its `details` have each simulated person's truth and estimate.
     """
     return recovered(study(model, data, method, trials, participants, Run(seed, None, False, verbose), options))
 
@@ -65,6 +69,10 @@ def calibration(
     """Simulation-based calibration (Talts et al., 2018): whether the truth's rank among the draws is uniform.
 
     It takes `recovery`'s arguments. A method that is right fails it once in a hundred times.
+
+    Returns:
+        A `Check`, whose `table` has each parameter's `coverage` by 90% credible intervals, the `offset` and `spread` of
+        its ranks' normal scores (0 and 1 if calibrated), a `p` value and any `fault`.
     """
     return calibrated(study(model, data, method, trials, participants, Run(seed, None, False, verbose), options))
 

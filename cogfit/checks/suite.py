@@ -32,6 +32,9 @@ def every(
         method: the one that made the fit, unless that was `Exact` or `Group`. A group's people are refitted alone.
         participants: how many people to simulate.
         options: how to read the data; see `ReadOptions`.
+
+    Returns:
+        A `Check` for each, to give to `Fit.report`. Recovery and calibration are left out where they cannot apply.
     """
     check_model(model)
     model, data = with_data(model, data, options)

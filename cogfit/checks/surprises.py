@@ -19,7 +19,11 @@ ODD_SHAPE = 0.04
 
 
 def posterior_predictive(fit: Fit) -> Check:
-    """Whether the fitted model reproduces each measure. Small errors that people share add up here."""
+    """Whether the fitted model reproduces each measure. Small errors that people share add up here.
+
+    Returns:
+        A `Check`, whose `table` has each summary statistic's observed and predicted means, and whether it `failed`.
+    """
     details = _observed(fit)
     people = details.groupby(["measure", "participant"], sort=False).agg(z=("z", "mean"), missed=("missed", "any"))
     each = people.groupby("measure", sort=False)
@@ -47,7 +51,11 @@ def posterior_predictive(fit: Fit) -> Check:
 
 
 def misfit(fit: Fit) -> Check:
-    """A flag for each person whose data are unlike anything that the model produces, even at their best parameters."""
+    """A flag for each person whose data are unlike anything that the model produces, even at their best parameters.
+
+    Returns:
+        A `Check`, whose `table` says whether each participant is `flagged`, with their `worst_measure` and its `z`.
+    """
     details = _observed(fit)
     shaped = details["summary"].str.endswith(SHAPE)
     surprise, tests = details["z"].abs().where(~shaped, details["z"]), max(1, details["summary"][shaped].nunique())

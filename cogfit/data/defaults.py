@@ -196,15 +196,18 @@ def _outcome_series(model: BaseModel, dataset: Dataset) -> dict[str, Series]:
     return {name: series(name) for name in _numbers(dataset)}
 
 
-def _product(words: str, first: Series, second: Series, rows: np.ndarray) -> Statistic:
-    return Statistic(words.replace(" ", "_"), words, "mean", lambda it: first(it) * second(it), Condition("", rows))
+def _product(name: str, words: str, first: Series, second: Series, rows: np.ndarray) -> Statistic:
+    """The mean product of two centred series, which follows their correlation. Users' code may hold its `name`."""
+    return Statistic(name.replace(" ", "_"), words, "mean", lambda it: first(it) * second(it), Condition("", rows))
 
 
 def _joint(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """How outcomes go together within a trial, such as errors being slow."""
     series, rows = _outcome_series(model, dataset), np.flatnonzero(dataset.scored)
     pairs = list(combinations(series, 2))[:MOST_LEVELS]
-    return [_product(f"link of {a} with {b}", series[a], series[b], rows) for a, b in pairs]
+    return [
+        _product(f"link of {a} with {b}", f"correlation of {a} with {b}", series[a], series[b], rows) for a, b in pairs
+    ]
 
 
 def _positions(dataset: Dataset) -> np.ndarray:
@@ -255,11 +258,13 @@ def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
             )
         for other in series:
             if discrete and other != name and other in dataset.outcomes:
-                statistics.append(
-                    _product(f"link of repeating {name} with the last {other}", repeated(name), previous(other), rows)
-                )
+                key = f"link of repeating {name} with the last {other}"
+                words = f"correlation of repeating {name} with the previous {other}"
+                statistics.append(_product(key, words, repeated(name), previous(other), rows))
             elif not discrete or other != name:
-                statistics.append(
-                    _product(f"link of {name} with the last {other}", series[name], previous(other), rows)
-                )
+                key = f"link of {name} with the last {other}"
+                words = f"correlation of {name} with the previous {other}"
+                if other == name:
+                    words = f"lag-1 autocorrelation of {name}"
+                statistics.append(_product(key, words, series[name], previous(other), rows))
     return statistics

@@ -62,18 +62,18 @@ class BasePolicy(ABC):
 
     @abstractmethod
     def start(self, seed: int) -> Any:
-        """The state before a person's first trial. All randomness must come from `seed`."""
+        """Return the state before a person's first trial. All randomness must come from `seed`."""
 
     @abstractmethod
     def propose(self, state: Any) -> Values:
-        """The next design. The same state gives the same design."""
+        """Return the next design. The same state gives the same design."""
 
     @abstractmethod
     def observe(self, state: Any, design: Values, outcome: Values | None) -> Any:
-        """A new state, after the design that was really shown. `outcome` is None if the trial was lost."""
+        """Return a new state, after the design that was really shown. `outcome` is None if the trial was lost."""
 
     def arrays(self) -> Arrays:
-        """What training found, for the method's `restore` to take back."""
+        """Return what training found, for the method's `restore` to take back."""
         return {}
 
     @cached_property
@@ -92,7 +92,7 @@ class BasePolicy(ABC):
             raise CogfitError(f"The model has been edited since this policy was trained: {difference}. Train it again.")
 
     def own_settings(self) -> dict[str, Any]:
-        """The attributes that a user's subclass has added."""
+        """Return the attributes that a user's subclass has added."""
         shared = ("model", "trials", "training", "through", "label", "trained_on")
         ours = type(self).__module__.startswith("cogfit.")
         return {} if ours else {name: it for name, it in settings_of(self).items() if name not in shared}

@@ -140,7 +140,7 @@ class Dad(Limits):
         one_of("gradients", self.gradients, ("auto", "pathwise", "score"))
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
-        """See `DesignMethod`."""
+        """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         trainer, training = self.learn(model, trials, run, self.objective, True)
         player = Emitter(trainer.player.coding, trials, True)
         player.noisy = trainer.player.noisy
@@ -151,7 +151,10 @@ class Dad(Limits):
     def learn(
         self, model: BaseModel, trials: int, run: Run, objective: str, adaptive: bool, random: float = RANDOM_SHARE
     ) -> tuple[Trainer, Training]:
-        """Train the network or, for `Fixed`, a schedule. A critic also learns from a share of `random` designs."""
+        """Train the network or, for `Fixed`, a schedule, and return the trainer and its record.
+
+        A critic also learns from a share of `random` designs.
+        """
         name, critic = "Dad" if adaptive else "Fixed", objective == "critic"
         if not critic:
             require_likelihood(name, model)
@@ -167,7 +170,7 @@ class Dad(Limits):
         return trainer, training
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
-        """See `DesignMethod`."""
+        """Return the policy whose `arrays` were saved."""
         player = Emitter(Coding.from_array(model, arrays["scaling"]), trials, True)
         player.noisy = arrays.get("noisy", player.noisy)
         return EmitterPolicy(player, weights_from_arrays(player, arrays))

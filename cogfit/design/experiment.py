@@ -41,6 +41,15 @@ class Experiment:
         participant: the person's name in the log.
         precision: a posterior SD for any parameters, as in `{"ability": 0.5}`. The session is `done` when all
             are reached, or else at the policy's horizon.
+
+    Example:
+        >>> policy = cogfit.train(cogfit.catalog.rasch(), cogfit.Random(), trials=2)
+        >>> experiment = cogfit.Experiment(policy, seed=0)
+        >>> while not experiment.done:
+        ...     design = experiment.ask()
+        ...     experiment.tell({"correct": design["difficulty"] < 1})
+        >>> experiment.table().columns.tolist()
+        ['difficulty', 'correct']
     """
 
     def __init__(
@@ -100,7 +109,7 @@ class Experiment:
         return self.trials >= self.policy.trials or (self._watch is not None and self._watch.reached)
 
     def ask(self) -> Values:
-        """The design to show next. It is the same until `tell`."""
+        """Return the design to show next. It is the same until `tell`."""
         if self._pending is None:
             if self.trials >= self.policy.trials:
                 raise past_horizon(self.policy)
@@ -147,11 +156,11 @@ class Experiment:
         return None
 
     def table(self) -> pd.DataFrame:
-        """The trials so far, as `cogfit.fit` reads them. A lost trial's outcomes are empty."""
+        """Return the trials so far, as `cogfit.fit` reads them. A lost trial's outcomes are empty."""
         return log_table(self._header, self._records)
 
     def posterior(self, method: FittingMethod | None = None) -> Fit:
-        """The fit to the trials so far: by the policy's own estimator if it has one, or else by a sound method."""
+        """Return the `Fit` of the trials so far, by the policy's own estimator or else by a sound method."""
         if not any(record["outcome"] for record in self._records):
             return Fit(prior_only(self.policy.model, self.seed))
         return self.policy.fit(self.table(), method, seed=self.seed, allow_lost=True, verbose=False, checkpoint=False)

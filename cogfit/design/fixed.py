@@ -41,7 +41,7 @@ class Random:
     """Each person gets their own random trials, from the design spaces' distributions."""
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
-        """See `DesignMethod`."""
+        """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         return RandomPolicy(model, trials)
 
 
@@ -108,7 +108,7 @@ class Fixed(Limits):
             whole_number("The budget of a Bayesian search", self.budget, 10 * LEAST_BUDGET, MOST_BUDGET)
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
-        """See `DesignMethod`."""
+        """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         if self.table is not None:
             return FixedPolicy(model, trials, read_designs(model, self.table, trials))
         deadline = time.monotonic() + 0.95 * self.seconds
@@ -148,7 +148,7 @@ class Fixed(Limits):
         return trainer, training, table, dad.MEASURES["critic"]
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
-        """See `DesignMethod`."""
+        """Return the policy whose `arrays` were saved."""
         policy = FixedPolicy(model, trials, part_of(arrays, "table/"))
         if "scaling" in arrays:
             policy.estimate_by(*Analyst(adaptive=False).restored(model, trials, arrays))

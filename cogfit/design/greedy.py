@@ -41,7 +41,7 @@ class Greedy:
         whole_number("particles", self.particles, 128, 100_000)
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
-        """See `DesignMethod`."""
+        """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         require_likelihood("Greedy", model)
         return GreedyPolicy(Survey(model, trials, "Greedy").coding, trials, self.particles)
 

@@ -49,6 +49,14 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
     Args:
         path: the file, or the name of a policy that comes with the model, such as `"analyst"`.
         method: the design method that made it, if that is not one of cogfit's.
+
+    Returns:
+        A `Policy`, an `Estimator` or a `LearnedModel`, whichever the file holds.
+
+    Example:
+        >>> policy = cogfit.load("analyst", cogfit.catalog.gaze_pointing())
+        >>> policy.adaptive
+        True
     """
     check_model(model)
     for kind, restore in NETWORKS.items() if path not in model.policies else ():

@@ -39,6 +39,9 @@ class Policy(BasePolicy):
         """Fit trials that this policy chose, by its own estimator or by `method`. It takes `cogfit.fit`'s options.
 
         A method that simulates does so through the policy, so that simulated people get their own designs.
+
+        Returns:
+            A `Fit`, with a posterior for each participant.
         """
         from cogfit.design.refitting import refit  # The fitting methods are slow to import.
 
@@ -53,7 +56,7 @@ class DesignMethod(Protocol):
     """
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
-        """A policy for sessions of up to `trials` trials."""
+        """Return a policy for sessions of up to `trials` trials."""
 
 
 class CompiledPolicy(Policy, TraceablePolicy):

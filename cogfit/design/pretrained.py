@@ -46,7 +46,7 @@ class Pretrained:
     policy: PathLike = "estimator"
 
     def obstacle(self, model: BaseModel, data: Data) -> str | None:
-        """Why the estimator cannot fit these data, if it cannot."""
+        """Return why the estimator cannot fit these data, if it cannot."""
         try:
             policy = _loaded(model, self.policy)
             if _chooser(model, data):
@@ -66,7 +66,7 @@ class Pretrained:
         return None
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """See `FittingMethod`. Trials that one of the model's own policies chose are fitted by its estimator."""
+        """Return the `Fit`. Trials that one of the model's own policies chose are fitted by that policy's estimator."""
         if reason := self.obstacle(model, data):
             raise CogfitError(f"The pretrained estimator does not apply: {reason}. Use Bolfi, or policy.fit.")
         if chooser := _chooser(model, data):

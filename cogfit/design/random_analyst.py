@@ -25,7 +25,7 @@ class RandomAnalyst(Limits):
         Analyst(width=self.width)
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
-        """See `DesignMethod`."""
+        """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         survey = Survey(model, trials, "RandomAnalyst")
         agent = Analyst(adaptive=False, width=self.width).agent(survey.coding, trials)
         trainer = Trainer(agent, partial(estimator_loss, agent), (ESTIMATOR_RATE, ACTOR_RATE), run)
@@ -35,7 +35,7 @@ class RandomAnalyst(Limits):
         return policy
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
-        """See `DesignMethod`."""
+        """Return the policy whose `arrays` were saved."""
         return RandomAnalystPolicy(*Analyst(adaptive=False).restored(model, trials, arrays))
 
 

@@ -37,6 +37,14 @@ def train(
         checkpoint: a folder for unfinished work, so that the same call resumes after an interruption.
             True means the user's cache folder, and False keeps nothing.
         verbose: show progress, and how training ended, on standard error.
+
+    Returns:
+        A `Policy`, to give to an `Experiment`. Its `training` has the learning curve and any warnings.
+
+    Example:
+        >>> policy = cogfit.train(cogfit.catalog.rasch(), cogfit.Random(), trials=10)
+        >>> policy.trials, policy.adaptive
+        (10, False)
     """
     method = Analyst() if method is None else method
     if isinstance(method, type) or not isinstance(method, DesignMethod):

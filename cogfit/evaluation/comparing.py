@@ -71,6 +71,9 @@ def compare(
             a `distributed.Client`. Time limits and reported times are then those of the workers.
         checkpoint: a folder for finished work, so that the same call resumes after an interruption or a
             failure. True means the user's cache folder, and False keeps nothing.
+
+    Returns:
+        A `Comparison`, with each contestant's metrics after each trial, and their standard errors.
     """
     check_sessions(model, trials)
     whole_number(

@@ -51,11 +51,11 @@ class Comparison:
     behaviour: pd.DataFrame | None = None
 
     def summary(self) -> pd.DataFrame:
-        """The values after the last trial: one row a metric, and one column a contestant."""
+        """Return the values after the last trial: one row a metric, and one column a contestant."""
         return headline(self.table, self.about["trials"])["value"]
 
     def report(self, path: PathLike) -> Path:
-        """Write a self-contained HTML report."""
+        """Write a self-contained HTML report, and return its path."""
         from cogfit.report.comparison import write_comparison  # Plotting is slow to import.
 
         write_comparison(self, path)

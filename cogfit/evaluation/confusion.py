@@ -38,6 +38,10 @@ def recover_models(
         participants: how many people each model makes.
         leave_out: as in `compare_models`.
         options: how to read the data; see `ReadOptions`.
+
+    Returns:
+        A `Check`, whose `table` is the confusion matrix: for each simulated model, the share of people whom each model
+        predicted best.
     """
     run, own = Run(seed, None, False, verbose), _sessions(models, data, trials, options, seed)
     made: list[tuple[int, Dataset]] = []

@@ -48,6 +48,9 @@ def plan_group(
         effect_sd: how much the effect itself differs between people.
         power: the chance wanted of a two-sided result at the 5% level, in the effect's direction.
         participants: how many people to simulate on each side.
+
+    Returns:
+        A `Check`, whose `table` has the power at each number of participants, with a 90% interval from `low` to `high`.
     """
     model, templates = sessions(model, data, trials, options, seed)
     name, size = _checked(model, effect, effect_sd, power)

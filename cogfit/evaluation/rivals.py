@@ -37,6 +37,18 @@ def compare_models(fits: Mapping[str, Fit], leave_out: LeaveOut = "auto") -> Che
         leave_out: what is held out and predicted. By default trials, if every model's are independent; or else blocks,
             if the models' states start again in each; or else whole people. It is people too if the models differ in an
             effect between them.
+
+    Returns:
+        A `Check`, which passes if one model is clearly best. Its `table` has each model's `elpd`, how far it is
+        `behind` the best, and the `se` of that difference. Its `details` have each participant's elpd.
+
+    Example:
+        >>> model = cogfit.catalog.retention()
+        >>> trials = model.simulate({"a": 0.9, "b": 0.6}, trials=400)
+        >>> models = {"forgetting": model, "hardly any": model.fix(b=0.01)}
+        >>> fits = {name: cogfit.fit(rival, trials, verbose=False) for name, rival in models.items()}
+        >>> cogfit.compare_models(fits).table.index[0]
+        'forgetting'
     """
     unit, found = held_out(fits, leave_out)
     by_person = pd.DataFrame({name: np.bincount(it.person, it.elpd * it.counts) for name, it in found.items()})
@@ -122,10 +134,10 @@ def _same(first: xr.DataArray, second: xr.DataArray) -> bool:
 
 def _error(best: Predicted, other: Predicted) -> float:
     """The standard error of the difference: over the units or over people, whichever is the larger."""
-    gaps, count = best.elpd - other.elpd, best.counts
-    if len(gaps) < 2:
+    differences, count = best.elpd - other.elpd, best.counts
+    if len(differences) < 2:
         return 0.0 if best is other else np.nan
-    spread = np.average((gaps - np.average(gaps, weights=count)) ** 2, weights=count)
-    people = np.bincount(best.person, gaps * count)
+    spread = np.average((differences - np.average(differences, weights=count)) ** 2, weights=count)
+    people = np.bincount(best.person, differences * count)
     across = len(people) * people.var(ddof=1) if len(people) >= FEWEST_PEOPLE else 0.0
     return float(np.sqrt(max(spread * count.sum() ** 2 / (count.sum() - 1), across)))

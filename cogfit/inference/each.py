@@ -62,6 +62,9 @@ def fit_each(
     `budget` is the method's, in simulations for each data set. With `likelihood=True` the fit also holds
     each trial's log likelihood, unless `scores=False` spares the thousands of evaluations that it takes. With
     `quick=True`, `infer` takes no time and may be called from two threads.
+
+    Returns:
+        A `Fit` of every data set, with its posterior predictive check and its warnings.
     """
     check_free(model)
     refuse_between(model, data)

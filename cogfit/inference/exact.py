@@ -47,7 +47,7 @@ class Exact:
             whole_number("particles", self.particles, 64, 100_000)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """See `FittingMethod`."""
+        """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         many = self.sampler == "auto" and len(data.datasets) > FEW_PEOPLE
         settled = replace(self, sampler="importance" if many else self.sampler, draws=self.draws or draws_each(data))
         return fit_each(settled, model, data, run, settled._infer, likelihood=True)
@@ -114,11 +114,13 @@ class Exact:
         except particles.Impossible:
             raise problem.impossible(priors.sample(problem.rng, 64)) from None
         distinct, warnings = len(np.unique(sample.points[:, 0])), []
-        if sample.acceptance < 0.02 or len(sample.powers) >= particles.MOST_STAGES:
-            warnings.append(Diagnostic("particles_stuck", acceptance=sample.acceptance, stages=len(sample.powers)))
+        if sample.acceptance < 0.02 or len(sample.inverse_temperatures) >= particles.MOST_STAGES:
+            warnings.append(
+                Diagnostic("particles_stuck", acceptance=sample.acceptance, stages=len(sample.inverse_temperatures))
+            )
         diagnostics = {
             "Sampler": "particles",
-            "Stages": len(sample.powers),
+            "Stages": len(sample.inverse_temperatures),
             "Moves accepted": round(sample.acceptance, 2),
             "Distinct draws": distinct,
         }

@@ -52,6 +52,16 @@ def fit(
             True means the user's cache folder, and False keeps nothing.
         verbose: say what was read, and show progress, on standard error.
         options: how to read the table; see `ReadOptions`.
+
+    Returns:
+        A `Fit`, with each participant's posterior in natural units. Read its `warnings` before its estimates.
+
+    Example:
+        >>> model = cogfit.catalog.retention()
+        >>> trials = model.simulate({"a": 0.9, "b": 0.4}, trials=200)
+        >>> fit = cogfit.fit(model, trials, verbose=False)
+        >>> fit.method, fit.summary().index.tolist()
+        ('Exact', ['a', 'b'])
     """
     check_model(model)
     check_method(method)

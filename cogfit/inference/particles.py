@@ -31,29 +31,29 @@ class Impossible(Exception):
 
 
 @dataclass(frozen=True)
-class Cloud:
+class Particles:
     """Equally weighted points, with their log prior densities and log likelihoods."""
 
     points: np.ndarray
     prior: np.ndarray
     likelihood: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Cloud":
+    def take(self, rows: np.ndarray) -> "Particles":
         """These particles, repeated where a row is."""
-        return Cloud(self.points[rows], self.prior[rows], self.likelihood[rows])
+        return Particles(self.points[rows], self.prior[rows], self.likelihood[rows])
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Draws as points, the powers of the likelihood that led to them, and the share of moves accepted there."""
+    """Draws as points, the inverse temperatures that led to them, and the share of moves accepted there."""
 
     points: np.ndarray
-    powers: list[float]
+    inverse_temperatures: list[float]
     acceptance: float
 
 
 def effective_size(log_weights: np.ndarray) -> float:
-    """How many equally weighted draws these weights are worth."""
+    """The effective sample size of importance weights."""
     weights = np.exp(log_weights - log_weights.max())
     return float(weights.sum() ** 2 / (weights**2).sum())
 
@@ -85,51 +85,59 @@ def sample(
     priors: Source,
     log_likelihood: LogLikelihood,
     rng: np.random.Generator,
-    particles: int,
+    count: int,
     draws: int,
     report: Report = lambda share: None,
 ) -> Sample:
-    """Raise the likelihood's power from 0 to 1, resampling and moving the particles at each step."""
-    points = priors.sample_points(rng, 4 * particles)
-    cloud = Cloud(points, priors.log_density(points), log_likelihood(points))
-    cloud = cloud.take(np.flatnonzero(np.isfinite(cloud.likelihood + cloud.prior)))
-    if not len(cloud.points):
+    """Raise the inverse temperature from 0 to 1, resampling and moving `count` particles at each step."""
+    points = priors.sample_points(rng, 4 * count)
+    particles = Particles(points, priors.log_density(points), log_likelihood(points))
+    particles = particles.take(np.flatnonzero(np.isfinite(particles.likelihood + particles.prior)))
+    if not len(particles.points):
         raise Impossible
-    powers = [0.0]
-    while powers[-1] < 1:
-        remaining = 1 - powers[-1]
-        wanted = min(0.5 * particles, 0.5 * len(cloud.points))
-        step = remaining if len(powers) == MOST_STAGES else largest_power(cloud.likelihood, wanted, remaining)
-        powers.append(1.0 if step == remaining else powers[-1] + step)
-        cloud = cloud.take(resample(rng, step * cloud.likelihood, particles))
-        cloud, acceptance = move(priors, log_likelihood, cloud, powers[-1], rng, 1.5)
-        report(0.7 * (1 - np.log(powers[-1]) / np.log(powers[1])) if powers[1] < 1 else 0.7)
+    reached = 0.0
+    schedule: list[float] = []
+    while reached < 1:
+        remaining = 1 - reached
+        wanted = 0.5 * min(count, len(particles.points))
+        last_stage = len(schedule) + 1 == MOST_STAGES
+        step = remaining if last_stage else largest_power(particles.likelihood, wanted, remaining)
+        reached = 1.0 if step == remaining else reached + step
+        schedule.append(reached)
+        particles = particles.take(resample(rng, step * particles.likelihood, count))
+        particles, acceptance = move(priors, log_likelihood, particles, reached, rng, 1.5)
+        report(0.7 * (1 - np.log(reached) / np.log(schedule[0])) if schedule[0] < 1 else 0.7)
     kept: list[np.ndarray] = []
-    while len(kept) * particles < draws:
-        cloud, acceptance = move(priors, log_likelihood, cloud, 1.0, rng, 1.0)
-        kept.append(cloud.points)
-        report(0.7 + 0.3 * min(1, len(kept) * particles / draws))
-    return Sample(np.concatenate(kept)[:draws], powers[1:], acceptance)
+    while len(kept) * count < draws:
+        particles, acceptance = move(priors, log_likelihood, particles, 1.0, rng, 1.0)
+        kept.append(particles.points)
+        report(0.7 + 0.3 * min(1, len(kept) * count / draws))
+    return Sample(np.concatenate(kept)[:draws], schedule, acceptance)
 
 
 def move(
-    priors: Source, log_likelihood: LogLikelihood, cloud: Cloud, power: float, rng: np.random.Generator, moves: float
-) -> tuple[Cloud, float]:
+    priors: Source,
+    log_likelihood: LogLikelihood,
+    particles: Particles,
+    inverse_temperature: float,
+    rng: np.random.Generator,
+    moves: float,
+) -> tuple[Particles, float]:
     """Metropolis sweeps until the average particle has made `moves` moves. Also gives the share accepted.
 
-    Half of the proposals come from a t distribution fitted to the cloud, which is best for one round mode.
+    Half of the proposals come from a t distribution fitted to the particles, which is best for one round mode.
     The others add the difference of two particles, at mixed scales, which follows ridges and jumps between modes.
     """
-    count, size = cloud.points.shape
+    count, size = particles.points.shape
     made, sweeps = 0.0, 0
     while made < moves * max(1, size / 4) and sweeps < MOST_SWEEPS:
-        points = cloud.points
+        points = particles.points
         centre, spread = points.mean(axis=0), np.atleast_2d(np.cov(points.T))
         root = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-18))
         fresh = centre + (rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(6, (count, 1)) / 6)) @ root.T
         scale = rng.choice([1.0, 1.7 / np.sqrt(size), 0.5 / np.sqrt(size), 0.1 / np.sqrt(size)], (count, 1))
         difference = points[rng.permutation(count)] - points[rng.permutation(count)]
-        # The jitter lets a cloud that has collapsed onto one point spread out again.
+        # The jitter lets particles that have collapsed onto one point spread out again.
         jitter = 10.0 ** rng.uniform(-6, -1, (count, 1)) if len(np.unique(points[:, 0])) <= size + 1 else 1e-9
         independent = rng.integers(2, size=count).astype(bool)
         proposed = np.where(
@@ -137,13 +145,14 @@ def move(
         )
         standard = stats.multivariate_t(np.zeros(size), df=6)
         here, there = (standard.logpdf(np.linalg.solve(root, (it - centre).T).T) for it in (points, proposed))
-        new = Cloud(proposed, priors.log_density(proposed), log_likelihood(proposed))
-        gain = new.prior - cloud.prior + power * (new.likelihood - cloud.likelihood) + independent * (here - there)
+        new = Particles(proposed, priors.log_density(proposed), log_likelihood(proposed))
+        tempered = inverse_temperature * (new.likelihood - particles.likelihood)
+        gain = new.prior - particles.prior + tempered + independent * (here - there)
         accepted = np.log(rng.random(count)) < gain
-        cloud = Cloud(
+        particles = Particles(
             np.where(accepted[:, None], proposed, points),
-            np.where(accepted, new.prior, cloud.prior),
-            np.where(accepted, new.likelihood, cloud.likelihood),
+            np.where(accepted, new.prior, particles.prior),
+            np.where(accepted, new.likelihood, particles.likelihood),
         )
         made, sweeps = made + accepted.mean(), sweeps + 1
-    return cloud, made / sweeps
+    return particles, made / sweeps

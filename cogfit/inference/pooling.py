@@ -12,20 +12,20 @@ DRAWS_USED = 2000
 def across_people(problem: Problem, points: np.ndarray) -> np.ndarray:
     """Stretch posterior draws until they vary as much as the estimate would if people were resampled.
 
-    A person's pull on the posterior mean is the posterior covariance of the parameters with that person's
+    A person's influence on the posterior mean is the posterior covariance of the parameters with that person's
     log likelihood (the infinitesimal jackknife of Giordano and Broderick), so nothing is refitted.
     """
     people = problem.dataset.people
     if people == 1:
         return points
     some = points[:: -(-len(points) // DRAWS_USED)]
-    scores = evaluate(
+    log_likelihoods = evaluate(
         problem.model, problem.terms, problem.model.priors.from_points(some), problem.dataset.schedule.person
     )
-    usable = np.isfinite(scores).all(axis=1)
-    some, scores = some[usable], scores[usable]
-    pulls = (scores - scores.mean(axis=0)).T @ (some - some.mean(axis=0)) / len(some)
-    resampled = people * np.atleast_2d(np.cov(pulls.T))
+    usable = np.isfinite(log_likelihoods).all(axis=1)
+    some, log_likelihoods = some[usable], log_likelihoods[usable]
+    influences = (log_likelihoods - log_likelihoods.mean(axis=0)).T @ (some - some.mean(axis=0)) / len(some)
+    resampled = people * np.atleast_2d(np.cov(influences.T))
     ratios, axes = linalg.eigh(resampled, np.atleast_2d(np.cov(points.T)))
     centre = points.mean(axis=0)
     return centre + ((points - centre) @ axes * np.sqrt(np.maximum(ratios, 1))) @ np.linalg.inv(axes)

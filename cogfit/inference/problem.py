@@ -48,7 +48,10 @@ class Problem:
         return terms_of(self.model, self.dataset)
 
     def simulate(self, params: Params) -> np.ndarray:
-        """The summaries of one data set for each parameter set, shaped (batch, summaries). A failure's row is NaN."""
+        """Return the summary statistics of a data set simulated at each parameter set, shaped (batch, summaries).
+
+        A failed simulation's row is NaN.
+        """
         budget = self.budget
         if budget is not None and self.simulator.calls + len(next(iter(params.values()))) > budget:
             raise CogfitError(f"The method asked for more than its budget of {budget:,} simulations.")
@@ -57,7 +60,7 @@ class Problem:
         )
 
     def discrepancy(self, simulated: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """How far each row of summaries is from the observed ones.
+        """Return how far each row of summaries is from the observed ones.
 
         It is the model's own discrepancy, if it has one for these summaries, and otherwise the distance
         with each summary divided by its `scale`.
@@ -78,7 +81,7 @@ class Problem:
         return values
 
     def log_likelihood(self, params: Params) -> np.ndarray:
-        """The log likelihood of the data for each parameter set. A NaN is a failure, and is returned as -inf."""
+        """Return the log likelihood of the data for each parameter set. A NaN is a failure, and becomes -inf."""
 
         def compute() -> dict[str, np.ndarray]:
             return {"total": evaluate(self.model, self.terms, params, np.zeros(len(self.terms.weights)))[:, 0]}
@@ -95,11 +98,11 @@ class Problem:
         return np.where(np.isfinite(totals), totals, -np.inf)
 
     def at_points(self, points: np.ndarray) -> np.ndarray:
-        """`log_likelihood`, for points: see `Priors`."""
+        """Return `log_likelihood` at unconstrained parameters: see `Priors`."""
         return self.log_likelihood(self.model.priors.from_points(points))
 
     def impossible(self, params: Params) -> CogfitError:
-        """The error for data whose likelihood is zero at every one of these draws from the prior."""
+        """Return the error for data whose likelihood is zero at every one of these draws from the prior."""
         return DataError(
             f"The model cannot produce {self._worst_row(params, np.isneginf)}: its likelihood is zero at every "
             "parameter set tried. Check that row and the priors, or give the model a way to produce it, such as lapses."

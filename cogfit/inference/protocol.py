@@ -38,7 +38,7 @@ class FittingMethod(Protocol):
     """Anything that turns a model and data into a `Fit`. Most do so through `cogfit.fit_each`."""
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> "Fit":
-        """Fit every data set in `data`."""
+        """Fit every data set in `data`, and return one `Fit` that holds them all."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Posterior:
     log_evidence: float | None = None
 
     def to_arrays(self) -> Arrays:
-        """Everything as named arrays, for a checkpoint."""
+        """Return everything as named arrays, for a checkpoint."""
         words = json.dumps(
             [self.chains, to_records(self.warnings), self.diagnostics, self.history, self.log_evidence], default=float
         )
@@ -78,7 +78,7 @@ class Posterior:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Posterior":
-        """The inverse of `to_arrays`."""
+        """Return the posterior that `to_arrays` described."""
         chains, warnings, diagnostics, history, evidence = json.loads(arrays["words"].item())
         draws, estimate, stats = (part_of(arrays, it) for it in ("draws/", "estimate/", "stats/"))
         return cls(draws, chains, estimate or None, from_records(warnings), diagnostics, stats, history, evidence)

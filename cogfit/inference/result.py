@@ -52,17 +52,33 @@ class Fit:
         return {name: values[name].values.copy()[()] for name in tables.about(self._tree, "priors")}
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:
-        """Estimates with central intervals and units. R-hat is there only if the draws are real chains."""
+        """Summarise the posterior, with central credible intervals of this probability.
+
+        Returns:
+            A DataFrame with a row for each parameter, and for each participant if there are several. Its columns are
+            estimate, mean, sd, median, the ends of the credible interval (such as 5% and 95%) and unit; and r_hat and
+            ess for chains.
+        """
         return tables.summary(self._tree, interval)
 
     def population(self, interval: float = 0.9) -> pd.DataFrame:
-        """A group fit's typical person and contrasts, and each one's SD between people, in natural units."""
+        """A group fit's typical person and contrasts, and each one's SD between people, in natural units.
+
+        Returns:
+            A DataFrame indexed by parameter, contrast and quantity (typical or sd), with each posterior's mean, sd,
+            median and credible interval.
+        """
         if "population" not in self._tree:
             raise CogfitError("Only a group fit has a population. Fit with cogfit.Group(), or --group.")
         return tables.effects(self._tree, "population", interval)
 
     def contrasts(self, interval: float = 0.9) -> pd.DataFrame:
-        """Each person's effects in natural units, with the probability that each is positive."""
+        """Each person's effects in natural units, with the probability that each is positive.
+
+        Returns:
+            A DataFrame with a row for each parameter, contrast and any participant. It has each posterior's mean, sd,
+            median and credible interval, and p_positive.
+        """
         if "contrasts" not in self._tree:
             raise CogfitError(
                 "This fit has no effects within a person. Give vary=, or see population() for those between people."
@@ -70,7 +86,12 @@ class Fit:
         return tables.effects(self._tree, "contrasts", interval)
 
     def predictions(self) -> pd.DataFrame:
-        """Each summary's observed value, beside the fitted model's mean and 90% interval for it."""
+        """Each summary's observed value, beside the fitted model's mean and 90% interval for it.
+
+        Returns:
+            A DataFrame with a row for each summary statistic and any participant: observed, predicted, the interval
+            from low to high, the standardised error z, and whether it is missed.
+        """
         return tables.predictions(self._tree)
 
     def diagnostics(self) -> pd.DataFrame:
@@ -80,15 +101,21 @@ class Fit:
             A DataFrame with the columns code, participant, parameter and message. It has a row for each warning, and
             one for each participant where several share it. The participant and parameter are None where a warning
             is not about one. A missed summary statistic or shape has the code "misfit".
+
+        Example:
+            >>> model = cogfit.catalog.rasch()
+            >>> experiment = cogfit.Experiment(cogfit.train(model, cogfit.Random(), trials=2))
+            >>> experiment.posterior().diagnostics()["code"].tolist()
+            ['no_trials']
         """
         return as_table(stored.of_fit(self._tree.attrs))
 
     def to_arviz(self) -> xr.DataTree:
-        """The fit as an ArviZ `DataTree`."""
+        """Return the fit as an ArviZ `DataTree`."""
         return self._tree.copy(deep=True)
 
     def report(self, path: PathLike, checks: Iterable[Check] = ()) -> Path:
-        """Write a self-contained HTML report, with a section for each of these checks."""
+        """Write a self-contained HTML report, with a section for each of these checks, and return its path."""
         from cogfit.report.page import write_report  # Plotting is slow to import.
 
         write_report(self._tree, path, [checks] if isinstance(checks, Check) else list(checks))
@@ -100,7 +127,7 @@ class Fit:
 
     @classmethod
     def load(cls, path: PathLike) -> "Fit":
-        """Read what `save` wrote."""
+        """Return the fit that `save` wrote, in this release or an earlier one."""
         tree, version = read_tree(path, FIT)
         if version == 1:
             diagnostics = format_1.from_sentences(tables.about(tree, "warnings"), tables.people_of(tree))
@@ -108,7 +135,7 @@ class Fit:
         return cls(tree)
 
     def table(self) -> str:
-        """The summary as text."""
+        """Return the summary as text."""
         if "population" in self._tree:
             return f"{tables.as_text(self.population())}\nEach person's estimates are in the summary."
         return "\n\n".join(

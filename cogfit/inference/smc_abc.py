@@ -31,7 +31,7 @@ class Generation:
     """The simulations that came closest: their points, summaries less the observed ones, and log weights."""
 
     points: np.ndarray
-    gaps: np.ndarray
+    residuals: np.ndarray
     log_weights: np.ndarray
     tolerance: float
 
@@ -53,7 +53,7 @@ class SmcAbc:
         whole_number("SmcAbc's budget", self.budget, 100, MOST_BUDGET)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """See `FittingMethod`."""
+        """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         return fit_each(self, model, data, run, _infer, budget=self.budget)
 
 
@@ -76,24 +76,28 @@ def _infer(problem: Problem) -> Posterior:
         )
         simulated = problem.simulate(priors.from_points(points))
         usable = ~np.isnan(simulated[:, 0]) & np.isfinite(log_weights)
-        points, log_weights, gaps = (points[usable], log_weights[usable], simulated[usable] - summaries.observed)
+        points, log_weights, residuals = (points[usable], log_weights[usable], simulated[usable] - summaries.observed)
         # A summary that no simulation comes near gets noise as large as the shortfall, so it cannot drag the rest.
-        nearest = np.minimum(nearest, [gaps.min(axis=0), -gaps.max(axis=0)])
+        nearest = np.minimum(nearest, [residuals.min(axis=0), -residuals.max(axis=0)])
         shortfall = np.maximum(nearest.max(axis=0), 0)
-        gaps = gaps + _missing_noise(summaries, points, gaps, rng) + shortfall * rng.standard_normal(gaps.shape)
-        scale = np.sqrt(np.diag(_noise(points, gaps)))
-        distance = np.linalg.norm(gaps / scale, axis=1)
+        residuals = (
+            residuals
+            + _missing_noise(summaries, points, residuals, rng)
+            + shortfall * rng.standard_normal(residuals.shape)
+        )
+        scale = np.sqrt(np.diag(_noise(points, residuals)))
+        distance = np.linalg.norm(residuals / scale, axis=1)
         count = min(len(points), int(np.clip(KEPT_SHARE * size, FEWEST_KEPT, MOST_KEPT)))
         # Discrete summaries tie, and a tie with the last one kept is as good as it.
         count = min(int((distance <= np.sort(distance)[count - 1]).sum()), MOST_KEPT)
         kept = np.argsort(distance, kind="stable")[:count]
-        last = Generation(points[kept], gaps[kept] / scale, log_weights[kept], float(distance[kept].max()))
+        last = Generation(points[kept], residuals[kept] / scale, log_weights[kept], float(distance[kept].max()))
         tolerances.append(last.tolerance)
     assert last is not None
     adjusted = last.points.copy()
     warnings: list[Diagnostic] = []
     for mode in _modes(last.points):
-        if (moved := _adjusted(last.points[mode], last.gaps[mode], last.log_weights[mode])) is not None:
+        if (moved := _adjusted(last.points[mode], last.residuals[mode], last.log_weights[mode])) is not None:
             adjusted[mode] = moved
         elif not warnings:
             warnings.append(Diagnostic("no_close_simulation"))
@@ -131,28 +135,28 @@ def _propose(priors: Priors, last: Generation, count: int, rng: np.random.Genera
     return points, prior - np.logaddexp(np.log1p(-share) + kernels, np.log(share) + prior)
 
 
-def _noise(points: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+def _noise(points: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """The summaries' covariance at fixed parameters, from pairs of neighbours among the closest simulations."""
-    spread = np.median(abs(gaps), axis=0)
-    spread = np.where(spread > 0, spread, abs(gaps).mean(axis=0) + 1e-100)
-    close = np.argsort(np.linalg.norm(gaps / spread, axis=1))[: int(np.clip(len(gaps) // 2, 10, 5000))]
+    spread = np.median(abs(residuals), axis=0)
+    spread = np.where(spread > 0, spread, abs(residuals).mean(axis=0) + 1e-100)
+    close = np.argsort(np.linalg.norm(residuals / spread, axis=1))[: int(np.clip(len(residuals) // 2, 10, 5000))]
     # The closest were chosen for their noise too, so only their neighbours' summaries are used.
     tree = spatial.KDTree(points / points[close].std(axis=0).clip(1e-12))
     pairs = tree.query(tree.data[close], k=3, eps=0.5)[1][:, 1:]
-    differences = gaps[pairs[:, 0]] - gaps[pairs[:, 1]]
+    differences = residuals[pairs[:, 0]] - residuals[pairs[:, 1]]
     return differences.T @ differences / (2 * len(differences)) + np.diag((0.01 * spread) ** 2)
 
 
 def _missing_noise(
-    summaries: Summaries, points: np.ndarray, gaps: np.ndarray, rng: np.random.Generator
+    summaries: Summaries, points: np.ndarray, residuals: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray | float:
     """Noise that makes simulated summaries as uncertain as standard errors or pooled people say the observed are."""
     if not summaries.stated_covariance.any():
         return 0.0
-    noise = _noise(points, gaps)
+    noise = _noise(points, residuals)
     scale = np.sqrt(np.diag(noise))
     values, vectors = np.linalg.eigh((summaries.covariance(noise) - noise) / np.outer(scale, scale))
-    return scale * (rng.standard_normal(gaps.shape) @ (vectors * np.sqrt(np.maximum(values, 0))).T)
+    return scale * (rng.standard_normal(residuals.shape) @ (vectors * np.sqrt(np.maximum(values, 0))).T)
 
 
 def _modes(points: np.ndarray) -> list[np.ndarray]:
@@ -170,19 +174,19 @@ def _modes(points: np.ndarray) -> list[np.ndarray]:
     return [np.arange(count)]
 
 
-def _adjusted(points: np.ndarray, gaps: np.ndarray, log_weights: np.ndarray) -> np.ndarray | None:
+def _adjusted(points: np.ndarray, residuals: np.ndarray, log_weights: np.ndarray) -> np.ndarray | None:
     """Move each point to where it would be had its summaries matched, unless that means extrapolating."""
     weights = special.softmax(log_weights)
-    effective, centre = effective_size(log_weights), weights @ gaps
+    effective, centre = effective_size(log_weights), weights @ residuals
     # With few points for many summaries, only the directions in which they vary most can be regressed on.
-    _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (gaps - centre), full_matrices=False)
+    _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (residuals - centre), full_matrices=False)
     count = min(int(effective // 8), int((spreads > 1e-6).sum()))
     basis = axes[:count].T / spreads[:count]
-    inputs, target = (gaps - centre) @ basis, -centre @ basis
+    inputs, target = (residuals - centre) @ basis, -centre @ basis
     if target @ target > 25 + 2 * count:
         return None
     mean = weights @ points
-    slopes = (inputs * weights[:, None]).T @ (points - mean)
+    coefficients = (inputs * weights[:, None]).T @ (points - mean)
     # Residuals of a fitted regression are too small, and its prediction has an error of its own.
     widen = np.sqrt((effective + 1 + target @ target) / max(effective - count - 1, 1))
-    return mean + target @ slopes + widen * (points - mean - inputs @ slopes)
+    return mean + target @ coefficients + widen * (points - mean - inputs @ coefficients)

@@ -43,7 +43,7 @@ def optimiser(rate: float, decay: float = 0.0, steps: int = 5) -> optax.Gradient
         muon_weight_dimension_numbers=wide,
     )
     return optax.chain(
-        optax.stateless(lambda slopes, _: jax.tree.map(_or_zero, slopes)), optax.clip_by_global_norm(1.0), muon
+        optax.stateless(lambda gradients, _: jax.tree.map(_or_zero, gradients)), optax.clip_by_global_norm(1.0), muon
     )
 
 

@@ -59,8 +59,8 @@ def learn(
     fixed = bool(lesson.held_out)
     muon = optimiser(lesson.rate, lesson.decay * fixed, steps=3)
 
-    def update(state: Any, slopes: Any, rate: jax.Array) -> Any:
-        steps, moments = muon.update(slopes, state[1], state[0])
+    def update(state: Any, gradients: Any, rate: jax.Array) -> Any:
+        steps, moments = muon.update(gradients, state[1], state[0])
         return jax.tree.map(lambda weight, step: weight + rate * step, state[0], steps), moments
 
     # Apart, since each shape of batch is compiled anew, and the update need not be.
@@ -73,8 +73,8 @@ def learn(
         def one(member: int) -> tuple[Any, np.ndarray]:
             own, losses = state["now"], []
             for batch in lesson.batches(np.random.default_rng([seed, iteration, member]), UPDATES):
-                loss, slopes = gradient(own[0], batch)
-                own = advance(own, slopes, np.float32(pace.rate * min(1.0, (iteration + 1) / 4)))
+                loss, gradients = gradient(own[0], batch)
+                own = advance(own, gradients, np.float32(pace.rate * min(1.0, (iteration + 1) / 4)))
                 losses.append(float(loss))
             return own, np.array(losses)
 

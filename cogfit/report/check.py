@@ -29,7 +29,7 @@ class Check(Finding):
         return as_table(self.warnings)
 
     def report(self, path: PathLike) -> Path:
-        """Write a self-contained HTML page."""
+        """Write a self-contained HTML page, and return its path."""
         from cogfit.report.page import write_checks  # Plotting is slow to import.
 
         write_checks([self], path)

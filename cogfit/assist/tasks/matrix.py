@@ -18,6 +18,9 @@ def matrix_game(concentration: float = 0.3, steps: int = 10) -> Game:
 
     A partner's type is its probabilities, drawn for each episode from a symmetric Dirichlet. The rule `bayes` is
     optimal: the partner is seen whatever we do, so it is enough to act best on the posterior mean.
+
+    Returns:
+        The `Game`, for `train` or `compare`.
     """
     positive_number("concentration", concentration)
     whole_number("steps", steps, 1, 200)

@@ -18,6 +18,9 @@ def shortcut(size: int = 7, cost: float = 0.5, episodes: int = 5, steps: int = 2
 
     A wall crosses the board but for a gap at one end. The helper may open a door in it, at `cost`. A step costs 1.
     In a state, `wall` is the wall's row or column, `upright` says which, and `gap` and `door` are places along it.
+
+    Returns:
+        The `HelpTask`, for `train` or `compare`.
     """
     whole_number("size", size, 4, 31)
     positive_number("cost", cost)

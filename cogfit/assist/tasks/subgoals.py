@@ -20,6 +20,9 @@ def subgoals(size: int = 11) -> Game:
 
     A step costs 0.01 and each goal pays 0.05. Players move at once, may stay put and may share a square. The final goal
     can be taken in the same step as the last subgoal. The bounds are the best plans of two players and of ours `alone`.
+
+    Returns:
+        The `Game`, for `train` or `compare`.
     """
     whole_number("size", size, 3, 31)
 

@@ -72,7 +72,7 @@ class Analyst(Limits):
             )
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
-        """See `DesignMethod`."""
+        """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         trainer, training = self.learn(model, trials, run)
         assert isinstance(trainer.player, Agent)
         policy = AnalystPolicy(trainer.player, trainer.weights)
@@ -80,7 +80,7 @@ class Analyst(Limits):
         return policy
 
     def learn(self, model: BaseModel, trials: int, run: Run, name: str = "Analyst") -> tuple[Trainer, Training]:
-        """Train the networks."""
+        """Train the networks, and return their trainer and its record."""
         self._interest(model)
         spce = self.reward == "spce"
         if spce:
@@ -91,16 +91,16 @@ class Analyst(Limits):
         return trainer, trainer.train(survey, self, name, self.reward, _mode)
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
-        """See `DesignMethod`."""
+        """Return the policy whose `arrays` were saved."""
         return AnalystPolicy(*self.restored(model, trials, arrays))
 
     def restored(self, model: BaseModel, trials: int, arrays: Arrays) -> tuple[Agent, Networks]:
-        """The player and weights that were saved."""
+        """Return the player and weights that were saved."""
         agent = self.agent(Coding.from_array(model, arrays["scaling"]), trials, len(arrays["leaf0"]))
         return agent, weights_from_arrays(agent, arrays)
 
     def agent(self, coding: Coding, trials: int, width: int | None = None) -> Agent:
-        """The player for these settings."""
+        """Return the player for these settings."""
         width = width or self.width or (64 if coding.model.priors.size <= 2 else 96)
         return Agent(coding, trials, self.adaptive, self._interest(coding.model), width)
 

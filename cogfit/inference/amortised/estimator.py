@@ -55,7 +55,7 @@ class Estimator:
         self._fingerprint = known
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """See `FittingMethod`."""
+        """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         if difference := self._fingerprint.difference(model.recording(self.model.recorded)):
             raise CogfitError(f"This estimator is for another model: {difference}. Train one for this model.")
         return self.fit_unchecked(model, data, run)
@@ -86,7 +86,7 @@ class Estimator:
         )
 
     def posteriors(self, people: People) -> list[Mixture]:
-        """Each person's posterior, with NumPy arrays and no axis for people."""
+        """Return each person's posterior, with NumPy arrays and no axis for people."""
         size, found = int(np.clip(TRIALS_A_CALL // self.trials[1], 1, MOST_A_CALL)), []
         for start in range(0, len(people.points), size):
             part = people.take(slice(start, start + size))
@@ -96,7 +96,7 @@ class Estimator:
         return found
 
     def draws(self, mixture: Any, rng: np.random.Generator, count: int) -> Params:
-        """Draws from one of those posteriors."""
+        """Return `count` draws from one of those posteriors."""
         size, weights = mixture.means.shape[1], np.exp(mixture.log_weights)
         roots = np.tile(np.eye(size), (len(weights), 1, 1))
         roots[:, *np.tril_indices(size, -1)] = mixture.shears

@@ -51,11 +51,11 @@ class Amortised:
         check_limits(self.budget, self.seconds)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """See `FittingMethod`."""
+        """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         return self.estimator(model, data, None, run).fit_unchecked(model, data, run)
 
     def estimator(self, model: BaseModel, data: Data | None, trials: Any, run: Run) -> Estimator:
-        """See `amortise`."""
+        """Return a trained `Estimator`; see `amortise`."""
         if model.priors.size > MOST_PARAMETERS:
             raise CogfitError(f"Amortised takes up to {MOST_PARAMETERS} parameters, not {model.priors.size}.")
         if data:
@@ -105,6 +105,9 @@ def amortise(
         trials: the fewest and the most trials that a person may have. By default, those of the data.
         budget, seconds: see `Amortised`.
         options: how to read the data; see `ReadOptions`.
+
+    Returns:
+        An `Estimator`. Its `training` says how well its credible intervals covered new simulated people.
     """
     check_model(model)
     method = Amortised(budget, seconds)

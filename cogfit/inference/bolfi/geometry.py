@@ -42,9 +42,9 @@ class Start:
     From the prior alone, particles would drift to where the surrogate is vague and miss a narrow peak.
     """
 
-    def __init__(self, priors: Priors, cloud: np.ndarray) -> None:
-        self.priors, self.centre = priors, cloud.mean(axis=0)
-        spread = np.atleast_2d(np.cov(cloud.T))
+    def __init__(self, priors: Priors, current: np.ndarray) -> None:
+        self.priors, self.centre = priors, current.mean(axis=0)
+        spread = np.atleast_2d(np.cov(current.T))
         self.root = np.linalg.cholesky(2 * spread + np.diag(1e-6 * np.diag(spread) + 1e-20))
         self.standard = stats.multivariate_t(np.zeros(priors.size), df=4)
 
@@ -91,7 +91,7 @@ def sample_surrogate(
     if not heights.max() > log_posterior(found[:count]).max() + MISSED:
         return found
     best = np.tile(known[heights.argmax()], (CLIMBERS, 1))
-    climbers = particles.Cloud(best, priors.log_density(best), log_likelihood(best))
+    climbers = particles.Particles(best, priors.log_density(best), log_likelihood(best))
     for _ in range(CLIMBS):
         climbers, _ = particles.move(priors, log_likelihood, climbers, 1.0, rng, 1.5)
     return sample_around(climbers.points)

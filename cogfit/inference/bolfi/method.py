@@ -32,7 +32,7 @@ TEMPERATURE = 3.5
 
 
 class Surrogate(Protocol):
-    """A cheap stand-in for the likelihood. Points are `Priors`' flat vectors."""
+    """A cheap stand-in for the likelihood. A point is a vector of unconstrained parameters: see `Priors`."""
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """The costly step: a row of values for each point, NaN where it failed."""
@@ -43,8 +43,8 @@ class Surrogate(Protocol):
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """The stand-in."""
 
-    def promise(self, points: np.ndarray, temperature: float) -> np.ndarray:
-        """A wider stand-in, from whose posterior the next batch is drawn."""
+    def acquisition(self, points: np.ndarray, temperature: float) -> np.ndarray:
+        """The acquisition function: a tempered log likelihood, from whose posterior the next batch is drawn."""
 
     def estimate(self, candidates: np.ndarray) -> np.ndarray | None:
         """The point estimate, if it is not the posterior mean."""
@@ -62,7 +62,7 @@ SURROGATES: dict[str, Callable[[Problem], Surrogate]] = {
 
 @dataclass(frozen=True)
 class Bolfi:
-    """ABC with Bayesian optimisation, for a simulator that can be run only a few hundred times.
+    """Bayesian optimisation for likelihood-free inference, for a simulator that can run only a few hundred times.
 
     Attributes:
         budget: simulated data sets for each participant; for the likelihood surrogate, evaluations.
@@ -78,7 +78,7 @@ class Bolfi:
         one_of("surrogate", self.surrogate, SURROGATES)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """See `FittingMethod`."""
+        """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         if model.priors.size > MOST_PARAMETERS:
             raise CogfitError(
                 f"Bolfi fits at most {MOST_PARAMETERS} parameters, not {model.priors.size}. Fix some, or use "
@@ -94,29 +94,29 @@ class Bolfi:
         first = min(budget, max(budget // 5, 2 * priors.size + 6))
         points = spread_over(priors, first, rng)
         values = surrogate.evaluate(points)
-        from_prior = cloud = priors.sample_points(rng, 500)
+        from_prior = current = priors.sample_points(rng, 500)
 
         def learn(log_likelihood: particles.LogLikelihood, count: int, draws: int) -> np.ndarray:
             usable = ~np.isnan(values[:, 0])
             # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
             with threadpool_limits(1):
-                surrogate.update(points[usable], values[usable], np.vstack([from_prior, cloud]))
-                return sample_surrogate(priors, log_likelihood, cloud, points[usable], rng, count, draws)
+                surrogate.update(points[usable], values[usable], np.vstack([from_prior, current]))
+                return sample_surrogate(priors, log_likelihood, current, points[usable], rng, count, draws)
 
         spent, widths = [], []
         for size in filter(None, map(len, np.array_split(range(budget - first), BATCHES))):
-            cloud = learn(partial(surrogate.promise, temperature=TEMPERATURE), 400, max(400, 2 * size))
+            current = learn(partial(surrogate.acquisition, temperature=TEMPERATURE), 400, max(400, 2 * size))
             spent.append(float(len(points)))
-            widths.append(float(np.exp(np.log(cloud.std(axis=0) / from_prior.std(axis=0) + 1e-300).mean())))
-            batch = np.resize(rng.permutation(np.unique(cloud, axis=0)), (size, priors.size))
+            widths.append(float(np.exp(np.log(current.std(axis=0) / from_prior.std(axis=0) + 1e-300).mean())))
+            batch = np.resize(rng.permutation(np.unique(current, axis=0)), (size, priors.size))
             points, values = np.vstack([points, batch]), np.vstack([values, surrogate.evaluate(batch)])
             problem.report(len(points) / budget)
-        cloud = learn(surrogate.log_likelihood, 1000, DRAWS)
-        warnings, best = surrogate.warnings(cloud), surrogate.estimate(np.vstack([points, cloud]))
+        current = learn(surrogate.log_likelihood, 1000, DRAWS)
+        warnings, best = surrogate.warnings(current), surrogate.estimate(np.vstack([points, current]))
         if self.budget < CALLS_A_PARAMETER * priors.size:
             warnings.append(Diagnostic("small_budget", budget=self.budget, needed=CALLS_A_PARAMETER * priors.size))
         return Posterior(
-            priors.from_points(across_people(problem, cloud) if self.surrogate == "likelihood" else cloud),
+            priors.from_points(across_people(problem, current) if self.surrogate == "likelihood" else current),
             estimate=None
             if best is None
             else {name: value[0] for name, value in priors.from_points(best[None]).items()},

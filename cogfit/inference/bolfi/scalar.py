@@ -69,7 +69,7 @@ class DiscrepancySurrogate(LossSurrogate):
         mean, variance = self._predict(points)
         return special.log_ndtr((self.lowest - mean) / np.sqrt(variance + self.process.noise[0] + 1e-12))
 
-    def promise(self, points: np.ndarray, temperature: float) -> np.ndarray:
+    def acquisition(self, points: np.ndarray, temperature: float) -> np.ndarray:
         """See `Surrogate`."""
         return self.log_likelihood(points) / temperature
 
@@ -99,7 +99,7 @@ class LikelihoodSurrogate(LossSurrogate):
         """See `Surrogate`."""
         return self._restored(self._predict(points)[0])
 
-    def promise(self, points: np.ndarray, temperature: float) -> np.ndarray:
+    def acquisition(self, points: np.ndarray, temperature: float) -> np.ndarray:
         """See `Surrogate`. An upper confidence bound, capped so that no unexplored corner takes a whole batch."""
         mean, variance = self._predict(points)
         return self._restored(np.maximum(mean - np.sqrt(variance), self.lowest)) / temperature

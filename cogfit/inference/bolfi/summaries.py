@@ -6,8 +6,8 @@ from scipy import linalg, optimize, special
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.bolfi.geometry import Region
 from cogfit.inference.bolfi.gp import Processes
+from cogfit.inference.bolfi.inflation import variance_inflation
 from cogfit.inference.bolfi.noise import Warp, correlation_of
-from cogfit.inference.bolfi.slack import slack_for
 from cogfit.inference.particles import largest_power
 from cogfit.inference.problem import Problem
 
@@ -27,14 +27,14 @@ class SummariesSurrogate:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.priors, self.summaries = problem, problem.model.priors, problem.summaries
         self.fitted = False
-        self.caution = self.roughness = 1.0
+        self.temperature = self.roughness = 1.0
         self.from_prior = self.priors.sample_points(problem.rng, 2000)
         # Variance that a model lacks in one condition, such as that between people, it lacks in the others.
         statistics = self.summaries.statistics or []
         spreads = np.array(
             [s.measure if s.kind == "sd" else "" for s in statistics] or [""] * len(self.summaries.names)
         )
-        self.kin = (spreads[:, None] == spreads) & (spreads != "")
+        self.shared_fault = (spreads[:, None] == spreads) & (spreads != "")
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`."""
@@ -46,22 +46,24 @@ class SummariesSurrogate:
             self._fit(points, values, np.zeros(len(points)))
         # A point that the last surrogate misjudged is still near if its own summaries are.
         own = self._misfit(self.warp(values))
-        predicted = np.where(self.region.holds(points), self._misfit(self._gaps(points) + self.observed), np.inf)
+        predicted = np.where(self.region.holds(points), self._misfit(self._residuals(points) + self.observed), np.inf)
         outputs = self._fit(points, values, np.minimum(predicted - predicted.min(), own - own.min() + 10))
         worst = self._calibrate(outputs)
         candidates = np.vstack([points, candidates])
-        self.slack = slack_for(self._gaps, self.covariance, candidates[self.region.holds(candidates)], worst, self.kin)
-        self._set_noise(self.covariance + np.diag(self.slack))
+        self.inflation = variance_inflation(
+            self._residuals, self.covariance, candidates[self.region.holds(candidates)], worst, self.shared_fault
+        )
+        self._set_noise(self.covariance + np.diag(self.inflation))
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`. The surrogate's own uncertainty adds to the noise."""
         mean, variance = self.processes.predict(self.region.inputs(points))
         return np.where(
-            self.region.holds(points), self._density(mean - self.observed, variance) / self.caution, -np.inf
+            self.region.holds(points), self._density(mean - self.observed, variance) / self.temperature, -np.inf
         )
 
-    def promise(self, points: np.ndarray, temperature: float) -> np.ndarray:
-        """See `Surrogate`."""
+    def acquisition(self, points: np.ndarray, temperature: float) -> np.ndarray:
+        """See `Surrogate`. This temperature comes on top of the one that calibrates the likelihood."""
         return self.log_likelihood(points) / temperature
 
     def estimate(self, candidates: np.ndarray) -> None:
@@ -71,7 +73,7 @@ class SummariesSurrogate:
         """See `Surrogate`."""
         mean, variance = self.processes.predict(self.region.inputs(draws[:500]))
         found = []
-        eased = np.flatnonzero(self.slack > 16 * np.diag(self.covariance))
+        eased = np.flatnonzero(self.inflation > 16 * np.diag(self.covariance))
         if len(eased):
             names = [self.summaries.words(index) for index in eased.tolist()]
             found.append(Diagnostic("summaries_downweighted", summaries=names))
@@ -88,7 +90,7 @@ class SummariesSurrogate:
         speck in a wide prior.
         """
         fewest = min(len(points), 20 + 4 * self.priors.size)
-        kept = distance <= max(FAR * self.caution * self.roughness, np.sort(distance)[fewest - 1])
+        kept = distance <= max(FAR * self.temperature * self.roughness, np.sort(distance)[fewest - 1])
         same_inputs = self.fitted and kept.all() and self.region.kept.all()
         self.region = Region(self.priors, points, kept, self.from_prior)
         inputs, distance = self.region.inputs(points[kept]), distance[kept]
@@ -130,7 +132,7 @@ class SummariesSurrogate:
         """Test the surrogate on the simulations near the best fit, each held out in turn as if it were the data.
 
         If its likelihood picks out their true parameters with too much confidence, as it does where summaries
-        jump or have long tails, `caution` tempers it. Returns the worst match among them.
+        jump or have long tails, its `temperature` is raised. Returns the worst match among them.
         """
         rows = np.argsort(-self.nearness)[:MOST_HELD_OUT]
         weights = self.nearness[rows] / self.nearness[rows].sum()
@@ -140,16 +142,16 @@ class SummariesSurrogate:
         worst = self._misfit(self.processes.errors[rows] + self.observed)
         self._set_noise(self.covariance)
 
-        def surprise(log_caution: float) -> float:
-            guesses = special.log_softmax(scores / np.exp(log_caution) + np.log(weights + 1e-300), axis=1)
+        def surprise(log_temperature: float) -> float:
+            guesses = special.log_softmax(scores / np.exp(log_temperature) + np.log(weights + 1e-300), axis=1)
             return -weights @ np.diag(guesses)
 
-        self.caution = float(np.exp(optimize.minimize_scalar(surprise, bounds=(0, 6)).x))
+        self.temperature = float(np.exp(optimize.minimize_scalar(surprise, bounds=(0, 6)).x))
         return float(np.quantile(worst, 0.98, weights=weights, method="inverted_cdf"))
 
-    def _density(self, gaps: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def _density(self, residuals: np.ndarray, variance: np.ndarray) -> np.ndarray:
         sd = np.sqrt(self.sd**2 + variance)
-        return -0.5 * (((gaps / sd) @ self.whitening) ** 2).sum(axis=-1) - np.log(sd).sum(axis=-1)
+        return -0.5 * (((residuals / sd) @ self.whitening) ** 2).sum(axis=-1) - np.log(sd).sum(axis=-1)
 
     def _set_noise(self, covariance: np.ndarray) -> None:
         self.sd = np.sqrt(np.diag(covariance))
@@ -159,5 +161,5 @@ class SummariesSurrogate:
     def _misfit(self, outputs: np.ndarray) -> np.ndarray:
         return ((((outputs - self.observed) / self.sd) @ self.whitening) ** 2).sum(axis=1)
 
-    def _gaps(self, points: np.ndarray) -> np.ndarray:
+    def _residuals(self, points: np.ndarray) -> np.ndarray:
         return self.processes.mean(self.region.inputs(points)) - self.observed

@@ -27,7 +27,8 @@ class Study(NamedTuple):
 
     Attributes:
         between: how each of the typical person's coordinates adds to each of a person's, shaped (people, own, all).
-        precisions, pulls: each person's log likelihood is near `pull @ z - z @ precision @ z / 2`, for their point z.
+        precisions, natural_means: the natural parameters of a Gaussian that approximates each person's likelihood. Its
+            log is `natural_mean @ z - z @ precision @ z / 2`, for their unconstrained parameters z.
         centre, scale: a first guess at the population's coordinates, and at how far off it is.
         alone: each person's posterior mean when fitted alone.
     """
@@ -35,7 +36,7 @@ class Study(NamedTuple):
     rows: Rows
     between: np.ndarray
     precisions: np.ndarray
-    pulls: np.ndarray
+    natural_means: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
     alone: np.ndarray
@@ -70,7 +71,7 @@ class Hierarchy:
         values, vectors = np.linalg.eigh(np.linalg.inv(covariances))
         # The prior is close to a standard normal.
         precisions = (vectors * np.maximum(values - 1, 0)[:, None]) @ vectors.swapaxes(1, 2)
-        pulls = means + np.einsum("pij,pj->pi", precisions, means)
+        natural_means = means + np.einsum("pij,pj->pi", precisions, means)
         offsets = np.asarray(self.means(np.zeros(self.model.priors.size), self.between))
         slopes = self.between * self.model.priors.standardisation[1] / self.own.priors.standardisation[1][:, None]
         variances = np.full(own, self.spread**2 / 4)
@@ -82,15 +83,17 @@ class Hierarchy:
                 np.eye(slopes.shape[2]) + (slopes.swapaxes(1, 2) @ kept @ precisions @ slopes).sum(axis=0)
             )
             typical = spread @ (
-                slopes.swapaxes(1, 2) @ kept @ (pulls[..., None] - precisions @ offsets[..., None])
+                slopes.swapaxes(1, 2) @ kept @ (natural_means[..., None] - precisions @ offsets[..., None])
             ).sum(axis=0)
-            gaps = within @ (pulls[..., None] - precisions @ (offsets[..., None] + slopes @ typical))
-            variances = ((gaps[..., 0] ** 2 + np.diagonal(within, axis1=1, axis2=2)).sum(axis=0) + variances) / people
+            residuals = within @ (natural_means[..., None] - precisions @ (offsets[..., None] + slopes @ typical))
+            variances = (
+                (residuals[..., 0] ** 2 + np.diagonal(within, axis1=1, axis2=2)).sum(axis=0) + variances
+            ) / people
             variances = np.minimum(variances, 4 * self.spread**2)
         learned = 1 - np.diagonal(kept, axis1=1, axis2=2)
         centre = np.append(typical, np.log(variances) / 2)
         scale = np.append(np.diag(spread), 1 / (1 + 2 * (learned**2).sum(axis=0))) ** 0.5
-        return Study(Rows.of(self.own, self.datasets), self.between, precisions, pulls, centre, scale, means)
+        return Study(Rows.of(self.own, self.datasets), self.between, precisions, natural_means, centre, scale, means)
 
     def means(self, typical: jax.Array | np.ndarray, between: np.ndarray) -> jax.Array | np.ndarray:
         """Where each person's point is expected, given the typical person's."""
@@ -108,8 +111,8 @@ class Hierarchy:
         typical, sds, _ = self.population(point, study)
         means = self.means(typical, study.between)
         roots = jnp.linalg.cholesky(jnp.eye(len(sds)) + sds[:, None] * study.precisions * sds)
-        pulls = sds * (study.pulls - (study.precisions * means[:, None]).sum(axis=2))
-        half = jax.scipy.linalg.solve_triangular(roots, pulls[..., None], lower=True)
+        natural_means = sds * (study.natural_means - (study.precisions * means[:, None]).sum(axis=2))
+        half = jax.scipy.linalg.solve_triangular(roots, natural_means[..., None], lower=True)
         half += point[self.size :].reshape(half.shape)
         steps = jax.scipy.linalg.solve_triangular(roots, half, lower=True, trans=1)[..., 0]
         density = dist.Normal().log_prob(steps) - jnp.log(jnp.diagonal(roots, axis1=1, axis2=2))

@@ -48,7 +48,7 @@ LEARN = "cogfit.learn_likelihood(model), or --learn, gives a simulator one."
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """Partial pooling by NumPyro's NUTS. It gives each person's posterior, and `fit.population()`.
+    """A hierarchical model, sampled by NumPyro's NUTS. It gives each person's posterior, and `fit.population()`.
 
     Attributes:
         draws: how many posterior draws to keep, over four chains. If they have not converged, the chains run up to
@@ -68,7 +68,7 @@ class Group:
             raise CogfitError(f"accept must be from 0.5 to under 1, not {self.accept!r}.")
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """See `FittingMethod`."""
+        """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         started, hierarchy = time.monotonic(), Hierarchy(_checked(model, data), data.datasets, self.spread)
         probe, trials = (
             Probe.of(model, data, needs_noise=False),
@@ -113,7 +113,7 @@ class Group:
 
     def _sample(self, hierarchy: Hierarchy, study: Study, run: Run, kept: Journal) -> "_Sample":
         rng = np.random.default_rng([run.seed, 4])
-        starts = 0.5 * rng.standard_normal((CHAINS, hierarchy.size + study.pulls.size))
+        starts = 0.5 * rng.standard_normal((CHAINS, hierarchy.size + study.natural_means.size))
         starts = in_chunks(compiled(jax.vmap(hierarchy.feasible, (0, None))), starts, CHAINS, study)
         with progress("Sampling the group", run.verbose) as report:
             chains = Chains(hierarchy.potential, WARMUP, self.accept)

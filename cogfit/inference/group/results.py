@@ -45,7 +45,7 @@ def left_out(hierarchy: Hierarchy, study: Study, points: np.ndarray) -> np.ndarr
 
     Their own parameters are integrated out by importance sampling, from a t distribution like their draws.
     """
-    rng, (people, size) = np.random.default_rng(0), study.pulls.shape
+    rng, (people, size) = np.random.default_rng(0), study.natural_means.shape
     own = points[..., hierarchy.size :].reshape(-1, people, size)
     centres = own.mean(axis=0)
     roots = np.linalg.cholesky(np.einsum("npi,npj->pij", own - centres, own - centres) / len(own))

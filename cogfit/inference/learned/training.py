@@ -62,6 +62,10 @@ def learn_likelihood(
             gives new ones throughout, and a `BlackBox` gives 10,000.
         seconds: the time limit for training. A `BlackBox`'s simulations come on top.
         options: how to read the data; see `ReadOptions`.
+
+    Returns:
+        A `LearnedModel`, which `Exact`, `Group` and `Greedy` take. Its `training` says how well it matches the
+        simulator.
     """
     check_model(model)
     check_limits(budget, seconds)

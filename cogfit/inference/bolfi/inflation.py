@@ -12,23 +12,23 @@ EQUALLY_GOOD = 4.0
 REACH = 6.0
 
 
-def slack_for(
-    gaps: Callable[[np.ndarray], np.ndarray],
+def variance_inflation(
+    residuals: Callable[[np.ndarray], np.ndarray],
     covariance: np.ndarray,
     candidates: np.ndarray,
     usual: float,
-    kin: np.ndarray,
+    shared_fault: np.ndarray,
 ) -> np.ndarray:
     """Extra variance for each summary: none if the model can match them all, to within their noise.
 
-    `gaps` gives predicted less observed summaries at points, and `usual` is the worst match that the
+    `residuals` gives predicted less observed summaries at points, and `usual` is the worst match that the
     model's own simulations have shown. While the best match is too poor, the summary
     whose removal helps most gets as much variance as it takes to reconcile it with the rest. Where blaming
     another would do as well, both do, so the posterior spans the two explanations and does not pick one.
-    A summary loses as much weight as any that `kin` marks as sharing its fault.
+    A summary loses as much weight as any that `shared_fault` marks as sharing its fault.
     """
     count = len(covariance)
-    slack, at_candidates = np.zeros(count), gaps(candidates)
+    inflation, at_candidates = np.zeros(count), residuals(candidates)
 
     def best_match(variance: np.ndarray, used: np.ndarray) -> tuple[float, np.ndarray]:
         if not used.any():
@@ -40,29 +40,36 @@ def slack_for(
 
         def jacobian(point: np.ndarray) -> np.ndarray:
             steps = 1e-4 * np.eye(len(point))
-            return whitened(gaps(point + steps) - gaps(point - steps)) / 2e-4
+            return whitened(residuals(point + steps) - residuals(point - steps)) / 2e-4
 
         start = np.clip(candidates[np.argmin((whitened(at_candidates) ** 2).sum(axis=0))], -REACH, REACH)
         found = optimize.least_squares(
-            lambda point: whitened(gaps(point[None]))[:, 0], start, jacobian, (-REACH, REACH), max_nfev=15, ftol=1e-3
+            lambda point: whitened(residuals(point[None]))[:, 0],
+            start,
+            jacobian,
+            (-REACH, REACH),
+            max_nfev=15,
+            ftol=1e-3,
         )
-        return 2 * found.cost, gaps(found.x[None])[0]
+        return 2 * found.cost, residuals(found.x[None])[0]
 
     for _ in range(MOST_ROUNDS):
-        variance = covariance + np.diag(slack)
-        misfit, gap = best_match(variance, np.ones(count, bool))
+        variance = covariance + np.diag(inflation)
+        misfit, residual = best_match(variance, np.ones(count, bool))
         if misfit < max(usual, stats.chi2.isf(FALSE_ALARMS, count)):
             break
         precision = np.linalg.inv(variance)
-        rows = np.vstack([at_candidates, gap])
-        pulls = rows @ precision
-        without = ((pulls * rows).sum(axis=1, keepdims=True) - pulls**2 / np.diag(precision)).min(axis=0)
+        rows = np.vstack([at_candidates, residual])
+        weighted = rows @ precision
+        without = ((weighted * rows).sum(axis=1, keepdims=True) - weighted**2 / np.diag(precision)).min(axis=0)
         trials = {
             int(index): best_match(variance, np.arange(count) != index) for index in np.argsort(without)[:SUSPECTS]
         }
         lowest = min(left for left, _ in trials.values())
-        for index, (left, gap_without) in trials.items():
+        for index, (left, residual_without) in trials.items():
             if left <= lowest + EQUALLY_GOOD:
-                slack[index] += max(gap_without[index] ** 2, variance[index, index])
-        slack = np.maximum(slack, (kin * slack / np.diag(covariance)).max(axis=1) * np.diag(covariance))
-    return slack
+                inflation[index] += max(residual_without[index] ** 2, variance[index, index])
+        inflation = np.maximum(
+            inflation, (shared_fault * inflation / np.diag(covariance)).max(axis=1) * np.diag(covariance)
+        )
+    return inflation
