@@ -17,7 +17,10 @@ def public_things():
     for package in (cogfit, cogfit.assist, cogfit.catalog, cogfit.checks):
         for thing in (getattr(package, name) for name in package.__all__):
             members = inspect.getmembers(thing, inspect.isroutine) if inspect.isclass(thing) else []
-            for item in [thing, *(method for name, method in members if not name.startswith("_"))]:
+            # A field's default function is not a method.
+            fields = getattr(thing, "__dataclass_fields__", {})
+            methods = [method for name, method in members if not name.startswith("_") and name not in fields]
+            for item in [thing, *methods]:
                 if hasattr(item, "__qualname__") and (getattr(item, "__module__", None) or "").startswith("cogfit."):
                     found[f"{item.__module__}:{item.__qualname__}"] = item
     return found

@@ -12,7 +12,7 @@ from cogfit.assist.networks import EMBEDDING, Embedder, crossed, crossed_size, l
 from cogfit.assist.runs import Run
 from cogfit.assist.trajectories import Trajectories
 from cogfit.errors import DataError
-from cogfit.learning.supervised import Lesson
+from cogfit.learning.supervised import TrainingTask
 from cogfit.model.batching import compiled_32
 
 FEWEST_AGENTS, BATCH, MOST_HELD_OUT, MOST_PREDICTED = 10, 128, 2048, 4
@@ -61,7 +61,7 @@ def pretrain(task: HelpTask, embedder: Embedder, method: str, recorded: Trajecto
     sizes = (
         [crossed_size(task.features, EMBEDDING), 64, len(task.actions)] if predicted else [EMBEDDING, len(task.goals)]
     )
-    lesson = Lesson(
+    training_task = TrainingTask(
         score,
         lambda rng, count: [batch(rng, rng.choice(rest, BATCH)) for _ in range(count)],
         [batch(rng, np.resize(held, MOST_HELD_OUT))],
@@ -70,6 +70,6 @@ def pretrain(task: HelpTask, embedder: Embedder, method: str, recorded: Trajecto
         decay=0.02,
     )
     weights = embedder, layers(run.rng, sizes, 0.5)
-    embedder = run.study(weights, lesson, f"Learning to predict {method}")[0]
+    embedder = run.study(weights, training_task, f"Learning to predict {method}")[0]
     points = compiled_32(lambda seen: embedder(*encoded(task, seen)))(batch(rng, rng.choice(usable, 2048))[0])
     return embedder.spread_out(np.asarray(points))

@@ -14,7 +14,7 @@ from cogfit import __version__
 from cogfit.errors import CogfitError, checked_seed
 from cogfit.learning import loop, ppo
 from cogfit.learning.networks import from_arrays, to_arrays
-from cogfit.learning.supervised import Lesson, learn
+from cogfit.learning.supervised import TrainingTask, learn
 from cogfit.storage.checkpoint import Checkpoint, Journal, fingerprint, journal
 
 POINTS, EPISODES_A_POINT = 40, 200
@@ -80,13 +80,13 @@ class Run:
         self.stages.put("reinforced", to_arrays(result) | {"curve": np.array(curve)})
         return result, curve
 
-    def study(self, weights: Any, lesson: Lesson, label: str) -> Any:
+    def study(self, weights: Any, training_task: TrainingTask, label: str) -> Any:
         """Weights trained on a fixed set of examples."""
         if done := self.stages.get("studied"):
             return from_arrays(weights, done)
         weights = learn(
             weights,
-            lesson,
+            training_task,
             started=time.monotonic(),
             seconds=1e9,
             seed=self.seed,

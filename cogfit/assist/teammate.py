@@ -22,7 +22,7 @@ from cogfit.assist.runs import Run
 from cogfit.assist.sampling import AT_ONCE, many
 from cogfit.errors import CogfitError, whole_number
 from cogfit.learning.actions import Discrete
-from cogfit.learning.supervised import Lesson
+from cogfit.learning.supervised import TrainingTask
 from cogfit.model.batching import compiled_32
 
 METHODS = "conditioned", "recurrent"
@@ -197,10 +197,10 @@ def _predictor(game: Game, partners: Partners, policy: Any, weights: Any, steps:
     def rows(which: Any) -> Any:
         return tuple(part[which] for part in examples)
 
-    lesson = Lesson(
+    training_task = TrainingTask(
         jax.vmap(score, (None, 0)),
         lambda rng, batches: [rows(rng.integers(held, count, size)) for _ in range(batches)],
         [rows(slice(held))],
         UPDATES,
     )
-    return run.study(weights, lesson, "Learning to predict the partner")
+    return run.study(weights, training_task, "Learning to predict the partner")

@@ -125,6 +125,9 @@ def bandit(
         spread_2: the SD of the second arm's rewards, by default 1.
         sticky: whether there is `stickiness`, a pull toward the arm last chosen, and `side`, one toward the first arm.
         rewards: the only two rewards, such as [0, 1], in place of normal ones.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     given = {"spread_1": spread_1, "spread_2": spread_2, "rewards": rewards}
     pay: Callable[..., jax.Array]

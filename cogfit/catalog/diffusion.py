@@ -127,6 +127,9 @@ def diffusion(
         deadline: the seconds after which a trial times out, at least 0.5. Where nothing shows one, it is 10.
         deadline_varies: whether each trial has its own, up to that, in the design `deadline`.
         go_no_go: whether only `upper` is a press. A trial with no press is then `lower`, and has no `rt`.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     if not (deadline is None or deadline >= 0.5):
         raise cogfit.ModelError(f"deadline is in seconds, and must be at least 0.5, not {deadline!r}.")

@@ -23,6 +23,9 @@ def discounting(max_delay: float = 3650.0) -> cogfit.Model:
 
     Args:
         max_delay: the longest delay, in days.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     amounts = dist.TransformedDistribution(
         dist.Normal(0.0, 1.0), [SigmoidTransform(), AffineTransform(0.0, LATER_AMOUNT)]

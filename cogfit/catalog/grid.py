@@ -69,5 +69,8 @@ def grid_world(size: int = 9, features: int = 2, layout: int = 0) -> cogfit.Mode
         size: the board's width, an odd number.
         features: how many kinds of wall there are, each with its own weight.
         layout: the seed that places the walls.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     return task(size, features, layout).model(name="grid-world", summaries=["mean"], discrepancy=discrepancy)

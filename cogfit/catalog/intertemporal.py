@@ -65,6 +65,9 @@ def intertemporal_choice(
         max_amount: the largest amount, by default 250 or the data's. The prior of the sensitivity scales with it.
         max_delay: the longest delay, in days.
         both_delayed: whether `amount_now` comes after a delay too, the design `delay_sooner`. By default the data say.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     if form not in DISCOUNTS:
         raise cogfit.ModelError(f"form must be hyperbolic or exponential, not {form!r}.")

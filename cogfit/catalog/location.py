@@ -35,6 +35,9 @@ def location_finding(sources: int = 2) -> cogfit.Model:
 
     Args:
         sources: how many there are.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     place = cogfit.Real(-4, 4, distribution=dist.Normal(0.0, 1.0))
     return cogfit.Model(

@@ -24,6 +24,9 @@ def retention(max_lag: float = 100.0, form: str = "power") -> cogfit.Model:
     Args:
         max_lag: the longest delay of a random trial, in seconds.
         form: power or exponential.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     if form not in ("power", "exponential"):
         raise cogfit.ModelError(f"form must be power or exponential, not {form!r}.")

@@ -138,6 +138,9 @@ def menu_search(policy: str | None = None) -> cogfit.Model:
 
     Args:
         policy: a policy file to use in place of the one that comes with cogfit.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     model = TASK.model(
         cogfit.UserPolicy.load(policy or POLICY),
@@ -150,7 +153,7 @@ def menu_search(policy: str | None = None) -> cogfit.Model:
 
 
 def menu_times(model: cogfit.Model) -> cogfit.Data:
-    """The demo's data: the search times of 18 people (Bailly et al., 2014), as an aggregate table."""
+    """Return the demo's data: the search times of 18 people (Bailly et al., 2014), as an aggregate table."""
     columns = ["present", "n", "time_mean", "time_mean_se", "time_sd", "time_sd_se"]
     rows = [(1, 2344, 967.1, 37, 357.6, 12), (0, 279, 484.8, 52, 298.5, 41)]
     data = cogfit.read(model, pd.DataFrame(rows, columns=columns))

@@ -82,6 +82,9 @@ def psychometric(
         high: the highest level, by default 1. The threshold's prior spans these two.
         choices: the alternatives in a forced choice, which fix the guess rate. With 0, for yes or no, it is inferred.
         falling: whether a higher level is harder, as more noise is.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     if not isinstance(choices, int) or choices < 0 or choices == 1:
         raise cogfit.ModelError(f"choices must be 2 or more, or 0 for a yes-or-no task, not {choices!r}.")

@@ -29,6 +29,9 @@ def rasch(ability_sd: float = 2.0, max_difficulty: float = 6.0, bank: Any = None
         max_difficulty: difficulties run from minus this to this.
         bank: a table or file of calibrated items, as `cogfit.Bank` reads. The design is then an item, and the
             bank gives the prior and any slopes.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     if bank is not None:
         return (bank if isinstance(bank, cogfit.Bank) else cogfit.Bank(bank)).model

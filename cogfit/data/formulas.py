@@ -32,7 +32,7 @@ class Column(NamedTuple):
 
 
 def vary(model: BaseModel, formulas: str | Sequence[str], data: Any, **options: Any) -> Model:
-    """The model in which parameters depend on columns of the data. `cogfit.fit(..., vary=)` makes it for you.
+    """Return the model in which parameters depend on columns of the data. `cogfit.fit(..., vary=)` makes it for you.
 
     Args:
         formulas: one or more, such as `"drift ~ congruent * dose"` or `"drift + boundary ~ C(session)"`.

@@ -31,6 +31,13 @@ def read(model: BaseModel, data: Source | Sequence[Source], **options: Any) -> D
 
     Returns:
         The data, checked against the model, with `notes` on what was read. `fit` takes them in place of the table.
+
+    Example:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"who": ["Ann", "Ann", "Bo"], "lag": [1, 9, 3], "recalled": [1, 0, 1]})
+        >>> data = cogfit.read(cogfit.catalog.retention(), table, columns={"participant": "who"})
+        >>> [dataset.participant for dataset in data.datasets]
+        ['Ann', 'Bo']
     """
     reader = _Reader(model, sources_of(data), checked_options(options))
     return reader.data(reader.aggregates() if reader.aggregate else reader.trials())

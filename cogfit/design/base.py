@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from cogfit.design.tracking import Tracker
+from cogfit.design.tracking import Filter
 from cogfit.design.values import Values
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
@@ -49,7 +49,7 @@ class BasePolicy(ABC):
     adaptive = True
     bounded = False
     simulator_only = False
-    tracker: Tracker | None = None
+    tracker: Filter | None = None
     blocks: np.ndarray | None = None
     network: tuple[Any, Any] | None = None
     trained_on: tuple[BaseModel, Fingerprint] | None = None

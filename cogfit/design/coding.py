@@ -25,7 +25,7 @@ class Action(NamedTuple):
     positions: dict[str, jax.Array]
 
 
-class Odds(NamedTuple):
+class ActionDistribution(NamedTuple):
     """A distribution of actions: a Gaussian for each number, and log probabilities for each list."""
 
     mean: jax.Array
@@ -80,7 +80,7 @@ class Coding(Encoding):
         )
         return jax.device_put(output)
 
-    def odds(self, output: jax.Array, used: Used) -> Odds:
+    def distribution(self, output: jax.Array, used: Used) -> ActionDistribution:
         """Read a network's output. At zero, numbers are spread about as random designs are."""
         count = len(self.numbers)
         lists, start = {}, 2 * count
@@ -90,7 +90,7 @@ class Coding(Encoding):
             lists[name] = jax.nn.log_softmax(jnp.where(used[name], -1e9, logits) if name in used else logits, axis=0)
             start += terms.shape[1]
         # The SD starts near 0.7 and stays between 0.001 and 1.4.
-        return Odds(output[:count], 0.35 - 7.0 * jax.nn.sigmoid(-2.2 - output[count : 2 * count]), lists)
+        return ActionDistribution(output[:count], 0.35 - 7.0 * jax.nn.sigmoid(-2.2 - output[count : 2 * count]), lists)
 
     def overshoot(self, numbers: jax.Array) -> jax.Array:
         """How far numbers lie beyond their ranges, squared. No reward pulls them back from there, so a loss must."""

@@ -1,4 +1,4 @@
-"""What a session showed, judged by setting the true parameters against rivals from the prior.
+"""What a session showed, judged by setting the true parameters against contrastive samples from the prior.
 
 The last axis of every array counts people.
 """
@@ -25,10 +25,10 @@ HIGHEST = 12.0
 """A critic's scores level off here, so that their exponential cannot swamp an update. Any scores give a bound."""
 
 
-class Rivals:
+class ContrastiveSamples:
     """A stock of draws from the prior, of which each update takes `count`.
 
-    Given a history, the true parameters are just one of the rivals. So sPCE is the mean divergence of the weights
+    Given a history, the true parameters are just one of the samples. So sPCE is the mean divergence of the weights
     over them from uniform, which is far less noisy than the truth's own log weight.
     """
 
@@ -39,7 +39,7 @@ class Rivals:
         self._points, self._ordered = (model.priors.to_points(it).T for it in (stock, self._params))
 
     def points(self, key: jax.Array) -> jax.Array:
-        """Some rivals as points, with any arbitrary labels in no order."""
+        """Some samples as points, with any arbitrary labels in no order."""
         return self._some(key, self._points, 1)
 
     def information(self, key: jax.Array, params: Params, steps: Step) -> tuple[jax.Array, jax.Array]:
@@ -66,11 +66,11 @@ class Rivals:
         return jax.lax.dynamic_slice_in_dim(jnp.asarray(stock, float), start, self.count, axis)
 
     def _each(self, key: jax.Array, params: Params, steps: Step, reduce: Callable[[jax.Array], Any]) -> Any:
-        """`reduce` takes one person's log likelihoods, shaped (trials, rivals), with the truth as the last rival."""
-        rivals = {name: self._some(key, stock) for name, stock in self._params.items()}
+        """`reduce` takes one person's log likelihoods, shaped (trials, samples), with the truth as the last sample."""
+        samples = {name: self._some(key, stock) for name, stock in self._params.items()}
 
         def person(truth: Params, history: History) -> Any:
-            everyone = jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), rivals, truth)
+            everyone = jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), samples, truth)
             return reduce(jax.vmap(lambda it: self._stepper.replay(it, history)[1], out_axes=1)(everyone))
 
         histories = jax.tree.map(lambda it: it.swapaxes(0, 1), History(steps.design, steps.outcome, steps.valid))
@@ -92,15 +92,15 @@ class Critic(NamedTuple):
         first = Dense(rng, coding.model.priors.size, WIDTH // 2, bias=1.0)
         return cls(trial, session, [first, Dense(rng, WIDTH // 2, WIDTH // 2), Dense(rng, WIDTH // 2, EMBEDDED, 0.5)])
 
-    def scores(self, coding: Coding, steps: Step, truths: jax.Array, rivals: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Each session's score with its own point, and with the rivals, shaped (rivals, people)."""
+    def scores(self, coding: Coding, steps: Step, truths: jax.Array, samples: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Each session's score with its own point, and with the samples, shaped (samples, people)."""
         features = jax.vmap(coding.features, out_axes=1)(steps.design, steps.outcome)
         _, trials, people = features.shape
         # Order matters only to a model with state.
         place = (not coding.model.independent_trials) * jnp.arange(trials)[:, None] / trials + jnp.zeros((1, 1, people))
         read = _through(self.trial, jnp.concatenate([features, place]).reshape(-1, trials * people))
         session = _through(self.session, read.reshape(-1, trials, people).sum(axis=1) / trials**0.5)
-        return (_through(self.point, truths) * session).sum(axis=0), _through(self.point, rivals).T @ session
+        return (_through(self.point, truths) * session).sum(axis=0), _through(self.point, samples).T @ session
 
 
 def info_nce(own: jax.Array, others: jax.Array) -> jax.Array:

@@ -10,13 +10,13 @@ import numpy as np
 from jax.lax import stop_gradient
 
 from cogfit.design.base import Training
-from cogfit.design.coding import Coding, Odds, Used
-from cogfit.design.contrasts import Critic, Rivals, info_nce, nwj
+from cogfit.design.coding import ActionDistribution, Coding, Used
+from cogfit.design.contrasts import ContrastiveSamples, Critic, info_nce, nwj
 from cogfit.design.filtering import require_likelihood
-from cogfit.design.optimising import Limits, Scores, Survey, Trainer
+from cogfit.design.optimising import Limits, PilotSimulations, Scores, Trainer
 from cogfit.design.pathwise import has_pathwise_gradient
 from cogfit.design.policy import Policy
-from cogfit.design.rollout import Luck, Mode, NetworkPolicy, Player, average, play, weights_from_arrays
+from cogfit.design.rollout import BaseNoise, Mode, NetworkPolicy, PolicyNetwork, average, play, weights_from_arrays
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning.networks import Dense
@@ -51,7 +51,7 @@ class Weights(NamedTuple):
     critic: Critic | tuple[()] = ()
 
 
-class Emitter(Player):
+class Emitter(PolicyNetwork):
     """It sums an encoding of each trial.
 
     Real designs are sampled only if no gradient can reach them, through the simulator or through a likelihood.
@@ -66,7 +66,7 @@ class Emitter(Player):
             self.noisy[[isinstance(coding.model.designs[name], Real) for name in coding.numbers]] = 0
 
     def weights(self, rng: np.random.Generator) -> Weights:
-        """See `Player`."""
+        """See `PolicyNetwork`."""
         return Weights(self._layers(rng), Critic.untrained(rng, self.coding) if self.critic else ())
 
     def _layers(self, rng: np.random.Generator) -> Layers:
@@ -78,34 +78,36 @@ class Emitter(Player):
         return Layers(encoder, emitter, coding.spread(rng, self.trials) / 5)
 
     def begin(self, weights: Weights, people: int) -> Any:
-        """See `Player`."""
+        """See `PolicyNetwork`."""
         return jnp.zeros((POOLED, people)), jnp.zeros((self.coding.size, people)), jnp.zeros((1, people))
 
-    def decide(self, weights: Weights, memory: Any, used: Used, trial: jax.Array, luck: Luck) -> tuple[Odds, Any]:
-        """See `Player`. The record is the odds."""
+    def decide(
+        self, weights: Weights, memory: Any, used: Used, trial: jax.Array, base_noise: BaseNoise
+    ) -> tuple[ActionDistribution, Any]:
+        """See `PolicyNetwork`. The record is the distribution."""
         (pooled, last, count), layers = memory, weights.layers
         output = layers.schedule[:, jnp.minimum(trial, self.trials - 1), None] + 0 * count
         if self.adaptive:
             seen = jnp.concatenate([pooled / jnp.sqrt(1 + count), last])
             output = 5 * output + layers.emitter[1](jax.nn.relu(layers.emitter[0](seen)))
-        odds = self.coding.odds(output if self.adaptive else 20 * output, used)
-        return odds, odds
+        distribution = self.coding.distribution(output if self.adaptive else 20 * output, used)
+        return distribution, distribution
 
-    def absorb(self, weights: Weights, memory: Any, features: jax.Array) -> Any:
-        """See `Player`. A trial's place is part of it, since order matters to a model with state."""
+    def update(self, weights: Weights, memory: Any, features: jax.Array) -> Any:
+        """See `PolicyNetwork`. A trial's place is part of it, since order matters to a model with state."""
         if not self.adaptive:
             return memory
         (pooled, _, count), encoder = memory, weights.layers.encoder
         encoded = encoder[1](jax.nn.relu(encoder[0](jnp.concatenate([features, count / self.trials]))))
         return pooled + encoded, features, count + 1
 
-    def taken(self, odds: Odds, luck: Luck) -> Any:
-        """See `Player`."""
-        action = super().taken(odds, luck)
+    def taken(self, distribution: ActionDistribution, base_noise: BaseNoise) -> Any:
+        """See `PolicyNetwork`."""
+        action = super().taken(distribution, base_noise)
         return action._replace(numbers=jnp.where(self.noisy > 0, stop_gradient(action.numbers), action.numbers))
 
     def responding(self, tree: Any) -> Any:
-        """See `Player`."""
+        """See `PolicyNetwork`."""
         return tree if self.pathwise else stop_gradient(tree)
 
 
@@ -114,7 +116,7 @@ class EmitterPolicy(NetworkPolicy):
 
     def arrays(self) -> Arrays:
         """See `Policy`."""
-        return super().arrays() | {"noisy": self.player.noisy}
+        return super().arrays() | {"noisy": self.policy_network.noisy}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +126,7 @@ class Dad(Limits):
     Attributes:
         objective: `"information"` is sPCE, which needs a likelihood. `"critic"` is iDAD (Ivanova et al., 2021), in
             which a second network stands in for the likelihood.
-        contrastive: how many rival parameter sets the bound has in training. It cannot exceed their logarithm.
+        contrastive: how many contrastive samples the bound has in training. It cannot exceed their logarithm.
         gradients: `"pathwise"` differentiates the simulator. `"score"` differentiates the likelihood, or with a
             critic samples the designs. `"auto"` takes the first if a test finds that it gives the right gradient.
     """
@@ -142,9 +144,9 @@ class Dad(Limits):
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         trainer, training = self.learn(model, trials, run, self.objective, True)
-        player = Emitter(trainer.player.coding, trials, True)
-        player.noisy = trainer.player.noisy
-        policy = EmitterPolicy(player, Weights(trainer.weights.layers))
+        network = Emitter(trainer.policy_network.coding, trials, True)
+        network.noisy = trainer.policy_network.noisy
+        policy = EmitterPolicy(network, Weights(trainer.weights.layers))
         policy.training = trainer.judge(training, MEASURES[self.objective])
         return policy
 
@@ -158,27 +160,27 @@ class Dad(Limits):
         name, critic = "Dad" if adaptive else "Fixed", objective == "critic"
         if not critic:
             require_likelihood(name, model)
-        survey = Survey(model, trials, name, likelihood=not critic)
+        pilot = PilotSimulations(model, trials, name, likelihood=not critic)
         pathwise = self.gradients != "score" and has_pathwise_gradient(model)
         if self.gradients == "pathwise" and not pathwise:
             raise CogfitError(f"The outcomes of {model.name} are not smooth in its designs. Use gradients='score'.")
-        player = Emitter(survey.coding, trials, adaptive, pathwise, critic)
-        loss = partial(_loss, player, Rivals(model, self.contrastive, run.seed), objective)
-        trainer = Trainer(player, loss, (RATE, CRITIC_RATE), run)
-        training = trainer.train(survey, self, name, f"{objective} {random}", lambda *_: (random * critic, 0.0, False))
+        network = Emitter(pilot.coding, trials, adaptive, pathwise, critic)
+        loss = partial(_loss, network, ContrastiveSamples(model, self.contrastive, run.seed), objective)
+        trainer = Trainer(network, loss, (RATE, CRITIC_RATE), run)
+        training = trainer.train(pilot, self, name, f"{objective} {random}", lambda *_: (random * critic, 0.0, False))
         training.verdict = f"The gradients were {'pathwise' if pathwise else 'by the score'}. {training.verdict}"
         return trainer, training
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """Return the policy whose `arrays` were saved."""
-        player = Emitter(Coding.from_array(model, arrays["scaling"]), trials, True)
-        player.noisy = arrays.get("noisy", player.noisy)
-        return EmitterPolicy(player, weights_from_arrays(player, arrays))
+        network = Emitter(Coding.from_array(model, arrays["scaling"]), trials, True)
+        network.noisy = arrays.get("noisy", network.noisy)
+        return EmitterPolicy(network, weights_from_arrays(network, arrays))
 
 
 def _loss(
-    player: Emitter,
-    rivals: Rivals,
+    network: Emitter,
+    samples: ContrastiveSamples,
     objective: str,
     weights: Weights,
     key: jax.Array,
@@ -188,22 +190,22 @@ def _loss(
     rate: jax.Array,
 ) -> tuple[jax.Array, Scores]:
     """See `optimising.Loss`. Whatever no gradient passes through is credited with the surprise in the gain."""
-    play_key, rival_key = jax.random.split(key)
-    steps, _ = play(player, weights, play_key, params, mode)
+    play_key, contrast_key = jax.random.split(key)
+    steps, _ = play(network, weights, play_key, params, mode)
     valid, own = steps.valid.all(axis=0), steps.obeyed.all(axis=0)
     if weights.critic:
-        scores = weights.critic.scores(player.coding, steps, points, rivals.points(rival_key))
-        gain, evidence = (info_nce if player.adaptive else nwj)(*scores), jnp.zeros(())
+        scores = weights.critic.scores(network.coding, steps, points, samples.points(contrast_key))
+        gain, evidence = (info_nce if network.adaptive else nwj)(*scores), jnp.zeros(())
     else:
-        gain, evidence = (rivals.error if objective == "error" else rivals.information)(rival_key, params, steps)
+        gain, evidence = (samples.error if objective == "error" else samples.information)(contrast_key, params, steps)
     chance, entropy, overshoot = jax.vmap(
         lambda it, action: (
-            it.log_probability(action, player.noisy),
-            it.entropy(player.noisy),
-            player.coding.overshoot(it.mean),
+            it.log_probability(action, network.noisy),
+            it.entropy(network.noisy),
+            network.coding.overshoot(it.mean),
         )
     )(steps.record, stop_gradient(steps.action))
     surprise = stop_gradient(gain - average(gain, valid & own))
-    acting = surprise * (chance.sum(axis=0) + (0.0 if player.pathwise else evidence))
+    acting = surprise * (chance.sum(axis=0) + (0.0 if network.pathwise else evidence))
     acting += (ENTROPY * rate * entropy - overshoot).mean(axis=0)
     return -average(gain + own * acting, valid), Scores(gain, own, valid)

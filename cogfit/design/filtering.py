@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.tracking import Tracker
+from cogfit.design.tracking import Filter
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
@@ -18,7 +18,7 @@ PARTICLES = 2048
 MOST_STAGES, MOST_SWEEPS = 30, 12
 
 
-class Cloud(NamedTuple):
+class Particles(NamedTuple):
     """Weighted points. `known` is the log prior plus the log likelihood of the first `trials` of `history`."""
 
     points: jax.Array
@@ -52,10 +52,10 @@ def require_likelihood(
         raise CogfitError(f"{method} needs a cogfit.Model with a log_likelihood, and {model.name} {lack}. {advice}")
 
 
-class ParticleFilter(Tracker):
+class ParticleFilter(Filter):
     """Reweights its particles on each trial. When too few count, it resamples them and makes Metropolis moves.
 
-    A trial that is too sharp to take at once is taken in stages, by raising its likelihood's power.
+    A trial that is too sharp to take at once is taken in stages, by raising an inverse temperature.
     """
 
     name = "ParticleFilter"
@@ -69,8 +69,8 @@ class ParticleFilter(Tracker):
         self._stock = model.priors.sample_points(np.random.default_rng(0), 16 * particles).astype(np.float32)
         self._stock = self._stock[np.argsort(self._stock[:, 0])]
 
-    def begin(self, key: jax.Array) -> Cloud:
-        """See `Tracker`."""
+    def begin(self, key: jax.Array) -> Particles:
+        """See `Filter`."""
         points = jnp.asarray(self._stock)[16 * jnp.arange(self.particles) + jax.random.randint(key, (), 0, 16)]
         params, prior = jax.vmap(self.natural)(points)
         blank = blanks(self.model.designs), blanks(self.model.outcomes), False
@@ -80,10 +80,10 @@ class ParticleFilter(Tracker):
         zero = jnp.zeros((), int)
         prior = _finite(prior)
         weights = jnp.where(prior > -jnp.inf, 0.0, prior)
-        return Cloud(points, weights, prior, jax.vmap(self.stepper.start)(params), history, zero, zero)
+        return Particles(points, weights, prior, jax.vmap(self.stepper.start)(params), history, zero, zero)
 
-    def absorb(self, key: jax.Array, belief: Cloud, design: Params, outcome: Params, seen: jax.Array) -> Cloud:
-        """See `Tracker`."""
+    def update(self, key: jax.Array, belief: Particles, design: Params, outcome: Params, seen: jax.Array) -> Particles:
+        """See `Filter`."""
         stepper, index = self.stepper, jnp.arange(self.trials)
         design = {name: design.get(name, codes[-1]) for name, codes in belief.history.designs.items()}
         # Trials still to come repeat this one, so that replaying them starts no new block.
@@ -98,16 +98,18 @@ class ParticleFilter(Tracker):
             return person, _finite(prior + scores.sum()), _finite(stepper.score(person, design, outcome))
 
         def stage(carry: Any) -> Any:
-            key, moving, log_weights, power, stages = carry
+            key, moving, log_weights, inverse_temperature, stages = carry
             key, resample_key, move_key = jax.random.split(key, 3)
-            step = self._largest_step(log_weights, moving.new, 1 - power)
+            step = self._largest_step(log_weights, moving.new, 1 - inverse_temperature)
             rows = resample(resample_key, log_weights + step * moving.new, self.particles)
-            moving = self._move(move_key, jax.tree.map(lambda it: it[rows], moving), power + step, evaluate)
-            return key, moving, jnp.zeros_like(log_weights), power + step, stages + 1
+            moving = self._move(
+                move_key, jax.tree.map(lambda it: it[rows], moving), inverse_temperature + step, evaluate
+            )
+            return key, moving, jnp.zeros_like(log_weights), inverse_temperature + step, stages + 1
 
         def too_few(carry: Any) -> jax.Array:
-            _, moving, log_weights, power, stages = carry
-            return (_effective(log_weights + _raised(moving.new, 1 - power)) < self.particles / 2) & (
+            _, moving, log_weights, inverse_temperature, stages = carry
+            return (_effective(log_weights + _raised(moving.new, 1 - inverse_temperature)) < self.particles / 2) & (
                 stages < MOST_STAGES
             )
 
@@ -126,10 +128,10 @@ class ParticleFilter(Tracker):
             0.0,
             0,
         )
-        _, moving, log_weights, power, stages = jax.lax.while_loop(too_few, stage, first)
+        _, moving, log_weights, inverse_temperature, stages = jax.lax.while_loop(too_few, stage, first)
         people = jax.lax.cond(stages > 0, lambda: jax.vmap(evaluate)(moving.points)[0], lambda: belief.people)
-        log_weights += _raised(moving.new, 1 - power)
-        return Cloud(
+        log_weights += _raised(moving.new, 1 - inverse_temperature)
+        return Particles(
             moving.points,
             log_weights - log_weights.max(),
             moving.known + moving.new,
@@ -139,13 +141,13 @@ class ParticleFilter(Tracker):
             belief.impossible + (seen & ~possible),
         )
 
-    def sample(self, key: jax.Array, belief: Cloud, count: int) -> jax.Array:
-        """See `Tracker`."""
+    def sample(self, key: jax.Array, belief: Particles, count: int) -> jax.Array:
+        """See `Filter`."""
         resample_key, label_key = jax.random.split(key)
         return relabelled(label_key, self.symmetry, belief.points[resample(resample_key, belief.log_weights, count)])
 
-    def impossible(self, belief: Cloud) -> jax.Array:
-        """See `Tracker`."""
+    def impossible(self, belief: Particles) -> jax.Array:
+        """See `Filter`."""
         return belief.impossible
 
     def aligned(self, points: jax.Array, reference: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -158,19 +160,19 @@ class ParticleFilter(Tracker):
         return jnp.take_along_axis(images, nearest[None, None], axis=0)[0].T, nearest == 0
 
     def _largest_step(self, log_weights: jax.Array, new: jax.Array, most: jax.Array) -> jax.Array:
-        """About the largest rise in power that leaves 40% of the particles counting."""
+        """About the largest rise in inverse temperature that leaves 40% of the particles counting."""
         steps = most * 0.6 ** jnp.arange(28.0)
         enough = jax.vmap(lambda step: _effective(log_weights + step * new))(steps) >= 0.4 * self.particles
         return steps[jnp.where(enough.any(), enough.argmax(), -1)]
 
-    def _move(self, key: jax.Array, moving: _Moving, power: jax.Array, evaluate: Any) -> _Moving:
+    def _move(self, key: jax.Array, moving: _Moving, inverse_temperature: jax.Array, evaluate: Any) -> _Moving:
         """Add the difference of two particles, at mixed scales, to some or all of a particle's coordinates.
 
         Under a symmetry they stay in one of its mirror images, or the differences would be far too large.
         """
         count, size = moving.points.shape
         reference, symmetric = (
-            moving.points[(moving.known + power * moving.new).argmax()],
+            moving.points[(moving.known + inverse_temperature * moving.new).argmax()],
             len(self.symmetry.orders) > 1,
         )
         moving = moving._replace(points=self.aligned(moving.points, reference)[0]) if symmetric else moving
@@ -182,11 +184,11 @@ class ParticleFilter(Tracker):
             first, second = (moving.points[(row * count).astype(int) % count] for row in u[:2])
             scale = jnp.where(u[2] < 0.1, 1.0, 1.7 / size**0.5 * 0.05 ** (u[2] ** 2))
             touched = (u[5:] < jnp.maximum(2 * u[3], u[5:].min(axis=0) + 1e-6)).T
-            # The jitter lets a cloud that has collapsed onto one point spread out again.
+            # The jitter lets particles that have collapsed onto one point spread out again.
             jitter = 10 ** (-2 - 4 * u[3])[:, None] * (u[5:].T * 1024 % 1 - 0.5)
             points = moving.points + touched * (scale[:, None] * (first - second) + jitter)
             proposed = _Moving(points, *jax.vmap(evaluate)(points)[1:])
-            accepted = jnp.log(u[4]) < proposed.known - moving.known + power * (proposed.new - moving.new)
+            accepted = jnp.log(u[4]) < proposed.known - moving.known + inverse_temperature * (proposed.new - moving.new)
             accepted &= self.aligned(points, reference)[1] if symmetric else True
             moving = jax.tree.map(lambda new, old: jnp.where(accepted, new.T, old.T).T, proposed, moving)
             return key, moving, made + accepted.mean(), sweeps + 1
@@ -217,8 +219,8 @@ def _effective(log_weights: jax.Array) -> jax.Array:
     return weights.sum() ** 2 / (weights**2).sum()
 
 
-def _raised(log_likelihood: jax.Array, power: Any) -> jax.Array:
-    return jnp.where(power > 0, power * log_likelihood, 0.0)
+def _raised(log_likelihood: jax.Array, inverse_temperature: Any) -> jax.Array:
+    return jnp.where(inverse_temperature > 0, inverse_temperature * log_likelihood, 0.0)
 
 
 def _finite(values: jax.Array) -> jax.Array:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from cogfit.data.designs import read_designs
 from cogfit.design import dad
-from cogfit.design.analyst.agent import Agent, LearnedTracker
+from cogfit.design.analyst.agent import Agent, LearnedFilter
 from cogfit.design.analyst.method import MEASURES, Analyst
 from cogfit.design.base import Progress, Training
 from cogfit.design.coding import Action
@@ -31,7 +31,7 @@ from cogfit.model.spaces import Items, Real, decoded, sample_session
 from cogfit.simulation.stepping import narrowed
 from cogfit.storage.archive import Arrays, part_of
 
-RIVALS, ROUNDS, MOST_SEARCHED = 512, 100, 200
+CONTRASTIVE, ROUNDS, MOST_SEARCHED = 512, 100, 200
 Found = tuple[Trainer, Training, Action, str]
 """What a search leaves: its trainer and record, the table, and the name of its score."""
 
@@ -52,7 +52,7 @@ class TablePolicy(CompiledPolicy):
 
     def estimate_by(self, agent: Agent, weights: Any) -> None:
         """Take on an estimator that was trained on such tables."""
-        self.tracker, self.network, self.bounded = LearnedTracker(agent, weights), (agent, weights), True
+        self.tracker, self.network, self.bounded = LearnedFilter(agent, weights), (agent, weights), True
 
     def arrays(self) -> Arrays:
         """See `Policy`."""
@@ -62,7 +62,7 @@ class TablePolicy(CompiledPolicy):
         """See `CompiledPolicy`."""
         return {name: codes[trial] for name, codes in memory[0].items()}
 
-    def absorb(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
+    def update(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
         """See `CompiledPolicy`. An item shown out of turn changes places with the one that was due."""
         table, trial = memory
         for name in (name for name, space in self.model.designs.items() if isinstance(space, Items)):
@@ -114,10 +114,10 @@ class Fixed(Limits):
         deadline = time.monotonic() + 0.95 * self.seconds
         search = self._bayesian if self.search == "bayesian" else self._by_gradients
         trainer, training, table, measure = search(model, trials, run, deadline)
-        codes = compiled_32(trainer.player.coding.design)(table)
+        codes = compiled_32(trainer.policy_network.coding.design)(table)
         policy = FixedPolicy(model, trials, {n: widened(s, np.asarray(codes[n])) for n, s in model.designs.items()})
-        if isinstance(trainer.player, Agent):
-            policy.estimate_by(trainer.player, trainer.weights)
+        if isinstance(trainer.policy_network, Agent):
+            policy.estimate_by(trainer.policy_network, trainer.weights)
         policy.training = trainer.judge(training, measure, table, tuned=self.search == "bayesian")
         return policy
 
@@ -125,7 +125,9 @@ class Fixed(Limits):
         limits: dict[str, Any] = {"seconds": 0.8 * self.seconds, "budget": self.budget}
         if has_filter(model) or self.objective == "critic":
             measure = dad.MEASURES[self.objective]
-            trainer, training = dad.Dad(contrastive=RIVALS, **limits).learn(model, trials, run, self.objective, False)
+            trainer, training = dad.Dad(contrastive=CONTRASTIVE, **limits).learn(
+                model, trials, run, self.objective, False
+            )
         else:
             analyst = Analyst(adaptive=False, reward="l2" if self.objective == "error" else "information", **limits)
             measure, (trainer, training) = MEASURES[analyst.reward], analyst.learn(model, trials, run, "Fixed")
@@ -139,7 +141,7 @@ class Fixed(Limits):
                 f"{trials * len(model.designs):,}. Use search='gradients'."
             )
         budget = self.budget and self.budget // 3
-        first = dad.Dad(contrastive=RIVALS, gradients="score", seconds=self.seconds / 3, budget=budget)
+        first = dad.Dad(contrastive=CONTRASTIVE, gradients="score", seconds=self.seconds / 3, budget=budget)
         trainer, training = first.learn(model, trials, run, "critic", False, random=1.0)
         rounds = min(ROUNDS, (self.budget - training.sessions) // trainer.tuning if self.budget else ROUNDS)
         table, tried = by_bayesian_optimisation(trainer, rounds, deadline)

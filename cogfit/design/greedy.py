@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.coding import Action, Coding, Used
-from cogfit.design.filtering import PARTICLES, Cloud, ParticleFilter, require_likelihood, resample
-from cogfit.design.optimising import Survey
+from cogfit.design.filtering import PARTICLES, ParticleFilter, Particles, require_likelihood, resample
+from cogfit.design.optimising import PilotSimulations
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.errors import whole_number
 from cogfit.inference.protocol import Run
@@ -43,11 +43,11 @@ class Greedy:
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         require_likelihood("Greedy", model)
-        return GreedyPolicy(Survey(model, trials, "Greedy").coding, trials, self.particles)
+        return GreedyPolicy(PilotSimulations(model, trials, "Greedy").coding, trials, self.particles)
 
 
 class GreedyPolicy(CompiledPolicy):
-    """Its memory is a cloud of particles and the items spent.
+    """Its memory is the particles and the items spent.
 
     Where there are few enough designs it tries them all. Otherwise it starts from random designs and from those
     of earlier trials, which are as sharp as the posterior has needed, and refines the best at mixed scales.
@@ -63,20 +63,20 @@ class GreedyPolicy(CompiledPolicy):
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None
 
-    def begin(self, key: jax.Array) -> tuple[Cloud, Used]:
+    def begin(self, key: jax.Array) -> tuple[Particles, Used]:
         """See `CompiledPolicy`."""
         return self.filter.begin(key), self.coding.unused(1)
 
-    def absorb(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
+    def update(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
         """See `CompiledPolicy`."""
-        return self.filter.absorb(key, memory[0], design, outcome, seen), self.coding.spend(memory[1], design)
+        return self.filter.update(key, memory[0], design, outcome, seen), self.coding.spend(memory[1], design)
 
     def choose(self, key: jax.Array, memory: Any, trial: jax.Array) -> Params:
         """See `CompiledPolicy`."""
-        (cloud, used), coding = memory, self.coding
+        (particles, used), coding = memory, self.coding
         people_key, outcome_key, start_key, search_key = jax.random.split(key, 4)
-        rows = resample(people_key, cloud.log_weights, IMAGINED if self._outcomes is None else WEIGHED)
-        few = jax.tree.map(lambda it: it[rows], cloud.people)
+        rows = resample(people_key, particles.log_weights, IMAGINED if self._outcomes is None else WEIGHED)
+        few = jax.tree.map(lambda it: it[rows], particles.people)
 
         def gains(actions: Action) -> jax.Array:
             def gain(design: Params) -> jax.Array:
@@ -99,7 +99,7 @@ class GreedyPolicy(CompiledPolicy):
             actions = Action(jnp.zeros((0, len(next(iter(positions.values()))))), positions)
             chosen = _taken(actions, gains(actions).argmax()[None])
         else:
-            actions, rounds = self._first(start_key, cloud, used), min(4 * len(self.model.designs) - 2, 12)
+            actions, rounds = self._first(start_key, particles, used), min(4 * len(self.model.designs) - 2, 12)
             best, _ = jax.lax.scan(refine, _best(actions, gains(actions)), jax.random.split(search_key, rounds))
             chosen = best[0]
         return {name: codes[0] for name, codes in coding.design(chosen).items()}
@@ -119,7 +119,7 @@ class GreedyPolicy(CompiledPolicy):
         shares = jax.nn.log_softmax(jnp.nan_to_num(logs, nan=-1e30, neginf=-1e30), axis=0)
         return (jnp.exp(shares) * shares).sum(axis=0).mean() + math.log(IMAGINED)
 
-    def _first(self, key: jax.Array, cloud: Cloud, used: Used) -> Action:
+    def _first(self, key: jax.Array, particles: Particles, used: Used) -> Action:
         coding, keys = self.coding, jax.random.split(key, 4)
         drawn = jax.vmap(lambda key: sample_design(self.model.designs, key))(jax.random.split(keys[0], CANDIDATES))
         random = coding.action(drawn)
@@ -128,9 +128,9 @@ class GreedyPolicy(CompiledPolicy):
         random = random._replace(numbers=jnp.where(np.arange(CANDIDATES) % 2, random.numbers, uniform))
         for name, spent in used.items():
             random.positions[name] = jax.random.categorical(keys[2], -1e9 * spent[:, 0], shape=(CANDIDATES,))
-        earlier = coding.action({name: cloud.history.designs[name] for name in self.model.designs})
-        earlier = _taken(earlier, (cloud.trials - 1 - np.arange(CANDIDATES)) % jnp.maximum(cloud.trials, 1))
-        repeated = np.arange(CANDIDATES) >= cloud.trials
+        earlier = coding.action({name: particles.history.designs[name] for name in self.model.designs})
+        earlier = _taken(earlier, (particles.trials - 1 - np.arange(CANDIDATES)) % jnp.maximum(particles.trials, 1))
+        repeated = np.arange(CANDIDATES) >= particles.trials
         earlier = jax.tree.map(
             lambda new, old: jnp.where(repeated, new, old), self._varied(keys[3], earlier, random), earlier
         )

@@ -1,4 +1,4 @@
-"""What training is for every learned design method: survey the model, improve the weights, and judge the result."""
+"""Training, for every learned design method: run pilot simulations, improve the weights, and judge the result."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from cogfit import __version__
 from cogfit.design.base import Training
 from cogfit.design.coding import Action, Coding
 from cogfit.design.policy import firm
-from cogfit.design.rollout import Mode, Player
+from cogfit.design.rollout import Mode, PolicyNetwork
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, SimulationError, positive_number, whole_number
 from cogfit.inference.protocol import Run
@@ -43,7 +43,7 @@ LEAST_ADVANTAGE = 0.02
 
 
 class Scores(NamedTuple):
-    """For each person: what their session gained, whether it was all the player's own, and whether it was valid."""
+    """For each person: what their session gained, whether it was all the network's own, and whether it was valid."""
 
     gain: jax.Array
     own: jax.Array
@@ -72,7 +72,7 @@ class Limits:
             whole_number("budget", self.budget, LEAST_BUDGET, MOST_BUDGET)
 
 
-class Survey:
+class PilotSimulations:
     """A probe of the model, and some sessions of random trials, from which designs and outcomes get their scale."""
 
     def __init__(self, model: BaseModel, trials: int, method: str, likelihood: bool = False) -> None:
@@ -97,12 +97,12 @@ class Survey:
 
 
 class Trainer:
-    """Improves a player's weights on a loss. `rates` has a learning rate for each part of the weights, a tuple."""
+    """Improves a network's weights on a loss. `rates` has a learning rate for each part of the weights, a tuple."""
 
-    def __init__(self, player: Player, loss: Loss, rates: tuple[float, ...], run: Run) -> None:
-        self.player, self.run = player, run
+    def __init__(self, network: PolicyNetwork, loss: Loss, rates: tuple[float, ...], run: Run) -> None:
+        self.policy_network, self.run = network, run
         # A black box is slow, and must not keep the clock and Ctrl-C waiting.
-        self.updates = 1 if isinstance(player.coding.model, BlackBox) else int(np.clip(480 // player.trials, 2, 16))
+        self.updates = 1 if isinstance(network.coding.model, BlackBox) else int(np.clip(480 // network.trials, 2, 16))
         self._optimisers = [optimiser(rate) for rate in rates]
         self._loss, self._step = loss, compiled_32(self._updates, ONE_THREAD)
         self._state: Any = None
@@ -115,20 +115,20 @@ class Trainer:
 
     def train(
         self,
-        survey: Survey,
+        pilot: PilotSimulations,
         limits: Limits,
         name: str,
         objective: str,
         modes: Callable[[int, int], tuple[float, float, bool]],
     ) -> Training:
         """Train. `modes(updates made, most updates)` gives the first three fields of a `Mode`."""
-        alone = isinstance(self.player.coding.model, BlackBox) or (limits.budget or MOST_BUDGET) < SMALL_BUDGET
+        alone = isinstance(self.policy_network.coding.model, BlackBox) or (limits.budget or MOST_BUDGET) < SMALL_BUDGET
         team = 1 if alone else TEAM
         people = team * self.updates * PEOPLE
         iterations = (limits.budget or MOST_BUDGET) // people
         # Some time is kept for judging the result.
         early, seconds = EARLY_UPDATES // self.updates, limits.seconds - min(2.0, limits.seconds / 20)
-        pace = Pace(seconds, iterations, survey.started, early, 2 * early if alone else 9 * early // 8)
+        pace = Pace(seconds, iterations, pilot.started, early, 2 * early if alone else 9 * early // 8)
 
         def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
             mode = self._mode(*modes(iteration * self.updates, iterations * self.updates))
@@ -141,14 +141,14 @@ class Trainer:
             metrics = {"loss": loss.mean(), "score": scores.gain[counted].mean(), "failed": 1 - scores.valid.mean()}
             return state, metrics | pace.record()
 
-        weights = self.player.weights(np.random.default_rng(self.run.seed))
+        weights = self.policy_network.weights(np.random.default_rng(self.run.seed))
         first = compiled_32(lambda it: (it, [o.init(part) for o, part in zip(self._optimisers, it, strict=True)]))
         self._state, history = loop.train(
             jax.tree.map(np.asarray, first(weights)),
             step,
             iterations,
             identity=fingerprint(
-                survey.identity, limits, name, objective, self.player.trials, self.run.seed, __version__
+                pilot.identity, limits, name, objective, self.policy_network.trials, self.run.seed, __version__
             ),
             checkpoint=self.run.checkpoint,
             label=f"Training {name}",
@@ -160,7 +160,7 @@ class Trainer:
             "sessions": [float((part[-1] + 1) * people) for part in parts],
             "score": [float(np.mean([history[i]["score"] for i in part])) for part in parts],
         }
-        warnings: list[str] = [*survey.failures.warnings()]
+        warnings: list[str] = [*pilot.failures.warnings()]
         if failed := np.mean([row["failed"] for row in history]):
             warnings.append(Diagnostic("sessions_failed", share=failed))
         verdict = f"Training ended at {pace.reason}, after {len(history) * people:,} simulated people."
@@ -176,7 +176,7 @@ class Trainer:
     def gains(
         self, random: bool = False, table: Action | None = None, batch: int = 0, tuned: bool = False
     ) -> np.ndarray:
-        """What a batch of new people gain under the player, random designs, or a table. NaN marks a failure.
+        """What a batch of new people gain under the network, random designs, or a table. NaN marks a failure.
 
         If `tuned`, a copy of the weights first learns from other people with those designs.
         """
@@ -208,14 +208,14 @@ class Trainer:
         return range(1, 1 + -(-people // (self.updates * PEOPLE)))
 
     def _mode(self, random: float, disturbed: float, linear: bool, table: Action | None = None) -> Mode:
-        coding, trials = self.player.coding, self.player.trials
+        coding, trials = self.policy_network.coding, self.policy_network.trials
         blank = Action(np.zeros((len(coding.numbers), trials), "f"), dict.fromkeys(coding.lists, np.zeros(trials, "i")))  # type: ignore[arg-type]
         return Mode(
             np.float32(random), np.float32(disturbed), np.bool_(linear), np.bool_(table is not None), table or blank
         )
 
     def _iterate(self, state: Any, iteration: int, mode: Mode, rate: float) -> tuple[Any, Any]:
-        priors, rng = self.player.coding.model.priors, np.random.default_rng([self.run.seed, iteration % 2**32])
+        priors, rng = self.policy_network.coding.model.priors, np.random.default_rng([self.run.seed, iteration % 2**32])
         points = priors.sample_points(rng, self.updates * PEOPLE)
         people = jax.tree.map(
             lambda it: it.astype(np.float32).reshape(self.updates, PEOPLE, *it.shape[1:]),
@@ -233,9 +233,12 @@ class Trainer:
     def _updates(self, state: Any, seed: jax.Array, people: Any, mode: Mode, rate: jax.Array) -> tuple[Any, Any]:
         def update(state: Any, row: Any) -> tuple[Any, Any]:
             (weights, moments), (key, (points, params)) = state, row
-            results, slopes = jax.value_and_grad(self._loss, has_aux=True)(weights, key, points.T, params, mode, rate)
+            results, gradients = jax.value_and_grad(self._loss, has_aux=True)(
+                weights, key, points.T, params, mode, rate
+            )
             steps, moments = zip(
-                *(o.update(*it) for o, *it in zip(self._optimisers, slopes, moments, weights, strict=True)), strict=True
+                *(o.update(*it) for o, *it in zip(self._optimisers, gradients, moments, weights, strict=True)),
+                strict=True,
             )
             weights = jax.tree.map(lambda weight, step: weight + rate * step, weights, type(weights)(*steps))
             return (weights, list(moments)), results

@@ -15,7 +15,7 @@ PAIRS = 8192
 
 
 def has_pathwise_gradient(model: BaseModel) -> bool:
-    """Whether the simulator's slopes, between two designs, add up to the change in an outcome's mean.
+    """Whether the simulator's gradients, between two designs, add up to the change in an outcome's mean.
 
     They do not if an outcome is discrete, or if the design sways a discrete draw inside the simulator.
     """

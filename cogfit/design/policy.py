@@ -27,7 +27,7 @@ class Policy(BasePolicy):
         simulator_only: whether it never uses the likelihood, so that its file stays valid if only that changes.
         tracker: its own estimator, if it has one.
         blocks: each trial's block, if the model's state resets on a column that is not a design.
-        network: the player and weights behind one of cogfit's learned policies.
+        network: the `PolicyNetwork` and weights behind one of cogfit's learned policies.
         trained_on: the model that such a policy learned from, and its fingerprint then.
     """
 
@@ -63,7 +63,7 @@ class CompiledPolicy(Policy, TraceablePolicy):
     """A policy made of pure JAX functions of one person. An experiment and the harness run the same ones.
 
     Attributes:
-        in_step: as in `Tracker`.
+        in_step: as in `Filter`.
         warm: whether all that an experiment needs has been compiled.
     """
 
@@ -85,7 +85,7 @@ class CompiledPolicy(Policy, TraceablePolicy):
         """The design codes for a trial, counted from 0."""
 
     @abstractmethod
-    def absorb(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
+    def update(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
         """The memory after a trial, which was lost unless `seen`."""
 
     def first_state(self, seed: jax.Array) -> Progress:
@@ -100,7 +100,7 @@ class CompiledPolicy(Policy, TraceablePolicy):
     def next_state(self, state: Progress, design: Params, outcome: Params, seen: jax.Array) -> Progress:
         """See `TraceablePolicy`."""
         return firm(
-            Progress(state.seed, state.trial + 1, self.absorb(_key(state, 2), state.memory, design, outcome, seen))
+            Progress(state.seed, state.trial + 1, self.update(_key(state, 2), state.memory, design, outcome, seen))
         )
 
     def start(self, seed: int) -> Progress:

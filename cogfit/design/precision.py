@@ -8,7 +8,7 @@ import numpy as np
 
 from cogfit.design.filtering import ParticleFilter, has_filter
 from cogfit.design.policy import Policy, firm
-from cogfit.design.tracking import Tracker
+from cogfit.design.tracking import Filter
 from cogfit.design.values import Values, design_codes, outcome_codes, to_values
 from cogfit.errors import CogfitError, listed, positive_number, suggestion
 from cogfit.model.base import BaseModel
@@ -30,14 +30,14 @@ def checked_precision(model: BaseModel, precision: object) -> dict[str, float]:
     return {name: positive_number(f"The precision of {name}", value) for name, value in precision.items()}
 
 
-def particle_filter(model: BaseModel, trials: int) -> Tracker:
+def particle_filter(model: BaseModel, trials: int) -> Filter:
     """The model's filter, which is compiled once."""
     if (name := f"filter {trials}") not in model.compiled:
         model.compiled[name] = ParticleFilter(model, trials)
     return model.compiled[name]
 
 
-def tracker_of(policy: Policy) -> Tracker | None:
+def tracker_of(policy: Policy) -> Filter | None:
     """The policy's own estimator, or else the filter, if the model has a compiled likelihood."""
     return policy.tracker or (particle_filter(policy.model, policy.trials) if has_filter(policy.model) else None)
 
@@ -58,7 +58,7 @@ class Watch:
             )
 
         def step(seed: jax.Array, count: jax.Array, belief: Any, *trial: Any) -> Any:
-            belief = firm(tracker.absorb(jax.random.fold_in(jax.random.key(seed), count), belief, *trial))
+            belief = firm(tracker.update(jax.random.fold_in(jax.random.key(seed), count), belief, *trial))
             return belief, tracker.spread(belief)
 
         begin = compiled_32(lambda seed: firm(tracker.begin(jax.random.key(seed))))

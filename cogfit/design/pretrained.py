@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from cogfit.data.dataset import Data, Dataset
-from cogfit.design.analyst.agent import LearnedTracker
+from cogfit.design.analyst.agent import LearnedFilter
 from cogfit.design.loading import OtherModelError, load
 from cogfit.design.policy import Policy
 from cogfit.design.refitting import OwnEstimator, beyond_training, chose_all, history_of, is_whole
@@ -115,7 +115,7 @@ def _obstacle(policy: Policy, dataset: Dataset, random: Distributions) -> str | 
 def _infer(policy: Policy, problem: Problem) -> Posterior:
     """A long session is dealt into parts as long as the horizon, and their likelihoods are multiplied."""
     tracker, dataset, rng, priors = policy.tracker, problem.dataset, problem.rng, policy.model.priors
-    assert isinstance(tracker, LearnedTracker)
+    assert isinstance(tracker, LearnedFilter)
     parts, about = -(-dataset.schedule.trials // policy.trials), {"Policy": policy.label}
     if parts == 1:
         draws, _ = tracker.posterior(history_of(policy.model, dataset, policy.trials), int(rng.integers(2**32)))

@@ -7,7 +7,7 @@ from cogfit.design.analyst.agent import Agent, Networks
 from cogfit.design.analyst.learning import estimator_loss
 from cogfit.design.analyst.method import ACTOR_RATE, ESTIMATOR_RATE, Analyst
 from cogfit.design.fixed import RandomPolicy
-from cogfit.design.optimising import Limits, Survey, Trainer
+from cogfit.design.optimising import Limits, PilotSimulations, Trainer
 from cogfit.design.policy import Policy
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel
@@ -26,10 +26,10 @@ class RandomAnalyst(Limits):
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
-        survey = Survey(model, trials, "RandomAnalyst")
-        agent = Analyst(adaptive=False, width=self.width).agent(survey.coding, trials)
+        pilot = PilotSimulations(model, trials, "RandomAnalyst")
+        agent = Analyst(adaptive=False, width=self.width).agent(pilot.coding, trials)
         trainer = Trainer(agent, partial(estimator_loss, agent), (ESTIMATOR_RATE, ACTOR_RATE), run)
-        training = trainer.train(survey, self, "RandomAnalyst", "information", lambda *_: (1.0, 0.0, True))
+        training = trainer.train(pilot, self, "RandomAnalyst", "information", lambda *_: (1.0, 0.0, True))
         policy = RandomAnalystPolicy(agent, trainer.weights)
         policy.training = training
         return policy

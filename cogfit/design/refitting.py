@@ -60,7 +60,7 @@ def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options
 
 @dataclass(frozen=True)
 class OwnEstimator:
-    """A policy's tracker, as a fitting method."""
+    """A policy's own filter, as a fitting method."""
 
     policy: BasePolicy = field(repr=False)
 

@@ -24,30 +24,32 @@ FIRST, PROPOSED, PARENTS = 12, 1000, 4
 
 def best_table(trainer: Trainer) -> Action:
     """The best of some tables drawn from the schedule, and its mode. The mode alone can be far worse than a draw."""
-    player = trainer.player
+    network = trainer.policy_network
 
     def draw(weights: Any, seed: jax.Array, noise: jax.Array) -> Action:
-        memory = player.begin(weights, 1)
+        memory = network.begin(weights, 1)
 
         def trial(used: Any, row: Any) -> tuple[Any, Action]:
-            odds = player.decide(weights, memory, used, *row)[0]
-            mode = Action(odds.mean, {name: logs.argmax(axis=0) for name, logs in odds.lists.items()})
-            action = jax.tree.map(lambda it, other: jnp.where(noise, it, other), player.taken(odds, row[1]), mode)
-            return player.coding.spend(used, player.coding.design(action)), action
+            distribution = network.decide(weights, memory, used, *row)[0]
+            mode = Action(distribution.mean, {name: logs.argmax(axis=0) for name, logs in distribution.lists.items()})
+            action = jax.tree.map(
+                lambda it, other: jnp.where(noise, it, other), network.taken(distribution, row[1]), mode
+            )
+            return network.coding.spend(used, network.coding.design(action)), action
 
-        rows = jnp.arange(player.trials), player.luck(jax.random.key(seed), player.trials, 1)
-        return jax.tree.map(lambda it: it[..., 0].T, jax.lax.scan(trial, player.coding.unused(1), rows)[1])
+        rows = jnp.arange(network.trials), network.base_noise(jax.random.key(seed), network.trials, 1)
+        return jax.tree.map(lambda it: it[..., 0].T, jax.lax.scan(trial, network.coding.unused(1), rows)[1])
 
     drawn = compiled_32(draw)
-    count = CANDIDATES if player.noisy.any() or player.coding.lists else 1
+    count = CANDIDATES if network.noisy.any() or network.coding.lists else 1
     tables = [drawn(trainer.weights, np.uint32(index), np.bool_(index > 0)) for index in range(count)]
     return max(tables, key=lambda table: np.nanmean(trainer.gains(table=table, batch=1))) if count > 1 else tables[0]
 
 
 def exchanged(trainer: Trainer, table: Action, deadline: float) -> Action:
     """Try copying one trial's design over another's. No gradient carries a trial from one peak to the next."""
-    trials, table = trainer.player.trials, jax.tree.map(np.asarray, table)
-    if trainer.player.coding.pools:
+    trials, table = trainer.policy_network.trials, jax.tree.map(np.asarray, table)
+    if trainer.policy_network.coding.pools:
         return table
     gains = trainer.gains(table=table, batch=2)
     for pair in np.random.default_rng(trainer.run.seed).permutation(trials**2)[:EXCHANGES]:
@@ -66,7 +68,11 @@ def by_bayesian_optimisation(trainer: Trainer, rounds: int, deadline: float) -> 
 
     It gives the best table, and how many were tried.
     """
-    coding, trials, rng = trainer.player.coding, trainer.player.trials, np.random.default_rng(trainer.run.seed)
+    coding, trials, rng = (
+        trainer.policy_network.coding,
+        trainer.policy_network.trials,
+        np.random.default_rng(trainer.run.seed),
+    )
     count, sizes = len(coding.numbers), np.array([len(codes) for codes in coding.lists.values()])[:, None]
 
     def random(seed: jax.Array) -> jax.Array:

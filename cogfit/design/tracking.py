@@ -1,4 +1,4 @@
-"""`Tracker`: a posterior that is kept up to date, trial by trial."""
+"""`Filter`: a posterior that is kept up to date, trial by trial."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from cogfit.simulation.stepping import History
 DRAWS, SPREAD_DRAWS = 4000, 4096
 
 
-class Tracker(ABC):
+class Filter(ABC):
     """Pure functions of one person's belief, and compiled ways to run them.
 
     Attributes:
@@ -38,7 +38,7 @@ class Tracker(ABC):
         """The belief before any trial."""
 
     @abstractmethod
-    def absorb(self, key: jax.Array, belief: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
+    def update(self, key: jax.Array, belief: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
         """The belief after a trial, which was lost unless `seen`."""
 
     @abstractmethod
@@ -60,7 +60,7 @@ class Tracker(ABC):
         """The belief after a history, and `each(key, belief)` after every trial."""
 
         def step(belief: Any, row: tuple[jax.Array, History]) -> tuple[Any, Any]:
-            belief = self.absorb(row[0][0], belief, *row[1])
+            belief = self.update(row[0][0], belief, *row[1])
             return belief, each(row[0][1], belief)
 
         keys = jax.random.split(key, (len(history.seen) + 1, 2))

@@ -65,7 +65,7 @@ def compare(
             quarter of the session by default. An estimator or an exact posterior is scored after every trial.
         budgets: budgets to sweep, for every contestant that has one, or by contestant.
         reference: a fitting method whose posterior, on the same data, the others' are measured against.
-        contrastive: draw this many rivals from the prior for the information bounds, as published tables do.
+        contrastive: how many contrastive samples from the prior the information bounds take, as in published tables.
         behaviour: also show how each outcome changes with each parameter, on random designs.
         workers: where methods are trained and people are fitted: a number of processes, a Dask scheduler's address, or
             a `distributed.Client`. Time limits and reported times are then those of the workers.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cogfit.data.logs import POLICY_COLUMN
 from cogfit.design.policy import Policy
-from cogfit.design.tracking import Tracker
+from cogfit.design.tracking import Filter
 from cogfit.design.values import widened
 from cogfit.errors import CogfitWarning
 from cogfit.inference.protocol import FittingMethod
@@ -39,7 +39,7 @@ def digest(model: BaseModel, draws: Params, axes: int) -> np.ndarray:
     )
 
 
-def by_tracker(tracker: Tracker, histories: History, seeds: np.ndarray, precise: bool) -> Arrays:
+def by_tracker(tracker: Filter, histories: History, seeds: np.ndarray, precise: bool) -> Arrays:
     """A digest for each person after each trial, and what they cost once the tracker is compiled.
 
     If `precise`, the SDs are those by which an `Experiment` would stop.

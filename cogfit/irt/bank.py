@@ -130,7 +130,7 @@ class Bank:
         )
 
     def administer(self, policy: Policy) -> Policy:
-        """From a policy that asks for a `difficulty`, as for `rasch`, one that gives the nearest unused item.
+        """Return a policy that gives the unused item nearest to the `difficulty` that this one asks for.
 
         That is ADOIRT (Keurulainen et al., 2023): one trained Analyst serves any bank.
         """
@@ -139,8 +139,11 @@ class Bank:
     def replay(self, policy: Policy, responses: Source, *, seed: int = 0, encoding: str | None = None) -> pd.DataFrame:
         """Give each person in a matrix of real answers the policy's test, looking up what they answered.
 
-        The result has a row for each person and trial, with the ability estimated so far, its SD, and
-        `full_ability` from all their answers. An item that the person did not answer is a lost trial.
+        An item that the person did not answer is a lost trial.
+
+        Returns:
+            A DataFrame with a row for each person and trial: the ability estimated so far, its SD, and `full_ability`
+            from all their answers.
         """
         return replay(self.model, self.table, policy, responses, seed, encoding)
 

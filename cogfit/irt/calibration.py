@@ -36,6 +36,9 @@ def calibrate(
             slope 1, and estimates the SD of ability.
         items: the columns that are items, if there are others besides an id.
         encoding: a text file's, if it is found wrongly.
+
+    Returns:
+        A `Bank`, with each item's difficulty and slope, the marginal `log_likelihood`, and any `warnings`.
     """
     if str(kind).lower() not in ("2pl", "rasch"):
         raise CogfitError(f"kind must be '2pl' or 'rasch', not {kind!r}.")

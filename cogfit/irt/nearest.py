@@ -44,11 +44,11 @@ class NearestItem(CompiledPolicy):
         request = self.inner.choose(key, memory[0], trial)["difficulty"]
         return {"item": jnp.where(memory[1], jnp.inf, abs(self.difficulties - request)).argmin()}
 
-    def absorb(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
+    def update(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
         """See `CompiledPolicy`."""
         space = self.inner.model.designs["difficulty"]
         shown = {"difficulty": jnp.clip(jnp.asarray(self.difficulties)[design["item"]], space.low, space.high)}
-        return self.inner.absorb(key, memory[0], shown, outcome, seen), memory[1].at[design["item"]].set(True)
+        return self.inner.update(key, memory[0], shown, outcome, seen), memory[1].at[design["item"]].set(True)
 
     def arrays(self) -> Arrays:
         """See `Policy`."""

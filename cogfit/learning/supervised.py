@@ -20,7 +20,7 @@ EARLY, JUDGED, ENDLESS = 100, 120, 10**6
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingTask:
     """What to learn from.
 
     Attributes:
@@ -42,7 +42,7 @@ class Lesson:
 
 def learn(
     weights: Any,
-    lesson: Lesson,
+    training_task: TrainingTask,
     *,
     started: float,
     seconds: float,
@@ -56,23 +56,23 @@ def learn(
 
     A fixed set of people can be learned by heart, so then the weights are those that did best on the held-out ones.
     """
-    fixed = bool(lesson.held_out)
-    muon = optimiser(lesson.rate, lesson.decay * fixed, steps=3)
+    fixed = bool(training_task.held_out)
+    muon = optimiser(training_task.rate, training_task.decay * fixed, steps=3)
 
     def update(state: Any, gradients: Any, rate: jax.Array) -> Any:
         steps, moments = muon.update(gradients, state[1], state[0])
         return jax.tree.map(lambda weight, step: weight + rate * step, state[0], steps), moments
 
     # Apart, since each shape of batch is compiled anew, and the update need not be.
-    gradient = compiled_32(jax.value_and_grad(lambda it, batch: -lesson.score(it, batch).mean()), ONE_THREAD)
-    advance, judge = compiled_32(update, ONE_THREAD), compiled_32(lesson.score, ONE_THREAD)
-    iterations = -(-lesson.updates // (TEAM * UPDATES)) if lesson.updates else ENDLESS
-    pace = Pace(seconds, iterations, started, EARLY, ENDLESS if lesson.updates else JUDGED)
+    gradient = compiled_32(jax.value_and_grad(lambda it, batch: -training_task.score(it, batch).mean()), ONE_THREAD)
+    advance, judge = compiled_32(update, ONE_THREAD), compiled_32(training_task.score, ONE_THREAD)
+    iterations = -(-training_task.updates // (TEAM * UPDATES)) if training_task.updates else ENDLESS
+    pace = Pace(seconds, iterations, started, EARLY, ENDLESS if training_task.updates else JUDGED)
 
     def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
         def one(member: int) -> tuple[Any, np.ndarray]:
             own, losses = state["now"], []
-            for batch in lesson.batches(np.random.default_rng([seed, iteration, member]), UPDATES):
+            for batch in training_task.batches(np.random.default_rng([seed, iteration, member]), UPDATES):
                 loss, gradients = gradient(own[0], batch)
                 own = advance(own, gradients, np.float32(pace.rate * min(1.0, (iteration + 1) / 4)))
                 losses.append(float(loss))
@@ -81,7 +81,7 @@ def learn(
         now, losses = together(one, range(TEAM), threads=iteration > 0)
         best, record = now[0], state["record"]
         if fixed and iteration % 4 == 3:
-            score = np.concatenate([judge(now[0], batch) for batch in lesson.held_out]).mean()
+            score = np.concatenate([judge(now[0], batch) for batch in training_task.held_out]).mean()
             best, record = (best, score) if score > record else (state["best"], record)
         elif fixed and iteration > 3:
             best = state["best"]

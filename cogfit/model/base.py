@@ -133,21 +133,21 @@ class BaseModel(ABC):
 
     @abstractmethod
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
-        """Simulate a batch of parameter sets, giving outcome codes shaped (batch, trials).
+        """Simulate a batch of parameter sets, and return outcome codes shaped (batch, trials).
 
         A data set's randomness depends on `seed` and its entry in `indices` alone.
         """
 
     @abstractmethod
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
-        """The log likelihood of each trial under a batch of parameter sets, shaped (batch, trials)."""
+        """Return the log likelihood of each trial under a batch of parameter sets, shaped (batch, trials)."""
 
     def functions(self) -> list[Any]:
-        """The functions that the model was given, with None for any that it lacks."""
+        """Return the functions that the model was given, with None for any that it lacks."""
         return [self.simulator, self.log_likelihood, self.summaries, self.discrepancy]
 
     def watched_parts(self) -> dict[str, Any]:
-        """What a `Snapshot` follows when another model's function refers to this one."""
+        """Return what a `Snapshot` follows when another model's function refers to this one."""
         return {"functions": self.functions(), "fixed": self.fixed}
 
     def refresh(self) -> None:
@@ -155,7 +155,7 @@ class BaseModel(ABC):
         self.compiled.clear()
 
     def with_priors(self, priors: Mapping[str, Distribution] | None = None, /, **named: Distribution) -> Self:
-        """A copy with these priors. Giving a fixed parameter a prior frees it."""
+        """Return a copy with these priors. Giving a fixed parameter a prior frees it."""
         changes = self._known({**(priors or {}), **named})
         variant = self._variant({**self.priors, **changes}, {n: v for n, v in self.fixed.items() if n not in changes})
         for name in changes:
@@ -167,12 +167,12 @@ class BaseModel(ABC):
         return variant
 
     def fix(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
-        """A copy with these parameters held at these values."""
+        """Return a copy with these parameters held at these values."""
         changes = self._given({**(values or {}), **named})
         return self._variant({n: p for n, p in self.priors.items() if n not in changes}, self.fixed | changes)
 
     def with_options(self, values: Mapping[str, Any]) -> "BaseModel":
-        """The model with these values for the options that its `from_data` left open, and with any changes made to it.
+        """Return the model, with any changes made to it, at these values of the options that `from_data` left open.
 
         It is the model itself if it has no such options.
         """
@@ -188,7 +188,10 @@ class BaseModel(ABC):
         return other._variant({**self.priors} | {name: other.priors[name] for name in unchanged}, self.fixed)
 
     def recording(self, outcomes: Iterable[str]) -> Self:
-        """The model of a study that recorded only these outcomes. If it recorded all that matter, the model itself."""
+        """Return the model of a study that recorded only these outcomes.
+
+        If it recorded all that matter, the model itself.
+        """
         optional = tuple(name for name in self.outcomes if name not in outcomes or name in self.optional)
         if set(optional) in (set(self.optional), set(self.outcomes)):
             return self
@@ -209,6 +212,9 @@ class BaseModel(ABC):
 
         Give `trials` for random designs, or `designs`, a table of the trials to run. Parameters left out
         of `params` are drawn from the prior for each simulated participant, and written as `true_<name>`.
+
+        Returns:
+            A DataFrame that `cogfit.fit` reads, with a column for each design and outcome.
         """
         self.refresh()
         given = self._given(params or {})
@@ -244,7 +250,7 @@ class BaseModel(ABC):
         return pd.concat(frames, ignore_index=True)
 
     def random_designs(self, trials: int, seed: int = 0) -> pd.DataFrame:
-        """A table of random trials. If the block is a design, each block's trials are together."""
+        """Return a table of random trials. If the block is a design, each block's trials are together."""
         with jax.enable_x64(True):
             codes = sample_session(self.designs, jax.random.key(seed), trials)
         columns = {name: decoded(space, np.asarray(codes[name])) for name, space in self.designs.items()}
@@ -253,7 +259,7 @@ class BaseModel(ABC):
         return pd.DataFrame(columns, index=range(trials))
 
     def schedule(self, table: pd.DataFrame) -> Schedule:
-        """The schedule for a clean table of designs."""
+        """Return the schedule for a clean table of designs."""
         for name in [*self.designs, *([self.reset_on] if self.reset_on else [])]:
             if name not in table:
                 raise ModelError(f"designs has no column {name!r}. It has: {listed(table.columns)}.")
@@ -281,7 +287,7 @@ class BaseModel(ABC):
         return schedule
 
     def faults(self, outcomes: Columns) -> dict[int, str]:
-        """What is wrong with each simulated data set that holds a value outside its space."""
+        """Return what is wrong with each simulated data set that holds a value outside its space."""
         found: dict[int, str] = {}
         for name, space in self.outcomes.items():
             codes = outcomes[name].reshape(len(outcomes[name]), -1)
@@ -293,7 +299,7 @@ class BaseModel(ABC):
         return found
 
     def describe(self) -> str:
-        """The model's parameters, designs and outcomes, as text."""
+        """Return the model's parameters, designs and outcomes, as text."""
         units = {name: f" {unit}" for name, unit in self.units.items()}
         lines = ["Parameters"]
         lines += [f"  {n} ~ {describe_prior(prior)}{units.get(n, '')}" for n, prior in self.priors.items()]

@@ -26,6 +26,14 @@ class BlackBox(BaseModel):
     It takes `Model`'s arguments, but for these:
         log_likelihood: `f(outcomes, params, designs)`, one value a trial.
         independent_trials: True if no trial depends on an earlier one.
+
+    Example:
+        >>> import numpyro.distributions as dist
+        >>> def simulator(rng, params, designs):
+        ...     return {"rt": rng.exponential(params["mean"], len(designs["trial"]))}
+        >>> model = cogfit.BlackBox(simulator, priors={"mean": dist.Uniform(0.2, 2.0)}, outcomes={"rt": cogfit.Real()})
+        >>> model.simulate({"mean": 0.5}, trials=20).shape
+        (20, 1)
     """
 
     def __init__(self, simulator: Callable[..., Any], *, independent_trials: bool = False, **declared: Any) -> None:
@@ -33,7 +41,7 @@ class BlackBox(BaseModel):
         self.independent_trials = independent_trials
 
     def call(self, schedule: Schedule, seed: int) -> Call:
-        """The simulator bound to a schedule, in a form that can be sent to another process."""
+        """Return the simulator bound to a schedule, in a form that can be sent to another process."""
         labels = {
             name: space.options if isinstance(space, Choice) and space.labelled else ()
             for name, space in self.outcomes.items()
@@ -43,12 +51,12 @@ class BlackBox(BaseModel):
         return Call(self.simulator, runs, labels, lists, seed, self.absences, schedule.designs if self.absences else {})
 
     def values(self, params: Params, row: int) -> Params:
-        """One parameter set of a batch, with the fixed parameters."""
+        """Return one parameter set of a batch, with the fixed parameters."""
         free = {name: values[row] for name, values in params.items()}
         return free | {name: value for name, value in self.fixed.items() if name not in free}
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
-        """See `BaseModel.run`. Any failure is an error here; a fit tolerates a few."""
+        """Return outcome codes, as `BaseModel.run` does. Any failure is an error here; a fit tolerates a few."""
         call, results = self.call(schedule, seed), []
         for row, index in enumerate(indices):
             result = call(self.values(params, row), int(index))
@@ -58,7 +66,7 @@ class BlackBox(BaseModel):
         return {name: np.stack([result[name] for result in results]) for name in self.outcomes}
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
-        """See `BaseModel.score`."""
+        """Return each trial's log likelihood, as `BaseModel.score` does."""
         if self.log_likelihood is None:
             raise ModelError(f"{self.name} has no log_likelihood.")
         scores = np.zeros((len(next(iter(params.values()))), schedule.trials))

@@ -64,6 +64,21 @@ class Model(BaseModel):
         method: a `Pretrained` estimator, for `fit` to choose wherever it applies.
         exchangeable: parameters whose first axis has arbitrary labels, as a mixture's components do.
             Reordering that axis of them all together must change nothing.
+
+    Example:
+        >>> import jax
+        >>> import numpyro.distributions as dist
+        >>> def simulator(key, params, design):
+        ...     chance = jax.nn.sigmoid(design["level"] - params["threshold"])
+        ...     return {"seen": jax.random.bernoulli(key, chance)}
+        >>> model = cogfit.Model(
+        ...     simulator,
+        ...     priors={"threshold": dist.Normal(0.0, 1.0)},
+        ...     designs={"level": cogfit.Real(-3, 3)},
+        ...     outcomes={"seen": cogfit.Binary()},
+        ... )
+        >>> model.simulate({"threshold": 0.5}, trials=20).shape
+        (20, 2)
     """
 
     costly_designs = False
@@ -86,7 +101,7 @@ class Model(BaseModel):
             self.edits.look()
 
     def functions(self) -> list[Any]:
-        """See `BaseModel.functions`."""
+        """Return the model's functions, as `BaseModel.functions` does."""
         return [*super().functions(), *((self.state.start, self.state.update) if self.state else ())]
 
     def refresh(self) -> None:
@@ -99,7 +114,7 @@ class Model(BaseModel):
             self._edits_seen = count
 
     def in_units(self, unit: str, factor: float, names: Collection[str]) -> "Model":
-        """A copy in which these designs and outcomes are `factor` times as large, and in `unit`.
+        """Return a copy in which these designs and outcomes are `factor` times as large, and in `unit`.
 
         The parameters stay as they are, and an Analyst trained on this model can be loaded for the copy.
         """
@@ -108,7 +123,7 @@ class Model(BaseModel):
         return converted(self, unit, factor, names)
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
-        """See `BaseModel.run`."""
+        """Return outcome codes, as `BaseModel.run` does."""
         # With no state, sessions run in pieces of one length, so that uneven people share one compilation.
         pieced = self.state is None and PIECE / 3 < schedule.trials <= 16 * PIECE
         length = PIECE if pieced else padded_length(schedule.trials)
@@ -128,7 +143,7 @@ class Model(BaseModel):
         return {n: np.concatenate([it[n] for it in pieces], axis=1)[:, : schedule.trials] for n in self.outcomes}
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
-        """See `BaseModel.score`."""
+        """Return each trial's log likelihood, as `BaseModel.score` does."""
         length, count = padded_length(schedule.trials), len(next(iter(params.values())))
         if (
             self.costly_designs
@@ -142,7 +157,7 @@ class Model(BaseModel):
         return scores[:, : schedule.trials]
 
     def run_one(self, key: jax.Array, params: Params, schedule: Schedule, start: Any = 0) -> dict[str, jax.Array]:
-        """One data set from trial number `start` on, as a pure function. `params` includes the fixed ones."""
+        """Return one data set from trial number `start` on, as a pure function. `params` includes the fixed ones."""
 
         def trial(index: jax.Array, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
             codes = self.run_trial(jax.random.fold_in(key, index), params, design, state)
@@ -151,7 +166,7 @@ class Model(BaseModel):
         return self._over_trials(trial, start + jnp.arange(len(schedule.fresh)), params, schedule)
 
     def score_one(self, params: Params, schedule: Schedule, outcomes: Columns) -> jax.Array:
-        """Each trial's log likelihood, as a pure function. `params` includes the fixed ones."""
+        """Return each trial's log likelihood, as a pure function. `params` includes the fixed ones."""
 
         def trial(outcome: Params, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
             return outcome, self.score_trial(outcome, params, design, state)
@@ -159,15 +174,15 @@ class Model(BaseModel):
         return self._over_trials(trial, outcomes, params, schedule)
 
     def score_alike(self, params: Params, design: Params, outcomes: Columns) -> jax.Array:
-        """`score_one` for trials with one design and no state. Work that needs no outcome is then done once."""
+        """Return `score_one` for trials with one design and no state. Work that needs no outcome is then done once."""
         return jax.vmap(lambda outcome: self.score_trial(outcome, params, design, ()))(outcomes)
 
     def states(self, params: Params, schedule: Schedule, outcomes: Columns) -> Any:
-        """The state before each trial, as a pure function. `params` includes the fixed ones."""
+        """Return the state before each trial, as a pure function. `params` includes the fixed ones."""
         return self._over_trials(lambda outcome, design, state: (outcome, state[0]), outcomes, params, schedule)
 
     def run_trial(self, key: jax.Array, params: Params, design: Params, state: tuple[Any, ...]) -> Params:
-        """One trial's outcome codes. `state` holds the state, or nothing if the model has none."""
+        """Return one trial's outcome codes. `state` holds the state, or nothing if the model has none."""
         self.edits.note_trace()
         with explained("simulator(key, params, design" + (", state)" if state else ")"), self.simulator):
             outcome = self.simulator(key, params, design, *state)
@@ -176,7 +191,7 @@ class Model(BaseModel):
         return with_stand_ins(self.absences, codes, design, jnp)
 
     def score_trial(self, outcome: Params, params: Params, design: Params, state: tuple[Any, ...]) -> jax.Array:
-        """One trial's log likelihood."""
+        """Return one trial's log likelihood."""
         if self.log_likelihood is None:
             raise ModelError(f"{self.name} has no log_likelihood.")
         self.edits.note_trace()
@@ -184,14 +199,14 @@ class Model(BaseModel):
             return _scalar("The log likelihood", self.log_likelihood(outcome, params, design, *state))
 
     def first_state(self, params: Params) -> Any:
-        """The state at the start of a block."""
+        """Return the state at the start of a block."""
         assert self.state
         self.edits.note_trace()
         with explained("State's start(params)", self.state.start):
             return jax.tree.map(jnp.asarray, self.state.start(params))
 
     def next_state(self, state: Any, params: Params, design: Params, outcome: Params) -> Any:
-        """The state after a trial."""
+        """Return the state after a trial."""
         assert self.state and self.state.update
         self.edits.note_trace()
         with explained("State's update(state, params, design, outcome)", self.state.update):

@@ -25,7 +25,7 @@ POINTS_A_CALL = 1024
 class Priors(Mapping[str, Distribution]):
     """Independent priors by name, in the order declared.
 
-    Methods work on *points*: flat vectors in an unbounded space, scaled so that each coordinate's prior
+    Methods work on unconstrained parameters, here called *points*: flat vectors, scaled so that each coordinate's prior
     has median 0 and an SD near 1. No point lies outside the prior, and no point depends on a parameter's
     unit. `from_points` turns them back into named parameters.
 

@@ -50,11 +50,11 @@ class Real:
             raise ModelError(f"A Real on a log scale needs low above 0, not {self.low:g}.")
 
     def contains(self, codes: np.ndarray) -> np.ndarray:
-        """Which codes belong to the space."""
+        """Return which codes belong to the space."""
         return np.isfinite(codes) & (codes >= self.low) & (codes <= self.high)
 
     def sample(self, key: jax.Array) -> jax.Array:
-        """One random design."""
+        """Return one random design."""
         if self.distribution is not None:
             return jnp.clip(self.distribution.sample(key), self.low, self.high)
         if self.log:
@@ -102,11 +102,11 @@ class Integer:
             raise ModelError(f"Integer needs whole numbers, low first, not {self.low!r} and {self.high!r}.")
 
     def contains(self, codes: np.ndarray) -> np.ndarray:
-        """Which codes belong to the space."""
+        """Return which codes belong to the space."""
         return np.isfinite(codes) & (codes >= self.low) & (codes <= self.high) & (codes == np.floor(codes))
 
     def sample(self, key: jax.Array) -> jax.Array:
-        """One random design."""
+        """Return one random design."""
         if self.distribution is not None:
             return jnp.clip(jnp.round(self.distribution.sample(key)), self.low, self.high).astype(int)
         return jax.random.randint(key, (), int(self.low), int(self.high) + 1)
@@ -129,11 +129,11 @@ class Binary:
             raise ModelError(f"Binary's probability must be from 0 to 1, not {self.probability!r}.")
 
     def contains(self, codes: np.ndarray) -> np.ndarray:
-        """Which codes belong to the space."""
+        """Return which codes belong to the space."""
         return (codes == 0) | (codes == 1)
 
     def sample(self, key: jax.Array) -> jax.Array:
-        """One random design."""
+        """Return one random design."""
         return jax.random.bernoulli(key, self.probability).astype(int)
 
     def __str__(self) -> str:
@@ -188,21 +188,21 @@ class Choice:
         return float(self.codes.max())
 
     def contains(self, codes: np.ndarray) -> np.ndarray:
-        """Which codes belong to the space, allowing for a number's passage through 32 bits."""
+        """Return which codes belong to the space, allowing for a number's passage through 32 bits."""
         if self.labelled:
             return (codes >= 0) & (codes < len(self.options)) & (codes == np.floor(codes))
         nearest = self.nearest(codes)
         return abs(codes - nearest) <= 1e-6 * abs(nearest)
 
     def nearest(self, codes: np.ndarray) -> np.ndarray:
-        """The closest option's code."""
+        """Return the closest option's code."""
         if self.labelled:
             return np.clip(np.nan_to_num(np.rint(codes)), 0, len(self.options) - 1).astype(int)
         ordered = np.sort(self.codes)
         return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, codes)]
 
     def sample(self, key: jax.Array) -> jax.Array:
-        """One random design."""
+        """Return one random design."""
         shares = None if self.probabilities is None else jnp.asarray(self.probabilities)
         return jax.random.choice(key, jnp.asarray(self.codes), p=shares)
 

@@ -95,7 +95,7 @@ class Mdp:
             self._chances = np.take_along_axis(chances, self._kept[:, None, :], axis=2)
 
     def tables(self, params: Params) -> tuple[jax.Array, jax.Array]:
-        """The chance and the reward of each move, both shaped (states, actions, successors)."""
+        """Return the chance and the reward of each move, both shaped (states, actions, successors)."""
         changing = callable(self.transitions)
         chances = _evaluated("transitions", self.transitions if changing else self._chances, params)
         rewards = _evaluated("rewards", self.rewards, params)
@@ -108,7 +108,7 @@ class Mdp:
         return chances, jnp.broadcast_to(rewards, chances.shape)
 
     def solve(self, params: Params) -> Solution:
-        """The optimal behaviour at one parameter set, as a pure function."""
+        """Return the optimal behaviour at one parameter set, as a pure function."""
         chances, rewards = self.tables({**self.fixed, **params})
         ongoing = ~np.isin(np.arange(self.states), self.terminals)
         values, policy = planning.optimal(chances, rewards, self.successors, ongoing, self.discount)
@@ -116,7 +116,7 @@ class Mdp:
         return Solution(values, policy, moves, planning.endings(moves, self.successors, self.terminals, self.max_steps))
 
     def model(self, **declared: Any) -> Model:
-        """The model of an optimal person, seen only by each episode's `start`, `length` and `end`.
+        """Return the model of an optimal person, seen only by each episode's `start`, `length` and `end`.
 
         `end` is a terminal state's name, or `limit`. Other arguments go to `Model`.
         """
@@ -132,7 +132,7 @@ class Mdp:
         )
 
     def as_pomdp(self) -> Pomdp:
-        """The same task for PPO, whose policy can then be checked against `solve`."""
+        """Return the same task for PPO, whose policy can then be checked against `solve`."""
 
         def step(key: jax.Array, state: Any, action: jax.Array, params: Params, design: Params) -> Any:
             chances, rewards = self.tables(params)

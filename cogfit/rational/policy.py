@@ -48,7 +48,7 @@ class UserPolicy:
     def train(
         cls, episodes: Episodes, settings: ppo.Ppo, seed: int, checkpoint: Checkpoint, verbose: bool
     ) -> "UserPolicy":
-        """See `Pomdp.train`."""
+        """Return a trained policy; see `Pomdp.train`."""
         model, task = episodes.declared, episodes.task
         people = model.priors.sample(np.random.default_rng(seed), TRAINING_PEOPLE)
         people |= {name: np.broadcast_to(v, (TRAINING_PEOPLE, *v.shape)) for name, v in model.fixed.items()}
@@ -88,7 +88,7 @@ class UserPolicy:
         return replace(policy, replay=replay, training=training | {"jax": jax.__version__, "returns": curve})
 
     def act(self, key: jax.Array, observation: jax.Array, params: Params) -> jax.Array:
-        """Draw an action for a person with these parameters."""
+        """Return an action drawn for a person with these parameters."""
         inputs = _inputs(self.scaling, observation, params)
         if len(inputs) != self._sizes[0]:
             raise StorageError("This policy was trained for another task: the observation has changed size.")
@@ -139,7 +139,7 @@ class UserPolicy:
 
     @classmethod
     def load(cls, path: PathLike) -> "UserPolicy":
-        """Read a saved policy, and check that the network still gives the output that it gave then."""
+        """Return a saved policy, after checking that the network still gives the output that it gave then."""
         stored = Trained.load(path, USER_POLICY)
         header = stored.header
         like = jax.eval_shape(lambda: perceptron(jax.random.key(0), header["sizes"], 1.0))

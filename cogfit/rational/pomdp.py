@@ -67,18 +67,22 @@ class Pomdp:
             raise ModelError(f"policy_inputs names {listed(sorted(unknown))}, which is not a parameter.")
 
     def fix(self, **values: Any) -> "Pomdp":
-        """A copy with these parameters held, to train a policy for one kind of person."""
+        """Return a copy with these parameters held, to train a policy for one kind of person."""
         held = self._model(self.reset).fix(values)
         return replace(self, priors=dict(held.priors), fixed=held.fixed)
 
     def train(
         self, settings: Ppo | None = None, *, seed: int = 0, checkpoint: Checkpoint = True, verbose: bool = True
     ) -> UserPolicy:
-        """Train one policy for every parameter set in the prior. The same call resumes after Ctrl-C."""
+        """Train one policy for every parameter set in the prior. The same call resumes after Ctrl-C.
+
+        Returns:
+            A `UserPolicy`, to give to `model` or to save.
+        """
         return UserPolicy.train(self._episodes(), settings or Ppo(), checked_seed(seed), checkpoint, verbose)
 
     def model(self, policy: UserPolicy | PathLike | None = None, **declared: Any) -> Model:
-        """The model of a person who does this task as well as it can be done.
+        """Return the model of a person who does this task as well as it can be done.
 
         `policy` is a trained policy or its file. With none, one is trained on the default settings; if the
         file does not exist, one is trained and saved there. Other arguments go to `Model`.

@@ -146,7 +146,7 @@ def test_dad_adapts_by_score_gradients():
     _, histories = toys.sessions(policy, 512)
     # No fixed design gets below 0.70.
     assert toys.rasch_moments(histories.designs["difficulty"], histories.outcomes["correct"])[1].mean() < 0.6
-    assert not policy.player.pathwise
+    assert not policy.policy_network.pathwise
 
 
 def test_a_pathwise_gradient_is_used_only_where_it_is_right():

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import cogfit
-from cogfit.design.contrasts import Rivals, info_nce, nwj
+from cogfit.design.contrasts import ContrastiveSamples, info_nce, nwj
 from cogfit.design.rollout import Step
 from cogfit.model.batching import compiled_32
 from tests import toys
@@ -21,9 +21,9 @@ def information(x):
 @pytest.mark.parametrize("bound", [info_nce, nwj])
 def test_a_critics_bound_is_tight_for_the_true_ratio_and_lower_for_any_other(bound):
     rng = np.random.default_rng(0)
-    truths, rivals = rng.normal(size=2000), rng.normal(size=(1000, 2000))
+    truths, samples = rng.normal(size=2000), rng.normal(size=(1000, 2000))
     y = truths + rng.normal(size=2000)
-    own, others = (stats.norm.logpdf(y, it) - stats.norm.logpdf(y, 0, 2**0.5) for it in (truths, rivals))
+    own, others = (stats.norm.logpdf(y, it) - stats.norm.logpdf(y, 0, 2**0.5) for it in (truths, samples))
     best, blunt = (np.asarray(bound(power * own, power * others)) for power in (1.0, 0.3))
     assert abs(best.mean() - np.log(2) / 2) < 4 * stats.sem(best) < 0.1
     assert (best - blunt).mean() > 4 * stats.sem(best - blunt)
@@ -34,7 +34,9 @@ def test_the_spce_reward_adds_up_to_the_information_of_each_first_few_trials():
     params = jax.tree.map(np.float32, model.priors.sample(rng, 1000))
     y = (params["a"] + params["b"] * x[:, None] + rng.normal(0, 0.5, (3, 1000))).astype("f")
     steps = Step(None, None, {"x": x[:, None] + 0 * y}, {"y": y}, None, np.ones(y.shape, bool))
-    terms = np.asarray(compiled_32(Rivals(model, 8192, 0).information_so_far)(jax.random.key(0), params, steps))
+    terms = np.asarray(
+        compiled_32(ContrastiveSamples(model, 8192, 0).information_so_far)(jax.random.key(0), params, steps)
+    )
     assert not terms[0].any()
     for count in (1, 2, 3):
         assert abs(terms[count].mean() - information(x[:count])) < 4 * stats.sem(terms[count]) < 0.15
@@ -68,7 +70,7 @@ def test_idad_adapts_through_the_simulators_gradient_and_is_saved_without_its_cr
         designs={"x": cogfit.Real(-6, 6)},
     )
     policy = toys.train(model, cogfit.Dad(objective="critic", contrastive=255, budget=120_000), trials=5)
-    assert policy.player.pathwise and policy.training.beat_random
+    assert policy.policy_network.pathwise and policy.training.beat_random
     policy.save(tmp_path / "idad.cogfit")
     truth, histories = toys.sessions(cogfit.load(tmp_path / "idad.cogfit", model), 256)
     # No fixed design is nearer than 1.6 on average.

@@ -32,6 +32,9 @@ def mouse_pointing(
         unit: px or deg, for lengths. By default they are in half screens.
         scale: how many of that unit make half a screen. For deg it is 23.36 by default.
         policy: a user policy's file, to use in place of the one that comes with cogfit.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     if perception not in PERCEPTION:
         raise cogfit.ModelError(f"perception must be low, medium or high, not {perception!r}.")
@@ -49,6 +52,9 @@ def gaze_pointing(unit: str = "", scale: float | None = None, policy: str | None
         unit: px or deg, for lengths. By default they are in half screens of 23.36 degrees.
         scale: for px, how many pixels make 23.36 degrees.
         policy: a user policy's file, to use in place of the one that comes with cogfit.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     return _gaze("gaze-pointing", unit, scale, policy)
 
@@ -60,6 +66,9 @@ def gaze_tradeoff(unit: str = "", scale: float | None = None, policy: str | None
         unit: px or deg, for lengths. By default they are in half screens of 23.36 degrees.
         scale: for px, how many pixels make 23.36 degrees.
         policy: a user policy's file, to use in place of the one that comes with cogfit.
+
+    Returns:
+        The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     # The user was trained on more of the low preferences, where behaviour changes fastest.
     return _gaze("gaze-tradeoff", unit, scale, policy).with_priors(preference=dist.Uniform(0.2, 3.0))

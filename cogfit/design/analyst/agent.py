@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.coding import Coding, Odds, Used
+from cogfit.design.coding import ActionDistribution, Coding, Used
 from cogfit.design.filtering import relabelled
-from cogfit.design.rollout import Luck, Player
-from cogfit.design.tracking import Tracker
+from cogfit.design.rollout import BaseNoise, PolicyNetwork
+from cogfit.design.tracking import Filter
 from cogfit.learning.estimator import Belief, Estimator
 from cogfit.learning.mixture import Mixture
 from cogfit.learning.networks import Dense
@@ -34,7 +34,7 @@ class View(NamedTuple):
 
 
 class Actor(eqx.Module):
-    """From a view to the odds of each design, with the critic's two outputs.
+    """From a view to the distribution of each design, with the critic's two outputs.
 
     A good design is often a linear function of the estimate, to more digits than a perceptron holds. So the
     estimate has a direct path, and a gate can shut the perceptron out. `schedule` has an output for each
@@ -55,8 +55,8 @@ class Networks(NamedTuple):
     actor: Actor
 
 
-class Agent(Player):
-    """The Analyst as a player. Its memory is a belief, and the last trial's features.
+class Agent(PolicyNetwork):
+    """The Analyst as a policy network. Its memory is a belief, and the last trial's features.
 
     The estimator's coordinates are a point's in another `order`, with the `wanted` ones, of interest, first.
     """
@@ -74,7 +74,7 @@ class Agent(Player):
         self.direct = np.flatnonzero(self.symmetry.orders.min(axis=0) == np.arange(self.size))
 
     def weights(self, rng: np.random.Generator) -> Networks:
-        """See `Player`."""
+        """See `PolicyNetwork`."""
         coding = self.coding
         actor = Actor(
             Dense(rng, self.width + self.features + 3 * self.size + 2, ACTOR_WIDTH),
@@ -87,22 +87,24 @@ class Agent(Player):
         return Networks(Estimator(rng, coding.flat, self.size, self.width, len(self.symmetry.orders), steps), actor)
 
     def begin(self, weights: Networks, people: int) -> tuple[Belief, jax.Array]:
-        """See `Player`."""
+        """See `PolicyNetwork`."""
         return weights.estimator.start(people), jnp.zeros((self.features, people))
 
-    def decide(self, weights: Networks, memory: Any, used: Used, trial: jax.Array, luck: Luck) -> tuple[Odds, Any]:
-        """See `Player`. The record is the posterior and the view. No gradient reaches the design."""
+    def decide(
+        self, weights: Networks, memory: Any, used: Used, trial: jax.Array, base_noise: BaseNoise
+    ) -> tuple[ActionDistribution, Any]:
+        """See `PolicyNetwork`. The record is the posterior and the view. No gradient reaches the design."""
         belief, last = jax.lax.stop_gradient(memory)
-        view = self._view(belief, last, used, trial, luck)
+        view = self._view(belief, last, used, trial, base_noise)
         return self.act(jax.lax.stop_gradient(weights.actor), view)[0], (memory[0].posterior, view)
 
-    def absorb(self, weights: Networks, memory: Any, features: jax.Array) -> tuple[Belief, jax.Array]:
-        """See `Player`."""
+    def update(self, weights: Networks, memory: Any, features: jax.Array) -> tuple[Belief, jax.Array]:
+        """See `PolicyNetwork`."""
         trial = weights.estimator.encode(*self.coding.parts(features))
         return weights.estimator.update(memory[0], trial, self.symmetry), trial
 
-    def act(self, actor: Actor, view: View, linear: Any = False) -> tuple[Odds, jax.Array]:
-        """The odds of the next design, and the critic's outputs. If `linear`, only the direct path learns means."""
+    def act(self, actor: Actor, view: View, linear: Any = False) -> tuple[ActionDistribution, jax.Array]:
+        """The next design's distribution, and the critic's outputs. If `linear`, only the direct path learns means."""
         outputs, numbers = self.coding.outputs, len(self.coding.numbers)
         hidden = jax.nn.relu(actor.second(jax.nn.relu(actor.first(view.context))))
         output, gate, critic = jnp.split(actor.head(hidden), [outputs, outputs + numbers])
@@ -112,18 +114,18 @@ class Agent(Player):
             output += 6 * actor.direct(view.estimate)
         else:
             output = 5 * actor.schedule[:, jnp.minimum(view.trial, self.trials - 1), None] + jnp.zeros_like(output)
-        return self.coding.odds(output, view.used), critic
+        return self.coding.distribution(output, view.used), critic
 
     def log_density(self, posterior: Mixture, points: jax.Array, first: int | None = None) -> jax.Array:
         """The posterior's log density, averaged over the model's relabellings."""
         densities = [posterior.log_density(image, first) for image in self.symmetry.images(points)]
         return jax.nn.logsumexp(jnp.stack(densities), axis=0, b=1 / len(densities)) if densities[1:] else densities[0]
 
-    def _view(self, belief: Belief, last: jax.Array, used: Used, trial: jax.Array, luck: Luck) -> View:
-        draw, symmetry = belief.posterior.sample(luck.uniforms[0], luck.point), self.symmetry
+    def _view(self, belief: Belief, last: jax.Array, used: Used, trial: jax.Array, base_noise: BaseNoise) -> View:
+        draw, symmetry = belief.posterior.sample(base_noise.uniforms[0], base_noise.point), self.symmetry
         # Arbitrary labels are shuffled, so that one rule serves whichever of them comes first.
         count = len(symmetry.orders)
-        label = jnp.minimum((luck.uniforms[1] * count).astype(int), count - 1)
+        label = jnp.minimum((base_noise.uniforms[1] * count).astype(int), count - 1)
         choices = symmetry.images(belief.centre), symmetry.images(draw), [belief.log_spread[o] for o in symmetry.orders]
         centre, draw, log_spread = (jax.lax.select_n(jnp.broadcast_to(label, draw.shape), *it) for it in choices)
         offset = jnp.clip((draw - centre) * jnp.exp(-log_spread), -4.0, 4.0)
@@ -132,7 +134,7 @@ class Agent(Player):
         return View(context, jnp.concatenate([centre[self.direct], (draw - centre)[self.direct]]), trial, used)
 
 
-class LearnedTracker(Tracker):
+class LearnedFilter(Filter):
     """The Analyst's own estimator."""
 
     name = "Analyst"
@@ -142,17 +144,17 @@ class LearnedTracker(Tracker):
         self.agent, self.weights = agent, weights
 
     def begin(self, key: jax.Array) -> Belief:
-        """See `Tracker`."""
+        """See `Filter`."""
         return self.weights.estimator.start(1)
 
-    def absorb(self, key: jax.Array, belief: Belief, design: Params, outcome: Params, seen: jax.Array) -> Belief:
-        """See `Tracker`."""
+    def update(self, key: jax.Array, belief: Belief, design: Params, outcome: Params, seen: jax.Array) -> Belief:
+        """See `Filter`."""
         features = self.agent.coding.features(*jax.tree.map(lambda code: code[None], (design, outcome)))
-        updated, _ = self.agent.absorb(self.weights, (belief, None), features)
+        updated, _ = self.agent.update(self.weights, (belief, None), features)
         return jax.tree.map(lambda new, old: jnp.where(seen, new, old), updated, belief)
 
     def sample(self, key: jax.Array, belief: Belief, count: int) -> jax.Array:
-        """See `Tracker`."""
+        """See `Filter`."""
         agent, keys = self.agent, jax.random.split(key, 3)
         points = belief.posterior.sample(
             jax.random.uniform(keys[0], (count,)), jax.random.normal(keys[1], (agent.size, count))

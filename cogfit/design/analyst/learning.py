@@ -9,7 +9,7 @@ import optax
 from jax.lax import stop_gradient
 
 from cogfit.design.analyst.agent import Agent, Networks, View
-from cogfit.design.contrasts import Rivals
+from cogfit.design.contrasts import ContrastiveSamples
 from cogfit.design.optimising import Scores
 from cogfit.design.rollout import Mode, Step, average, play
 from cogfit.learning.mixture import Mixture
@@ -23,7 +23,7 @@ EXPLORATION = 0.1
 def loss(
     agent: Agent,
     reward: str,
-    rivals: Rivals | None,
+    samples: ContrastiveSamples | None,
     weights: Networks,
     key: jax.Array,
     points: jax.Array,
@@ -31,12 +31,12 @@ def loss(
     mode: Mode,
     rate: jax.Array,
 ) -> tuple[jax.Array, Scores]:
-    """See `optimising.Loss`. With `rivals`, the score is sPCE."""
+    """See `optimising.Loss`. With `samples`, the score is sPCE."""
     play_key, score_key = jax.random.split(key)
     steps, posteriors, views, fit = _played(agent, weights, play_key, points, params, mode)
     points, valid = points[agent.order], steps.valid.all(axis=0)
-    if rivals:
-        score = guess = stop_gradient(rivals.information_so_far(score_key, params, stop_gradient(steps)))
+    if samples:
+        score = guess = stop_gradient(samples.information_so_far(score_key, params, stop_gradient(steps)))
     else:
         score, guess = _scores(agent, reward, score_key, stop_gradient(posteriors), points, stop_gradient(fit))
     acting = _actor_loss(agent, reward, weights, steps, views, score, guess, mode, rate)
@@ -92,7 +92,7 @@ def _actor_loss(
 
     It has the same mean, and none of the noise that comes from where in the posterior the truth happens to lie.
     """
-    odds, critic = jax.vmap(lambda view: agent.act(weights.actor, view, mode.linear))(views)
+    distribution, critic = jax.vmap(lambda view: agent.act(weights.actor, view, mode.linear))(views)
     expected, later = guess + critic[:, 0], 2 * critic[:-1, 1]
     smooth = stop_gradient(expected)
     rewards = smooth[1:] * 3 / agent.trials if reward == "l1" else smooth[1:] - smooth[:-1]
@@ -109,8 +109,8 @@ def _actor_loss(
     noise = jnp.sqrt(average(advantage**2, counted) + 1e-8)
     worth = average(score[-1] - score[0], valid) / agent.trials / len(agent.coding.model.designs)
     advantage, bonus = advantage / noise, rate * jnp.clip(EXPLORATION * worth / noise, 0.01, 0.2)
-    odds = jax.tree.map(lambda it: it[:-1], odds)
+    distribution = jax.tree.map(lambda it: it[:-1], distribution)
     chance, entropy, overshoot = jax.vmap(
         lambda it, action: (it.log_probability(action), it.entropy(), agent.coding.overshoot(it.mean))
-    )(odds, steps.action)
+    )(distribution, steps.action)
     return critic_loss + average(overshoot - advantage * chance - bonus * entropy, counted)

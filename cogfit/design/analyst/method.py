@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from cogfit.design.analyst.agent import Agent, LearnedTracker, Networks
+from cogfit.design.analyst.agent import Agent, LearnedFilter, Networks
 from cogfit.design.analyst.learning import loss
 from cogfit.design.base import Training
 from cogfit.design.coding import Coding
-from cogfit.design.contrasts import Rivals
+from cogfit.design.contrasts import ContrastiveSamples
 from cogfit.design.filtering import require_likelihood
-from cogfit.design.optimising import Limits, Survey, Trainer
+from cogfit.design.optimising import Limits, PilotSimulations, Trainer
 from cogfit.design.policy import Policy
 from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
 from cogfit.errors import CogfitError, listed, one_of, suggestion, whole_number
@@ -34,7 +34,7 @@ MEASURES = {
     "l2": "fall in squared error",
     "spce": "sPCE, in nats,",
 }
-RIVALS = 512
+CONTRASTIVE = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,8 +74,8 @@ class Analyst(Limits):
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         trainer, training = self.learn(model, trials, run)
-        assert isinstance(trainer.player, Agent)
-        policy = AnalystPolicy(trainer.player, trainer.weights)
+        assert isinstance(trainer.policy_network, Agent)
+        policy = AnalystPolicy(trainer.policy_network, trainer.weights)
         policy.training = trainer.judge(training, MEASURES[self.reward])
         return policy
 
@@ -85,22 +85,25 @@ class Analyst(Limits):
         spce = self.reward == "spce"
         if spce:
             require_likelihood("reward='spce'", model, "Use the default reward, which needs only the simulator.")
-        survey, rivals = Survey(model, trials, name, spce), Rivals(model, RIVALS, run.seed) if spce else None
-        agent = self.agent(survey.coding, trials)
-        trainer = Trainer(agent, partial(loss, agent, self.reward, rivals), (ESTIMATOR_RATE, ACTOR_RATE), run)
-        return trainer, trainer.train(survey, self, name, self.reward, _mode)
+        pilot, samples = (
+            PilotSimulations(model, trials, name, spce),
+            ContrastiveSamples(model, CONTRASTIVE, run.seed) if spce else None,
+        )
+        agent = self.agent(pilot.coding, trials)
+        trainer = Trainer(agent, partial(loss, agent, self.reward, samples), (ESTIMATOR_RATE, ACTOR_RATE), run)
+        return trainer, trainer.train(pilot, self, name, self.reward, _mode)
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """Return the policy whose `arrays` were saved."""
         return AnalystPolicy(*self.restored(model, trials, arrays))
 
     def restored(self, model: BaseModel, trials: int, arrays: Arrays) -> tuple[Agent, Networks]:
-        """Return the player and weights that were saved."""
+        """Return the `PolicyNetwork` and weights that were saved."""
         agent = self.agent(Coding.from_array(model, arrays["scaling"]), trials, len(arrays["leaf0"]))
         return agent, weights_from_arrays(agent, arrays)
 
     def agent(self, coding: Coding, trials: int, width: int | None = None) -> Agent:
-        """Return the player for these settings."""
+        """Return the network for these settings."""
         width = width or self.width or (64 if coding.model.priors.size <= 2 else 96)
         return Agent(coding, trials, self.adaptive, self._interest(coding.model), width)
 
@@ -124,7 +127,7 @@ class AnalystPolicy(NetworkPolicy):
 
     def __init__(self, agent: Agent, weights: Networks) -> None:
         super().__init__(agent, weights)
-        self.tracker = LearnedTracker(agent, weights)
+        self.tracker = LearnedFilter(agent, weights)
 
 
 def _mode(updates: int, most: int) -> tuple[float, float, bool]:

@@ -61,7 +61,7 @@ class Estimator:
         return self.fit_unchecked(model, data, run)
 
     def fit_unchecked(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """`fit`, for the model that it has just been trained on."""
+        """Return what `fit` does, for the model that it has just been trained on."""
         check_sessions(data)
         for dataset in data.datasets:
             if reason := self._obstacle(dataset):

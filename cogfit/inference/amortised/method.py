@@ -17,7 +17,7 @@ from cogfit.inference.amortised.estimator import Estimator, check_sessions
 from cogfit.inference.amortised.flattening import Flattening
 from cogfit.inference.amortised.network import Batch, Network, prepared
 from cogfit.inference.each import refuse_adaptive, refuse_between
-from cogfit.inference.practice.people import People, Practice, check_limits
+from cogfit.inference.practice.people import People, TrainingSimulations, check_limits
 from cogfit.inference.practice.plans import Plans
 from cogfit.inference.practice.verdict import coverage
 from cogfit.inference.protocol import Run
@@ -61,17 +61,17 @@ class Amortised:
         if data:
             _check(model, data)
         shown = model.recording(data.datasets[0].outcomes) if data else model
-        practice = Practice(shown, Plans(shown, data, trials), self.budget, run)
-        with journal(run.checkpoint, practice.identity) as kept:
-            practice.simulate(kept)
-            encoding, symmetry, flattening = practice.encoding(), Symmetry.of(model), Flattening(model.priors)
+        simulations = TrainingSimulations(shown, Plans(shown, data, trials), self.budget, run)
+        with journal(run.checkpoint, simulations.identity) as kept:
+            simulations.simulate(kept)
+            encoding, symmetry, flattening = simulations.encoding(), Symmetry.of(model), Flattening(model.priors)
 
             def score(network: Network, batch: Batch) -> jax.Array:
                 posterior = network(encoding, batch)
                 images = [flattening.forward(it.T, jnp).T for it in symmetry.images(batch.people.points.T)]
                 return jax.nn.logsumexp(jnp.stack([posterior.log_density(it) for it in images]), axis=0)
 
-            network, record = practice.teach(
+            network, record = simulations.fit_network(
                 Network(np.random.default_rng(run.seed), encoding),
                 score,
                 partial(prepared, encoding),
@@ -79,9 +79,9 @@ class Amortised:
                 seconds=self.seconds,
                 label="Training Amortised",
             )
-        estimator = Estimator(encoding, network, _ranges(practice.plans), record, practice.fingerprint)
-        _judge(estimator, practice)
-        record.seconds = time.monotonic() - practice.started
+        estimator = Estimator(encoding, network, _ranges(simulations.plans), record, simulations.fingerprint)
+        _judge(estimator, simulations)
+        record.seconds = time.monotonic() - simulations.started
         return estimator
 
 
@@ -163,9 +163,9 @@ def _ranges(plans: Plans) -> dict[str, np.ndarray]:
     }
 
 
-def _judge(estimator: Estimator, practice: Practice) -> None:
-    priors, rng, rows = estimator.model.priors, np.random.default_rng(0), np.arange(practice.plans.high)
-    people = People.join([_lengthened(group, rows) for group in practice.held_out.values()])
+def _judge(estimator: Estimator, simulations: TrainingSimulations) -> None:
+    priors, rng, rows = estimator.model.priors, np.random.default_rng(0), np.arange(simulations.plans.high)
+    people = People.join([_lengthened(group, rows) for group in simulations.held_out.values()])
     draws = [estimator.draws(it, rng, 256) for it in estimator.posteriors(estimator._recorded(people))]
     sentence, doubts = coverage(estimator.model, priors.from_points(people.points.astype(float)), draws)
     estimator.training.verdict += f" {sentence}"

@@ -14,7 +14,7 @@ import numpy as np
 
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.learned.model import LearnedModel
-from cogfit.inference.practice.people import ALIKE, People, Practice
+from cogfit.inference.practice.people import ALIKE, People, TrainingSimulations
 from cogfit.inference.practice.plans import Plans
 from cogfit.inference.practice.verdict import seldom, span
 from cogfit.model.batching import compiled, in_chunks
@@ -25,9 +25,9 @@ from cogfit.simulation.simulator import Simulator
 PEOPLE, REPEATS, MOST_TRIALS = 256, 19, 1000
 
 
-def judge(learned: LearnedModel, practice: Practice, sessions: Plans) -> None:
+def judge(learned: LearnedModel, simulations: TrainingSimulations, sessions: Plans) -> None:
     """Add the result to the learned model's record."""
-    people, trials = _simulated(practice, sessions)
+    people, trials = _simulated(simulations, sessions)
     natural, rng = learned.priors.traceable(), np.random.default_rng(0)
 
     def person(row: tuple[Any, jax.Array]) -> jax.Array:
@@ -70,12 +70,12 @@ def judge(learned: LearnedModel, practice: Practice, sessions: Plans) -> None:
     ]
 
 
-def _simulated(practice: Practice, sessions: Plans) -> tuple[People, int]:
-    model, rng, parts = practice.model, np.random.default_rng([practice.run.seed, 3]), []
+def _simulated(simulations: TrainingSimulations, sessions: Plans) -> tuple[People, int]:
+    model, rng, parts = simulations.model, np.random.default_rng([simulations.run.seed, 3]), []
     length = min(sessions.high, MOST_TRIALS)
     for points in np.split(model.priors.sample_points(rng, PEOPLE), PEOPLE // ALIKE):
         plan = sessions.draw(rng, min(length, sessions.counts(rng, sessions.high, 1)[0]))
-        simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), practice.workers, practice.failures)
+        simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), simulations.workers, simulations.failures)
         outcomes, returned = simulator.outcomes(model.priors.from_points(points), fewest=0)
         parts.append(People.of(plan, points[returned], outcomes, length))
     return People.join(parts), length

@@ -17,7 +17,7 @@ from cogfit.inference.learned.match import PEOPLE, judge
 from cogfit.inference.learned.model import LearnedModel
 from cogfit.inference.learned.network import Trial, Weights, categorical, flat
 from cogfit.inference.learned.numbers import Number
-from cogfit.inference.practice.people import People, Practice, check_limits
+from cogfit.inference.practice.people import People, TrainingSimulations, check_limits
 from cogfit.inference.practice.plans import Plans
 from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import Encoding, centre_and_scale
@@ -77,11 +77,11 @@ def learn_likelihood(
     plans = Plans(model, table, min(TRIALS, pool) if model.independent_trials else sessions.high)
     plans.broaden()
     with opened(workers) as where, in_stages(), ExitStack() as stack:
-        practice = Practice(model, plans, budget, Run(seed, where, checkpoint, verbose), reserved=PEOPLE)
-        kept = stack.enter_context(journal(checkpoint, practice.identity))
-        practice.simulate(kept)
-        trial = _measured(practice)
-        weights, record = practice.teach(
+        simulations = TrainingSimulations(model, plans, budget, Run(seed, where, checkpoint, verbose), reserved=PEOPLE)
+        kept = stack.enter_context(journal(checkpoint, simulations.identity))
+        simulations.simulate(kept)
+        trial = _measured(simulations)
+        weights, record = simulations.fit_network(
             trial.weights(np.random.default_rng(seed)),
             partial(_score, trial),
             lambda people: people,
@@ -91,10 +91,10 @@ def learn_likelihood(
             label="Learning the likelihood",
         )
         longest = min(plans.high, max(plan.schedule.longest for plan in plans.sessions))
-        learned = LearnedModel(trial, weights, _limits(plans), longest, record, practice.fingerprint)
-        judge(learned, practice, sessions)
+        learned = LearnedModel(trial, weights, _limits(plans), longest, record, simulations.fingerprint)
+        judge(learned, simulations, sessions)
         learned.learned = record.verdict
-    record.seconds = time.monotonic() - practice.started
+    record.seconds = time.monotonic() - simulations.started
     if verbose:
         say(record.verdict)
     for sentence in record.warnings:
@@ -139,9 +139,9 @@ def _score(trial: Trial, weights: Weights, people: People) -> jax.Array:
     return jnp.where(people.seen, scores, 0.0).mean(axis=1)
 
 
-def _measured(practice: Practice) -> Trial:
-    encoding, (people,) = practice.encoding(), practice.held_out.values()
-    spaces = {n: it for n, it in practice.model.recorded.items() if n not in categorical(practice.model.recorded)}
+def _measured(simulations: TrainingSimulations) -> Trial:
+    encoding, (people,) = simulations.encoding(), simulations.held_out.values()
+    spaces = {n: it for n, it in simulations.model.recorded.items() if n not in categorical(simulations.model.recorded)}
     numbers = {name: Number.measured(space, people.outcomes[name][people.seen]) for name, space in spaces.items()}
     inputs = compiled_32(partial(_over_trials, encoding, lambda _, params, __, *state: flat(encoding, params, state)))
     values = np.asarray(inputs(people.take(slice(256))))[people.seen[:256]]

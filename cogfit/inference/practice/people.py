@@ -1,4 +1,4 @@
-"""`Practice`: batches of simulated people, new for each update or drawn from a budget's worth."""
+"""`TrainingSimulations`: batches of simulated people, new for each update or drawn from a fixed budget."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from cogfit.errors import CogfitError, positive_number, whole_number
 from cogfit.inference.practice.plans import Plan, Plans
 from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import Encoding
-from cogfit.learning.supervised import Lesson, learn
+from cogfit.learning.supervised import TrainingTask, learn
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.fingerprint import Fingerprint
@@ -95,7 +95,7 @@ def check_limits(budget: object, seconds: object) -> None:
         whole_number("budget", budget, FEWEST, MOST_BUDGET)
 
 
-class Practice:
+class TrainingSimulations:
     """A compiled model with no budget gives new people for every update.
 
     Attributes:
@@ -158,7 +158,7 @@ class Practice:
         sample = {name: np.concatenate([codes[name][seen].ravel() for codes, seen in groups]) for name in groups[0][0]}
         return Encoding.measured(self.model, sample)
 
-    def teach(
+    def fit_network(
         self,
         weights: Any,
         score: Callable[[Any, Any], jax.Array],
@@ -184,7 +184,7 @@ class Practice:
         started = time.monotonic() if isinstance(self.model, BlackBox) else self.started
         weights, made, reason = learn(
             weights,
-            Lesson(
+            TrainingTask(
                 score,
                 lambda rng, count: map(prepare, self._batches(rng, count)),
                 held_out if self.budget else [],
