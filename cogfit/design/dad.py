@@ -144,8 +144,10 @@ class Dad(Limits):
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         trainer, training = self.learn(model, trials, run, self.objective, True)
-        network = Emitter(trainer.policy_network.coding, trials, True)
-        network.noisy = trainer.policy_network.noisy
+        trained = trainer.policy_network
+        assert isinstance(trained, Emitter)
+        network = Emitter(trained.coding, trials, True, trained.pathwise)
+        network.noisy = trained.noisy
         policy = EmitterPolicy(network, Weights(trainer.weights.layers))
         policy.training = trainer.judge(training, MEASURES[self.objective])
         return policy
