@@ -11,10 +11,15 @@ import pytest
 
 import cogfit
 from cogfit.design.sessions import Sessions
+from cogfit.report import tables
 
 
 def fit(*arguments, **options):
     return cogfit.fit(*arguments, **{"verbose": False, **options})
+
+
+def sampler_of(result):
+    return tables.about(result.tree, "diagnostics")[0]["Sampler"].split(",")[0]
 
 
 def draws(result, name, **coords):

@@ -1,5 +1,7 @@
 """The command line: a thin layer over the Python API. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -44,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             if arguments is None:
                 keep_compiled_code()
+                _collect_garbage_seldom()
             # Commands print a fit's warnings after its estimates, where they will be seen.
             warnings.filterwarnings("ignore", category=CogfitWarning, module="cogfit.cli")
             app(arguments)
@@ -56,6 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         say("Interrupted. The finished work is kept: run the same command again to resume.")
         sys.exit(130)
+
+
+def _collect_garbage_seldom() -> None:
+    """Imports and tracing make millions of objects that stay, which Python would keep searching, and again at exit."""
+    gc.set_threshold(200_000, 10, 10)
+    atexit.register(gc.freeze)
 
 
 def _escape_what_cannot_be_printed() -> None:

@@ -91,7 +91,7 @@ def fit(
         if chosen is None and (chooser is None or settings):
             chosen, reason = choose_method(loaded, table, settings.get("budget"))
             table = replace(table, notes=(*table.notes, reason))
-        if isinstance(chosen, cogfit.Amortised) and chooser is None:
+        if not isinstance(chosen, cogfit.Exact) and isinstance(chosen, cogfit.Amortised) and chooser is None:
             check_replaceable(out / ESTIMATOR, TRAINED_FILES[ESTIMATOR])
             chosen = cogfit.amortise(loaded, table, budget=chosen.budget, seconds=chosen.seconds, **run)
             trained[ESTIMATOR] = chosen

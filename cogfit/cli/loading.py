@@ -124,9 +124,9 @@ def built_in(kind: str, name: str, known: Mapping[str, Any]) -> Any:
     def letters(text: str) -> str:
         return text.casefold().replace("-", "").replace("_", "")
 
-    for key, value in known.items():
+    for key in known:
         if letters(key) == letters(name):
-            return value
+            return known[key]
     raise CogfitError(
         f"There is no built-in {kind} {name!r}.{suggestion(name, known)} Choose from {listed(known)}, or give "
         "your own as file.py:name."

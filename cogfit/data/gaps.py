@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from cogfit.data.cells import Cells, code_of
 from cogfit.data.recoding import is_for_missing
@@ -106,7 +106,7 @@ def refuse_telling_loss(model: BaseModel, outcomes: Columns, wanted: np.ndarray)
                 continue
             levels, which = np.unique(responses[known], return_inverse=True)
             trials, lost = np.bincount(which), np.bincount(which, gaps[known]).astype(int)
-            chances = stats.hypergeom.sf(lost - 1, trials.sum(), trials, lost.sum())
+            chances = scipy.stats.hypergeom.sf(lost - 1, trials.sum(), trials, lost.sum())
             if chances[level := chances.argmin()] * len(levels) < BY_CHANCE:
                 value = decoded(space, levels[level]).item()
                 raise DataError(

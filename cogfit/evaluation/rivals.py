@@ -21,6 +21,7 @@ UNSOUND = {
     "not_converged",
     "participant_not_converged",
     "missed_mode",
+    "many_modes",
     "particles_stuck",
     "likelihood_mismatch",
     "other",

@@ -81,7 +81,7 @@ def fit_each(
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
     widest = max(math.prod(code_shape(space)) for space in model.outcomes.values())
     predictions = min(predictions, max(PREDICTIONS_OF_MANY, MOST_PREDICTED // (trials * widest) // 32 * 32))
-    prior = in_order(model, model.priors.sample(np.random.default_rng([run.seed, 0]), PRIOR_DRAWS))
+    prior = in_order(model, model.priors.pilot(PRIOR_DRAWS))
     view, problems = PriorView(model.priors, prior), []
     for dataset in data.datasets:
         # A person's seed comes from their label, so their result does not depend on who else is there.

@@ -10,14 +10,10 @@ from cogfit.data.dataset import Data
 from cogfit.data.reading import with_data
 from cogfit.data.tables import Source
 from cogfit.errors import CogfitError, CogfitWarning
-from cogfit.inference.amortised.method import Amortised, suits
-from cogfit.inference.bolfi.method import MOST_BUDGET, MOST_PARAMETERS, Bolfi
 from cogfit.inference.exact import Exact
-from cogfit.inference.group.method import Group
 from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
-from cogfit.inference.smc_abc import SmcAbc
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.regression import between_people
 from cogfit.progress import say
@@ -86,9 +82,14 @@ def check_method(method: object) -> None:
 
 
 def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tuple[FittingMethod, str]:
-    """A method that is sound and quick here, and a sentence that says why."""
+    """A method that is sound and quick here, and a sentence that says why.
+
+    Each method is imported only if it may be needed, since some take longer to import than a small fit takes to run.
+    """
     reason = next(filter(None, (obstacle(model, dataset) for dataset in data.datasets)), None)
     if between_people(model, [dataset.schedule for dataset in data.datasets]):
+        from cogfit.inference.group.method import Group
+
         return Group(), "Method: Group, since a formula compares people with each other."
     if reason is None and budget is None:
         return Exact(), "Method: Exact, since the model has a likelihood for these data."
@@ -96,6 +97,11 @@ def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tu
         if (unfit := model.method.obstacle(model, data)) is None:
             return model.method, f"Method: the estimator that comes with the model, since {reason}."
         reason = f"{reason}, and its own estimator does not apply ({unfit})"
+
+    from cogfit.inference.amortised.method import Amortised, suits
+    from cogfit.inference.bolfi.method import MOST_BUDGET, MOST_PARAMETERS, Bolfi
+    from cogfit.inference.smc_abc import SmcAbc
+
     size, people = model.priors.size, len(data.datasets)
     if budget is None and people >= MANY_PEOPLE and suits(model, data):
         return Amortised(), f"Method: Amortised, since {reason}, and one training serves all {people:,} people."

@@ -1,143 +1,185 @@
 """Adaptive importance sampling: a few thousand evaluations of the likelihood for one person, and no gradient.
 
-Each round fits a mixture of t distributions to all the draws so far, and draws from it. Every draw is weighed against
-the blend of all the rounds' proposals (Cornuet et al., 2012). The prior is among them, which bounds the weights.
+The first proposal has a component at each mode. Each later round fits a mixture of t distributions to all the draws so
+far, mode by mode. Every draw is weighed against the blend of all the rounds' proposals (Cornuet et al., 2012). The
+prior is among them, which bounds the weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
+from cogfit.inference.modes import Modes, find_modes
 from cogfit.inference.particles import Impossible, LogLikelihood, effective_size, largest_power
+from cogfit.inference.proposal import Proposal, log_sum
 from cogfit.model.priors import Priors
 
 FIRST, EARLY, LATE = 1024, 512, 1024
 """Draws from the prior, in each round on the way to the posterior, and in each round there."""
-MOST_ROUNDS, DEGREES, COMPONENTS = 36, 8, 3
-FITTED = 1024
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A mixture of t distributions. `roots` are the Cholesky factors of their scales."""
-
-    shares: np.ndarray
-    centres: np.ndarray
-    roots: np.ndarray
-
-    @classmethod
-    def fitted(cls, rng: np.random.Generator, points: np.ndarray, weights: np.ndarray) -> "Proposal":
-        """By a few steps of expectation and maximisation. Few effective draws get fewer components."""
-        size, worth = points.shape[1], weights.sum() ** 2 / (weights**2).sum()
-        count = int(np.clip(worth // (12 * size + 20), 1, COMPONENTS))
-        if len(points) > FITTED:
-            rows, weights = np.unique(rng.choice(len(points), FITTED, p=weights / weights.sum()), return_counts=True)
-            points = points[rows]
-        weights = weights / weights.sum()
-        overall = np.atleast_2d(np.cov(points.T, aweights=weights, ddof=0)) + 1e-12 * np.eye(size)
-        starts = points[rng.choice(len(points), count, replace=False, p=weights)]
-        found = cls(np.full(count, 1 / count), starts, np.linalg.cholesky(np.tile(overall / 2, (count, 1, 1))))
-        for _ in range(1 if count == 1 else 6):
-            parts = found._each(points)
-            parts = np.exp(parts - parts.max(axis=0))
-            parts = parts / parts.sum(axis=0) * weights + 1e-300
-            shares = parts.sum(axis=1)
-            centres = parts @ points / shares[:, None]
-            gaps = points - centres[:, None]
-            # A component that few draws support borrows its shape from the whole.
-            borrowed = 2 / min(worth, FITTED)
-            spreads = (gaps * parts[..., None]).swapaxes(1, 2) @ gaps + borrowed * overall
-            found = cls(shares, centres, np.linalg.cholesky(spreads / (shares + borrowed)[:, None, None]))
-        return cls((found.shares + 0.05) / (1 + 0.05 * count), found.centres, found.roots)
-
-    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Points, shaped (count, size)."""
-        which = rng.choice(len(self.shares), count, p=self.shares / self.shares.sum())
-        steps = rng.standard_normal((count, self.centres.shape[1])) / np.sqrt(
-            rng.chisquare(DEGREES, (count, 1)) / DEGREES
-        )
-        return self.centres[which] + np.einsum("nij,nj->ni", self.roots[which], steps)
-
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        """One value a point."""
-        parts = self._each(points)
-        top = parts.max(axis=0)
-        return top + np.log(np.exp(parts - top).sum(axis=0))
-
-    def _each(self, points: np.ndarray) -> np.ndarray:
-        size, power = points.shape[1], (DEGREES + points.shape[1]) / 2
-        standard = np.linalg.inv(self.roots) @ (points.T - self.centres[..., None])
-        constant = special.gammaln(power) - special.gammaln(DEGREES / 2) - size / 2 * np.log(DEGREES * np.pi)
-        heights = np.log(self.shares) + constant - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
-        return heights[:, None] - power * np.log(1 + (standard * standard).sum(axis=1) / DEGREES)
+MOST_ROUNDS = 36
+WIDENINGS = {1.0: 0.6, 2.0: 0.25, 5.0: 0.15}
+"""The first proposal's share at each multiple of a mode's width. The wide ones find shoulders and long tails."""
+DEFENSIVE_WIDTH, DEFENSIVE_SHARE = 2.5, 0.1
+MOST_SEARCHED = 30
+"""With more parameters, finite differences for a Hessian cost more than they save."""
+HIGHEST_PARETO_K = 0.7
 
 
 @dataclass(frozen=True)
 class Weighted:
-    """Draws as points. The mean of their weights is the probability of the data."""
+    """Draws of the unconstrained parameters. The mean of their weights is the probability of the data.
+
+    Attributes:
+        modes: those that were found, if they were searched for.
+        proposal: the last round's.
+    """
 
     points: np.ndarray
     log_weights: np.ndarray
+    modes: Modes | None = None
+    proposal: Proposal | None = None
 
     @property
-    def worth(self) -> float:
+    def effective_size(self) -> float:
         """How many independent draws these stand for."""
         return effective_size(self.log_weights)
 
     @property
+    def pareto_k(self) -> float:
+        """The shape of the weights' upper tail. Above 0.7, averages over them are unreliable."""
+        return pareto_k(self.log_weights)
+
+    @property
     def log_evidence(self) -> float:
         """The log probability of the data."""
-        return float(special.logsumexp(self.log_weights) - np.log(len(self.points)))
+        return float(log_sum(self.log_weights) - np.log(len(self.points)))
 
 
-def sample(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, worth: float) -> Weighted:
-    """Raise the likelihood's power to 1, and go on until the draws have this `worth` or the rounds run out."""
-    points = priors.sample_points(rng, FIRST)
-    prior, likelihood = priors.log_density(points), log_likelihood(points)
-    blend, power, arrived = prior + np.log(FIRST), 0.0, 0
-    proposals: list[tuple[Proposal, int]] = []
-    if not np.isfinite(prior + likelihood).any():
+class _Rounds:
+    """All the draws so far, with their log prior, their log likelihood, and the log of the blend that gave them."""
+
+    def __init__(self, priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator) -> None:
+        self._priors, self._log_likelihood, self._rng = priors, log_likelihood, rng
+        self.proposals: list[tuple[Proposal, int]] = []
+        self.points = rng.choice(priors.pilot_points(), FIRST, replace=False)
+        self.prior = priors.log_density(self.points)
+        self.likelihood = log_likelihood(self.points)
+        self.blend = self.prior + np.log(FIRST)
+
+    @property
+    def possible(self) -> np.ndarray:
+        return np.isfinite(self.prior + self.likelihood)
+
+    def add(self, proposal: Proposal, count: int) -> None:
+        new = proposal.sample_points(self._rng, count)
+        prior = self._priors.log_density(new)
+        self.proposals.append((proposal, count))
+        parts = [prior + np.log(FIRST), *(it.log_density(new) + np.log(draws) for it, draws in self.proposals)]
+        earlier = np.logaddexp(self.blend, proposal.log_density(self.points) + np.log(count))
+        self.blend = np.append(earlier, log_sum(np.array(parts)))
+        self.points = np.vstack([self.points, new])
+        self.prior = np.append(self.prior, prior)
+        self.likelihood = np.append(self.likelihood, self._log_likelihood(new))
+
+    def weighted(self) -> Weighted:
+        return _weighted(self.points, self.prior + self.likelihood, self.blend - np.log(len(self.points)))
+
+
+def sample(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, wanted: float) -> Weighted:
+    """Return weighted draws with the `wanted` effective sample size and a sound Pareto k, unless the rounds run out."""
+    rounds = _Rounds(priors, log_likelihood, rng)
+    if not rounds.possible.any():
         raise Impossible
-    for _ in range(MOST_ROUNDS + min(int(worth // 256), 16)):
-        live = np.isfinite(prior + likelihood)
-        base, scores = prior[live] - blend[live], likelihood[live]
-        if arrived >= 2 and effective_size(base + scores) >= worth:
+    modes = None
+    if priors.size <= MOST_SEARCHED:
+        heights = (rounds.prior + rounds.likelihood)[rounds.possible]
+        modes = find_modes(
+            lambda points: priors.log_density(points) + log_likelihood(points), rounds.points[rounds.possible], heights
+        )
+        laplace = modes.proposal()
+        first = Proposal.mixed([laplace.widened(factor) for factor in WIDENINGS], list(WIDENINGS.values()))
+        rounds.add(first, EARLY * max(2, len(modes) // 2))
+
+    temperature = 0.0
+    for _ in range(MOST_ROUNDS + min(int(wanted // 256), 16)):
+        possible = rounds.possible
+        base, scores = rounds.prior[possible] - rounds.blend[possible], rounds.likelihood[possible]
+        if temperature == 1 and effective_size(base + scores) >= wanted and _has_light_tail(base + scores):
             break
-        if power < 1:
-            wanted = min(40 + 12 * priors.size, effective_size(base + power * scores) / 2)
-            step = largest_power(scores, wanted, 1 - power, base + power * scores, halvings=12)
-            power = 1.0 if step == 1 - power else power + step
-        arrived += power == 1
+        if temperature < 1:
+            # Where too few draws reach the posterior, the next proposal is fitted to a tempered one.
+            tempered = base + temperature * scores
+            needed = min(40 + 12 * priors.size, effective_size(tempered) / 2)
+            step = largest_power(scores, needed, 1 - temperature, tempered, halvings=12)
+            temperature = 1.0 if step == 1 - temperature else temperature + step
+        proposal = _next_proposal(rng, rounds.points[possible], base + temperature * scores, modes)
+        # A fitted proposal cannot see a tail that no draw has reached.
+        proposal = Proposal.mixed([proposal, proposal.widened(DEFENSIVE_WIDTH)], [1 - DEFENSIVE_SHARE, DEFENSIVE_SHARE])
         # Every round weighs all the draws so far, so a large order takes larger rounds and not more.
-        logs, count = base + power * scores, max(LATE, int(worth) // 4) if power == 1 else EARLY
-        # No one draw may set the next proposal's shape.
-        weights = np.exp(logs - logs.max()) + 1e-300
-        proposal = Proposal.fitted(
-            rng, points[live], np.minimum(weights, weights.sum() / 20) + 1e-9 * (live.sum() < 50)
-        )
-        new = proposal.sample(rng, count)
-        new_prior = priors.log_density(new)
-        proposals.append((proposal, count))
-        parts = np.array([new_prior + np.log(FIRST), *(it.log_density(new) + np.log(n) for it, n in proposals)])
-        top = parts.max(axis=0)
-        blend = np.logaddexp(blend, proposal.log_density(points) + np.log(count))
-        blend = np.append(blend, top + np.log(np.exp(parts - top).sum(axis=0)))
-        points, prior, likelihood = (
-            np.vstack([points, new]),
-            np.append(prior, new_prior),
-            np.append(likelihood, log_likelihood(new)),
-        )
-    return _weighted(points, prior + likelihood, blend - np.log(len(points)))
+        rounds.add(proposal, max(LATE, int(wanted) // 2) if temperature == 1 else EARLY)
+    return replace(rounds.weighted(), modes=modes, proposal=rounds.proposals[-1][0])
+
+
+def is_sound(found: Weighted, wanted: float) -> bool:
+    """Return whether the draws have at least half the `wanted` effective sample size, and a sound Pareto k."""
+    return found.effective_size >= wanted / 2 and _has_light_tail(found.log_weights)
 
 
 def around(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, draws: np.ndarray) -> Weighted:
-    """One round, from a proposal fitted to draws of the posterior. It gives the evidence."""
+    """Return one round, from a proposal fitted to draws of the posterior. It gives the evidence."""
     proposal = Proposal.fitted(rng, draws, np.ones(len(draws)))
-    points = proposal.sample(rng, LATE)
+    points = proposal.sample_points(rng, LATE)
     return _weighted(points, priors.log_density(points) + log_likelihood(points), proposal.log_density(points))
 
 
+def pareto_k(log_weights: np.ndarray) -> float:
+    """Return the shape of a generalised Pareto fit to the largest weights (Vehtari et al., 2024).
+
+    The fit is that of Zhang and Stephens (2009). ArviZ has it too, but takes longer to import than a small fit to run.
+    """
+    count = int(np.ceil(min(len(log_weights) / 5, 3 * np.sqrt(len(log_weights)))))
+    largest = np.sort(np.exp(log_weights - log_weights.max()))[-count - 1 :]
+    excess = largest[1:] - largest[0]
+    quartile = excess[int(count / 4 + 0.5) - 1]
+    if not quartile > 0:
+        return -np.inf if largest[0] > 0 else np.inf
+    grid = np.arange(1, 31 + int(np.sqrt(count)))
+    rates = 1 / excess[-1] + (1 - np.sqrt(len(grid) / (grid - 0.5))) / (3 * quartile)
+    shapes = np.log1p(-rates[:, None] * excess).mean(axis=1)
+    profile = count * (np.log(-rates / shapes) - shapes - 1)
+    rate = rates @ np.exp(profile - log_sum(profile))
+    # A weak prior at 0.5 steadies the estimate.
+    return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))
+
+
+def _has_light_tail(log_weights: np.ndarray) -> bool:
+    return pareto_k(log_weights) <= HIGHEST_PARETO_K
+
+
+def _next_proposal(
+    rng: np.random.Generator, points: np.ndarray, log_weights: np.ndarray, modes: Modes | None
+) -> Proposal:
+    """A mixture fitted to each mode's draws. A mode with too few keeps its Laplace approximation."""
+    weights = np.exp(log_weights - log_weights.max())
+    if modes is None or len(modes) == 1:
+        return _fitted(rng, points, weights)
+    laplace = modes.proposal()
+    nearest = laplace.log_components(points).argmax(axis=0)
+    masses = np.bincount(nearest, weights, len(modes)) / weights.sum()
+    parts = []
+    for index in range(len(modes)):
+        own = nearest == index
+        enough = masses[index] > 1e-4 and own.sum() > 10 * points.shape[1]
+        parts.append(_fitted(rng, points[own], weights[own]) if enough else laplace.component(index))
+    return Proposal.mixed(parts, masses + 0.05 / len(modes))
+
+
+def _fitted(rng: np.random.Generator, points: np.ndarray, weights: np.ndarray) -> Proposal:
+    # No one draw may set the proposal's shape, and a handful must all count.
+    weights = weights / weights.max() + (1e-9 if len(points) < 50 else 1e-300)
+    return Proposal.fitted(rng, points, np.minimum(weights, weights.sum() / 20))
+
+
 def _weighted(points: np.ndarray, target: np.ndarray, proposed: np.ndarray) -> Weighted:
-    live = np.isfinite(target)
-    return Weighted(points, np.where(live, target, -np.inf) - np.where(live, proposed, 0.0))
+    possible = np.isfinite(target)
+    return Weighted(points, np.where(possible, target, -np.inf) - np.where(possible, proposed, 0.0))

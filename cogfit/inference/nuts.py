@@ -16,6 +16,7 @@ from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.likelihood import Terms
 from cogfit.inference.particles import resample
 from cogfit.inference.problem import Problem
+from cogfit.inference.protocol import CHAINS
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.model.batching import ONE_THREAD, compiled
 from cogfit.model.compiled import Model
@@ -23,7 +24,7 @@ from cogfit.progress import Report
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Journal, fingerprint
 
-CHAINS, WARMUP, PIECE = 4, 500, 20
+WARMUP, PIECE = 500, 20
 CANDIDATES = 512
 HIGHEST_R_HAT, FEWEST_EFFECTIVE = 1.01, 400
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from cogfit.progress import Report
 
@@ -143,7 +143,7 @@ def move(
         proposed = np.where(
             independent[:, None], fresh, points + scale * difference + jitter * rng.standard_normal((count, size))
         )
-        standard = stats.multivariate_t(np.zeros(size), df=6)
+        standard = scipy.stats.multivariate_t(np.zeros(size), df=6)
         here, there = (standard.logpdf(np.linalg.solve(root, (it - centre).T).T) for it in (points, proposed))
         new = Particles(proposed, priors.log_density(proposed), log_likelihood(proposed))
         tempered = inverse_temperature * (new.likelihood - particles.likelihood)

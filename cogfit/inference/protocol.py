@@ -19,6 +19,9 @@ from cogfit.storage.checkpoint import Checkpoint
 if TYPE_CHECKING:
     from cogfit.inference.result import Fit
 
+CHAINS = 4
+"""How many Markov chains a sampler runs."""
+
 
 @dataclass(frozen=True)
 class Run:

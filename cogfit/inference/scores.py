@@ -45,7 +45,7 @@ def scores_of(problem: Problem, posterior: Posterior, trials: int) -> Scores:
         points = np.nan_to_num(model.priors.to_points(draws), posinf=30, neginf=-30)
         found = importance.around(model.priors, total, np.random.default_rng(problem.simulator.seed), points)
         # Sorted labels leave out the posterior's mirror images.
-        sound = np.isfinite(found.log_weights).any() and found.worth > 50 and not model.exchangeable
+        sound = np.isfinite(found.log_weights).any() and found.effective_size > 50 and not model.exchangeable
         evidence = found.log_evidence if sound else np.nan
     return Scores(stride, (values / weights[weights > 0]).astype(np.float32), weights[weights > 0], evidence)
 
@@ -56,6 +56,7 @@ def likelihood_groups(
     """`name` is the variable in ArviZ's `log_likelihood`, and `axis` its dimension."""
     count, stride, table = min(len(it.values) for it in scores), scores[0].stride, bool(datasets[0].entries)
     values = np.hstack([it.values[:count] for it in scores])
+    _break_ties(values)
     values = values.reshape(chains if stride == 1 else 1, -1, values.shape[1])
     axis = "cell" if table else axis
     coords = {
@@ -76,6 +77,17 @@ def likelihood_groups(
         "likelihood_units": xr.Dataset({key: (axis, it) for key, it in units.items()}, {axis: coords[axis]}),
         "person_log_likelihood": person_group(evidence),
     }
+
+
+def _break_ties(values: np.ndarray) -> None:
+    """Move the last digits of any trial's values whose lowest are all equal, as a lapse's are.
+
+    ArviZ's `loo` fits a distribution to those, and fails if there is nothing to fit. `values` is (draw, trial).
+    """
+    lowest = values.min(axis=0)
+    tied = np.flatnonzero(((values == lowest).sum(axis=0) > np.sqrt(len(values))) & np.isfinite(lowest))
+    noise = np.random.default_rng(0).uniform(-1, 1, (len(values), 1))
+    values[:, tied] += (1e-5 * noise * np.maximum(abs(lowest[tied]), 1)).astype(values.dtype)
 
 
 def person_group(values: np.ndarray) -> xr.Dataset:

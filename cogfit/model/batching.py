@@ -19,6 +19,8 @@ OPTIONS: Any = _OLDER if jax.__version_info__ < (0, 11) else {}
 At LLVM's default level of 3, it takes six times as long over an optimiser's update on some processors."""
 ONE_THREAD: Any = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 """For many small operations, where handing parts to other threads costs more than it saves."""
+RUN_ONCE: Any = {_LEVEL: 0}
+"""For code that runs once. A Beta prior's sampler then compiles in a quarter of the time."""
 
 
 def same_random_numbers(version: str) -> bool:
@@ -101,9 +103,13 @@ def padded(tree: Any, length: int) -> Any:
 def in_chunks(function: Callable[..., Any], rows: Any, size: int, *shared: Any) -> Any:
     """Apply a batched, compiled `function(rows, *shared)` to `size` rows at a time."""
     count = len(jax.tree.leaves(rows)[0])
-    pieces = []
+    leaves, structure = jax.tree.flatten(padded(rows, -(-count // size) * size))
     with jax.enable_x64(True):
-        for start in range(0, count, size):
-            chunk = jax.tree.map(lambda array, start=start: array[start : start + size], rows)
-            pieces.append(function(padded(chunk, size), *shared))
+        if count > 2 * size:
+            shared = jax.device_put(shared)
+        chunks = (
+            jax.tree.unflatten(structure, [leaf[start : start + size] for leaf in leaves])
+            for start in range(0, count, size)
+        )
+        pieces = [function(chunk, *shared) for chunk in chunks]
         return jax.tree.map(lambda *parts: np.concatenate([np.asarray(p) for p in parts])[:count], *pieces)

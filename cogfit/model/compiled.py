@@ -153,7 +153,7 @@ class Model(BaseModel):
         ):
             return self._score_cells(self._with_fixed(params, count), schedule, outcomes, cells)
         shared = padded((schedule, outcomes), length)
-        scores = in_chunks(self._score, self._with_fixed(params, count), chunk_size(count, length), *shared)
+        scores = in_chunks(self._score, self._with_fixed(params, count), self._rows_scored(length), *shared)
         return scores[:, : schedule.trials]
 
     def run_one(self, key: jax.Array, params: Params, schedule: Schedule, start: Any = 0) -> dict[str, jax.Array]:
@@ -215,14 +215,18 @@ class Model(BaseModel):
     def _score_cells(
         self, params: Params, schedule: Schedule, outcomes: Columns, cells: list[np.ndarray]
     ) -> np.ndarray:
-        scores = np.empty((count := len(next(iter(params.values()))), schedule.trials))
+        scores = np.empty((len(next(iter(params.values()))), schedule.trials))
         for rows in cells:
             length, design = padded_length(len(rows)), {name: it[rows[0]] for name, it in schedule.designs.items()}
             own = padded({name: codes[rows] for name, codes in outcomes.items()}, length)
-            scores[:, rows] = in_chunks(self._score_alike, params, chunk_size(count, length), design, own)[
-                :, : len(rows)
-            ]
+            found = in_chunks(self._score_alike, params, self._rows_scored(length), design, own)
+            scores[:, rows] = found[:, : len(rows)]
         return scores
+
+    def _rows_scored(self, trials: int) -> int:
+        """How many parameter sets one call scores. It does not depend on how many there are, so it compiles once."""
+        costly_rows = self.state is not None and self.independent_trials
+        return min(8 if costly_rows else 64, max(1, TRIALS_A_CALL // trials))
 
     def _batched(self, function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
         """Compile `function(row, *shared)` for many rows.

@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import Distribution, transforms
 
 from cogfit.errors import ModelError, cause
-from cogfit.model.batching import compiled, in_chunks
+from cogfit.model.batching import RUN_ONCE, compiled, in_chunks
 from cogfit.model.support import MIXTURES, REPEATED, Support, declared_support, log_density, steps, true_support
 
 Params = dict[str, Any]
@@ -49,6 +49,7 @@ class Priors(Mapping[str, Distribution]):
         self._free_shapes = {name: tuple(link.inverse_shape(self.shapes[name])) for name, link in self._links.items()}
         self.size = sum(math.prod(shape) for shape in self._free_shapes.values())
         self._draw = compiled(self._draw_unbounded)
+        self._draw_once = compiled(self._draw_unbounded, RUN_ONCE)
         self._evaluate = compiled(jax.vmap(self._natural_and_density))
 
     def __getitem__(self, name: str) -> Distribution:
@@ -71,7 +72,16 @@ class Priors(Mapping[str, Distribution]):
     def sample_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draws from the prior as points, shaped (count, size)."""
         centre, scale = self.standardisation
-        return (self._unbounded(rng, count) - centre) / scale
+        return (_unbounded(self._draw, rng, count) - centre) / scale
+
+    def pilot_points(self) -> np.ndarray:
+        """`DRAWS_A_CALL` draws from the prior as points, which are always the same and cost almost nothing."""
+        centre, scale = self.standardisation
+        return (self._pilot - centre) / scale
+
+    def pilot(self, count: int) -> Params:
+        """The first of the `pilot_points` as parameters, with a leading axis of `count`."""
+        return self.from_points(self.pilot_points()[:count]) if self else {}
 
     def from_points(self, points: np.ndarray) -> Params:
         """Named parameters for points shaped (count, size)."""
@@ -124,23 +134,19 @@ class Priors(Mapping[str, Distribution]):
     @cached_property
     def standardisation(self) -> tuple[np.ndarray, np.ndarray]:
         """The centre and scale that turn NumPyro's unconstrained values into points."""
-        draws = self._unbounded(np.random.default_rng(0), DRAWS_A_CALL)
-        low, centre, high = np.quantile(draws, [0.1587, 0.5, 0.8413], axis=0)
+        low, centre, high = np.quantile(self._pilot, [0.1587, 0.5, 0.8413], axis=0)
         if not (high > low).all():
             priors = "; ".join(f"{name} ~ {describe_prior(prior)}" for name, prior in self.items())
             raise ModelError(f"A prior's draws are NaN or all the same. Check the arguments of: {priors}.")
         return centre, (high - low) / 2
 
+    @cached_property
+    def _pilot(self) -> np.ndarray:
+        return _unbounded(self._draw_once, np.random.default_rng(0), DRAWS_A_CALL)
+
     def _unscaled(self, points: np.ndarray) -> np.ndarray:
         centre, scale = self.standardisation
         return points * scale + centre
-
-    def _unbounded(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        with jax.enable_x64(True):
-            seeds = rng.integers(2**32, size=-(-count // DRAWS_A_CALL), dtype=np.uint32)
-            draws = np.concatenate([np.asarray(self._draw(seed), float) for seed in seeds])[:count]
-        # A draw that rounds to a bound has no finite image; 36 is the logit of the last float before 1.
-        return np.nan_to_num(draws, nan=0.0, posinf=36.0, neginf=-36.0)
 
     def _draw_unbounded(self, seed: jax.Array) -> jax.Array:
         keys = jax.random.split(jax.random.key(seed), len(self))
@@ -162,6 +168,14 @@ class Priors(Mapping[str, Distribution]):
             density += link.log_abs_det_jacobian(free, value).sum()
             params[name] = jnp.clip(value, support.low, support.high) if self.leaky else value
         return params, density
+
+
+def _unbounded(draw: Callable[..., Any], rng: np.random.Generator, count: int) -> np.ndarray:
+    with jax.enable_x64(True):
+        seeds = rng.integers(2**32, size=-(-count // DRAWS_A_CALL), dtype=np.uint32)
+        draws = np.concatenate([np.asarray(draw(seed), float) for seed in seeds])[:count]
+    # A draw that rounds to a bound has no finite image; 36 is the logit of the last float before 1.
+    return np.nan_to_num(draws, nan=0.0, posinf=36.0, neginf=-36.0)
 
 
 def scalars(params: Params) -> dict[str, np.ndarray]:

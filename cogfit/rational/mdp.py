@@ -1,7 +1,7 @@
 """`Mdp`: a tabular, fully observed task, solved exactly for each parameter set."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,9 @@ from cogfit.model.priors import Params, Priors
 from cogfit.model.spaces import Choice, Integer
 from cogfit.model.tracing import explained
 from cogfit.rational import planning
-from cogfit.rational.pomdp import Pomdp
+
+if TYPE_CHECKING:
+    from cogfit.rational.pomdp import Pomdp
 
 LIMIT = "limit"
 MOST_ENTRIES = 20_000_000
@@ -78,7 +80,7 @@ class Mdp:
         self.designs = {"start": Choice([int(state) for state in starts], probabilities=start_probabilities)}
         self.outcomes: dict[str, Any] = {"length": Integer(1, max_steps, "steps"), "end": Choice([*named, LIMIT])}
 
-        drawn = self.priors.sample(np.random.default_rng(0), 1)
+        drawn = self.priors.pilot(1)
         example = self.fixed | {name: values[0] for name, values in drawn.items()}
         with jax.enable_x64(True):
             chances = np.asarray(_evaluated("transitions", transitions, example))
@@ -131,8 +133,9 @@ class Mdp:
             **{"name": "mdp", **declared},
         )
 
-    def as_pomdp(self) -> Pomdp:
+    def as_pomdp(self) -> "Pomdp":
         """Return the same task for PPO, whose policy can then be checked against `solve`."""
+        from cogfit.rational.pomdp import Pomdp  # PPO is slow to import, and planning does not need it.
 
         def step(key: jax.Array, state: Any, action: jax.Array, params: Params, design: Params) -> Any:
             chances, rewards = self.tables(params)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from matplotlib.figure import Figure
-from scipy import stats
 
 from cogfit.report.finding import Finding
 from cogfit.report.plots import BLUE, GREY, INK, RED, legend, log_scale, panels, png, shortened
@@ -50,7 +50,7 @@ def _recovery(check: Finding) -> Figure:
         axes.plot(rows["truth"], rows["estimate"], "o", color=BLUE, markersize=2.5)
         ends = [rows["truth"].min(), rows["truth"].max()]
         axes.plot(ends, ends, color=INK, linewidth=1)
-        if 0 < 100 * ends[0] < ends[1] and rows["low"].min() > 0 and stats.skew(rows["truth"]) > 2.5:
+        if 0 < 100 * ends[0] < ends[1] and rows["low"].min() > 0 and scipy.stats.skew(rows["truth"]) > 2.5:
             log_scale(axes)
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:,.12g}")
@@ -65,7 +65,7 @@ def _calibration(check: Finding) -> Figure:
         axes.hist(
             ranks, np.linspace(0, 1, 11), color=RED if check.table["p"][name] < 0.01 else BLUE, rwidth=0.9, alpha=0.8
         )
-        axes.axhspan(*stats.binom.interval(0.99, len(ranks), 0.1), color=GREY, alpha=0.3, linewidth=0, zorder=0)
+        axes.axhspan(*scipy.stats.binom.interval(0.99, len(ranks), 0.1), color=GREY, alpha=0.3, linewidth=0, zorder=0)
         axes.set(title=shortened(name, 40), xlabel="rank of the truth", ylabel="people")
     return figure
 

@@ -4,20 +4,20 @@ import io
 import textwrap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import combinations_with_replacement
 from typing import Any
 
-import arviz_plots
-import matplotlib.pyplot as plt
+import matplotlib.rcsetup
 import matplotlib.style
 import numpy as np
 import pandas as pd
-import xarray as xr
-from arviz_stats.base import array_stats
+import scipy.ndimage
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 BLUE, GREY, RED, INK = "#1f6fb2", "#9aa3ad", "#c2410c", "#1c2430"
 MOST_PANELS, MOST_PAIRED, MOST_LABELLED = 12, 6, 40
+DENSITY_BINS = 512
 STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -25,7 +25,7 @@ STYLE = {
     "font.size": 9.5,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
-    "axes.prop_cycle": plt.cycler(color=[BLUE, RED, "#15803d", "#7e22ce"]),
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[BLUE, RED, "#15803d", "#7e22ce"]),
     # A participant or unit with dollar signs in it is text, not a formula.
     "text.parse_math": False,
 }
@@ -34,7 +34,7 @@ STYLE = {
 @contextmanager
 def styled() -> Iterator[None]:
     """The context in which to call the functions below."""
-    with matplotlib.style.context(["default", STYLE]), plt.ioff():
+    with matplotlib.style.context(["default", STYLE]):
         yield
 
 
@@ -71,37 +71,41 @@ def intervals(table: pd.DataFrame) -> bytes:
 
 
 def pairs(values: Mapping[str, np.ndarray]) -> bytes:
-    """Each pair of parameters, by ArviZ."""
+    """Each pair of parameters, under each one's histogram."""
     names = list(values)[:MOST_PAIRED]
     stride = -(-values[names[0]].size // 1500)
-    size = min(9.0, 2.4 * len(names))
-    dots = {"alpha": 0.25, "size": 8} if values[names[0]].size > 500 else {"alpha": 0.8, "size": 25}
-    plot = arviz_plots.plot_pair(
-        _tree({name: values[name].ravel()[None, ::stride] for name in names}),
-        backend="matplotlib",
-        marginal=True,
-        marginal_kind="hist",
-        visuals={"scatter": dots},
-        figure_kwargs={"figsize": (size, 0.85 * size), "figsize_units": "inches"},
+    draws = [values[name].ravel()[::stride] for name in names]
+    dots: dict[str, Any] = (
+        {"alpha": 0.25, "markersize": 3} if values[names[0]].size > 500 else {"alpha": 0.8, "markersize": 5}
     )
-    # ArviZ labels the first histogram's density axis as if it were the parameter's.
-    for index, axes in enumerate(np.diag(plot.viz["plot"].values)):
-        axes.set(yticks=[], ylim=(0, None))
-        axes.set_ylabel("" if index == 0 else axes.get_ylabel())
-    return png(plot.viz["figure"].item())
+    side = min(9.0, 2.4 * len(names))
+    # Fixed margins, in inches, spare a layout that measures every tick.
+    figure = Figure(figsize=(side, 0.85 * side))
+    figure.set_layout_engine("none")
+    margins = {"left": 1.1 / side, "bottom": 0.9 / side, "right": 0.98, "top": 0.99}
+    grid = figure.add_gridspec(len(names), len(names), wspace=0.12, hspace=0.12, **margins)
+    for column, row in combinations_with_replacement(range(len(names)), 2):
+        axes = figure.add_subplot(grid[row, column], xticks=[], yticks=[])
+        if row == column:
+            axes.stairs(*np.histogram(draws[row], min(25, 2 + len(draws[row]) // 5)), color=BLUE, linewidth=1.5)
+        else:
+            axes.plot(draws[column], draws[row], "o", color=BLUE, markeredgewidth=0, **dots)
+        if row == len(names) - 1:
+            axes.xaxis.set_major_locator(MaxNLocator(3))
+            axes.set_xlabel(textwrap.fill(names[column], 18))
+        if column == 0 < row:
+            axes.yaxis.set_major_locator(MaxNLocator(3))
+            axes.set_ylabel(textwrap.fill(names[row], 18))
+    return png(figure)
 
 
 def traces(chains: Mapping[str, np.ndarray]) -> bytes:
-    """Each chain's path, by ArviZ."""
-    names = list(chains)[:MOST_PANELS]
-    plot = arviz_plots.plot_trace(
-        _tree({name: chains[name] for name in names}),
-        backend="matplotlib",
-        col_wrap=2,
-        visuals={"trace": {"width": 0.5, "alpha": 0.7}},
-        figure_kwargs={"figsize": (9, 2.2 * -(-len(names) // 2)), "figsize_units": "inches"},
-    )
-    return png(plot.viz["figure"].item())
+    """Each chain's path. The draws are shaped (chain, draw)."""
+    figure, grid = panels(list(chains), height=2.2)
+    for name, axes in grid.items():
+        axes.plot(chains[name].T, linewidth=0.5, alpha=0.7)
+        axes.set(title=textwrap.fill(name, 36), xlabel="draw")
+    return png(figure)
 
 
 def predicted(checks: pd.DataFrame) -> bytes:
@@ -184,7 +188,11 @@ def panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, Any
     columns = 2 if len(names) == 4 else min(3, len(names))
     rows = -(-len(names) // columns)
     figure = Figure(figsize=(min(9.5, 3 + 3 * columns), height * rows))
-    return figure, {name: figure.add_subplot(rows, columns, index + 1) for index, name in enumerate(names)}
+    grid = {name: figure.add_subplot(rows, columns, index + 1) for index, name in enumerate(names)}
+    for axes in grid.values():
+        # Ticks take most of a plot's time to draw.
+        axes.locator_params(nbins=4)
+    return figure, grid
 
 
 def _density(draws: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
@@ -192,8 +200,12 @@ def _density(draws: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np
     inside = draws[(draws >= low) & (draws <= high)].ravel()
     if len(np.unique(inside)) < 3:
         return np.repeat(np.median(draws), 2), np.array([0.0, 1 / (high - low or 1)])
-    grid, density, _ = array_stats.kde(inside)
-    return grid, density * inside.size / draws.size
+    counts, edges = np.histogram(inside, DENSITY_BINS)
+    # A Gaussian kernel of Silverman's width, reflected at the ends, since a parameter may pile up at a bound.
+    spread = min(inside.std(), np.ptp(np.quantile(inside, [0.25, 0.75])) / 1.34 or np.inf)
+    width = 0.9 * spread * inside.size**-0.2 / (edges[1] - edges[0])
+    smooth = scipy.ndimage.gaussian_filter1d(counts.astype(float), max(width, 1.0), mode="reflect")
+    return (edges[:-1] + edges[1:]) / 2, smooth / (edges[1] - edges[0]) / draws.size
 
 
 def legend(figure: Figure) -> None:
@@ -211,14 +223,6 @@ def log_scale(axes: Any) -> None:
     axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.4)))
 
 
-def _tree(values: Mapping[str, np.ndarray]) -> xr.DataTree:
-    # A DataTree takes a slash in a name, as in a unit of 1/s, for a path.
-    dataset = xr.Dataset({name.replace("/", "\u2215"): (["chain", "draw"], array) for name, array in values.items()})
-    return xr.DataTree.from_dict(
-        {"posterior": dataset.assign_coords({d: np.arange(n) for d, n in dataset.sizes.items()})}
-    )
-
-
 def shortened(text: object, most: int) -> str:
     """A label that fits."""
     return str(text) if len(str(text)) <= most else f"{str(text)[: most - 1]}\u2026"
@@ -228,5 +232,4 @@ def png(figure: Figure) -> bytes:
     """A finished figure."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150)
-    plt.close(figure)
     return buffer.getvalue()

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import SimulationError
@@ -98,7 +98,7 @@ class Failures:
         return {
             name: (values[failed].min(), values[failed].max())
             for name, values in columns.items()
-            if stats.ks_2samp(values[failed], values[~failed]).pvalue < 0.002 / len(columns)
+            if scipy.stats.ks_2samp(values[failed], values[~failed]).pvalue < 0.002 / len(columns)
         }
 
     def _stop(self) -> None:

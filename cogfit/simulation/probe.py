@@ -36,7 +36,7 @@ class Probe:
     results: dict[int, Columns | str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.params = self.model.priors.sample(np.random.default_rng(0), TRIES)
+        self.params = self.model.priors.pilot(TRIES)
 
     @classmethod
     def of(cls, model: BaseModel, data: Data, needs_noise: bool) -> "Probe":

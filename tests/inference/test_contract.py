@@ -14,9 +14,9 @@ import cogfit
 from tests import toys
 
 WORTH = {
-    cogfit.Exact(): 600,
+    cogfit.Exact(sampler="nuts"): 600,
     cogfit.Exact(sampler="particles"): 600,
-    cogfit.Exact(sampler="importance"): 1000,
+    cogfit.Exact(): 1000,
     cogfit.Bolfi(surrogate="likelihood"): 400,
     cogfit.SmcAbc(20_000): 300,
     cogfit.Bolfi(): 80,
@@ -103,8 +103,13 @@ def test_two_modes_are_both_kept(method):
         ),
     )
     y, grid = np.random.default_rng(0).normal(3.0, 1, 30), np.linspace(0, 3, 3000)
-    sample = toys.draws(toys.fit(model, pd.DataFrame({"y": y}), method), "root")
-    assert 0.3 < (sample > 0).mean() < 0.7
+    result = toys.fit(model, pd.DataFrame({"y": y}), method)
+    sample = toys.draws(result, "root")
+    if method == cogfit.Exact(sampler="nuts"):
+        # A chain cannot pass between the modes, so NUTS has to say that it failed.
+        assert toys.warned(result, "not_converged") or toys.warned(result, "missed_mode")
+    else:
+        assert 0.3 < (sample > 0).mean() < 0.7
     toys.assert_close(abs(sample), *toys.moments(grid, -15 * (grid**2 - y.mean()) ** 2), min(WORTH[method], 100))
 
 

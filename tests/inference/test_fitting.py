@@ -19,10 +19,6 @@ def log_likelihood(outcomes, params, designs):
     return -0.5 * (outcomes["y"] - params["mu"]) ** 2
 
 
-def sampler_of(result):
-    return "NUTS" if "sample_stats" in result.to_arviz() else "particles"
-
-
 def test_with_no_method_named_a_sound_one_is_chosen_and_announced(capsys):
     assert cogfit.fit(toys.box(), DATA).method == "Bolfi"
     said = capsys.readouterr()
@@ -94,15 +90,16 @@ def test_nuts_resumes_and_ends_the_same(monkeypatch):
         return original(state)
 
     monkeypatch.setattr(nuts, "to_arrays", counting)
+    method = cogfit.Exact(sampler="nuts")
     with pytest.raises(KeyboardInterrupt):
-        toys.fit(toys.normal(), DATA)
-    resumed = toys.fit(toys.normal(), DATA)
-    assert len(pieces) == 1500 // nuts.PIECE + 1 and sampler_of(resumed) == "NUTS"
-    np.testing.assert_array_equal(toys.draws(resumed, "mu"), toys.draws(toys.fit(toys.normal(), DATA), "mu"))
+        toys.fit(toys.normal(), DATA, method)
+    resumed = toys.fit(toys.normal(), DATA, method)
+    assert len(pieces) == 1500 // nuts.PIECE + 1 and toys.sampler_of(resumed) == "NUTS"
+    np.testing.assert_array_equal(toys.draws(resumed, "mu"), toys.draws(toys.fit(toys.normal(), DATA, method), "mu"))
 
 
 def test_a_model_that_nuts_has_fitted_can_still_go_to_a_worker():
-    assert sampler_of(toys.fit(toys.normal(), DATA, cogfit.Exact(sampler="nuts", draws=400))) == "NUTS"
+    assert toys.sampler_of(toys.fit(toys.normal(), DATA, cogfit.Exact(sampler="nuts", draws=400))) == "NUTS"
     assert sendable(toys.normal())
 
 
@@ -116,7 +113,7 @@ def test_a_staircase_likelihood_gets_the_gradient_free_sampler():
     table = model.simulate({"mu": 1.5}, trials=100)
     result = toys.fit(model, table)
     toys.assert_close(toys.draws(result, "mu"), 1.5, 12**-0.5, 600)
-    assert sampler_of(result) == "particles" and "r_hat" not in result.summary()
+    assert toys.sampler_of(result) == "importance" and "r_hat" not in result.summary()
     with pytest.raises(cogfit.CogfitError, match="useful gradient"):
         toys.fit(model, table, cogfit.Exact(sampler="nuts"))
 

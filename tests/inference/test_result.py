@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import arviz_stats
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -104,3 +105,17 @@ def test_a_fit_in_format_1_still_opens(tmp_path):
     stored = cogfit.Fit.load(Path(__file__).with_name("format_1.nc"))
     assert stored.summary().loc["p", "mean"] == pytest.approx(4 / 12, abs=0.05) and stored.notes[0] == "Read 10 trials."
     assert stored.report(tmp_path / "report.html").stat().st_size > 10_000
+
+
+def test_arviz_leaves_out_a_trial_whose_likelihood_is_the_same_for_every_draw():
+    def log_likelihood(outcome, params, design):
+        return jnp.where(outcome["y"] > 9, -5.0, toys.normal().log_likelihood(outcome, params, design))
+
+    model = cogfit.Model(
+        toys.normal().simulator,
+        priors=toys.normal().priors,
+        outcomes={"y": cogfit.Real()},
+        log_likelihood=log_likelihood,
+    )
+    fit = toys.fit(model, pd.DataFrame({"y": [10, *np.linspace(-1, 1, 20)]}))
+    assert arviz_stats.loo(fit.to_arviz(), pointwise=True).elpd_i.values[0] == pytest.approx(-5, abs=1e-3)

@@ -31,7 +31,7 @@ class Page(HTMLParser):
 
 def test_a_report_holds_the_estimates_warnings_and_plots_and_nothing_from_outside(retention, tmp_path):
     table = pd.DataFrame({"lag": [1, 3, 9, 18], "n": 200, "recalled_mean": [0.99, 0.9, 0.2, 0.05]})
-    result, settings = toys.fit(retention, table), dict(plt.rcParams)
+    result, settings = toys.fit(retention, table, cogfit.Exact(sampler="nuts")), dict(plt.rcParams)
     page = Page(result.report(tmp_path / "report.html"))
     b = result.summary().loc["b"]
     assert f"{b['5%']:.3f} to {b['95%']:.3f}" in page.text and "R-hat" in page.text

@@ -23,10 +23,10 @@ from cogfit.inference.each import fit_each
 from cogfit.inference.group.hierarchy import Hierarchy, Study
 from cogfit.inference.group.results import left_out, population_group
 from cogfit.inference.likelihood import obstacle
-from cogfit.inference.nuts import CHAINS, Chains, Nuts, convergence
+from cogfit.inference.nuts import Chains, Nuts, convergence
 from cogfit.inference.particles import Impossible
 from cogfit.inference.problem import Problem
-from cogfit.inference.protocol import Posterior, Run
+from cogfit.inference.protocol import CHAINS, Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.scores import person_group
 from cogfit.model.base import BaseModel, check_free
@@ -156,7 +156,7 @@ class _Sample:
     @property
     def warnings(self) -> list[Diagnostic]:
         priors, typical = self.hierarchy.model.priors, self.population[0]
-        view = PriorView(priors, priors.sample(np.random.default_rng(0), PRIOR_DRAWS))
+        view = PriorView(priors, priors.pilot(PRIOR_DRAWS))
         doubts = view.warnings(priors.from_points(typical.reshape(-1, priors.size)))
         return [
             *self._convergence(self.arrays["diverging"])[0],
