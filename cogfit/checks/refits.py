@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from cogfit.diagnostics.coverage import coverage, span
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import listed
 from cogfit.evaluation.replicas import from_prior, refitted, replica, sessions
-from cogfit.inference.practice.verdict import span
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import scalars
@@ -141,7 +141,7 @@ def calibrated(details: pd.DataFrame) -> Check:
         fault = min(chances, key=chances.__getitem__)
         chance = min(1.0, chances[fault] * len(chances) * details["parameter"].nunique())
         rows[name] = {
-            "coverage": (abs(ranks - 0.5) <= 0.45).mean(),
+            "coverage": coverage(ranks.to_numpy()),
             "offset": scores.mean(),
             "spread": scores.std(),
             "p": chance,

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from cogfit import __version__
 from cogfit.design.values import widened
+from cogfit.diagnostics.coverage import undercovers
 from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, coded
 from cogfit.evaluation.contestants import Contestant
 from cogfit.evaluation.inferring import HIGH, LOW, MEAN, SD
@@ -132,8 +132,8 @@ def _estimates(scorer: Scorer, run: Result) -> pd.DataFrame:
 
 def _miscalibrated(table: pd.DataFrame, trials: int, people: int) -> list[Diagnostic]:
     rows = table[(table["metric"] == "coverage") & (table["trial"] == trials)]
-    low = rows[stats.binom.cdf(rows["value"] * people, people, 0.88) < 0.001].assign(title=titled)
     return [
         Diagnostic("contestant_coverage", contestant=row["title"], parameter=row["parameter"], coverage=row["value"])
-        for row in low.to_dict("records")
+        for row in rows.assign(title=titled).to_dict("records")
+        if undercovers(row["value"], people)
     ]

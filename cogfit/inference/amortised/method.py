@@ -12,6 +12,8 @@ import numpy as np
 
 from cogfit.data.dataset import Data
 from cogfit.data.reading import with_data
+from cogfit.diagnostics.coverage import coverage, span, undercovers
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.inference.amortised.estimator import Estimator, check_sessions
 from cogfit.inference.amortised.flattening import Flattening
@@ -19,12 +21,12 @@ from cogfit.inference.amortised.network import Batch, Network, prepared
 from cogfit.inference.each import refuse_adaptive, refuse_between
 from cogfit.inference.practice.people import People, TrainingSimulations, check_limits
 from cogfit.inference.practice.plans import Plans
-from cogfit.inference.practice.verdict import coverage
 from cogfit.inference.protocol import Run
 from cogfit.inference.result import Fit
 from cogfit.learning.encoding import options
 from cogfit.model.base import BaseModel, check_model
-from cogfit.model.symmetry import Symmetry
+from cogfit.model.priors import scalars
+from cogfit.model.symmetry import Symmetry, in_order
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
@@ -164,12 +166,21 @@ def _ranges(plans: Plans) -> dict[str, np.ndarray]:
 
 
 def _judge(estimator: Estimator, simulations: TrainingSimulations) -> None:
-    priors, rng, rows = estimator.model.priors, np.random.default_rng(0), np.arange(simulations.plans.high)
+    """Add to the estimator's record how often its intervals held the truth, for people whom it has not seen."""
+    model, rng, rows = estimator.model, np.random.default_rng(0), np.arange(simulations.plans.high)
     people = People.join([_lengthened(group, rows) for group in simulations.held_out.values()])
-    draws = [estimator.draws(it, rng, 256) for it in estimator.posteriors(estimator._recorded(people))]
-    sentence, doubts = coverage(estimator.model, priors.from_points(people.points.astype(float)), draws)
-    estimator.training.verdict += f" {sentence}"
-    estimator.training.warnings += doubts
+    truth = scalars(in_order(model, model.priors.from_points(people.points.astype(float))))
+    posteriors = estimator.posteriors(estimator._recorded(people))
+    draws = [scalars(in_order(model, estimator.draws(posterior, rng, 256))) for posterior in posteriors]
+    shares = {}
+    for name, values in truth.items():
+        ranks = np.array([(own[name] < value).mean() for own, value in zip(draws, values, strict=True)])
+        shares[name] = coverage(ranks)
+        if undercovers(shares[name], len(draws)):
+            estimator.training.warnings.append(Diagnostic("estimator_coverage", parameter=name, coverage=shares[name]))
+    estimator.training.verdict += (
+        f" For {len(draws):,} held-out simulated people, 90% intervals held {span(shares.values())} of the truths."
+    )
 
 
 def _lengthened(people: People, rows: np.ndarray) -> People:

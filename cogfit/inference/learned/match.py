@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cogfit.diagnostics.coverage import span, undercovers
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.learned.model import LearnedModel
 from cogfit.inference.practice.people import ALIKE, People, TrainingSimulations
 from cogfit.inference.practice.plans import Plans
-from cogfit.inference.practice.verdict import seldom, span
 from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import as_recorded
 from cogfit.model.schedule import Schedule
@@ -66,7 +66,7 @@ def judge(learned: LearnedModel, simulations: TrainingSimulations, sessions: Pla
     learned.training.warnings += [
         Diagnostic("likelihood_mismatch", parameter=parameter, quantity=quantity, coverage=share)
         for (parameter, quantity), share in zip(quantities, shares, strict=True)
-        if seldom(share, len(inside))
+        if undercovers(share, len(inside))
     ]
 
 
