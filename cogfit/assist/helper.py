@@ -13,13 +13,14 @@ import pandas as pd
 
 from cogfit.assist.files import Saved
 from cogfit.assist.helping import Case, HelpTask, State, Watched
-from cogfit.assist.networks import SECTORS, Embedder, First, crossed, crossed_size, layers, sectors, through
+from cogfit.assist.networks import SECTORS, Blinkered, Embedder, crossed, crossed_size, sectors
 from cogfit.assist.pretraining import encoded, pretrain
 from cogfit.assist.runs import Run
 from cogfit.assist.trajectories import Trajectories, read_trajectories
 from cogfit.data.tables import Source
 from cogfit.errors import CogfitError, DataError, listed
 from cogfit.learning.actions import Discrete
+from cogfit.learning.networks import Perceptron
 from cogfit.model.batching import compiled_32
 
 PRETRAINED = "actions", "goals"
@@ -39,7 +40,7 @@ class Helper(Saved):
         code = SECTORS if method in WATCHING else len(task.goals) * (method == "told")
         sizes = [crossed_size(task.features, code), *training["settings"]["hidden"], len(task.options)]
         embedder = Embedder(rng, task.features, len(task.actions))
-        return layers(rng, sizes, 0.01), embedder if method in WATCHING else None
+        return Perceptron.untrained(rng, sizes, 0.01), embedder if method in WATCHING else None
 
     def embed(self, trajectories: Source, *, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
         """Return each agent's embedding, from as many of its last episodes in a trajectory table as are watched."""
@@ -103,7 +104,7 @@ class Helper(Saved):
 
 
 def _logits(chooser: Any, features: jax.Array, code: jax.Array, watching: bool) -> jax.Array:
-    return through(chooser, crossed(features, sectors(code) if watching else code))
+    return chooser.of_rows(crossed(features, sectors(code) if watching else code))
 
 
 def _latest(task: HelpTask, recorded: Trajectories) -> Watched:
@@ -163,7 +164,7 @@ def train_helper(task: HelpTask, method: str, recorded: Trajectories | None, run
     seen, jointly = task.features + len(task.goals), method == "end-to-end"
     shape = task.features, len(task.goals), task.episodes, task.steps
     actor = _Actor(chooser, embedder if jointly else None, shape, method in WATCHING)
-    critic = eqx.nn.Sequential([First(seen), *layers(run.rng, [seen, 64, 1], 0.0).layers])
+    critic = Blinkered.untrained(run.rng, [seen, 64, 1], 0.0)
     environment = _Choosing(Helper(method, (chooser, embedder), run.training, task))
     actor, curve = run.reinforce(environment, run.settings, (actor, critic), f"Training the {method} helper")
     mean = float(task.cases(50_000, run.rng).payoffs.mean())

@@ -1,6 +1,5 @@
 """The networks of helpers and teammates."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -8,23 +7,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.learning.networks import perceptron
+from cogfit.learning.networks import Layer, Perceptron
 
 EMBEDDING, SECTORS, WIDTH, MEMORY = 2, 8, 32, 32
 SPREAD = 3.0
 
 
-def layers(rng: np.random.Generator, sizes: Sequence[int], last_gain: float) -> eqx.nn.Sequential:
-    """A perceptron. NumPy draws its weights, since JAX would compile for a second for each shape."""
-    network = _drawn(rng, lambda key: perceptron(key, sizes, 1.0), 2**0.5)
-    return eqx.tree_at(lambda it: it.layers[-1].weight, network, replace_fn=lambda it: it * (last_gain / 2**0.5))
+def _new_cell(rng: np.random.Generator) -> eqx.nn.GRUCell:
+    """An untrained GRU, with no biases. NumPy draws its weights, so that nothing compiles."""
 
-
-def _drawn(rng: np.random.Generator, make: Callable[[jax.Array], Any], gain: float) -> Any:
     def draw(like: Any) -> np.ndarray:
-        return np.asarray(rng.normal(0, gain * (like.ndim - 1) / like.shape[-1] ** 0.5, like.shape), np.float32)
+        sd = 0.6 / MEMORY**0.5 if like.ndim == 2 else 0.0
+        return rng.normal(0, sd, like.shape).astype(np.float32)
 
-    return jax.tree.map(draw, jax.eval_shape(lambda: make(jax.random.key(0))))
+    shapes = jax.eval_shape(lambda: eqx.nn.GRUCell(MEMORY, MEMORY, dtype=jnp.float32, key=jax.random.key(0)))
+    return jax.tree.map(draw, shapes)
 
 
 def crossed(features: jax.Array, code: jax.Array) -> jax.Array:
@@ -47,14 +44,6 @@ def sectors(point: jax.Array) -> jax.Array:
     return jax.nn.softmax(2 * point @ np.array([np.cos(angles), np.sin(angles)], np.float32))
 
 
-def through(network: eqx.nn.Sequential, rows: jax.Array) -> jax.Array:
-    """A perceptron's output for each row. Under two or more `vmap`s, its own call is several times slower."""
-    *hidden, last = network.layers[::2]
-    for layer in hidden:
-        rows = jax.nn.relu(rows @ layer.weight.T + layer.bias)
-    return rows @ last.weight.T + last.bias
-
-
 class Embedder(eqx.Module):
     """From partial episodes to a point in the plane.
 
@@ -62,18 +51,18 @@ class Embedder(eqx.Module):
     comes between that mean and the point.
     """
 
-    step: eqx.nn.Sequential
-    agent: eqx.nn.Sequential
+    step: Perceptron
+    agent: Perceptron
 
     def __init__(self, rng: np.random.Generator, features: int, actions: int) -> None:
-        self.step = layers(rng, [crossed_size(features, actions), WIDTH], 2**0.5)
-        self.agent = layers(rng, [WIDTH, WIDTH, EMBEDDING], 1.0)
+        self.step = Perceptron.untrained(rng, [crossed_size(features, actions), WIDTH], 2**0.5)
+        self.agent = Perceptron.untrained(rng, [WIDTH, WIDTH, EMBEDDING], 1.0)
 
     def __call__(self, features: jax.Array, actions: jax.Array) -> jax.Array:
         """Both are shaped (..., steps, numbers). Actions are one-hot, and all zero where no step was taken."""
         taken = actions.sum(-1, keepdims=True)
-        evidence = jax.nn.relu(through(self.step, crossed(features, actions))) * taken
-        return through(self.agent, evidence.sum(-2) / jnp.maximum(taken.sum(-2), 1))
+        evidence = jax.nn.relu(self.step.of_rows(crossed(features, actions))) * taken
+        return self.agent.of_rows(evidence.sum(-2) / jnp.maximum(taken.sum(-2), 1))
 
     def spread_out(self, points: np.ndarray) -> "Embedder":
         """The embedder that gives these points a mean of 0, no correlation, and an SD that fills the `sectors`."""
@@ -86,15 +75,15 @@ class Embedder(eqx.Module):
 class Memory(eqx.Module):
     """A GRU over what a player has seen. The partner's action says little apart from the state, so they are crossed."""
 
-    reading: eqx.nn.Sequential
+    reading: Perceptron
     cell: eqx.nn.GRUCell
     sizes: tuple[int, int] = eqx.field(static=True)
 
     def __init__(self, rng: np.random.Generator, features: int, theirs: int, inputs: int) -> None:
         """An input is the observation's `features`, the partner's action, one-hot, and then anything else."""
         self.sizes = features, features + theirs
-        self.reading = layers(rng, [inputs + features * theirs, MEMORY], 2**0.5)
-        self.cell = _drawn(rng, lambda key: eqx.nn.GRUCell(MEMORY, MEMORY, dtype=jnp.float32, key=key), 0.6)
+        self.reading = Perceptron.untrained(rng, [inputs + features * theirs, MEMORY], 2**0.5)
+        self.cell = _new_cell(rng)
 
     def __call__(self, memory: jax.Array, inputs: jax.Array, ended: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The memory to go on with, and the memory after each of these steps."""
@@ -110,19 +99,17 @@ class Memory(eqx.Module):
         return jax.lax.scan(step, memory, (jax.vmap(read)(inputs), ended))
 
 
-class First(eqx.Module):
-    """A layer that keeps the first `count` numbers."""
+class Blinkered(Perceptron):
+    """A perceptron that is given more numbers than it has inputs, and sees only the first."""
 
-    count: int = eqx.field(static=True)
+    def __call__(self, vector: jax.Array) -> jax.Array:
+        """Return the output for one input."""
+        inputs = self.layers[0].weight.shape[1]
+        return super().__call__(vector[:inputs])
 
-    def __call__(self, x: jax.Array, *, key: jax.Array | None = None) -> jax.Array:
-        """Those numbers."""
-        return x[: self.count]
 
-
-def widened(network: Any, extra: int) -> Any:
+def widened(network: Perceptron, extra: int) -> Perceptron:
     """The same perceptron with more inputs, which at first do nothing."""
-    weight = np.pad(network.layers[0].weight, ((0, 0), (0, extra)))
-    first = layers(np.random.default_rng(0), weight.shape[::-1], 1.0).layers[0]
-    first = eqx.tree_at(lambda it: (it.weight, it.bias), first, (weight, network.layers[0].bias))
-    return eqx.nn.Sequential([first, *network.layers[1:]])
+    first, *later = network.layers
+    weight = np.pad(first.weight, ((0, 0), (0, extra)))
+    return Perceptron((Layer(weight, first.bias), *later))

@@ -14,12 +14,11 @@ import pandas as pd
 
 from cogfit.assist.files import Saved
 from cogfit.assist.game import Game, Moment, Partners
-from cogfit.assist.networks import layers
 from cogfit.assist.runs import Run, running
 from cogfit.assist.sampling import many
 from cogfit.errors import CogfitError, listed
 from cogfit.learning.actions import Discrete, Joint
-from cogfit.learning.networks import from_arrays, to_arrays
+from cogfit.learning.networks import Perceptron, from_arrays, to_arrays
 from cogfit.learning.ppo import Ppo
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Checkpoint
@@ -37,7 +36,9 @@ class Population(Saved):
     @staticmethod
     def untrained(task: Game, method: str, training: Mapping[str, Any], rng: np.random.Generator) -> Any:
         """Return a policy for each level."""
-        return [layers(rng, [task.features, *training["settings"]["hidden"], task.actions], 0.01)] * len(LEVELS)
+        return [Perceptron.untrained(rng, [task.features, *training["settings"]["hidden"], task.actions], 0.01)] * len(
+            LEVELS
+        )
 
     def arrays(self) -> Arrays:
         """Return all but the game, for a journal or another process."""
@@ -113,7 +114,7 @@ def self_play(
     settings = settings or game.self_play
     with running(game, "self-play", settings, seed, checkpoint, verbose) as run:
         first = Population.untrained(game, "self-play", run.training, run.rng)[0]
-        critic = layers(run.rng, [2 * game.features, *settings.hidden, 1], 0.0)
+        critic = Perceptron.untrained(run.rng, [2 * game.features, *settings.hidden, 1], 0.0)
         # Skill rises fastest at first, so snapshots are dense there.
         moments = np.unique(np.geomspace(1, settings.iterations, SNAPSHOTS).round().astype(int)).tolist()
 

@@ -8,10 +8,11 @@ import numpy as np
 import optax
 
 from cogfit.assist.helping import HelpTask, Watched
-from cogfit.assist.networks import EMBEDDING, Embedder, crossed, crossed_size, layers, through
+from cogfit.assist.networks import EMBEDDING, Embedder, crossed, crossed_size
 from cogfit.assist.runs import Run
 from cogfit.assist.trajectories import Trajectories
 from cogfit.errors import DataError
+from cogfit.learning.networks import Perceptron
 from cogfit.learning.supervised import TrainingTask
 from cogfit.model.batching import compiled_32
 
@@ -53,9 +54,9 @@ def pretrain(task: HelpTask, embedder: Embedder, method: str, recorded: Trajecto
     def score(weights: Any, example: Any) -> jax.Array:
         points = weights[0](*encoded(task, example[0]))
         if not predicted:
-            return -optax.softmax_cross_entropy_with_integer_labels(4 * through(weights[1], points), example[1])
+            return -optax.softmax_cross_entropy_with_integer_labels(4 * weights[1].of_rows(points), example[1])
         features, actions = encoded(task, example[1])
-        logits = through(weights[1], crossed(features, jnp.repeat(points[:, None], actions.shape[1], axis=1)))
+        logits = weights[1].of_rows(crossed(features, jnp.repeat(points[:, None], actions.shape[1], axis=1)))
         return (jax.nn.log_softmax(logits) * actions).sum(axis=(1, 2)) / actions.sum(axis=(1, 2))
 
     sizes = (
@@ -69,7 +70,7 @@ def pretrain(task: HelpTask, embedder: Embedder, method: str, recorded: Trajecto
         rate=0.02,
         decay=0.02,
     )
-    weights = embedder, layers(run.rng, sizes, 0.5)
+    weights = embedder, Perceptron.untrained(run.rng, sizes, 0.5)
     embedder = run.study(weights, training_task, f"Learning to predict {method}")[0]
     points = compiled_32(lambda seen: embedder(*encoded(task, seen)))(batch(rng, rng.choice(usable, 2048))[0])
     return embedder.spread_out(np.asarray(points))

@@ -16,12 +16,13 @@ import numpy as np
 
 from cogfit.assist.files import Saved
 from cogfit.assist.game import Game, Moment, Partners
-from cogfit.assist.networks import MEMORY, Memory, layers, widened
+from cogfit.assist.networks import MEMORY, Memory, widened
 from cogfit.assist.population import Population
 from cogfit.assist.runs import Run
 from cogfit.assist.sampling import AT_ONCE, many
 from cogfit.errors import CogfitError, whole_number
 from cogfit.learning.actions import Discrete
+from cogfit.learning.networks import Perceptron
 from cogfit.learning.supervised import TrainingTask
 from cogfit.model.batching import compiled_32
 
@@ -43,8 +44,10 @@ class Teammate(Saved):
         """Return weights to start from."""
         size = training["type_size"]
         summary = size if method == "conditioned" else MEMORY
-        policy = layers(rng, [task.features + summary, *training["settings"]["hidden"], task.actions], 0.01)
-        reading = layers(rng, [MEMORY, MEMORY, size], 0.1) if method == "conditioned" else None
+        policy = Perceptron.untrained(
+            rng, [task.features + summary, *training["settings"]["hidden"], task.actions], 0.01
+        )
+        reading = Perceptron.untrained(rng, [MEMORY, MEMORY, size], 0.1) if method == "conditioned" else None
         return policy, Memory(rng, task.features, task.theirs, task.inputs), reading
 
     def start(self) -> "Playing":
@@ -154,7 +157,7 @@ def train_teammate(game: Game, method: str, given: Partners | Population, run: R
     policy, memory, reading = Teammate.untrained(game, method, run.training | {"type_size": partners.size}, run.rng)
     if isinstance(given, Population) and tuple(given.training["settings"]["hidden"]) == tuple(settings.hidden):
         policy = widened(given.weights[-1], partners.size if reading else MEMORY)
-    critic = layers(run.rng, [game.inputs + partners.size, *settings.hidden, 1], 0.0)
+    critic = Perceptron.untrained(run.rng, [game.inputs + partners.size, *settings.hidden, 1], 0.0)
     sizes, spared = (game.features, game.inputs), int(PREDICTOR_SHARE * settings.steps) if reading else 0
     first = _Told(policy, sizes) if reading else _Remembering(policy, memory, sizes)
     settings, label = replace(settings, steps=settings.steps - spared), f"Training the {method} policy"

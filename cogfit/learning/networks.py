@@ -1,8 +1,9 @@
 """Networks, and their weights as plain arrays."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -13,29 +14,32 @@ from cogfit.errors import StorageError
 from cogfit.storage.archive import Arrays
 
 
-def perceptron(key: jax.Array, sizes: Sequence[int], last_gain: float) -> eqx.nn.Sequential:
-    """A ReLU network in 32 bits. Orthogonal weights and a small last layer are PPO's usual start."""
-    layers: list[Any] = []
-    for index, (inputs, outputs) in enumerate(pairwise(sizes)):
-        last, layer_key = index == len(sizes) - 2, jax.random.fold_in(key, index)
-        layer = eqx.nn.Linear(inputs, outputs, dtype=jnp.float32, key=layer_key)
-        weight = jax.nn.initializers.orthogonal(last_gain if last else 2**0.5)(
-            layer_key, (outputs, inputs), jnp.float32
-        )
-        layers.append(eqx.tree_at(lambda it: (it.weight, it.bias), layer, (weight, jnp.zeros(outputs, jnp.float32))))
-        layers += [] if last else [_Relu()]
-    return eqx.nn.Sequential(layers)
+class Layer(NamedTuple):
+    """A linear layer in 32 bits. `weight` is shaped (outputs, inputs), and `bias` (outputs,)."""
+
+    weight: Any
+    bias: Any
 
 
-class _Relu(eqx.Module):
-    """`eqx.nn.Lambda` would make the function a leaf, and every leaf of a network here is an array."""
+def new_layer(
+    rng: np.random.Generator, inputs: int, outputs: int, gain: float, bias: float = 0.0, orthogonal: bool = False
+) -> Layer:
+    """Return untrained weights. NumPy draws them, since JAX would compile for a second for each shape.
 
-    def __call__(self, x: jax.Array, *, key: jax.Array | None = None) -> jax.Array:
-        return jax.nn.relu(x)
+    `gain` is the norm of a typical row of weights, and `bias` is the biases' SD.
+    """
+    normal = rng.standard_normal((outputs, inputs))
+    if orthogonal:
+        left, _, right = np.linalg.svd(normal, full_matrices=False)
+        weight = gain * left @ right
+    else:
+        weight = normal * gain / max(inputs, 1) ** 0.5
+    biases = bias * rng.standard_normal(outputs)
+    return Layer(weight.astype(np.float32), biases.astype(np.float32))
 
 
 class Dense(eqx.Module):
-    """A linear layer in 32 bits for inputs shaped (features, batch). NumPy draws it, so that nothing compiles."""
+    """A layer for inputs shaped (features, batch)."""
 
     weight: jax.Array
     bias: jax.Array
@@ -43,13 +47,51 @@ class Dense(eqx.Module):
     def __init__(
         self, rng: np.random.Generator, inputs: int, outputs: int, gain: float = 2**0.5, bias: float = 0.0
     ) -> None:
-        weight = rng.standard_normal((outputs, inputs)) * gain / max(inputs, 1) ** 0.5
-        self.weight = jax.device_put(weight.astype(np.float32))
-        self.bias = jax.device_put((bias * rng.standard_normal((outputs, 1))).astype(np.float32))
+        layer = new_layer(rng, inputs, outputs, gain, bias)
+        self.weight = jax.device_put(layer.weight)
+        self.bias = jax.device_put(layer.bias[:, None])
 
     def __call__(self, x: jax.Array) -> jax.Array:
         """The layer's output."""
         return self.weight @ x + self.bias
+
+
+class Perceptron(eqx.Module):
+    """Layers with a ReLU between each and the next."""
+
+    layers: tuple[Layer, ...]
+
+    @classmethod
+    def untrained(
+        cls, rng: np.random.Generator, sizes: Sequence[int], last_gain: float, orthogonal: bool = False
+    ) -> Self:
+        """Return a network with these numbers of inputs, hidden units and outputs."""
+        gains = [2**0.5] * (len(sizes) - 2) + [last_gain]
+        layers = [
+            new_layer(rng, inputs, outputs, gain, orthogonal=orthogonal)
+            for (inputs, outputs), gain in zip(pairwise(sizes), gains, strict=True)
+        ]
+        return cls(tuple(layers))
+
+    @classmethod
+    def shaped(cls, sizes: Sequence[int]) -> Self:
+        """Return the shapes alone, for `from_arrays`. No memory is taken, whatever sizes a file claims."""
+        shape = partial(jax.ShapeDtypeStruct, dtype=jnp.float32)
+        return cls(tuple(Layer(shape((outputs, inputs)), shape((outputs,))) for inputs, outputs in pairwise(sizes)))
+
+    def __call__(self, vector: jax.Array) -> jax.Array:
+        """Return the output for one input."""
+        *hidden, last = self.layers
+        for layer in hidden:
+            vector = jax.nn.relu(jnp.matmul(layer.weight, vector) + layer.bias)
+        return jnp.matmul(last.weight, vector) + last.bias
+
+    def of_rows(self, rows: jax.Array) -> jax.Array:
+        """Return the outputs for inputs shaped (..., inputs). Two or more `vmap`s would be several times slower."""
+        *hidden, last = self.layers
+        for layer in hidden:
+            rows = jax.nn.relu(rows @ layer.weight.T + layer.bias)
+        return rows @ last.weight.T + last.bias
 
 
 def to_arrays(tree: Any) -> Arrays:

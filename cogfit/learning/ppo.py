@@ -14,11 +14,13 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from cogfit.errors import CogfitError, positive_number, whole_number
 from cogfit.learning.actions import Actions, Continuous, Joint
-from cogfit.learning.networks import perceptron
+from cogfit.learning.advantages import advantages
+from cogfit.learning.networks import Perceptron
 from cogfit.model.batching import OPTIONS
 
 
@@ -91,7 +93,7 @@ class Ppo:
 class Critic(eqx.Module):
     """A value network whose targets are standardised as they drift (PopArt; van Hasselt et al., 2016)."""
 
-    network: eqx.nn.Sequential
+    network: Perceptron
     centre: jax.Array
     scale: jax.Array
 
@@ -131,21 +133,8 @@ class Rollout(NamedTuple):
     ended: jax.Array
 
 
-def advantages(
-    rollout: Rollout, value: jax.Array, next_value: jax.Array, discount: float, trace_decay: float
-) -> jax.Array:
-    """Generalised advantage estimates. `next_value` is of the state reached, before any reset."""
-    errors = rollout.reward + discount * jnp.where(rollout.terminated, 0.0, next_value) - value
-
-    def back(later: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        advantage = row[0] + discount * trace_decay * jnp.where(row[1], 0.0, later)
-        return advantage, advantage
-
-    return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, rollout.ended), reverse=True)[1]
-
-
 def prepare(
-    environment: Environment, settings: Ppo, seed: int, networks: tuple[Any, eqx.nn.Sequential] | None = None
+    environment: Environment, settings: Ppo, seed: int, networks: tuple[Any, Perceptron] | None = None
 ) -> tuple[Learner, Callable[[Learner, int], tuple[Learner, dict[str, jax.Array]]]]:
     """The first state and the compiled step, for `cogfit.learning.loop.train`.
 
@@ -160,13 +149,15 @@ def prepare(
 
     @partial(jax.jit, compiler_options=OPTIONS)
     def start(networks: Any) -> Learner:
-        actor_key, critic_key, reset_key = jax.random.split(start_key, 3)
+        rng = np.random.default_rng(seed)
+        *_, reset_key = jax.random.split(start_key, 3)
         episodes = jax.vmap(environment.reset)(_keys(reset_key, (settings.environments,), paired))
         sizes = [jax.vmap(environment.observe)(episodes).shape[1], *settings.hidden]
         actor: Any
+        # Orthogonal weights and a small last layer are PPO's usual start.
         actor, values = networks or (
-            perceptron(actor_key, [*sizes, environment.actions.outputs], 0.01),
-            perceptron(critic_key, [*sizes, 1], 0.0),
+            Perceptron.untrained(rng, [*sizes, environment.actions.outputs], 0.01, orthogonal=True),
+            Perceptron.untrained(rng, [*sizes, 1], 0.0, orthogonal=True),
         )
         memory = jnp.tile(actor.blank(), (settings.environments, 1)) if recurrent else None
         critic = Critic(values, jnp.float32(0), jnp.float32(1))
@@ -178,7 +169,10 @@ def prepare(
         (episodes, memory), rollout = _collect(environment, settings, learner, rollout_key, paired)
         values = jax.vmap(jax.vmap(learner.critic))
         value = values(rollout.observation)
-        advantage = advantages(rollout, value, values(rollout.following), environment.discount, settings.trace_decay)
+        # `following` is the state reached, before any reset.
+        next_value = jnp.where(rollout.terminated, 0.0, values(rollout.following))
+        errors = rollout.reward + environment.discount * next_value - value
+        advantage = advantages(errors, environment.discount * settings.trace_decay, rollout.ended)
         critic = learner.critic.rescaled(value + advantage, jnp.maximum(0.05, 1 / (iteration + 1)))
         samples: Any = (
             rollout.observation,

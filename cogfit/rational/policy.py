@@ -4,7 +4,6 @@ import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +13,7 @@ from cogfit.errors import CogfitWarning, ModelError, StorageError, listed
 from cogfit.learning import loop, ppo
 from cogfit.learning.actions import Actions, Continuous, Discrete
 from cogfit.learning.encoding import centre_and_scale
-from cogfit.learning.networks import from_arrays, perceptron, to_arrays
+from cogfit.learning.networks import Perceptron, from_arrays, to_arrays
 from cogfit.model.batching import compiled_32, same_random_numbers
 from cogfit.model.priors import Params
 from cogfit.model.trained import TrainedRange, covered
@@ -37,7 +36,7 @@ class UserPolicy:
     whether a task is still the one that the policy was trained for.
     """
 
-    network: eqx.nn.Sequential
+    network: Perceptron
     actions: Actions
     scaling: dict[str, tuple[Any, Any]]
     trained_range: TrainedRange
@@ -142,7 +141,7 @@ class UserPolicy:
         """Return a saved policy, after checking that the network still gives the output that it gave then."""
         stored = Trained.load(path, USER_POLICY)
         header = stored.header
-        like = jax.eval_shape(lambda: perceptron(jax.random.key(0), header["sizes"], 1.0))
+        like = Perceptron.shaped(header["sizes"])
         head = header["actions"]
         actions = Discrete(**head) if "count" in head else Continuous(tuple(head["low"]), tuple(head["high"]))
         policy = cls(

@@ -12,6 +12,7 @@ from cogfit.design.analyst.agent import Agent, Networks, View
 from cogfit.design.contrasts import ContrastiveSamples
 from cogfit.design.optimising import Scores
 from cogfit.design.rollout import Mode, Step, average, play
+from cogfit.learning.advantages import advantages
 from cogfit.learning.mixture import Mixture
 from cogfit.model.priors import Params
 
@@ -97,9 +98,7 @@ def _actor_loss(
     smooth = stop_gradient(expected)
     rewards = smooth[1:] * 3 / agent.trials if reward == "l1" else smooth[1:] - smooth[:-1]
     errors = stop_gradient(rewards + jnp.concatenate([later[1:], 0 * later[:1]]) - later)
-    _, advantage = jax.lax.scan(
-        lambda after, error: (error + TRACE_DECAY * after,) * 2, 0 * errors[0], errors, reverse=True
-    )
+    advantage = advantages(errors, TRACE_DECAY)
     valid = steps.valid.all(axis=0)
     counted = steps.obeyed & valid
     critic_loss = average(optax.huber_loss(expected, score, delta=5.0), valid)
