@@ -1,6 +1,5 @@
 """`cogfit fit`."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,8 +88,7 @@ def fit(
         chosen = load_trained(Path(str(method)), loaded, "Estimator") if saved else chosen
         chooser = None if policy is None else load_trained(policy, loaded, "Policy")
         if chosen is None and (chooser is None or settings):
-            chosen, reason = choose_method(loaded, table, settings.get("budget"))
-            table = replace(table, notes=(*table.notes, reason))
+            chosen, table = choose_method(loaded, table, settings.get("budget"))
         if not isinstance(chosen, cogfit.Exact) and isinstance(chosen, cogfit.Amortised) and chooser is None:
             check_replaceable(out / ESTIMATOR, TRAINED_FILES[ESTIMATOR])
             chosen = cogfit.amortise(loaded, table, budget=chosen.budget, seconds=chosen.seconds, **run)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from cogfit.model.spaces import decoded, typed
 
 RESAMPLES = 500
 WORTH_COMPILING = 100
+"""So many data sets repay a compilation of the summaries that serves only one person."""
 
 
 class UndefinedSummary(ModelError):
@@ -118,13 +119,40 @@ def from_statistics(dataset: Dataset, statistics: Sequence[Statistic], observed:
     return Summaries(dataset, names, observed, lambda *given: compute(statistics, *given), statistics)
 
 
-def _traceable(function: Callable[..., Any], *arguments: Columns) -> bool:
+class _Compiled(NamedTuple):
+    """A model's own summaries, and the function that gives them shaped (batch, summaries)."""
+
+    names: list[str]
+    function: Callable[..., jax.Array]
+
+
+def _traced(function: Callable[..., Any], absences: Any, outcomes: Columns, designs: Columns) -> dict[str, jax.Array]:
+    """One data set's summaries. It raises unless each is one real number."""
+    codes = jax.tree.map(jnp.asarray, designs) | outcomes
+    given = with_gaps(absences, codes, codes, jnp)
+    values = function({name: given[name] for name in outcomes}, {name: given[name] for name in designs})
+    if any(jnp.iscomplexobj(value) for value in values.values()):
+        raise TypeError("A summary is complex.")
+    return {name: jnp.asarray(value, float).reshape(()) for name, value in values.items()}
+
+
+def _compiled(function: Callable[..., dict[str, jax.Array]], outcomes: Columns, *shared: Columns) -> _Compiled | None:
+    """The function batched over its first argument, if JAX can trace it. If not, a plain call explains any fault."""
+    names: list[str] = []
+
+    def vector(*arguments: Columns) -> jax.Array:
+        values = function(*arguments)
+        names[:] = values
+        return jnp.stack(list(values.values()))
+
     try:
         with jax.enable_x64(True):
-            jax.eval_shape(function, *arguments)
+            jax.eval_shape(vector, outcomes, *shared)
     except Exception:
-        return False
-    return True
+        return None
+    if len(names) > MOST_SUMMARIES:
+        return None
+    return _Compiled(list(names), compiled(jax.vmap(vector, (0, *[None] * len(shared)))))
 
 
 class _Own:
@@ -139,7 +167,7 @@ class _Own:
         self.names: list[str] = []
 
     def summaries(self) -> Summaries | None:
-        if not (observed := self._one(self.dataset.outcomes, self.rows)):
+        if not (observed := self._observed()):
             return None
         self.names = list(observed)
         if bad := [name for name, value in observed.items() if not np.isfinite(value)]:
@@ -152,9 +180,10 @@ class _Own:
     def of(self, outcomes: Columns, weights: np.ndarray | None = None) -> np.ndarray:
         outcomes = {name: outcomes[name] for name in self.dataset.outcomes}
         count = len(next(iter(outcomes.values())))
-        if weights is None and count >= WORTH_COMPILING and self._compiled:
+        if weights is None and (batched := self._batched(count)):
             codes = {name: typed(self.model.outcomes[name], values[:, self.rows]) for name, values in outcomes.items()}
-            return in_chunks(self._compiled, codes, chunk_size(count, len(self.rows)))
+            # One data set is run as a few are, so that both share a compilation.
+            return in_chunks(batched, codes, chunk_size(max(count, 2), len(self.rows)))
         rows = self.rows if weights is None else np.repeat(self.rows, weights[self.rows])
         results = np.full((count, len(self.names)), np.nan)
         for index in range(count):
@@ -165,29 +194,44 @@ class _Own:
             results[index] = [values.get(name, np.nan) for name in self.names]
         return results
 
+    def _observed(self) -> dict[str, float]:
+        """Outside compiled code, JAX would compile each of the function's steps anew for each number of trials."""
+        if self._shared is None:
+            return self._one(self.dataset.outcomes, self.rows)
+        values = self.of({name: codes[None] for name, codes in self.dataset.outcomes.items()})[0]
+        return dict(zip(self._shared.names, values.tolist(), strict=True))
+
+    def _batched(self, count: int) -> Callable[[Columns], jax.Array] | None:
+        """The function for `count` data sets at once. One written with NumPy has to run in a loop."""
+        if shared := self._shared:
+            _, designs = self._trials
+            return lambda outcomes: shared.function(outcomes, designs)
+        return self._for_these_designs if count >= WORTH_COMPILING else None
+
     @cached_property
-    def _compiled(self) -> Callable[..., Any] | None:
-        """The function batched by JAX, if it can be traced. One written with NumPy is run in a loop."""
+    def _trials(self) -> tuple[Columns, Columns]:
+        """The outcomes and designs of the scored trials."""
+        return jax.tree.map(lambda codes: codes[self.rows], (self.dataset.outcomes, self.dataset.schedule.designs))
+
+    @cached_property
+    def _shared(self) -> _Compiled | None:
+        """The compilation that serves everyone with this many trials, unless the function reads the designs' values."""
         if not isinstance(self.model, Model):
             return None
+        outcomes, designs = self._trials
+        key = f"summaries of {len(self.rows)} trials of {list(outcomes)} at {list(designs)}"
+        if key not in self.model.compiled:
+            given = partial(_traced, self.function, self.model.absences)
+            self.model.compiled[key] = _compiled(given, outcomes, designs)
+        return self.model.compiled[key]
 
-        function, names, key = self.function, self.names, f"summaries {self.names} of {list(self.dataset.outcomes)}"
-        one, designs = jax.tree.map(lambda it: it[self.rows], (self.dataset.outcomes, self.dataset.schedule.designs))
-
-        absences = self.model.absences
-
-        def vector(outcomes: Columns, designs: Columns) -> jax.Array:
-            designs = jax.tree.map(jnp.asarray, designs)
-            given = with_gaps(absences, designs | outcomes, designs | outcomes, jnp)
-            values = function({name: given[name] for name in outcomes}, {name: given[name] for name in designs})
-            return jnp.stack([jnp.asarray(values[name], float).reshape(()) for name in names])
-
-        # Everyone shares one compilation, unless the function has to look at the designs' values.
-        if key in self.model.compiled or _traceable(vector, one, designs):
-            shared = self.model.compiled.setdefault(key, compiled(jax.vmap(vector, (0, None))))
-            return lambda outcomes: shared(outcomes, designs)
-        own = partial(vector, designs=designs)
-        return compiled(jax.vmap(own)) if _traceable(own, one) else None
+    @cached_property
+    def _for_these_designs(self) -> Callable[[Columns], jax.Array] | None:
+        if not isinstance(self.model, Model):
+            return None
+        outcomes, designs = self._trials
+        own = _compiled(partial(_traced, self.function, self.model.absences, designs=designs), outcomes)
+        return own.function if own and own.names == self.names else None
 
     def _one(self, outcomes: Columns, rows: np.ndarray) -> dict[str, float]:
         model = self.model

@@ -12,7 +12,7 @@ from cogfit.data.dataset import Data, Dataset
 from cogfit.design.analyst.agent import LearnedFilter
 from cogfit.design.loading import OtherModelError, load
 from cogfit.design.policy import Policy
-from cogfit.design.refitting import OwnEstimator, beyond_training, chose_all, history_of, is_whole
+from cogfit.design.refitting import OwnEstimator, beyond_training, chose_all, filtered, history_of, is_whole
 from cogfit.design.tracking import DRAWS
 from cogfit.errors import CogfitError, StorageError, listed
 from cogfit.inference import particles
@@ -106,10 +106,17 @@ def _obstacle(policy: Policy, dataset: Dataset, random: Distributions) -> str | 
     if reason := beyond_training(model, dataset):
         return reason
     for name, distribution in random.items():
-        test = stats.ks_1samp(schedule.designs[name][dataset.scored], distribution)
-        if test.statistic > UNUSUAL_GAP and test.pvalue < UNUSUAL_CHANCE:
+        if _unusual(distribution(schedule.designs[name][dataset.scored])):
             return f"it was trained on trials from the whole range of {name}, and these keep to one end"
     return None
+
+
+def _unusual(quantiles: np.ndarray) -> bool:
+    """Whether the Kolmogorov-Smirnov test finds that these designs' quantiles among random ones are not uniform."""
+    count, ordered = len(quantiles), np.sort(quantiles)
+    steps = np.arange(count + 1) / count
+    gap = max((steps[1:] - ordered).max(), (ordered - steps[:-1]).max())
+    return bool(gap > UNUSUAL_GAP and stats.kstwo.sf(gap, count) < UNUSUAL_CHANCE)
 
 
 def _infer(policy: Policy, problem: Problem) -> Posterior:
@@ -118,8 +125,7 @@ def _infer(policy: Policy, problem: Problem) -> Posterior:
     assert isinstance(tracker, LearnedFilter)
     parts, about = -(-dataset.schedule.trials // policy.trials), {"Policy": policy.label}
     if parts == 1:
-        draws, _ = tracker.posterior(history_of(policy.model, dataset, policy.trials), int(rng.integers(2**32)))
-        return Posterior(draws, diagnostics=about)
+        return filtered(policy, problem)
     history, order = (
         history_of(policy.model, dataset, MOST_PARTS * policy.trials),
         np.arange(MOST_PARTS * policy.trials),

@@ -1,6 +1,7 @@
 """Fitting trials that a policy chose: by its own estimator, by a likelihood, or by simulating through it."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -42,8 +43,7 @@ def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options
     if method is None and policy.tracker:
         method = OwnEstimator(policy)
     elif method is None:
-        method, reason = choose_method(model, data)
-        data = replace(data, notes=(*data.notes, reason))
+        method, data = choose_method(model, data)
     try:
         return fit(model, data, method, **run)
     except AdaptiveDataError:
@@ -79,21 +79,22 @@ class OwnEstimator:
         for dataset in data.datasets:
             self._check(dataset)
         data = replace(data, policies=(), warnings=(*data.warnings, *policy.training.warnings))
-        return fit_each(self, model, data, replace(run, checkpoint=False), self._infer)
+        return fit_each(self, model, data, replace(run, checkpoint=False), partial(filtered, policy))
 
     def _check(self, dataset: Dataset) -> None:
         _check_one_session(self.policy, dataset)
         if self.policy.bounded and (reason := beyond_training(self.policy.model, dataset)):
             raise DataError(f"This policy's estimator does not apply: {reason}. Name a method, such as Exact or Bolfi.")
 
-    def _infer(self, problem: Problem) -> Posterior:
-        policy = self.policy
-        assert policy.tracker
-        history = history_of(policy.model, problem.dataset, policy.trials)
-        draws, impossible = policy.tracker.posterior(history, int(problem.rng.integers(2**32)))
-        if impossible:
-            raise problem.impossible(draws)
-        return Posterior(draws, diagnostics={"Policy": policy.label})
+
+def filtered(policy: BasePolicy, problem: Problem) -> Posterior:
+    """The posterior that a policy's own filter has after one whole session."""
+    assert policy.tracker
+    history = history_of(policy.model, problem.dataset, policy.trials)
+    draws, impossible = policy.tracker.posterior(history, int(problem.rng.integers(2**32)))
+    if impossible:
+        raise problem.impossible(draws)
+    return Posterior(draws, diagnostics={"Policy": policy.label})
 
 
 def beyond_training(model: BaseModel, dataset: Dataset) -> str | None:

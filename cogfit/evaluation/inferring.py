@@ -4,18 +4,17 @@ import time
 import warnings
 
 import numpy as np
-import pandas as pd
 
-from cogfit.data.logs import POLICY_COLUMN
+from cogfit.data.dataset import Data, Dataset
+from cogfit.data.logs import DesignSource
 from cogfit.design.policy import Policy
 from cogfit.design.tracking import Filter
 from cogfit.design.values import widened
-from cogfit.errors import CogfitWarning
+from cogfit.errors import CogfitWarning, DataError
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, scalars
-from cogfit.model.sequences import as_columns
-from cogfit.model.spaces import decoded
+from cogfit.model.schedule import Schedule, block_by_block
 from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History
 from cogfit.storage.archive import Arrays
@@ -63,9 +62,9 @@ def by_method(
     started = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CogfitWarning)
-        table = as_table(policy, history).head(trials)
-        fit = policy.fit(table, method, seed=seed, workers=workers, allow_lost=True, verbose=False, checkpoint=False)
-    tree = fit.to_arviz()
+        data = as_data(policy, part(history, slice(trials)))
+        fit = policy.fit(data, method, seed=seed, workers=workers, verbose=False, checkpoint=False)
+    tree = fit.tree
     seconds, posterior = time.perf_counter() - started, tree["posterior"].dataset
     draws = {name: posterior[name].values.reshape(-1, *shape) for name, shape in policy.model.priors.shapes.items()}
     return {
@@ -76,21 +75,33 @@ def by_method(
     }
 
 
-def as_table(policy: Policy, history: History) -> pd.DataFrame:
-    """One simulated person's session, as an experiment would have logged it."""
+def as_data(policy: Policy, history: History) -> Data:
+    """One simulated person's session, as `read` would give it from their log."""
     model = policy.model
-    table = pd.DataFrame(
-        as_columns(model.outcomes, {n: widened(s, history.outcomes[n]) for n, s in model.recorded.items()})
+    if not history.seen.any():
+        raise DataError("Every trial was lost, which leaves nothing to fit.")
+    # A lost trial stays only where a learner's state has to pass through it.
+    rows = np.flatnonzero(history.seen) if model.independent_trials else np.arange(len(history.seen))
+    blocks = history.designs.get(model.reset_on or "")
+    order = None if blocks is None else block_by_block(blocks[rows])
+    if order is not None:
+        rows = rows[order]
+    seen = history.seen[rows]
+    # Compiled code sees a lost trial too, so it holds a valid outcome, which nothing counts.
+    filled = np.where(seen, rows, rows[seen][0])
+    designs = {name: widened(space, history.designs[name][rows]) for name, space in model.designs.items()}
+    outcomes = {name: widened(space, history.outcomes[name][filled]) for name, space in model.recorded.items()}
+    schedule = Schedule.of(designs, len(rows), blocks=None if blocks is None else blocks[rows], lost=~seen)
+    if model.trained_range:
+        model.trained_range.check_schedule(schedule)
+    return Data(
+        (Dataset(None, schedule, outcomes, seen, rows + 1, order=order),),
+        stated_units=frozenset([*model.designs, *model.outcomes]),
+        policies=(DesignSource(policy.label),) if policy.adaptive else (),
     )
-    table = table.astype(object).where(pd.Series(history.seen), axis=0)
-    for name, space in model.designs.items():
-        table[name] = decoded(space, widened(space, history.designs[name]))
-    if block := model.block_column:
-        table[block] = history.designs.get(block, 1)
-    return table.assign(**{POLICY_COLUMN: policy.label}) if policy.adaptive else table
 
 
 def part(histories: History, rows: slice | int) -> History:
-    """Some people's histories, or one person's."""
+    """Some rows along the first axis: people of many histories, or trials of one."""
     designs, outcomes = ({name: codes[rows] for name, codes in it.items()} for it in histories[:2])
     return History(designs, outcomes, histories.seen[rows])

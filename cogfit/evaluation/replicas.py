@@ -94,4 +94,6 @@ def refitted(model: BaseModel, data: Data, method: FittingMethod | None, run: Ru
     check_method(method)
     if isinstance(method, Group):
         raise CogfitError("These simulated people are drawn independently and fitted alone, so leave out Group().")
-    return (method or choose_method(model, data)[0]).fit(model, data, run)
+    if method is None:
+        method, data = choose_method(model, data)
+    return method.fit(model, data, run)

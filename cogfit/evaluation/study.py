@@ -13,7 +13,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from cogfit.data.reading import read
 from cogfit.design.base import Training
 from cogfit.design.filtering import has_filter
 from cogfit.design.loading import load
@@ -214,8 +213,7 @@ class Study:
             )
             name, digests = tracker.name, found["digest"].copy()
         elif method is None:
-            table = inferring.as_table(policy, inferring.part(histories, 0))
-            method = choose_method(self.model, read(self.model, table, allow_lost=True))[0]
+            method, _ = choose_method(self.model, inferring.as_data(policy, inferring.part(histories, 0)))
         for count in [] if method is None else [self.trials] if tracker else self.at:
             assert method is not None
             name, found = (

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -133,7 +134,7 @@ def _tree(
         "prior_structure": {name: prior_structure(distribution) for name, distribution in model.priors.items()},
         "fixed": {name: value.tolist() for name, value in model.fixed.items()},
         "units": model.units,
-        "versions": {"cogfit": __version__} | {name: version(name) for name in LIBRARIES},
+        "versions": _versions(),
     }
     attrs = {
         name: value if isinstance(value, str | int | float) else json.dumps(value, default=float)
@@ -142,6 +143,11 @@ def _tree(
     attrs |= warning_attributes(warnings)
     attrs |= {"inference_library": "cogfit", "inference_library_version": __version__}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"cogfit": __version__} | {name: version(name) for name in LIBRARIES}
 
 
 def _by_person(draws: list[Params], people: list[Any], chains: int) -> xr.Dataset:

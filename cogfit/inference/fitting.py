@@ -64,8 +64,7 @@ def fit(
     model = formulas.vary(model, vary, data, **options) if vary else model
     model, data = with_data(model, data, options)
     if method is None:
-        method, reason = choose_method(model, data)
-        data = replace(data, notes=(*data.notes, reason))
+        method, data = choose_method(model, data)
     if verbose:
         say("\n".join(data.notes))
     with opened(workers) as where, in_stages():
@@ -81,7 +80,13 @@ def check_method(method: object) -> None:
         raise CogfitError(f"method must be a fitting method such as cogfit.Bolfi(), with the brackets, not {method!r}.")
 
 
-def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tuple[FittingMethod, str]:
+def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tuple[FittingMethod, Data]:
+    """Return the method for a fit that names none, and the data with a note that says why it was chosen."""
+    method, reason = _sound_method(model, data, budget)
+    return method, replace(data, notes=(*data.notes, reason))
+
+
+def _sound_method(model: BaseModel, data: Data, budget: int | None) -> tuple[FittingMethod, str]:
     """A method that is sound and quick here, and a sentence that says why.
 
     Each method is imported only if it may be needed, since some take longer to import than a small fit takes to run.

@@ -1,5 +1,6 @@
 """`SmcAbc`: population Monte Carlo ABC (Beaumont et al., 2009), the plain reference."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.each import fit_each
 from cogfit.inference.particles import effective_size, resample
 from cogfit.inference.problem import Problem
+from cogfit.inference.proposal import log_sum
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
@@ -21,6 +23,8 @@ MOST_BUDGET = 5_000_000
 KEPT_SHARE = 0.1
 FEWEST_KEPT, MOST_KEPT = 20, 4000
 KERNELS = 400
+PRIOR_SHARE = 0.05
+"""This share of each later generation comes from the prior, which bounds the importance weights."""
 DRAWS = 4000
 FEWEST_EFFECTIVE = 100
 MOST_VALUES = 200_000_000
@@ -67,13 +71,18 @@ def _infer(problem: Problem) -> Posterior:
         )
     early = int(np.clip(np.log2(problem.budget / 200), 1, 6))
     sizes = [problem.budget // (2 * early)] * early
+    sizes.append(problem.budget - sum(sizes))
+    # Some priors are slow to sample, whatever the count, so all generations' draws are made at once.
+    counts = [sizes[0], *(math.ceil(PRIOR_SHARE * size) for size in sizes[1:])]
+    prior_points = np.split(priors.sample_points(rng, sum(counts)), np.cumsum(counts)[:-1])
     last: Generation | None = None
     nearest = np.full((2, len(summaries.names)), np.inf)
     tolerances = []
-    for size in [*sizes, problem.budget - sum(sizes)]:
-        points, log_weights = (
-            (priors.sample_points(rng, size), np.zeros(size)) if last is None else _propose(priors, last, size, rng)
-        )
+    for size, from_prior in zip(sizes, prior_points, strict=True):
+        if last is None:
+            points, log_weights = from_prior, np.zeros(size)
+        else:
+            points, log_weights = _propose(priors, last, from_prior, size, rng)
         simulated = problem.simulate(priors.from_points(points))
         usable = ~np.isnan(simulated[:, 0]) & np.isfinite(log_weights)
         points, log_weights, residuals = (points[usable], log_weights[usable], simulated[usable] - summaries.observed)
@@ -109,24 +118,26 @@ def _infer(problem: Problem) -> Posterior:
         warnings=warnings,
         diagnostics={"Generations": len(tolerances), "Effective draws": round(effective)},
         history={
-            "Simulations": np.cumsum([*sizes, problem.budget - sum(sizes)]).tolist(),
+            "Simulations": np.cumsum(sizes).tolist(),
             "Tolerance, in SDs of the noise": tolerances,
         },
     )
 
 
-def _propose(priors: Priors, last: Generation, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Points near the last generation's, and their importance weights. A few from the prior bound the weights."""
+def _propose(
+    priors: Priors, last: Generation, from_prior: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """`count` points, which are those from the prior and others near the last generation's, and their log weights."""
     centres = last.points[resample(rng, last.log_weights, KERNELS)]
     spread = sum(len(mode) * np.atleast_2d(np.cov(centres[mode].T)) for mode in _modes(centres)) / KERNELS
     root = np.linalg.cholesky(spread + np.diag(1e-6 * np.diag(spread) + 1e-12))
     points = centres[rng.integers(KERNELS, size=count)] + rng.standard_normal((count, priors.size)) @ root.T
-    share = 0.05
-    points = np.where(rng.random((count, 1)) < share, priors.sample_points(rng, count), points)
+    points[rng.choice(count, len(from_prior), replace=False)] = from_prior
+    share = len(from_prior) / count
     white, white_centres = (np.linalg.solve(root, it.T).T for it in (points, centres))
     kernels = np.concatenate(
         [
-            special.logsumexp(-0.5 * spatial.distance.cdist(part, white_centres, "sqeuclidean"), axis=1)
+            log_sum(-0.5 * spatial.distance.cdist(white_centres, part, "sqeuclidean"))
             for part in np.array_split(white, -(-count // 4096))
         ]
     )
