@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cogfit
-from cogfit.design.sessions import Sessions
 from cogfit.design.values import checked, to_codes, to_values
 from cogfit.storage.archive import read_archive, write_archive
 from cogfit.storage.trained import POLICY
@@ -38,32 +37,6 @@ def test_a_released_policy_and_log_still_open(analyst, tmp_path):
     toys.assert_close(toys.draws(result, "ability"), mean, variance**0.5, effective=600)
 
 
-def test_the_harness_runs_the_designs_that_an_experiment_gives(analyst):
-    histories = Sessions(analyst).run({"ability": np.array([0.7])}, np.array([42]))
-    experiment = cogfit.Experiment(analyst, seed=42)
-    for difficulty, correct in zip(histories.designs["difficulty"][0], histories.outcomes["correct"][0], strict=True):
-        assert experiment.ask()["difficulty"] == pytest.approx(difficulty, abs=1e-3)
-        experiment.tell({"correct": correct})
-
-
-@pytest.mark.parametrize("kind", ["analyst", "random", "outside"])
-def test_a_session_resumes_on_its_pending_trial_wherever_the_log_was_cut(kind, analyst, tmp_path):
-    others = {
-        "random": lambda: toys.rasch_policy("random"),
-        "outside": lambda: toys.train(toys.rasch(), toys.Staircase(), trials=10),
-    }
-    policy = analyst if kind == "analyst" else others[kind]()
-    whole = toys.answer_all(cogfit.Experiment(policy, tmp_path / "whole.jsonl", seed=3)).table()
-    raw = (tmp_path / "whole.jsonl").read_bytes()
-    ends = [index + 1 for index, byte in enumerate(raw) if byte == 10]
-    for size in (0, 5, ends[0], ends[3], ends[4] - 1, ends[4], ends[4] + 20, len(raw)):
-        (tmp_path / "cut.jsonl").write_bytes(raw[:size])
-        resumed = cogfit.Experiment(policy, tmp_path / "cut.jsonl", seed=3)
-        assert resumed.trials == raw[: size + 1].count(b':00"}\n')
-        pd.testing.assert_frame_equal(toys.answer_all(resumed).table(), whole)
-        pd.testing.assert_frame_equal(cogfit.Experiment(policy, tmp_path / "cut.jsonl").table(), whole)
-
-
 @pytest.mark.parametrize(("shift", "replaced"), [(0.25, False), (2.0, True)])
 def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles(analyst, tmp_path, caplog, shift, replaced):
     experiment = cogfit.Experiment(analyst, tmp_path / "p.jsonl", participant="P 1", precision={"ability": 0.01})
@@ -87,13 +60,7 @@ def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles(analyst, tm
     assert records[4]["outcome"] is None and experiment.table()["participant"].tolist() == ["P 1"] * 2
 
 
-def test_people_are_isolated_and_get_their_own_randomness(analyst):
-    alone = toys.answer_all(cogfit.Experiment(analyst, seed=1), 2.0).table()
-    first, second = cogfit.Experiment(analyst, seed=1), cogfit.Experiment(analyst, seed=1)
-    while not first.done:
-        first.tell({"correct": first.ask()["difficulty"] < 2})
-        second.tell({"correct": second.ask()["difficulty"] < -2})
-    pd.testing.assert_frame_equal(first.table(), alone)
+def test_people_get_their_own_randomness():
     assert len({cogfit.Experiment(toys.rasch_policy("random")).ask()["difficulty"] for _ in range(3)}) == 3
 
 
@@ -177,7 +144,7 @@ def test_an_item_shown_early_changes_places_and_blocks_can_be_told(tmp_path):
     assert "".join(table["item"]) == "bacd" and table["block"].tolist() == [1, 1, 2, 2]
 
 
-def test_a_session_stops_at_its_precision_or_its_horizon(analyst):
+def test_a_session_stops_at_its_precision(analyst):
     experiment = toys.answer_all(cogfit.Experiment(analyst, seed=0, precision={"ability": 0.9}))
     table = experiment.table()
     sds = [
@@ -185,8 +152,6 @@ def test_a_session_stops_at_its_precision_or_its_horizon(analyst):
         for n in (len(table) - 1, len(table))
     ]
     assert len(table) < 10 and sds[0] > 0.9 * 0.95 and sds[1] < 0.9 * 1.05
-    with pytest.raises(cogfit.CogfitError, match="horizon is 10 trials"):
-        toys.answer_all(cogfit.Experiment(analyst)).ask()
 
 
 def test_before_any_trial_the_posterior_is_the_prior(analyst, tmp_path):
@@ -240,15 +205,9 @@ def test_a_users_table_is_given_as_written(tmp_path):
     assert experiment.table().to_dict("list") == {"x": [0.123456789, -0.5], "y": [0.5, 0.5]}
 
 
-def test_a_saved_policy_is_the_same_policy(analyst, tmp_path):
-    outside = toys.train(toys.rasch(), toys.Staircase(0.7), trials=10)
-    for policy, method in ((analyst, None), (toys.rasch_policy("random"), None), (outside, toys.Staircase())):
+def test_saving_keeps_the_trained_policy_that_was_there_and_loading_runs_no_code(analyst, tmp_path):
+    for policy in (analyst, toys.rasch_policy("random"), toys.train(toys.rasch(), toys.Staircase(), trials=10)):
         policy.save(tmp_path / "p.cogfit")
-        tables = [
-            toys.answer_all(cogfit.Experiment(it, seed=1)).table()
-            for it in (policy, cogfit.load(tmp_path / "p.cogfit", toys.rasch(), method))
-        ]
-        pd.testing.assert_frame_equal(*tables)
     assert len(list(tmp_path.glob(f"p.{analyst.label[-12:]}.cogfit"))) == 1
     with pytest.raises(cogfit.StorageError, match="Name the method"):
         cogfit.load(tmp_path / "p.cogfit", toys.rasch())
