@@ -18,6 +18,7 @@ from cogfit.data.statistics import (
     presence,
     where_present,
 )
+from cogfit.data.trends import Regressors, spreads, trends
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
@@ -54,6 +55,32 @@ def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
         statistics += _learning_curve(model, dataset)
         statistics += _lagged(model, dataset)
     return list(_where_observed(model, dataset, statistics))
+
+
+def regression_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic] | None:
+    """The statistics to fit in place of the default ones, where those would bin the same trials by several designs.
+
+    Returns None where they would not, or where the model asks for other statistics than means and SDs.
+    """
+    chosen = model.summaries
+    is_open = chosen is None or (isinstance(chosen, list | tuple) and "mean" in chosen and {*chosen} <= {"mean", "sd"})
+    regressed = [name for name in _numbers(dataset) if name not in model.absences]
+    if dataset.entries or not is_open or not regressed or model.discrepancy is not None:
+        return None
+    if sum(len(group.rows) for group in conditions(model, dataset)) <= dataset.scored.sum():
+        return None
+    terms = Regressors(model, dataset)
+    early = [] if model.independent_trials else [it.name for it in _learning_curve(model, dataset)]
+    statistics = [it for it in default_statistics(model, dataset) if it.outcome not in regressed or it.name in early]
+    for name in regressed:
+        space = model.outcomes[name]
+        shape = chosen is None and isinstance(space, Real) and len(terms.rows) >= TRIALS_FOR["q10"]
+        has_spread = not _categorical(space) and len(terms.rows) >= 2 * TRIALS_FOR["sd"]
+        for mean in by_condition(name, space, [Condition("", terms.rows)], ["mean"]):
+            statistics += [mean, *trends(terms, mean)]
+            if has_spread and (not isinstance(chosen, list | tuple) or "sd" in chosen):
+                statistics += spreads(terms, mean, shape)
+    return statistics if len(statistics) <= MOST_BY_CONDITION else None
 
 
 def _where_observed(model: BaseModel, dataset: Dataset, statistics: Sequence[Statistic]) -> Iterator[Statistic]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from cogfit import __version__
 from cogfit.data.dataset import Data
-from cogfit.data.defaults import default_statistics
+from cogfit.data.defaults import default_statistics, regression_statistics
 from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_of
 from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.errors import AdaptiveDataError, CogfitError, listed
@@ -88,7 +88,7 @@ def fit_each(
         rng = np.random.default_rng([run.seed, 1, zlib.crc32(str(dataset.participant).encode())])
         simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers)
         problems.append(Problem(model, dataset, rng, simulator, budget))
-    _settle_summaries(problems, needed=not likelihood)
+    _settle_summaries(problems, needed=not likelihood, fitted=budget is not None)
     known = (job_identity(probe, problems, likelihood, before), settings_of(method)) if run.checkpoint else None
     job = fingerprint(known, name, run.seed, __version__)
 
@@ -195,8 +195,11 @@ def _settings(method: object) -> dict[str, Any]:
     }
 
 
-def _settle_summaries(problems: list[Problem], needed: bool) -> None:
-    """Find a mistake in the summaries before any long work, but let no extreme person stop the others' fits."""
+def _settle_summaries(problems: list[Problem], needed: bool, fitted: bool) -> None:
+    """Find a mistake in the summaries before any long work, but let no extreme person stop the others' fits.
+
+    `fitted` says that the method fits the summaries, and does not only check its predictions by them.
+    """
     undefined = []
     for problem in problems:
         try:
@@ -206,6 +209,9 @@ def _settle_summaries(problems: list[Problem], needed: bool) -> None:
             problem.summaries = from_statistics(problem.dataset, default_statistics(problem.model, problem.dataset))
             if needed:
                 problem.warnings.append(Diagnostic("default_summaries", reason=str(error)))
+        if fitted and (statistics := regression_statistics(problem.model, problem.dataset)):
+            problem.by_condition = problem.summaries
+            problem.summaries = from_statistics(problem.dataset, statistics)
     if needed and len(undefined) == len(problems):
         raise undefined[0]
 

@@ -54,6 +54,9 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
     chosen = np.unique(np.linspace(0, total - 1, count).astype(int))
     outcomes, _ = problem.simulator.outcomes({name: values[chosen] for name, values in draws.items()})
     compared = [problem.summaries]
+    if usual := problem.by_condition:
+        others = [it for it in problem.summaries.statistics or () if it.name not in usual.names]
+        compared = [usual, from_statistics(dataset, others)]
     if not problem.summaries.statistics:
         means = [it for it in default_statistics(model, dataset) if it.kind == "mean" and it.outcome]
         compared.append(from_statistics(dataset, means))

@@ -29,6 +29,7 @@ class Problem:
         budget: how many data sets the method may simulate, if it has a budget.
         report: takes the share of this data set's work that is done. `simulate` calls it too.
         summaries: the observed summaries, with their names.
+        by_condition: the usual statistics in each condition, for the checks, if `summaries` are a regression's.
         undefined: the record of parameter sets at which the log likelihood was NaN.
     """
 
@@ -39,6 +40,7 @@ class Problem:
     budget: int | None = None
     report: Report = lambda share: None
     summaries: Summaries = field(init=False)
+    by_condition: Summaries | None = field(init=False, default=None)
     undefined: Failures = field(default_factory=lambda: Failures("evaluations of the likelihood"))
     warnings: list[str] = field(default_factory=list)
 

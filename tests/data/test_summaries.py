@@ -1,11 +1,13 @@
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import cogfit
-from cogfit.data.defaults import conditions
+from cogfit.data.defaults import conditions, regression_statistics
+from cogfit.data.statistics import compute
 from cogfit.data.summaries import summaries_of
 from tests import toys
 
@@ -60,3 +62,42 @@ def test_resampling_people_gives_the_published_standard_errors(real_data, menu):
 def test_a_mistake_in_summaries_is_explained(function, phrase):
     with pytest.raises(cogfit.ModelError, match=phrase):
         observed(toys.box(summaries=function), pd.DataFrame({"y": [-1.0, 1.0]}))
+
+
+def regression(trials=120, **declared):
+    """y ~ N(w . x, 0.5^2), with three designs and w ~ N(0, 1)."""
+    model = toys.box(
+        lambda rng, params, designs: {"y": rng.normal(params["w"] @ [designs[name] for name in "abc"], 0.5)},
+        priors={"w": dist.Normal(0.0, 1.0).expand([3])},
+        designs=dict.fromkeys("abc", cogfit.Real(-1, 1)),
+        **declared,
+    )
+    return model, model.simulate({"w": [1.0, -0.5, 0.3]}, trials=trials)
+
+
+def test_regression_summaries_share_no_noise_and_leave_the_residual_sd():
+    model, table = regression()
+    (dataset,) = cogfit.read(model, table).datasets
+    statistics = regression_statistics(model, dataset)
+    signal = 50 * table["a"] * table["b"] - 20 * table["c"]
+    values = compute(statistics, {"y": signal.to_numpy() + np.random.default_rng(0).normal(0, 2, (4000, 120))})
+    columns = pd.DataFrame(values, columns=[statistic.name for statistic in statistics])
+    linear = columns.filter(like="y_mean").drop(columns=columns.filter(like="spread"))
+    np.testing.assert_allclose(linear.cov() * 120 / 4, np.eye(linear.shape[1]), atol=0.1)
+    assert (columns["y_residual_sd"] ** 2).mean() == pytest.approx(4 * (120 - linear.shape[1]) / 119, rel=0.01)
+
+
+def test_one_design_or_a_models_own_choice_keeps_the_statistics_by_condition(retention):
+    for model, table in (regression(summaries=["median"]), (retention, retention.simulate(trials=100))):
+        assert regression_statistics(model, cogfit.read(model, table).datasets[0]) is None
+
+
+def test_bolfi_gives_the_conjugate_posterior_of_a_regression():
+    model, table = regression()
+    fit, designs = toys.fit(model, table, cogfit.Bolfi()), table[list("abc")].to_numpy()
+    covariance = np.linalg.inv(designs.T @ designs / 0.25 + np.eye(3))
+    means = covariance @ designs.T @ table["y"] / 0.25
+    for draws, mean, variance in zip(toys.draws(fit, "w").T, means, np.diag(covariance), strict=True):
+        toys.assert_close(draws, mean, variance**0.5, 80)
+    names = fit.predictions()["summary"]
+    assert {"y_residual_sd", "y_mean"} < set(names) and any(name.startswith("y_sd[a=") for name in names)
