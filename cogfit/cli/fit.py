@@ -70,7 +70,7 @@ def fit(
     options = reading.options()
 
     from cogfit.data.reading import with_data
-    from cogfit.inference.fitting import choose_method
+    from cogfit.inference.fitting import as_trained, choose_method
     from cogfit.storage.ownership import check_replaceable
 
     run: Any = {"seed": seed, "workers": workers, "checkpoint": out}
@@ -84,9 +84,9 @@ def fit(
             check_replaceable(out / LIKELIHOOD, TRAINED_FILES[LIKELIHOOD])
             loaded = trained[LIKELIHOOD] = _learned(loaded, files, options, list(vary), budget, run)
         loaded = cogfit.vary(loaded, vary, files, **options) if vary else loaded
-        loaded, table = with_data(loaded, files, options)
         chosen = load_trained(Path(str(method)), loaded, "Estimator") if saved else chosen
         chooser = None if policy is None else load_trained(policy, loaded, "Policy")
+        loaded, table = with_data(as_trained(loaded, chooser or chosen), files, options)
         if chosen is None and (chooser is None or settings):
             chosen, table = choose_method(loaded, table, settings.get("budget"))
         if not isinstance(chosen, cogfit.Exact) and isinstance(chosen, cogfit.Amortised) and chooser is None:

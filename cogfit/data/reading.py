@@ -122,7 +122,7 @@ class _Reader:
             tuple(dict.fromkeys(warnings)),
             frozenset(self.options.units),
             policies,
-            self.model.from_data.settled if self.model.from_data else {},
+            self.model.settled_options,
         )
 
     def _datasets(self, table: Trials | Aggregates, people: dict[str, np.ndarray]) -> list[Dataset]:

@@ -68,6 +68,7 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
     header, known = stored.header, Fingerprint.restored(stored.declared, stored.replay)
     training, trials = Training(**training_in(header)), header["trials"]
     own = stored.own if stored.output is None else stored.own | {"output": stored.output}
+    model = model.with_options(known.options)
     difference, original = known.difference(model), None
     if difference and model.conversion and _is_analyst(method, training):
         original, factors = model.conversion

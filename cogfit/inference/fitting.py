@@ -62,7 +62,7 @@ def fit(
     check_model(model)
     check_method(method)
     model = formulas.vary(model, vary, data, **options) if vary else model
-    model, data = with_data(model, data, options)
+    model, data = with_data(as_trained(model, method), data, options)
     if method is None:
         method, data = choose_method(model, data)
     if verbose:
@@ -72,6 +72,12 @@ def fit(
     for sentence in result.warnings:
         warnings.warn(sentence, CogfitWarning, stacklevel=2)
     return result
+
+
+def as_trained(model: BaseModel, trained: object) -> BaseModel:
+    """Return the model with any open options set as they were for an estimator or a policy that was trained on it."""
+    theirs = getattr(trained, "model", None)
+    return model.with_options(theirs.settled_options) if isinstance(theirs, BaseModel) else model
 
 
 def check_method(method: object) -> None:

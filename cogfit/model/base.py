@@ -171,6 +171,11 @@ class BaseModel(ABC):
         changes = self._given({**(values or {}), **named})
         return self._variant({n: p for n, p in self.priors.items() if n not in changes}, self.fixed | changes)
 
+    @property
+    def settled_options(self) -> dict[str, Any]:
+        """Those options of its `from_data` that have a value, whether given or taken from data."""
+        return self.from_data.settled if self.from_data else {}
+
     def with_options(self, values: Mapping[str, Any]) -> "BaseModel":
         """Return the model, with any changes made to it, at these values of the options that `from_data` left open.
 

@@ -1,7 +1,7 @@
 """Is this the same model? It is if it declares the same, and replaying some stored people's sessions agrees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -40,6 +40,7 @@ class Fingerprint:
             `outcome/...` and any `exact/likelihood`, with a row for each person.
         leaky: as in `Priors`.
         version_1: whether it is from such a file, whose structure is text and whose one session may be cut short.
+        options: the model's `settled_options`, which a model that leaves them open takes on to be the same.
     """
 
     structure: Structure
@@ -47,6 +48,7 @@ class Fingerprint:
     leaky: bool = False
     jax_version: str = jax.__version__
     version_1: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: BaseModel, sessions: Sequence[Schedule], likelihood: bool = True) -> "Fingerprint":
@@ -58,7 +60,8 @@ class Fingerprint:
         people = len(sessions) * (1 if isinstance(model, BlackBox) else PEOPLE // len(sessions))
         arrays["points"] = model.priors.sample_points(np.random.default_rng(0), people)
         arrays["standardisation"] = np.array(model.priors.standardisation)
-        found = cls(structure_of(model), arrays | _replayed(model, arrays, likelihood), model.priors.leaky)
+        arrays |= _replayed(model, arrays, likelihood)
+        found = cls(structure_of(model), arrays, model.priors.leaky, options=model.settled_options)
         found._remember(model)
         return found
 
@@ -74,7 +77,7 @@ class Fingerprint:
         """Return the fingerprint that a file holds: see `declared`."""
         if "text" not in declared:
             structure = {key: Part(*part) for key, part in declared["structure"].items()}
-            return cls(structure, arrays, declared["leaky"], declared["jax"])
+            return cls(structure, arrays, declared["leaky"], declared["jax"], options=declared["options"])
         session = {f"design/{name}": codes[None] for name, codes in part_of(arrays, "design/").items()}
         session["fresh"] = np.arange(min(declared["trials"], SHORT_SESSION))[None] == 0
         return cls(_from_text(declared["text"]), arrays | session, True, declared["jax"], version_1=True)
@@ -83,7 +86,8 @@ class Fingerprint:
     def declared(self) -> dict[str, Any]:
         """What a file holds beside the arrays."""
         assert not self.version_1
-        return {"structure": dict(self.structure), "leaky": self.leaky, "jax": self.jax_version}
+        options = {name: np.asarray(value).tolist() for name, value in self.options.items()}
+        return {"structure": dict(self.structure), "leaky": self.leaky, "jax": self.jax_version, "options": options}
 
     @property
     def digest(self) -> str:

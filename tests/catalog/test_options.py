@@ -119,3 +119,13 @@ def test_go_no_go_data_with_no_time_for_a_withheld_press_recover_the_truth():
     for name, truth in (person | {"drift": 2.0, "drift~cue[nogo]": -3.0}).items():
         assert abs(found.loc[name, "mean"] - truth) < 3.5 * found.loc[name, "sd"], name
     assert found.loc["drift~cue[nogo]", "sd"] < 0.3
+
+
+def test_what_was_trained_for_some_data_keeps_their_options(tmp_path):
+    first, second = pd.DataFrame(levels(0.5, 3)), pd.DataFrame(levels(0.5001, 2.9999))
+    cogfit.amortise(catalog.psychometric(), first, budget=1000, verbose=False).save(tmp_path / "a.cogfit")
+    estimator = cogfit.load(tmp_path / "a.cogfit", catalog.psychometric())
+    assert estimator.model.settled_options == {"low": 0.5, "high": 3}
+    assert toys.draws(toys.fit(catalog.psychometric(), second, estimator), "threshold").mean() > 1
+    with pytest.raises(cogfit.StorageError, match="threshold"):
+        cogfit.load(tmp_path / "a.cogfit", catalog.psychometric(high=2))

@@ -44,7 +44,7 @@ def load(path: PathLike, kind: Format, restore: Restore, model: BaseModel) -> An
     """Read what `save` wrote, for the model that it was trained on."""
     stored = Trained.load(path, kind)
     header, known = stored.header, Fingerprint.restored(stored.declared, stored.replay)
-    model = model.recording(header["recorded"])
+    model = model.with_options(known.options).recording(header["recorded"])
     if difference := known.difference(model):
         raise StorageError(f"{path} is for another model, {header['model']}: {difference}. Train one for this model.")
     known.say_if_cut_short(path, model, stored.declared.get("trials", 0))
