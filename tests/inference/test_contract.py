@@ -3,6 +3,8 @@
 Each is held to four standard errors of the number of independent draws that it should be worth.
 """
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -13,6 +15,31 @@ from scipy import stats
 import cogfit
 from tests import toys
 
+
+class Learned:
+    """`Exact` on a likelihood that is learned from the simulator alone."""
+
+    def fit(self, model, data, run):
+        learned = cogfit.learn_likelihood(model, data, budget=6000, verbose=False, checkpoint=False)
+        return cogfit.Exact().fit(learned, data, run)
+
+
+class Alike:
+    """`Group` on one person's trials, dealt to three people who can hardly differ. Each has the whole posterior."""
+
+    def fit(self, model, data, run):
+        (whole,), people = data.datasets, []
+        for person in range(3):
+            rows = np.arange(person, whole.schedule.trials, 3)
+            outcomes = {name: codes[rows] for name, codes in whole.outcomes.items()}
+            own = {"outcomes": outcomes, "scored": whole.scored[rows], "places": whole.places[rows]}
+            people.append(replace(whole, participant=person, schedule=whole.schedule.take(rows), **own))
+        tree = cogfit.Group(spread=1e-3).fit(model, replace(data, datasets=tuple(people)), run).to_arviz()
+        for group in ("posterior", "point_estimate"):
+            tree[group] = tree[group].to_dataset().isel(participant=0, drop=True)
+        return cogfit.Fit(tree)
+
+
 WORTH = {
     cogfit.Exact(sampler="nuts"): 600,
     cogfit.Exact(sampler="particles"): 600,
@@ -21,9 +48,20 @@ WORTH = {
     cogfit.SmcAbc(20_000): 300,
     cogfit.Bolfi(): 80,
 }
+NAMES = ["nuts", "particles", "importance", "algorithm 1", "smc-abc", "bolfi"]
+QUICK = [pytest.param(method, id=name) for method, name in zip(WORTH, NAMES, strict=True)]
+AMORTISED, LEARNED, GROUP = cogfit.Amortised(6000), Learned(), Alike()
+WORTH |= {AMORTISED: 60, LEARNED: 60, GROUP: 200}
+NETWORKS = [
+    pytest.param(AMORTISED, id="amortised", marks=pytest.mark.slow),
+    pytest.param(LEARNED, id="learned", marks=pytest.mark.slow),
+]
+
 every_method = pytest.mark.parametrize(
-    "method", WORTH, ids=["nuts", "particles", "importance", "algorithm 1", "smc-abc", "bolfi"]
+    "method", [*QUICK, *NETWORKS, pytest.param(GROUP, id="group", marks=pytest.mark.slow)]
 )
+every_method_for_one_person = pytest.mark.parametrize("method", [*QUICK, *NETWORKS])
+every_method_for_summaries = pytest.mark.parametrize("method", QUICK)
 
 
 @every_method
@@ -35,12 +73,19 @@ def test_a_normal_mean(method):
 
 
 @every_method
-def test_a_skewed_posterior_from_trials_and_from_their_count(method):
-    truth = stats.beta(4, 28)
-    for table in ({"heads": [1] * 3 + [0] * 27}, {"heads_count": [3], "n": [30]}):
-        sample = toys.draws(toys.fit(toys.coin(), pd.DataFrame(table), method), "p")
-        toys.assert_close(sample, truth.mean(), truth.std(), WORTH[method])
-        assert stats.skew(sample) > 0.3 and sample.min() > 0
+def test_a_skewed_posterior(method):
+    assert_skewed(toys.fit(toys.coin(), pd.DataFrame({"heads": [1] * 3 + [0] * 27}), method), WORTH[method])
+
+
+@every_method_for_summaries
+def test_a_skewed_posterior_from_a_count(method):
+    assert_skewed(toys.fit(toys.coin(), pd.DataFrame({"heads_count": [3], "n": [30]}), method), WORTH[method])
+
+
+def assert_skewed(result, effective):
+    sample, truth = toys.draws(result, "p"), stats.beta(4, 28)
+    toys.assert_close(sample, truth.mean(), truth.std(), effective)
+    assert stats.skew(sample) > 0.3 and sample.min() > 0
 
 
 @every_method
@@ -51,14 +96,14 @@ def test_the_prior_counts(method):
     toys.assert_close(sample, truth.mean(), truth.std(), WORTH[method])
 
 
-@every_method
+@every_method_for_summaries
 def test_a_standard_error_sets_the_weight_in_place_of_n(method):
     table = pd.DataFrame({"heads_mean": [0.4], "heads_mean_se": [0.05], "n": [100_000]})
     sample = toys.draws(toys.fit(toys.coin(), table, method), "p")
     toys.assert_close(sample, 0.4, 0.05, min(WORTH[method], 300))
 
 
-@every_method
+@every_method_for_summaries
 def test_pooled_people_are_as_uncertain_as_their_means(method):
     rng = np.random.default_rng(1)
     table = pd.DataFrame({"subject": np.repeat(range(20), 30), "y": rng.normal(np.repeat(rng.normal(0, 1, 20), 30), 1)})
@@ -80,7 +125,7 @@ def test_a_change_of_units_leaves_the_posterior_unchanged(method):
     toys.assert_close(scaled, plain.mean(), plain.std(), WORTH[method] / 2)
 
 
-@every_method
+@every_method_for_one_person
 def test_someone_who_always_picks_one_option_disturbs_nobody(method):
     ordinary = pd.DataFrame({"participant": "b", "heads": [1, 0, 0] * 10})
     others = [pd.DataFrame({"participant": "a", "heads": heads}) for heads in ([1] * 30, [0, 1] * 15)]
@@ -91,7 +136,7 @@ def test_someone_who_always_picks_one_option_disturbs_nobody(method):
     toys.assert_close(toys.draws(first, "p", participant="a"), truth.mean(), truth.std(), WORTH[method] / 4)
 
 
-@every_method
+@every_method_for_one_person
 def test_two_modes_are_both_kept(method):
     normal = toys.normal()
     model = cogfit.Model(
