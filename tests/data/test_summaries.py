@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -101,3 +102,17 @@ def test_bolfi_gives_the_conjugate_posterior_of_a_regression():
         toys.assert_close(draws, mean, variance**0.5, 80)
     names = fit.predictions()["summary"]
     assert {"y_residual_sd", "y_mean"} < set(names) and any(name.startswith("y_sd[a=") for name in names)
+
+
+def test_everyone_shares_one_compilation_of_a_models_own_summaries_however_few_their_data_sets():
+    def summaries(outcomes, designs):
+        assert isinstance(outcomes["y"], jax.core.Tracer)
+        return {"top": outcomes["y"].max(), "mean": outcomes["y"].mean()}
+
+    normal = toys.normal()
+    model = cogfit.Model(normal.simulator, priors=normal.priors, outcomes=normal.outcomes, summaries=summaries)
+    table = pd.DataFrame({"participant": [1, 1, 2, 2], "y": [0.0, 2.0, 3.0, 5.0]})
+    first, second = (summaries_of(model, dataset) for dataset in cogfit.read(model, table).datasets)
+    assert first.names == ("top", "mean") and second.observed.tolist() == [5, 4]
+    assert second.of({"y": np.ones((3, 2))}).tolist() == [[1, 1]] * 3
+    assert len(model.compiled) == 1
