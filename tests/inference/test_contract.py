@@ -20,7 +20,7 @@ class Learned:
     """`Exact` on a likelihood that is learned from the simulator alone."""
 
     def fit(self, model, data, run):
-        learned = cogfit.learn_likelihood(model, data, budget=6000, verbose=False, checkpoint=False)
+        learned = cogfit.learn_likelihood(model, data, budget=6000, seed=run.seed, verbose=False, checkpoint=False)
         return cogfit.Exact().fit(learned, data, run)
 
 
