@@ -64,7 +64,7 @@ def assemble(
         groups |= likelihood_groups(scores, list(data.datasets), chains, name, _free_name("trial", model))
     if any(dataset.order is not None for dataset in data.datasets):
         groups = _in_the_order_run(groups, data.datasets, _free_name("trial", model))
-    if found := contrasts(model, {name: groups["posterior"][name].values for name in model.priors}):
+    if found := contrasts(model, {name: groups["posterior"].variables[name].values for name in model.priors}):
         groups["contrasts"] = effects_group(model, found, people)
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
         groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
@@ -121,7 +121,7 @@ def _parameter_groups(
     for group in groups.values():
         for parameter, unit in model.units.items():
             if parameter in model.priors:
-                group[parameter].attrs["units"] = unit
+                group.variables[parameter].attrs["units"] = unit
     return groups
 
 
@@ -161,10 +161,16 @@ def _by_person(draws: list[Params], people: list[Any], chains: int) -> xr.Datase
             ["chain", "draw", *(["participant"] if several else []), *own],
             values.reshape(chains, -1, *values.shape[1:]),
         )
-    dataset = xr.Dataset(variables)
-    return dataset.assign_coords(
-        {dim: np.array(people) if dim == "participant" else np.arange(size) for dim, size in dataset.sizes.items()}
-    )
+    return _labelled(variables, people)
+
+
+def _labelled(variables: dict[str, tuple[list[str], np.ndarray]], people: Sequence[Any] = ()) -> xr.Dataset:
+    """A data set whose dimensions count from 0, but for that of these participants."""
+    sizes = {dim: size for dims, values in variables.values() for dim, size in zip(dims, values.shape, strict=True)}
+    labels = {
+        dim: np.array(people) if dim == "participant" and people else np.arange(size) for dim, size in sizes.items()
+    }
+    return xr.Dataset(variables, labels)
 
 
 def effects_group(model: BaseModel, rows: dict[tuple[str, ...], np.ndarray], people: list[Any]) -> xr.Dataset:
@@ -223,8 +229,7 @@ def _outcome_group(model: BaseModel, codes: Columns, dimensions: list[str]) -> x
             real = np.arange(space.most) < codes[space.length][..., None]
             steps = _free_name(f"{space.length}_step", model)
             variables[name] = [*dimensions, steps], np.where(real, codes[name], np.nan)
-    dataset = xr.Dataset(variables)
-    return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+    return _labelled(variables)
 
 
 def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
@@ -250,7 +255,7 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dat
         for group in ("observed_data", "posterior_predictive"):
             if name in groups[group]:
                 labels = {"labels": json.dumps(space.options)} if isinstance(space, Choice) and space.labelled else {}
-                groups[group][name].attrs |= labels | ({"units": space.unit} if space.unit else {})
+                groups[group].variables[name].attrs |= labels | ({"units": space.unit} if space.unit else {})
     return groups
 
 

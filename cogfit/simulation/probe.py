@@ -22,7 +22,8 @@ from cogfit.model.structure import structure_of, values_of
 from cogfit.storage.checkpoint import fingerprint
 
 TRIES = 8
-FEWEST_TRIALS = 32
+FEWEST_TRIALS, FEWEST_CONTINUOUS = 32, 16
+"""A shorter session is repeated, so that noise shows. Any session is padded to 16, so that costs no compilation."""
 
 
 @dataclass
@@ -42,8 +43,9 @@ class Probe:
     def of(cls, model: BaseModel, data: Data, needs_noise: bool) -> "Probe":
         """Probe a model, and raise if it or the data's units are wrong."""
         schedule = data.datasets[0].schedule
-        if model.independent_trials and schedule.trials < FEWEST_TRIALS and not isinstance(model, BlackBox):
-            schedule = schedule.take(np.arange(FEWEST_TRIALS) % schedule.trials)
+        fewest = FEWEST_TRIALS if _is_discrete(model) else FEWEST_CONTINUOUS
+        if model.independent_trials and schedule.trials < fewest and not isinstance(model, BlackBox):
+            schedule = schedule.take(np.arange(fewest) % schedule.trials)
         probe = cls(model, schedule)
         probe._check_randomness(needs_noise)
         probe._check_units(data)
@@ -116,9 +118,8 @@ class Probe:
             raise ModelError(
                 f"The simulator failed at each of {TRIES} draws from the prior. At {at}, {self.results[0]}.{advice}"
             )
-        discrete = not any(isinstance(space, Real) for space in self.model.outcomes.values())
         # A few discrete trials can agree by chance.
-        if not discrete or unchanged * self.schedule.trials >= 2 * FEWEST_TRIALS:
+        if not _is_discrete(self.model) or unchanged * self.schedule.trials >= 2 * FEWEST_TRIALS:
             raise ModelError(
                 f"The simulator gives the same data whatever its seed, so it has no noise. Draw from {source} "
                 "that it is given, and do not seed a generator inside it. If it is meant to have none, use Exact."
@@ -156,6 +157,10 @@ class Probe:
             return 0.0
         values = _present(self.model, name, self.schedule.designs | result)
         return float(np.median(np.abs(values))) if len(values) else 0.0
+
+
+def _is_discrete(model: BaseModel) -> bool:
+    return not any(isinstance(space, Real) for space in model.outcomes.values())
 
 
 def _same(first: Columns, second: Columns | str) -> bool:
