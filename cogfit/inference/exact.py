@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cogfit.data.dataset import Data
 from cogfit.diagnostics.diagnostic import Diagnostic
@@ -52,7 +53,9 @@ class Exact:
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         settled = replace(self, draws=self.draws or draws_each(data))
-        return fit_each(settled, model, data, run, settled._infer, likelihood=True)
+        # The samplers' matrices are too small to gain from threads, which spin. A black box may need its own.
+        with threadpool_limits(1 if isinstance(model, Model) else None):
+            return fit_each(settled, model, data, run, settled._infer, likelihood=True)
 
     @property
     def _count(self) -> int:
@@ -98,6 +101,7 @@ class Exact:
             "Sampler": "importance",
             "Effective draws": round(min(found.effective_size, self._count)),
             "Pareto k": round(max(found.pareto_k, -9.0), 2),
+            "Largest weight": f"{np.exp(found.log_weights.max() - found.log_evidence) / len(found.points):.2%}",
         }
         return Posterior(
             problem.model.priors.from_points(across_people(problem, points)),

@@ -23,6 +23,8 @@ DEFENSIVE_WIDTH, DEFENSIVE_SHARE = 2.5, 0.1
 MOST_SEARCHED = 30
 """With more parameters, finite differences for a Hessian cost more than they save."""
 HIGHEST_PARETO_K = 0.7
+SMALL_SHARE = 0.001
+"""If no draw has this share of the weight, Pareto k describes only ripples on even weights."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ def pareto_k(log_weights: np.ndarray) -> float:
 
 
 def _has_light_tail(log_weights: np.ndarray) -> bool:
-    return pareto_k(log_weights) <= HIGHEST_PARETO_K
+    return log_weights.max() - log_sum(log_weights) < np.log(SMALL_SHARE) or pareto_k(log_weights) <= HIGHEST_PARETO_K
 
 
 def _next_proposal(

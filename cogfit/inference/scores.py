@@ -35,7 +35,11 @@ def scores_of(problem: Problem, posterior: Posterior, trials: int) -> Scores:
     model, draws, weights = problem.model, posterior.draws, problem.terms.weights
     stride = -(-len(next(iter(draws.values()))) // max(MOST_VALUES // trials, FEWEST_DRAWS))
     stride = 1 if problem.dataset.entries else stride
-    values = evaluate(model, problem.terms, {name: it[::stride] for name, it in draws.items()})[:, weights > 0]
+    # Resampling repeats draws, and each is scored once.
+    used = np.column_stack([it[::stride].reshape(len(it[::stride]), -1) for it in draws.values()])
+    _, firsts, which = np.unique(used.view(f"V{8 * used.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    distinct = evaluate(model, problem.terms, {name: it[::stride][firsts] for name, it in draws.items()})
+    values = (distinct[:, weights > 0] / weights[weights > 0]).astype(np.float32)[which]
     evidence = posterior.log_evidence
     if evidence is None:
 
@@ -47,7 +51,7 @@ def scores_of(problem: Problem, posterior: Posterior, trials: int) -> Scores:
         # Sorted labels leave out the posterior's mirror images.
         sound = np.isfinite(found.log_weights).any() and found.effective_size > 50 and not model.exchangeable
         evidence = found.log_evidence if sound else np.nan
-    return Scores(stride, (values / weights[weights > 0]).astype(np.float32), weights[weights > 0], evidence)
+    return Scores(stride, values, weights[weights > 0], evidence)
 
 
 def likelihood_groups(

@@ -7,11 +7,13 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from cogfit.model.edits import Edits, LocalCache, tracing
 
 T = TypeVar("T")
+TRIALS_A_CALL, MOST_ROWS = 2**16, 1024
 _LEVEL = "xla_backend_optimization_level"
 _OLDER = {"xla_cpu_use_fusion_emitters": False} | ({} if _LEVEL in os.environ.get("XLA_FLAGS", "") else {_LEVEL: 2})
 OPTIONS: Any = _OLDER if jax.__version_info__ < (0, 11) else {}
@@ -113,3 +115,43 @@ def in_chunks(function: Callable[..., Any], rows: Any, size: int, *shared: Any) 
         )
         pieces = [function(chunk, *shared) for chunk in chunks]
         return jax.tree.map(lambda *parts: np.concatenate([np.asarray(p) for p in parts])[:count], *pieces)
+
+
+def in_tiles(score: Callable[..., jax.Array], widest: int) -> Callable[..., np.ndarray]:
+    """Compile `score(params, given, outcomes)` once, for any number of parameter sets.
+
+    A call loops over only as many tiles of up to `widest` sets as it needs, so a few cost little and many need few
+    calls. The result is shaped (set, trial).
+    """
+
+    def sizes(outcomes: Any) -> tuple[int, int, int]:
+        trials = len(next(iter(outcomes.values())))
+        block = 2 ** int(np.log2(np.clip(TRIALS_A_CALL // trials, 1, MOST_ROWS)))
+        return trials, block, min(widest, block)
+
+    def score_block(block_params: Any, tiles: jax.Array, given: Any, outcomes: Any) -> jax.Array:
+        trials, block, tile = sizes(outcomes)
+
+        def add_tile(index: jax.Array, scores: jax.Array) -> jax.Array:
+            params = jax.tree.map(lambda it: jax.lax.dynamic_slice_in_dim(it, index * tile, tile), block_params)
+            if tile == 1:
+                found = score(jax.tree.map(lambda it: it[0], params), given, outcomes)[None]
+            else:
+                found = jax.vmap(score, in_axes=(0, None, None))(params, given, outcomes)
+            return jax.lax.dynamic_update_slice_in_dim(scores, found.astype(float), index * tile, 0)
+
+        return jax.lax.fori_loop(0, tiles, add_tile, jnp.zeros((block, trials)))
+
+    executable = compiled(score_block)
+
+    def call(params: Any, given: Any, outcomes: Any) -> np.ndarray:
+        _, block, tile = sizes(outcomes)
+        count, pieces = len(next(iter(params.values()))), []
+        with jax.enable_x64(True):
+            for start in range(0, count, block):
+                rows = padded({name: values[start : start + block] for name, values in params.items()}, block)
+                tiles = np.int32(-(-min(block, count - start) // tile))
+                pieces.append(executable(rows, tiles, given, outcomes))
+        return np.concatenate([np.asarray(piece)[: count - at * block] for at, piece in enumerate(pieces)])
+
+    return call

@@ -11,7 +11,7 @@ import numpy as np
 from cogfit.errors import ModelError
 from cogfit.model.absence import with_stand_ins
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import ONE_THREAD, compiled, in_chunks, padded, padded_length
+from cogfit.model.batching import ONE_THREAD, TRIALS_A_CALL, compiled, in_chunks, in_tiles, padded, padded_length
 from cogfit.model.calling import check_outcome_names
 from cogfit.model.conversion import converted
 from cogfit.model.edits import Edits
@@ -20,7 +20,7 @@ from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Choice, Real, Sequence, Space
 from cogfit.model.tracing import explained
 
-TRIALS_A_CALL, PIECE = 2**16, 128
+PIECE = 128
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,9 @@ class Model(BaseModel):
             raise ModelError("A State's update needs every outcome, so a model that has one cannot have optional ones.")
         # Variants share these: fixed values arrive as arguments, so nothing compiled depends on them.
         self._run, self._run_few = self._batched(self._run_indexed), self._batched(self._run_indexed, ONE_THREAD)
-        self._score, self._score_alike = self._batched(self.score_one), self._batched(self.score_alike)
+        # A learner's trials run in turn, and only a wide tile hides the cost of each step. Set-up takes turns too.
+        tile = 64 if not self.independent_trials else 1 if state else 16
+        self._score, self._score_alike = in_tiles(self.score_one, tile), in_tiles(self.score_alike, tile)
         self.edits, self._edits_seen = Edits(self.functions), 0
         if self.after_edit:
             self.edits.look()
@@ -153,7 +155,7 @@ class Model(BaseModel):
         ):
             return self._score_cells(self._with_fixed(params, count), schedule, outcomes, cells)
         shared = padded((schedule, outcomes), length)
-        scores = in_chunks(self._score, self._with_fixed(params, count), self._rows_scored(length), *shared)
+        scores = self._score(self._with_fixed(params, count), *shared)
         return scores[:, : schedule.trials]
 
     def run_one(self, key: jax.Array, params: Params, schedule: Schedule, start: Any = 0) -> dict[str, jax.Array]:
@@ -219,14 +221,8 @@ class Model(BaseModel):
         for rows in cells:
             length, design = padded_length(len(rows)), {name: it[rows[0]] for name, it in schedule.designs.items()}
             own = padded({name: codes[rows] for name, codes in outcomes.items()}, length)
-            found = in_chunks(self._score_alike, params, self._rows_scored(length), design, own)
-            scores[:, rows] = found[:, : len(rows)]
+            scores[:, rows] = self._score_alike(params, design, own)[:, : len(rows)]
         return scores
-
-    def _rows_scored(self, trials: int) -> int:
-        """How many parameter sets one call scores. It does not depend on how many there are, so it compiles once."""
-        costly_rows = self.state is not None and self.independent_trials
-        return min(8 if costly_rows else 64, max(1, TRIALS_A_CALL // trials))
 
     def _batched(self, function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
         """Compile `function(row, *shared)` for many rows.
