@@ -9,6 +9,7 @@ import pytest
 from scipy import special, stats
 
 import cogfit
+from cogfit.inference.group.results import natural_sds
 from cogfit.inference.group.rows import Rows
 from tests import toys
 
@@ -122,3 +123,15 @@ def test_the_cavanagh_boundary_is_hddms(real_data):
     fit = toys.fit(model, real_data / "diffusion/cavanagh_theta_nn.csv", cogfit.Group(draws=400), **options)
     boundary = fit.population().loc[("boundary", "", "typical")]
     assert abs(boundary["mean"] - 1.975) < 0.094 and 0.07 < boundary["sd"] < 0.13
+
+
+def test_the_sds_of_a_log_normal_parameter_and_of_its_contrast_are_exact():
+    plain = toys.normal().with_priors(mu=dist.LogNormal(0.0, 1.0))
+    model = cogfit.vary(plain, "mu ~ dose", pd.DataFrame({"dose": [0, 1], "y": 0.0}))
+    centre, scale = model.priors.standardisation
+    # log mu ~ N(-4, 2^2), and the effect on that scale ~ N(0.3, 0.5^2).
+    found = natural_sds(model, (np.array([-4, 0.3]) - centre) / scale, np.array([2, 0.5]) / scale)
+    level, ratio = stats.lognorm(2, scale=np.exp(-4)), stats.lognorm(0.5, scale=np.exp(0.3))
+    variance = level.moment(2) * (ratio.var() + (ratio.mean() - 1) ** 2) - (level.mean() * (ratio.mean() - 1)) ** 2
+    assert found["mu", ""] == pytest.approx(level.std(), rel=1e-6)
+    assert found["mu", "dose 1 vs 0"] == pytest.approx(variance**0.5, rel=0.01)

@@ -12,25 +12,59 @@ from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.priors import scalars
 from cogfit.model.regression import contrasts
 
-NEW_PEOPLE = 128
+NODES = {1: 40, 2: 18, 3: 7, 4: 4}
+"""Gauss-Hermite nodes on each axis, by the number of unconstrained parameters that a value depends on."""
+SOBOL_POINTS = 256
 DRAWS_A_CHAIN, TRIES, DEGREES = 100, 24, 10
 
 
 def population_group(hierarchy: Hierarchy, typical: np.ndarray, sds: np.ndarray, log_prior: np.ndarray) -> xr.Dataset:
     """The typical person's values and contrasts, and their SDs between people, from draws shaped (chain, draw, ...)."""
-    sobol = stats.qmc.Sobol(sds.shape[-1], seed=0).random(NEW_PEOPLE)
-    normals = stats.zscore(special.ndtri(sobol))
     means = np.asarray(
         [hierarchy.means(point, hierarchy.reference) for point in typical.reshape(-1, typical.shape[-1])]
     )
-    people = _values(hierarchy.own, means.reshape(sds.shape)[:, :, None] + sds[:, :, None] * normals)
+    between = natural_sds(hierarchy.own, means.reshape(sds.shape), sds)
     rows: dict[tuple[str, ...], np.ndarray] = {}
     for key, values in _values(hierarchy.model, typical).items():
         rows[*key, "typical"] = values
-        if key in people:
-            rows[*key, "sd"] = people[key].std(axis=-1)
+        if key in between:
+            rows[*key, "sd"] = between[key]
     rows = dict(sorted(rows.items(), key=lambda row: [key[0] for key in rows].index(row[0][0])))
     return effects_group(hierarchy.model, rows, [None]).assign(log_prior=(["chain", "draw"], log_prior))
+
+
+def natural_sds(model: BaseModel, means: np.ndarray, sds: np.ndarray) -> dict[tuple[str, ...], np.ndarray]:
+    """Return each parameter's and contrast's SD in natural units, among people whose points are independent normals.
+
+    `means` and `sds` are shaped (..., size). It takes quadrature, since a sample of people would miss the long tail
+    that makes up most of a log-normal parameter's variance.
+    """
+    size = means.shape[-1]
+    somewhere = np.random.default_rng(0).uniform(0.2, 0.8, size)
+    moved = _values(model, somewhere + np.vstack([np.zeros(size), np.eye(size)]))
+    axes_of = {key: tuple(np.flatnonzero(~np.isclose(it[1:], it[0], 1e-9, 0))) for key, it in moved.items()}
+    # The values that depend on one axis each share a pass, in which all the axes move together.
+    passes = {key: axes if len(axes) > 1 else () for key, axes in axes_of.items()}
+    found = {}
+    for axes in set(passes.values()):
+        nodes, weights = _normal_rule(max(len(axes), 1))
+        steps = np.zeros((len(nodes), size))
+        steps[:, list(axes) or slice(None)] = nodes
+        values = _values(model, means[..., None, :] + sds[..., None, :] * steps)
+        for key in (key for key in passes if passes[key] == axes):
+            residuals = values[key] - (values[key] @ weights)[..., None]
+            found[key] = np.sqrt(residuals**2 @ weights)
+    return found
+
+
+def _normal_rule(axes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes shaped (node, axes), and weights, for a mean over standard normals."""
+    if axes not in NODES:
+        sobol = stats.qmc.Sobol(axes, seed=0).random(SOBOL_POINTS)
+        return stats.zscore(special.ndtri(sobol)), np.full(SOBOL_POINTS, 1 / SOBOL_POINTS)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(NODES[axes])
+    grid = np.indices([len(nodes)] * axes).reshape(axes, -1).T
+    return nodes[grid], (weights / weights.sum())[grid].prod(axis=1)
 
 
 def _values(model: BaseModel, points: np.ndarray) -> dict[tuple[str, ...], np.ndarray]:
