@@ -84,14 +84,16 @@ def likelihood_groups(
 
 
 def _break_ties(values: np.ndarray) -> None:
-    """Move the last digits of any trial's values whose lowest are all equal, as a lapse's are.
+    """Move the last digits of any trial's values whose lowest are nearly all equal, as a lapse's are.
 
-    ArviZ's `loo` fits a distribution to those, and fails if there is nothing to fit. `values` is (draw, trial).
+    ArviZ's `loo` fits a distribution to those, and fails or gives NaN if they tie. `values` is (draw, trial).
     """
-    lowest = values.min(axis=0)
-    tied = np.flatnonzero(((values == lowest).sum(axis=0) > np.sqrt(len(values))) & np.isfinite(lowest))
+    rank = len(values) // 25
+    low = np.partition(values, rank, axis=0)[rank]
+    ties = np.count_nonzero(values == low, axis=0)
+    tied = np.flatnonzero((ties > max(np.sqrt(len(values)) / 4, 10)) & np.isfinite(low))
     noise = np.random.default_rng(0).uniform(-1, 1, (len(values), 1))
-    values[:, tied] += (1e-5 * noise * np.maximum(abs(lowest[tied]), 1)).astype(values.dtype)
+    values[:, tied] += (1e-4 * noise * np.maximum(abs(low[tied]), 1)).astype(values.dtype)
 
 
 def person_group(values: np.ndarray) -> xr.Dataset:

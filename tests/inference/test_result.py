@@ -107,9 +107,12 @@ def test_a_fit_in_format_1_still_opens(tmp_path):
     assert stored.report(tmp_path / "report.html").stat().st_size > 10_000
 
 
-def test_arviz_leaves_out_a_trial_whose_likelihood_is_the_same_for_every_draw():
+@pytest.mark.parametrize("slope", [0, 1e-5])
+def test_arviz_leaves_out_a_trial_whose_likelihood_hardly_differs_between_draws(slope):
     def log_likelihood(outcome, params, design):
-        return jnp.where(outcome["y"] > 9, -5.0, toys.normal().log_likelihood(outcome, params, design))
+        return jnp.where(
+            outcome["y"] > 9, -5.0 + slope * params["mu"] ** 2, toys.normal().log_likelihood(outcome, params, design)
+        )
 
     model = cogfit.Model(
         toys.normal().simulator,
