@@ -35,6 +35,12 @@ def infer(
     withheld = timed_out | ((response == "lower") & rt.isna())
     only_presses_timed = "rt" in trials and rt[response == "lower"].isna().all() and rt[response == "upper"].count()
     if go_no_go is None and only_presses_timed and withheld.sum() >= FEWEST_WITHHELD:
+        if not (response == "lower").any():
+            raise cogfit.DataError(
+                f"Every response is upper, and {timed_out.sum():,} trials have none. If not responding was one of the "
+                "choices, add --option go_no_go=true (go_no_go=True). If there were two keys, and those trials were "
+                "too slow, add --option go_no_go=false."
+            )
         found["go_no_go"] = True
     if "deadline" in trials and by_trial is not False:
         limits = _checked_column(trials["deadline"], rt, deadline)

@@ -62,6 +62,7 @@ def test_an_open_option_comes_from_the_data(model, table, expected):
         (catalog.diffusion(10), TIMES, "deadline"),
         (catalog.diffusion(), {"response": "timeout", "rt": [1.0, 2.0]}, "deadline"),
         (catalog.diffusion(2), {"response": "upper", "rt": [1.0, 2.5]}, "deadline"),
+        (catalog.diffusion(2), {"response": ["upper", "timeout"] * 5, "rt": [0.5, 2] * 5}, "go_no_go"),
         (catalog.psychometric(high=1), levels(0, 3), "high"),
         (catalog.intertemporal_choice(), OFFERS | {"sooner_delay_days": [0, 7]}, "delay_sooner"),
         (catalog.bandit(rewards=[0, 1]), PULLS | {"reward": RNG.normal(size=200)}, "rewards"),

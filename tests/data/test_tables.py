@@ -193,7 +193,8 @@ def test_jspsych_json_keeps_its_trials_and_their_time_outs(tmp_path_factory, tim
     records, path = [{"trial_type": "preload"}, *trials], tmp_path_factory.mktemp("json") / "p01.json"
     path.write_text(json.dumps({"trials": records} if wrapped else records))
     options = {"maps": {"response": {"j": "upper", "": "timeout"}, "rt": {"": 2}}, "units": {"rt": "ms"}}
-    found = cogfit.read(cogfit.catalog.diffusion(2), path, where="task == 'response'", **options).datasets[0].outcomes
+    model = cogfit.catalog.diffusion(2, go_no_go=False)
+    found = cogfit.read(model, path, where="task == 'response'", **options).datasets[0].outcomes
     assert found["rt"].tolist() == [it / 1000 if it else 2 for it in times]
     assert found["response"].tolist() == [1 if it else 2 for it in times]
 
