@@ -28,6 +28,8 @@ SMALL_GAIN = 0.05
 """A search has stalled when a step gains less log density than this."""
 NEGLIGIBLE = 15.0
 """A mode with this much less log mass than the largest is left out. It allows for a poor approximation of either."""
+VALLEY = 5.0
+"""Across a shallower dip in log density, importance sampling finds its own way."""
 EDGE_DROP = 2.0
 """How far the log density is taken to fall at a neighbouring point where it is -inf."""
 
@@ -75,7 +77,7 @@ class Modes:
 def find_modes(log_density: LogDensity, points: np.ndarray, heights: np.ndarray) -> Modes:
     """Return the modes that hold any real mass, given draws from the prior and their finite log densities.
 
-    As long as a batch of searches finds a second mode, or yet another, a larger batch follows.
+    As long as a batch of searches finds a second separate mode, or yet another, a larger batch follows.
     """
     size = points.shape[1]
     isolation = _isolation(points, heights)
@@ -85,19 +87,31 @@ def find_modes(log_density: LogDensity, points: np.ndarray, heights: np.ndarray)
     others = np.flatnonzero(~is_isolated)
     first = np.append(isolated[:ISOLATED_STARTS], others[: min(2 * size - 1, RANDOM_STARTS)])
     order = np.array(list(dict.fromkeys([*first, *isolated, *others])))
-    count = len(first)
+    count, separate = len(first), 1
     modes, used = Modes(np.empty((0, size)), np.empty(0), np.empty((0, size, size))), 0
     while used < min(MOST_STARTS, len(order)):
         rows = order[used : used + count]
         starts = Modes(points[rows], heights[rows], np.tile(FIRST_WIDTH * np.eye(size), (len(rows), 1, 1)))
-        known = max(len(modes), 1)
         modes = _climb(log_density, modes, starts)
         modes = modes.take(np.flatnonzero(modes.log_masses > modes.log_masses.max() - NEGLIGIBLE))
-        if len(modes) <= known:
+        before, separate = separate, _count_separate(log_density, modes)
+        if separate <= before:
             return modes
         used += len(rows)
-        count = max(2 * ISOLATED_STARTS, 4 * len(modes))
+        count = max(2 * ISOLATED_STARTS, 4 * separate)
     return Modes(modes.centres, modes.heights, modes.roots, complete=used == len(order))
+
+
+def _count_separate(log_density: LogDensity, modes: Modes) -> int:
+    """How many modes have a deep valley on the way to the nearest higher one. The others are bumps on one hill."""
+    if len(modes) == 1:
+        return 1
+    distances = np.linalg.norm(modes.centres[:, None] - modes.centres, axis=2)
+    higher = np.where(np.tri(len(modes), k=-1, dtype=bool), distances, np.inf)[1:].argmin(axis=1)
+    lower = modes.centres[1:]
+    between = lower + np.array([0.25, 0.5, 0.75])[:, None, None] * (modes.centres[higher] - lower)
+    floors = log_density(between.reshape(-1, lower.shape[1])).reshape(3, -1).min(axis=0)
+    return 1 + int((floors < modes.heights[1:] - VALLEY).sum())
 
 
 def _isolation(points: np.ndarray, heights: np.ndarray) -> np.ndarray:
