@@ -16,7 +16,7 @@ import pandas as pd
 import cogfit
 
 IMPORTS = "import jax, numpyro, pandas, xarray, matplotlib.pyplot"
-TRIALS, REPEATS = 200, 3
+TRIALS, REPEATS = 200, 2
 
 
 def cpu_seconds(arguments: list[str], source: Path) -> float:
