@@ -83,7 +83,7 @@ def pairs(values: Mapping[str, np.ndarray]) -> bytes:
     figure = Figure(figsize=(side, 0.85 * side))
     figure.set_layout_engine("none")
     margins = {"left": 1.1 / side, "bottom": 0.9 / side, "right": 0.98, "top": 0.99}
-    grid = figure.add_gridspec(len(names), len(names), wspace=0.12, hspace=0.12, **margins)
+    grid = figure.add_gridspec(len(names), len(names), wspace=0.3, hspace=0.12, **margins)
     for column, row in combinations_with_replacement(range(len(names)), 2):
         axes = figure.add_subplot(grid[row, column], xticks=[], yticks=[])
         if row == column:
@@ -104,7 +104,7 @@ def traces(chains: Mapping[str, np.ndarray]) -> bytes:
     figure, grid = panels(list(chains), height=2.2)
     for name, axes in grid.items():
         axes.plot(chains[name].T, linewidth=0.5, alpha=0.7)
-        axes.set(title=textwrap.fill(name, 36), xlabel="draw")
+        axes.set(title=textwrap.fill(name, 30), xlabel="draw")
     return png(figure)
 
 
@@ -136,7 +136,7 @@ def predicted(checks: pd.DataFrame) -> bytes:
         step = -(-len(rows) // 10)
         slant = {"rotation": 35, "ha": "right"} if rows["condition"].str.len().sum() > 28 else {}
         axes.set_xticks(rows.index[::step], [shortened(text, 28) for text in rows["condition"][::step]], **slant)
-        axes.set(title=textwrap.fill(name, 36), xlim=(-0.6, len(rows) - 0.4))
+        axes.set(title=textwrap.fill(name, 30), xlim=(-0.6, len(rows) - 0.4))
     legend(figure)
     return png(figure)
 
@@ -154,7 +154,7 @@ def agreement(checks: pd.DataFrame) -> bytes:
                 axes.vlines(part["observed"], part["low"], part["high"], color=colour, alpha=0.25)
                 axes.plot(part["observed"], part["predicted"], "o", color=colour, markersize=3.5, label=label)
         axes.axline((rows["observed"].mean(),) * 2, slope=1, color=GREY, linewidth=1, zorder=0)
-        axes.set(title=textwrap.fill(name, 36), xlabel="observed", ylabel="predicted")
+        axes.set(title=textwrap.fill(name, 30), xlabel="observed", ylabel="predicted")
     legend(figure)
     return png(figure)
 
