@@ -353,7 +353,7 @@ def test_lost_trials_are_shown_and_give_no_estimates(page, tmp_path):
             page.dblclick("#start")
             expect(page.locator("#target")).to_be_visible()
             interrupt()
-            page.wait_for_function("!document.getElementById('interrupted').hidden")
+            expect(page.locator("#interrupted")).to_have_js_property("hidden", False)
         expect(page.locator("#results")).to_contain_text("All 3 of your trials were lost")
         assert "Your estimates" not in page.inner_text("html") and not page.locator("#estimates tr").count()
         assert export(server.sessions.store)["time"].isna().all()
