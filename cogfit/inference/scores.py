@@ -92,8 +92,9 @@ def _break_ties(values: np.ndarray) -> None:
     low = np.partition(values, rank, axis=0)[rank]
     ties = np.count_nonzero(values == low, axis=0)
     tied = np.flatnonzero((ties > max(np.sqrt(len(values)) / 4, 10)) & np.isfinite(low))
-    noise = np.random.default_rng(0).uniform(-1, 1, (len(values), 1))
-    values[:, tied] += (1e-4 * noise * np.maximum(abs(low[tied]), 1)).astype(values.dtype)
+    # Only about a hundred 32-bit numbers lie this close, so most of them go to the lowest draws.
+    noise = 1 - 2 * np.random.default_rng(0).random((len(values), 1)) ** 8
+    values[:, tied] += (6e-6 * noise * np.maximum(abs(low[tied]), 1)).astype(values.dtype)
 
 
 def person_group(values: np.ndarray) -> xr.Dataset:
