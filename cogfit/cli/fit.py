@@ -89,6 +89,7 @@ def fit(
         loaded, table = with_data(as_trained(loaded, chooser or chosen), files, options)
         if chosen is None and (chooser is None or settings):
             chosen, table = choose_method(loaded, table, settings.get("budget"))
+        # Naming Amortised imports the network libraries, which the first test spares a small fit.
         if not isinstance(chosen, cogfit.Exact) and isinstance(chosen, cogfit.Amortised) and chooser is None:
             check_replaceable(out / ESTIMATOR, TRAINED_FILES[ESTIMATOR])
             chosen = cogfit.amortise(loaded, table, budget=chosen.budget, seconds=chosen.seconds, **run)

@@ -37,7 +37,8 @@ def scores_of(problem: Problem, posterior: Posterior, trials: int) -> Scores:
     stride = 1 if problem.dataset.entries else stride
     # Resampling repeats draws, and each is scored once.
     used = np.column_stack([it[::stride].reshape(len(it[::stride]), -1) for it in draws.values()])
-    _, firsts, which = np.unique(used.view(f"V{8 * used.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    rows = np.ascontiguousarray(used).view(f"V{used.itemsize * used.shape[1]}").ravel()
+    _, firsts, which = np.unique(rows, return_index=True, return_inverse=True)
     distinct = evaluate(model, problem.terms, {name: it[::stride][firsts] for name, it in draws.items()})
     values = (distinct[:, weights > 0] / weights[weights > 0]).astype(np.float32)[which]
     evidence = posterior.log_evidence
