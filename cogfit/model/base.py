@@ -21,7 +21,9 @@ from cogfit.model.schedule import Columns, Schedule, block_by_block
 from cogfit.model.sequences import as_columns, sequences
 from cogfit.model.spaces import (
     Choice,
+    Space,
     Spaces,
+    Vector,
     checked_absences,
     checked_spaces,
     decoded,
@@ -30,6 +32,7 @@ from cogfit.model.spaces import (
     without_range,
 )
 from cogfit.model.trained import TrainedRange
+from cogfit.model.vectors import as_elements, vectors_among
 from cogfit.storage.atomic import PathLike
 
 MOST_ROWS = 5_000_000
@@ -60,9 +63,10 @@ class BaseModel(ABC):
         simulator: Callable[..., Any],
         *,
         priors: Mapping[str, Distribution] | None = None,
-        outcomes: Spaces | None = None,
-        designs: Spaces | None = None,
+        outcomes: Mapping[str, Space | Vector] | None = None,
+        designs: Mapping[str, Space | Vector] | None = None,
         log_likelihood: Callable[..., Any] | None = None,
+        latents: Callable[..., Mapping[str, Any]] | None = None,
         summaries: Callable[..., Mapping[str, Any]] | Sequence[str] | None = None,
         discrepancy: Callable[..., Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
@@ -83,7 +87,12 @@ class BaseModel(ABC):
         for word in unknown:
             known = inspect.signature(BaseModel.__init__).parameters
             raise ModelError(f"{type(self).__name__} takes no argument {word!r}.{suggestion(word, known)}")
-        functions = {"simulator": simulator, "log_likelihood": log_likelihood, "discrepancy": discrepancy}
+        functions = {
+            "simulator": simulator,
+            "log_likelihood": log_likelihood,
+            "latents": latents,
+            "discrepancy": discrepancy,
+        }
         for role, function in functions.items():
             if not callable(function) and (function is not None or role == "simulator"):
                 raise ModelError(f"The {role} must be a function, not {function!r}.")
@@ -96,6 +105,7 @@ class BaseModel(ABC):
         self.designs = checked_spaces("design", {} if designs is None else designs)
         self.outcomes = checked_spaces("outcome", outcomes)
         self.log_likelihood = log_likelihood
+        self.latents = latents
         self.summaries = summaries
         self.discrepancy = discrepancy
         self.fixed = {key: self._value(key, value) for key, value in (fixed or {}).items()}
@@ -103,7 +113,8 @@ class BaseModel(ABC):
         self.name = name or getattr(simulator, "__name__", "model")
         self.trained_range = trained_range
         self.exchangeable = (exchangeable,) if isinstance(exchangeable, str) else tuple(exchangeable)
-        self.optional = (optional,) if isinstance(optional, str) else tuple(optional)
+        self.vectors = vectors_among(map(str, [*self.designs, *self.outcomes]))
+        self.optional = tuple(as_elements(self.vectors, [optional] if isinstance(optional, str) else optional))
         self.policies, self.method = dict(policies or {}), method
         self.caveats, self.learned, self.after_edit = caveats, learned, after_edit
         # Where a method keeps what it has compiled for this model, for other participants and later fits.
@@ -144,7 +155,7 @@ class BaseModel(ABC):
 
     def functions(self) -> list[Any]:
         """Return the functions that the model was given, with None for any that it lacks."""
-        return [self.simulator, self.log_likelihood, self.summaries, self.discrepancy]
+        return [self.simulator, self.log_likelihood, self.summaries, self.discrepancy, self.latents]
 
     def watched_parts(self) -> dict[str, Any]:
         """Return what a `Snapshot` follows when another model's function refers to this one."""

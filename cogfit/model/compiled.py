@@ -17,8 +17,9 @@ from cogfit.model.conversion import converted
 from cogfit.model.edits import Edits
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import Choice, Real, Sequence, Space
+from cogfit.model.spaces import Choice, Circular, Real, Sequence, Space
 from cogfit.model.tracing import explained
+from cogfit.model.vectors import with_arrays, with_elements
 
 PIECE = 128
 
@@ -50,10 +51,11 @@ class Model(BaseModel):
         priors: a NumPyro distribution for each free parameter.
         outcomes, designs: a space for each name.
         log_likelihood: `f(outcome, params, design)`, one number for one trial.
+        latents: `f(outcome, params, design) -> dict`, the hidden quantities of one trial that `Fit.latents` reports.
         summaries: `f(outcomes, designs) -> dict of numbers` for one data set, or the names of the
             statistics to take in each condition, such as `["mean", "sd"]`.
         discrepancy: `f(simulated_summaries, observed_summaries)`, one number.
-        state: a `State`. The simulator and likelihood then take the state as a last argument.
+        state: a `State`. The simulator, likelihood and latents then take the state as a last argument.
         fixed: values for parameters that have no prior.
         units: a unit for any parameter, shown in results.
         name: shown in messages and reports.
@@ -187,7 +189,8 @@ class Model(BaseModel):
         """Return one trial's outcome codes. `state` holds the state, or nothing if the model has none."""
         self.edits.note_trace()
         with explained("simulator(key, params, design" + (", state)" if state else ")"), self.simulator):
-            outcome = self.simulator(key, params, design, *state)
+            outcome = self.simulator(key, params, self._as_written(design), *state)
+        outcome = with_elements(self.vectors, outcome, xp=jnp)
         check_outcome_names(outcome, list(self.outcomes))
         codes = {name: _code(name, space, outcome) for name, space in self.outcomes.items()}
         return with_stand_ins(self.absences, codes, design, jnp)
@@ -197,6 +200,7 @@ class Model(BaseModel):
         if self.log_likelihood is None:
             raise ModelError(f"{self.name} has no log_likelihood.")
         self.edits.note_trace()
+        outcome, design = self._as_written(outcome), self._as_written(design)
         with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")"), self.log_likelihood):
             return _scalar("The log likelihood", self.log_likelihood(outcome, params, design, *state))
 
@@ -211,8 +215,13 @@ class Model(BaseModel):
         """Return the state after a trial."""
         assert self.state and self.state.update
         self.edits.note_trace()
+        outcome, design = self._as_written(outcome), self._as_written(design)
         with explained("State's update(state, params, design, outcome)", self.state.update):
             return jax.tree.map(jnp.asarray, self.state.update(state, params, design, outcome))
+
+    def _as_written(self, values: Params) -> Params:
+        """A trial's design or outcome as the user's functions take it, with each vector as an array."""
+        return with_arrays(self.vectors, values, jnp)
 
     def _score_cells(
         self, params: Params, schedule: Schedule, outcomes: Columns, cells: list[np.ndarray]
@@ -274,7 +283,8 @@ def chunk_size(count: int, trials: int, few: int = 8) -> int:
 
 def _code(name: str, space: Space, outcome: Params) -> jax.Array:
     if not isinstance(space, Sequence):
-        return _scalar(f"The outcome {name!r}", outcome[name])
+        value = _scalar(f"The outcome {name!r}", outcome[name])
+        return space.wrapped(value, jnp) if isinstance(space, Circular) else value
     if np.shape(outcome[name]) != (space.most,):
         raise ModelError(
             f"The sequence {name!r} must be an array of {space.most} values, the most that {space.length} can be, "

@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
 
-from cogfit.errors import ModelError, listed
+from cogfit.errors import ModelError, listed, whole_number
 from cogfit.model.absence import Absence
+from cogfit.model.vectors import as_elements, element_names, vectors_among
 
-MOST_STEPS = 500
+MOST_STEPS, MOST_ELEMENTS = 500, 100
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,57 @@ class Sequence(Real):
 
     def __str__(self) -> str:
         return f"a list of numbers{_bounds(self.low, self.high, self.unit)}, one for each of the {self.length}"
+
+
+@dataclass(frozen=True)
+class Circular(Real):
+    """An angle: a number on a circle, on which `high` is the same point as `low`.
+
+    `Circular()` is in radians, from -pi to pi. `Circular(0, 360, "deg")` is a direction or a hue, and
+    `Circular(0, 180, "deg")` an orientation. A simulated or recorded value past either end is wrapped round.
+    """
+
+    low: float = -math.pi
+    high: float = math.pi
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not math.isfinite(self.period) or self.log:
+            raise ModelError("Circular needs both ends of one turn, as in Circular(0, 360, 'deg'), and no log scale.")
+        if not self.unit and math.isclose(self.period, 2 * math.pi, rel_tol=1e-6):
+            object.__setattr__(self, "unit", "rad")
+
+    @property
+    def period(self) -> float:
+        """The length of one turn."""
+        return self.high - self.low
+
+    def wrapped(self, values: Any, xp: Any = np) -> Any:
+        """Return the same points, from `low` to `high`. `xp` is NumPy or jax.numpy."""
+        inside = (values >= self.low) & (values <= self.high)
+        return xp.where(inside, values, self.low + (values - self.low) % self.period)
+
+    def radians(self, values: Any) -> Any:
+        """Return the values as angles, with 2 pi to one turn."""
+        return values * (2 * math.pi / self.period)
+
+    def difference(self, first: Any, second: Any) -> Any:
+        """Return `first - second` the short way round, within half a turn of 0."""
+        return (first - second + self.period / 2) % self.period - self.period / 2
+
+    def contains(self, codes: np.ndarray) -> np.ndarray:
+        """Return which codes belong to the space, allowing for pi's passage through 32 bits."""
+        margin = 1e-6 * self.period
+        return np.isfinite(codes) & (codes >= self.low - margin) & (codes <= self.high + margin)
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """Return one random design."""
+        if self.distribution is not None:
+            return self.wrapped(self.distribution.sample(key), jnp)
+        return super().sample(key)
+
+    def __str__(self) -> str:
+        return "an angle" + _bounds(self.low, self.high, self.unit)
 
 
 @dataclass(frozen=True)
@@ -235,6 +287,25 @@ Space = Real | Integer | Binary | Choice
 Spaces = Mapping[str, Space]
 
 
+@dataclass(frozen=True)
+class Vector:
+    """A design or outcome that is `length` values from one space, such as each arm's chance of a reward.
+
+    The model's functions take and return it as an array. Everywhere else `x` is `x[0]`, `x[1]` and so on.
+    """
+
+    space: Space
+    length: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.space, Space) or isinstance(self.space, Sequence | Items):
+            raise ModelError(
+                "Vector takes a Real, Circular, Integer, Binary or Choice and then a length, as in "
+                f"Vector(cogfit.Real(0, 1), 3), not {self.space!r}."
+            )
+        whole_number("A Vector's length", self.length, 1, MOST_ELEMENTS)
+
+
 def typed(space: Space, codes: np.ndarray) -> np.ndarray:
     """Valid codes in the type that a simulator expects: integers, unless the space holds fractions."""
     if isinstance(space, Choice):
@@ -278,9 +349,10 @@ def check_pools(spaces: Spaces, trials: int) -> None:
 
 
 def checked_spaces(role: str, spaces: object) -> dict[str, Space]:
-    """Check a model's `designs` or `outcomes` argument."""
+    """Check a model's `designs` or `outcomes` argument, and return it with each vector as its elements."""
     if not isinstance(spaces, Mapping):
         raise ModelError(f"{role}s must be a dict from names to spaces, such as {{'rt': cogfit.Real()}}.")
+    spaces = _without_vectors(spaces)
     for name, space in spaces.items():
         if not isinstance(space, Space):
             raise ModelError(
@@ -300,6 +372,8 @@ def checked_absences(absent: object, designs: Spaces, outcomes: Spaces) -> dict[
     if not isinstance(absent, Mapping) or not all(isinstance(it, Mapping) and len(it) == 1 for it in absent.values()):
         raise ModelError(f"absent takes, for each name, the one design or outcome that says when, as in {example}.")
     spaces, found = {**designs, **outcomes}, {}
+    vectors = vectors_among(spaces)
+    absent = {element: rule for name, rule in absent.items() for element in as_elements(vectors, [name])}
     for name, rule in absent.items():
         ((cause, given),) = rule.items()
         if name not in spaces or isinstance(spaces[name], Sequence | Items):
@@ -316,6 +390,19 @@ def checked_absences(absent: object, designs: Spaces, outcomes: Spaces) -> dict[
         found[name] = Absence(
             cause, tuple(np.array(codes, float).tolist()), values, _stand_in(spaces[name], name in designs)
         )
+    return found
+
+
+def _without_vectors(spaces: Mapping[str, Any]) -> dict[str, Any]:
+    found = {}
+    for name, space in spaces.items():
+        if not isinstance(space, Vector):
+            found[name] = space
+            continue
+        for element in element_names(name, space.length):
+            if element in spaces:
+                raise ModelError(f"The name {element!r} is declared twice.")
+            found[element] = space.space
     return found
 
 

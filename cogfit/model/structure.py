@@ -12,12 +12,20 @@ from numpyro.distributions import Distribution, transforms
 from cogfit.errors import listed
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import describe_prior
-from cogfit.model.spaces import Binary, Choice, Integer, Items, Real, Sequence, Space
+from cogfit.model.spaces import Binary, Choice, Circular, Integer, Items, Real, Sequence, Space
 from cogfit.model.support import MIXTURES, REPEATED, steps
 
 TOLERANCE = 1e-6
 """A number is still the same after a trip through 32 bits or a spreadsheet."""
-SPACES = {Sequence: "sequence", Real: "real", Integer: "integer", Binary: "binary", Items: "items", Choice: "choice"}
+SPACES = {
+    Sequence: "sequence",
+    Circular: "circular",
+    Real: "real",
+    Integer: "integer",
+    Binary: "binary",
+    Items: "items",
+    Choice: "choice",
+}
 
 
 class Part(NamedTuple):

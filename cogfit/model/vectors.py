@@ -1,0 +1,67 @@
+"""Designs and outcomes that are vectors.
+
+Inside cogfit a vector `x` is the single values `x[0]`, `x[1]` and so on, so every method takes it as it takes those.
+Only the user's functions see an array. Worker processes import this, so it must not import JAX.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from cogfit.errors import ModelError
+
+Vectors = Mapping[str, tuple[str, ...]]
+"""The names of each vector's elements, in order."""
+
+
+def element_names(name: str, length: int) -> tuple[str, ...]:
+    """Return `x[0]`, `x[1]` and so on."""
+    return tuple(f"{name}[{index}]" for index in range(length))
+
+
+def vectors_among(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Return the vectors that these designs and outcomes make up."""
+    present = list(names)
+    vectors = {}
+    for first in present:
+        if (match := re.fullmatch(r"(.+)\[0\]", first)) and match[1] not in present:
+            length = 1
+            while f"{match[1]}[{length}]" in present:
+                length += 1
+            vectors[match[1]] = element_names(match[1], length)
+    return vectors
+
+
+def as_elements(vectors: Vectors, names: Iterable[str]) -> list[str]:
+    """Return the names, with each vector's replaced by those of its elements."""
+    return [element for name in names for element in vectors.get(name, (name,))]
+
+
+def with_arrays(vectors: Vectors, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
+    """Return the values, and each vector among them as an array with its elements along the last axis."""
+    found = dict(values)
+    for name, elements in vectors.items():
+        if all(element in values for element in elements):
+            found[name] = xp.stack([values[element] for element in elements], axis=-1)
+    return found
+
+
+def with_elements(vectors: Vectors, outcomes: Any, trials: tuple[int, ...] = (), xp: Any = np) -> Any:
+    """Return a simulator's answer, with each vector split into its elements. `trials` is the shape of one of those."""
+    if not isinstance(outcomes, Mapping):
+        return outcomes
+    found = dict(outcomes)
+    for name, elements in vectors.items():
+        if name not in outcomes:
+            continue
+        expected = (*trials, len(elements))
+        try:
+            array = xp.asarray(outcomes[name])
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"The simulator's {name!r} must be an array of shape {expected}.") from error
+        if array.shape != expected:
+            raise ModelError(f"The simulator's {name!r} must have shape {expected}, but it has shape {array.shape}.")
+        found |= {element: array[..., index] for index, element in enumerate(elements)}
+    return found
