@@ -13,6 +13,7 @@ from numpyro.distributions import Distribution, transforms
 
 from cogfit.errors import ModelError, cause
 from cogfit.model.batching import RUN_ONCE, compiled, in_chunks
+from cogfit.model.discrete import Discrete, discrete_support, is_discrete, standard_normal_density
 from cogfit.model.support import MIXTURES, REPEATED, Support, declared_support, log_density, steps, true_support
 
 Params = dict[str, Any]
@@ -20,6 +21,7 @@ Params = dict[str, Any]
 
 DRAWS_A_CALL = 4096
 POINTS_A_CALL = 1024
+ARGUMENT_ORDERS = {"Beta": ["concentration1", "concentration0"], "Binomial": ["total_count", "probs"]}
 
 
 class Priors(Mapping[str, Distribution]):
@@ -29,8 +31,12 @@ class Priors(Mapping[str, Distribution]):
     has median 0 and an SD near 1. No point lies outside the prior, and no point depends on a parameter's
     unit. `from_points` turns them back into named parameters.
 
+    A discrete parameter has a coordinate too, with a standard normal prior. Its value is an integer, and a step
+    function of that coordinate, so no gradient says how it should change. `to_points` gives the middle of the step.
+
     Attributes:
         supports: the values that each parameter can take.
+        discrete: each discrete parameter's values, their probabilities, and the cut points between them.
         leaky: whether points span the support that NumPyro declares, as those of some networks in version 1 files do.
             A point outside the true support then stands for the nearest value inside it.
     """
@@ -40,9 +46,12 @@ class Priors(Mapping[str, Distribution]):
             raise ModelError("priors must be a dict from names to NumPyro distributions.")
         self._priors = dict(priors)
         self.supports = {name: _checked_support(name, prior) for name, prior in priors.items()}
+        self.discrete = {
+            name: support.link for name, support in self.supports.items() if isinstance(support.link, Discrete)
+        }
         self.leaky = leaky and any(support.corrected for support in self.supports.values())
         self._links = {
-            name: (declared_support(self[name]) if self.leaky else support).link
+            name: (declared_support(self[name]) if self.leaky and support.corrected else support).link
             for name, support in self.supports.items()
         }
         self.shapes: dict[str, tuple[int, ...]] = {name: prior.shape() for name, prior in priors.items()}
@@ -125,11 +134,19 @@ class Priors(Mapping[str, Distribution]):
 
     @cached_property
     def bounded(self) -> np.ndarray:
-        """For each coordinate of a point, whether its parameter has both bounds."""
+        """For each coordinate of a point, whether its parameter is continuous and has both bounds."""
         flags = [
             np.full(math.prod(shape), np.isfinite(self.bounds(name)).all()) for name, shape in self._free_shapes.items()
         ]
-        return np.concatenate(flags)
+        return np.concatenate(flags) & ~self.is_discrete
+
+    @cached_property
+    def is_discrete(self) -> np.ndarray:
+        """For each coordinate of a point, whether its parameter is discrete."""
+        flags = np.zeros(self.size, bool)
+        for name in self.discrete:
+            flags[self.coordinates(name)] = True
+        return flags
 
     @cached_property
     def standardisation(self) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +155,7 @@ class Priors(Mapping[str, Distribution]):
         if not (high > low).all():
             priors = "; ".join(f"{name} ~ {describe_prior(prior)}" for name, prior in self.items())
             raise ModelError(f"A prior's draws are NaN or all the same. Check the arguments of: {priors}.")
-        return centre, (high - low) / 2
+        return np.where(self.is_discrete, 0.0, centre), np.where(self.is_discrete, 1.0, (high - low) / 2)
 
     @cached_property
     def _pilot(self) -> np.ndarray:
@@ -150,12 +167,16 @@ class Priors(Mapping[str, Distribution]):
 
     def _draw_unbounded(self, seed: jax.Array) -> jax.Array:
         keys = jax.random.split(jax.random.key(seed), len(self))
-        draws = {name: self[name].sample(key, (DRAWS_A_CALL,)) for name, key in zip(self, keys, strict=True)}
-        return self._flatten(draws)
+        free = [
+            jax.random.normal(key, (DRAWS_A_CALL, *self.shapes[name]))
+            if name in self.discrete
+            else self._links[name].inv(self[name].sample(key, (DRAWS_A_CALL,)))
+            for name, key in zip(self, keys, strict=True)
+        ]
+        return _side_by_side(free)
 
     def _flatten(self, params: Params) -> jax.Array:
-        free = [link.inv(params[name]) for name, link in self._links.items()]
-        return jnp.concatenate([values.reshape(len(values), -1) for values in free], axis=1)
+        return _side_by_side([link.inv(params[name]) for name, link in self._links.items()])
 
     def _natural_and_density(self, vector: jax.Array) -> tuple[Params, jax.Array]:
         params, density, start = {}, jnp.zeros(()), 0
@@ -164,10 +185,17 @@ class Priors(Mapping[str, Distribution]):
             start += math.prod(shape)
             link, support = self._links[name], self.supports[name]
             value = link(free)
+            if name in self.discrete:
+                params[name], density = value, density + standard_normal_density(free).sum()
+                continue
             density += log_density(self[name], value).sum()
             density += link.log_abs_det_jacobian(free, value).sum()
             params[name] = jnp.clip(value, support.low, support.high) if self.leaky else value
         return params, density
+
+
+def _side_by_side(batches: list[jax.Array]) -> jax.Array:
+    return jnp.concatenate([values.reshape(len(values), -1) for values in batches], axis=1)
 
 
 def _unbounded(draw: Callable[..., Any], rng: np.random.Generator, count: int) -> np.ndarray:
@@ -195,7 +223,7 @@ def describe_values(params: Params) -> str:
 
 def describe_prior(prior: Distribution) -> str:
     """A prior as one would write it."""
-    family, inner = type(prior).__name__, getattr(prior, "base_dist", None)
+    family, inner = type(prior).__name__.removesuffix("Probs"), getattr(prior, "base_dist", None)
     if isinstance(prior, REPEATED):
         return describe_prior(inner) + (" each" if prior.base_dist.shape() != prior.shape() else "")
     if "Truncated" in family and inner is not None:
@@ -211,7 +239,9 @@ def describe_prior(prior: Distribution) -> str:
         parts = prior.component_distributions if general else [prior.component_distribution]
         weights = ", ".join(f"{weight:g}" for weight in np.ravel(prior.mixing_distribution.probs))
         return f"Mixture({', '.join(map(describe_prior, parts))}, weights=[{weights}])"
-    names = ["concentration1", "concentration0"] if family == "Beta" else prior.arg_constraints
+    if family == "Categorical":
+        return f"Categorical([{', '.join(f'{weight:.3g}' for weight in np.ravel(prior.probs))}])"
+    names = ARGUMENT_ORDERS.get(family, prior.arg_constraints)
     return f"{family}({', '.join(_number(getattr(prior, name)) for name in names)})"
 
 
@@ -241,7 +271,7 @@ def _checked_support(name: str, prior: object) -> Support:
             f"{prior!r}. To hold a parameter at one value, use fixed= or model.fix."
         )
     try:
-        discrete = prior.support.is_discrete
+        discrete = is_discrete(prior)
         if not discrete:
             declared_support(prior)
             with jax.enable_x64(True):
@@ -250,10 +280,8 @@ def _checked_support(name: str, prior: object) -> Support:
         raise ModelError(
             f"The prior of {name!r} must be one that can be drawn from and has a density: {cause(error)}."
         ) from error
-    if discrete:
-        raise ModelError(f"The prior of {name!r} is discrete, and cogfit fits continuous parameters only.")
     try:
-        support = true_support(prior)
+        support = discrete_support(prior) if discrete else true_support(prior)
     except ValueError as error:
         raise ModelError(f"The prior of {name!r} cannot be used: {error}.") from error
     if not np.all(support.low < support.high):

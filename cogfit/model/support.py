@@ -54,7 +54,7 @@ def true_support(prior: Distribution) -> Support:
     low, high = intervals[0][0], intervals[-1][1]
     declared = declared_support(prior)
     # A mixture's declared bounds may have an axis for its components.
-    usable = not (isinstance(_unrepeated(prior), MIXTURES) and (declared.low.ndim or declared.high.ndim))
+    usable = not (isinstance(unrepeated(prior), MIXTURES) and (declared.low.ndim or declared.high.ndim))
     if len(intervals) == 1 and usable and _same_bounds(declared, low, high) and _has_finite_ends(prior.support):
         return declared
     gaps = [(float(before[1]), float(after[0])) for before, after in pairwise(intervals)]
@@ -88,7 +88,7 @@ def components(mixture: Distribution) -> list[Distribution]:
 
 def is_uniform(prior: Distribution) -> bool:
     """Return whether each element's prior is a `Uniform`."""
-    return type(_unrepeated(prior)) is dist.Uniform
+    return type(unrepeated(prior)) is dist.Uniform
 
 
 class Component(Distribution):
@@ -135,7 +135,7 @@ class _SkipGaps(transforms.Transform):
 
 def _intervals(prior: Distribution) -> list[Interval] | None:
     """Intervals whose union is each element's support, or None if the elements limit each other."""
-    prior = _unrepeated(prior)
+    prior = unrepeated(prior)
     if isinstance(prior, Component):
         family = _intervals(prior.family)
         return family and [(prior.part(low), prior.part(high)) for low, high in family]
@@ -210,7 +210,7 @@ def _constraint(low: np.ndarray, high: np.ndarray) -> constraints.Constraint:
 
 def _joint_support(prior: Distribution) -> Support:
     """The support of a prior whose elements limit each other, as a Dirichlet's do."""
-    inner = _unrepeated(prior)
+    inner = unrepeated(prior)
     if type(inner) is not dist.TransformedDistribution:
         return declared_support(prior)
     base, declared = true_support(inner.base_dist), declared_support(prior)
@@ -232,7 +232,7 @@ def _density_or_zero(component: Distribution, value: jax.Array) -> jax.Array:
 
 
 def _has_mixture(prior: Distribution) -> bool:
-    inner = _unrepeated(prior)
+    inner = unrepeated(prior)
     return isinstance(inner, MIXTURES) or (
         type(inner) is dist.TransformedDistribution and _has_mixture(inner.base_dist)
     )
@@ -248,8 +248,9 @@ def _same_bounds(support: Support, low: Any, high: Any) -> bool:
     return np.allclose(support.low, low, rtol=1e-6, atol=0) and np.allclose(support.high, high, rtol=1e-6, atol=0)
 
 
-def _unrepeated(prior: Distribution) -> Distribution:
-    return _unrepeated(prior.base_dist) if isinstance(prior, REPEATED) else prior
+def unrepeated(prior: Distribution) -> Distribution:
+    """Return the distribution inside any `expand` and `to_event`."""
+    return unrepeated(prior.base_dist) if isinstance(prior, REPEATED) else prior
 
 
 def _of_one_element(constraint: Any) -> Any:

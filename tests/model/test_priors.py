@@ -63,7 +63,6 @@ def test_the_density_of_points_integrates_to_the_prior(prior, mean):
     [
         (0.5, "use fixed="),
         (stats.norm(), "NumPyro distribution"),
-        (dist.Poisson(1.0), "discrete"),
         (dist.Uniform(1.0, 0.0, validate_args=False), "lower bound first"),
         (dist.TransformedDistribution(dist.Normal(), transforms.PowerTransform(0.5)), "not defined for all"),
         (dist.TruncatedNormal(jnp.zeros(2), low=0.0, high=jnp.array([1.0, jnp.inf])), "only some of its elements"),
