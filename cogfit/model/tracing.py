@@ -23,10 +23,12 @@ _CLEARED: WeakValueDictionary[int, Any] = WeakValueDictionary()
 def explained(call: str, function: object) -> Iterator[None]:
     """Surround one call of `function`, whose signature is `call`."""
     reach = Snapshot(function, read_arrays=False)
-    suspect = bool(reach.generators or reach.random_lines) and id(function) not in _CLEARED
+    # Other threads, such as Dask's, draw from Python's generator, so it counts only where the function can reach it.
+    generators = reach.generators + [random for owner in reach.owners if owner is random]
+    suspect = bool(generators or reach.random_lines) and id(function) not in _CLEARED
     if suspect:
         jax.clear_caches()
-    before = _states(reach.generators)
+    before = _states(generators)
     try:
         with _lines_run(reach.random_lines) as drew:
             yield
@@ -34,7 +36,7 @@ def explained(call: str, function: object) -> Iterator[None]:
         raise
     except Exception as error:
         raise ModelError(f"Your {call} failed: {cause(error)}.{_advice(error)}") from error
-    if drew or _states(reach.generators) != before:
+    if drew or _states(generators) != before:
         raise ModelError(
             f"Your {call} draws from np.random or random. Compiled code would draw once, and use that number on every "
             "trial. Draw with jax.random and the simulator's key, and draw a constant outside the function." + BLACK_BOX
@@ -45,8 +47,8 @@ def explained(call: str, function: object) -> Iterator[None]:
 
 
 def _states(generators: list[Any]) -> list[Any]:
-    """The states of the two global generators, and of these."""
-    states = [random.getstate(), _as_lists(np.random.get_state(legacy=False))]
+    """The states of NumPy's global generator, which libraries such as SciPy draw from, and of these."""
+    states = [_as_lists(np.random.get_state(legacy=False))]
     for generator in generators:
         if isinstance(generator, np.random.BitGenerator):
             states.append(_as_lists(generator.state))

@@ -1,6 +1,7 @@
 """Compiled code follows a function as it now is, and randomness that compiling would freeze is refused."""
 
 import random
+import threading
 import types
 from functools import partial
 
@@ -136,7 +137,14 @@ def seeded():
     return np.random.normal()
 
 
+def imported():
+    from random import gauss
+
+    return gauss(0, 1)
+
+
 DRAWS = {
+    "imported inside": imported,
     "global": lambda: np.random.normal(),
     "python": lambda: random.random() < 1e-9,
     "kept": lambda: GENERATOR.normal(),
@@ -155,6 +163,24 @@ def test_a_draw_that_compiling_would_freeze_is_refused(kind):
     model = cogfit.Model(lambda key, params, design: {"y": params["mu"] + draw()}, **DECLARED)
     with pytest.raises(cogfit.ModelError, match=r"simulator.* draws from np\.random"):
         jax.eval_shape(lambda: model.run_trial(jax.random.key(0), {"mu": 0.0}, {}, ()))
+
+
+def test_another_threads_draws_are_not_blamed_on_the_model():
+    asked, drawn = threading.Semaphore(0), threading.Semaphore(0)
+
+    def draw_when_asked():
+        asked.acquire()
+        random.random()
+        drawn.release()
+
+    def simulator(key, params, design):
+        asked.release()
+        drawn.acquire()
+        return {"y": params["mu"]}
+
+    model = cogfit.Model(simulator, **DECLARED)
+    threading.Thread(target=draw_when_asked, daemon=True).start()
+    assert model.run_trial(jax.random.key(0), {"mu": 2.0}, {}, ())["y"] == 2
 
 
 def test_a_likelihood_or_a_state_that_draws_is_refused_too():
