@@ -55,10 +55,12 @@ from .model.compiled import State as State
 from .model.from_data import FromData as FromData
 from .model.spaces import Binary as Binary
 from .model.spaces import Choice as Choice
+from .model.spaces import Circular as Circular
 from .model.spaces import Integer as Integer
 from .model.spaces import Items as Items
 from .model.spaces import Real as Real
 from .model.spaces import Sequence as Sequence
+from .model.spaces import Vector as Vector
 from .rational.mdp import Mdp as Mdp
 from .rational.policy import UserPolicy as UserPolicy
 from .rational.pomdp import Pomdp as Pomdp
