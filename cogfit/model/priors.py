@@ -1,7 +1,7 @@
 """Priors, and the one map between named parameters and flat vectors."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,21 +11,22 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import Distribution, transforms
 
-from cogfit.errors import ModelError, cause
-from cogfit.model.batching import RUN_ONCE, compiled, in_chunks
-from cogfit.model.discrete import Discrete, discrete_support, is_discrete, standard_normal_density
-from cogfit.model.support import MIXTURES, REPEATED, Support, declared_support, log_density, steps, true_support
+from cogfit.errors import ModelError, cause, listed
+from cogfit.model.batching import in_chunks
+from cogfit.model.correlated import Correlated, Joint, joints_of
+from cogfit.model.discrete import Discrete, discrete_support, is_discrete
+from cogfit.model.prior_programs import DRAWS_A_CALL, Parameter, evaluate_all, programs_for, taken_apart
+from cogfit.model.support import MIXTURES, REPEATED, Support, declared_support, steps, true_support
 
 Params = dict[str, Any]
 """Parameter values by name, in natural units. A batch has one more leading axis on each."""
 
-DRAWS_A_CALL = 4096
 POINTS_A_CALL = 1024
 ARGUMENT_ORDERS = {"Beta": ["concentration1", "concentration0"], "Binomial": ["total_count", "probs"]}
 
 
 class Priors(Mapping[str, Distribution]):
-    """Independent priors by name, in the order declared.
+    """Priors by name, in the order declared. They are independent, but for any from `correlated_priors`.
 
     Methods work on unconstrained parameters, here called *points*: flat vectors, scaled so that each coordinate's prior
     has median 0 and an SD near 1. No point lies outside the prior, and no point depends on a parameter's
@@ -34,6 +35,9 @@ class Priors(Mapping[str, Distribution]):
     A discrete parameter has a coordinate too, with a standard normal prior. Its value is an integer, and a step
     function of that coordinate, so no gradient says how it should change. `to_points` gives the middle of the step.
 
+    Args:
+        like: the priors that these were made from, whose compiled code they share as far as they can.
+
     Attributes:
         supports: the values that each parameter can take.
         discrete: each discrete parameter's values, their probabilities, and the cut points between them.
@@ -41,25 +45,27 @@ class Priors(Mapping[str, Distribution]):
             A point outside the true support then stands for the nearest value inside it.
     """
 
-    def __init__(self, priors: Mapping[str, Distribution], leaky: bool = False) -> None:
+    def __init__(self, priors: Mapping[str, Distribution], leaky: bool = False, like: "Priors | None" = None) -> None:
         if not isinstance(priors, Mapping):
             raise ModelError("priors must be a dict from names to NumPyro distributions.")
         self._priors = dict(priors)
-        self.supports = {name: _checked_support(name, prior) for name, prior in priors.items()}
-        self.discrete = {
-            name: support.link for name, support in self.supports.items() if isinstance(support.link, Discrete)
-        }
-        self.leaky = leaky and any(support.corrected for support in self.supports.values())
-        self._links = {
-            name: (declared_support(self[name]) if self.leaky and support.corrected else support).link
-            for name, support in self.supports.items()
-        }
+        # A parameter that has been fixed keeps its place in the compiled code.
+        self._parameters: dict[str, Parameter] = {} if like is None or like.leaky or leaky else dict(like._parameters)
+        for name, prior in priors.items():
+            if name not in self._parameters or self._parameters[name].prior is not prior:
+                self._parameters[name] = _checked(name, prior, leaky)
+        own = {name: self._parameters[name] for name in priors}
+        self.supports = {name: parameter.support for name, parameter in own.items() if parameter.support}
+        self.discrete = {name: it.link for name, it in own.items() if isinstance(it.link, Discrete)}
+        self.leaky = any(parameter.leaky for parameter in own.values())
         self.shapes: dict[str, tuple[int, ...]] = {name: prior.shape() for name, prior in priors.items()}
-        self._free_shapes = {name: tuple(link.inverse_shape(self.shapes[name])) for name, link in self._links.items()}
+        self._free_shapes = {name: parameter.free_shape for name, parameter in own.items()}
         self.size = sum(math.prod(shape) for shape in self._free_shapes.values())
-        self._draw = compiled(self._draw_unbounded)
-        self._draw_once = compiled(self._draw_unbounded, RUN_ONCE)
-        self._evaluate = compiled(jax.vmap(self._natural_and_density))
+        self._layout, self._numbers = taken_apart(list(self._parameters.values()))
+        try:
+            self._joints = [(self._places(names), joint) for names, joint in joints_of(priors)]
+        except ValueError as error:
+            raise ModelError(f"{error}.") from error
 
     def __getitem__(self, name: str) -> Distribution:
         return self._priors[name]
@@ -81,7 +87,7 @@ class Priors(Mapping[str, Distribution]):
     def sample_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draws from the prior as points, shaped (count, size)."""
         centre, scale = self.standardisation
-        return (_unbounded(self._draw, rng, count) - centre) / scale
+        return (self._unbounded(programs_for(self._layout).draw, rng, count) - centre) / scale
 
     def pilot_points(self) -> np.ndarray:
         """`DRAWS_A_CALL` draws from the prior as points, which are always the same and cost almost nothing."""
@@ -94,8 +100,21 @@ class Priors(Mapping[str, Distribution]):
 
     def from_points(self, points: np.ndarray) -> Params:
         """Named parameters for points shaped (count, size)."""
-        params, _ = in_chunks(self._evaluate, self._unscaled(points), POINTS_A_CALL)
-        return {name: params[name] for name in self}
+        return self.evaluate(points)[0]
+
+    def evaluate(self, points: np.ndarray) -> tuple[Params, np.ndarray]:
+        """Return both `from_points` and `log_density`, for the cost of one."""
+        centre, scale = self.standardisation
+        free = points * scale + centre
+        columns, width = self._columns
+        everything = np.zeros((len(points), width))
+        everything[:, columns] = free
+        values, densities = in_chunks(programs_for(self._layout).evaluate, everything, POINTS_A_CALL, self._numbers)
+        params = dict(zip(self._parameters, values, strict=True))
+        with np.errstate(invalid="ignore"):
+            density = densities[:, [name in self._priors for name in params]].sum(axis=1) + np.log(scale).sum()
+        density += sum(joint.log_density(free[:, places]) for places, joint in self._joints)
+        return {name: params[name] for name in self}, np.where(np.isfinite(density), density, -np.inf)
 
     def to_points(self, params: Params) -> np.ndarray:
         """The inverse of `from_points`."""
@@ -106,13 +125,19 @@ class Priors(Mapping[str, Distribution]):
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """The log prior density of each point."""
-        _, density = in_chunks(self._evaluate, self._unscaled(points), POINTS_A_CALL)
-        return np.where(np.isfinite(density), density + np.log(self.standardisation[1]).sum(), -np.inf)
+        return self.evaluate(points)[1]
 
     def traceable(self) -> Callable[[jax.Array], tuple[Params, jax.Array]]:
         """A function for compiled code, from one point to its parameters and unnormalised log density."""
         centre, scale = self.standardisation
-        return lambda point: self._natural_and_density(point * scale + centre)
+
+        def at(point: jax.Array) -> tuple[Params, jax.Array]:
+            free = point * scale + centre
+            values, densities = evaluate_all([self._parameters[name] for name in self], free)
+            shared = sum(joint.log_density(free[places.tolist(),], jnp) for places, joint in self._joints)
+            return dict(zip(self, values, strict=True)), densities.sum() + shared
+
+        return at
 
     def traceable_inverse(self) -> Callable[[Params], jax.Array]:
         """A function for compiled code, from one parameter set to its point."""
@@ -123,9 +148,7 @@ class Priors(Mapping[str, Distribution]):
 
     def coordinates(self, name: str) -> np.ndarray:
         """Where a parameter lies in a point: positions, in the shape of its unbounded values."""
-        names, shapes = list(self._free_shapes), list(self._free_shapes.values())
-        start, shape = sum(map(math.prod, shapes[: names.index(name)])), self._free_shapes[name]
-        return start + np.arange(math.prod(shape)).reshape(shape)
+        return _positions(self._free_shapes, name)
 
     def bounds(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest value of each element of a parameter; infinite where there is none."""
@@ -159,51 +182,71 @@ class Priors(Mapping[str, Distribution]):
 
     @cached_property
     def _pilot(self) -> np.ndarray:
-        return _unbounded(self._draw_once, np.random.default_rng(0), DRAWS_A_CALL)
+        return self._unbounded(programs_for(self._layout).draw_once, np.random.default_rng(0), DRAWS_A_CALL)
 
-    def _unscaled(self, points: np.ndarray) -> np.ndarray:
-        centre, scale = self.standardisation
-        return points * scale + centre
+    @cached_property
+    def _columns(self) -> tuple[np.ndarray, int]:
+        """Where a point's coordinates lie among those of the compiled code, and how many that has."""
+        shapes = {name: parameter.free_shape for name, parameter in self._parameters.items()}
+        columns = np.concatenate([_positions(shapes, name).ravel() for name in self])
+        return columns, sum(map(math.prod, shapes.values()))
 
-    def _draw_unbounded(self, seed: jax.Array) -> jax.Array:
-        keys = jax.random.split(jax.random.key(seed), len(self))
-        free = [
-            jax.random.normal(key, (DRAWS_A_CALL, *self.shapes[name]))
-            if name in self.discrete
-            else self._links[name].inv(self[name].sample(key, (DRAWS_A_CALL,)))
-            for name, key in zip(self, keys, strict=True)
-        ]
-        return _side_by_side(free)
+    def _places(self, names: Sequence[str]) -> np.ndarray:
+        return np.concatenate([self.coordinates(name).ravel() for name in names])
+
+    def _unbounded(self, draw: Callable[..., Any], rng: np.random.Generator, count: int) -> np.ndarray:
+        # A parameter's random key follows from its position among the free ones.
+        positions = np.array([list(self).index(name) if name in self else 0 for name in self._parameters])
+        with jax.enable_x64(True):
+            seeds = rng.integers(2**32, size=-(-count // DRAWS_A_CALL), dtype=np.uint32)
+            batches = [np.asarray(draw(seed, positions, self._numbers), float) for seed in seeds]
+        draws = np.concatenate(batches)[:count].take(self._columns[0], axis=1)
+        for places, joint in self._joints:
+            chi_square = 1.0 if math.isinf(joint.df) else rng.chisquare(joint.df, (count, 1))
+            draws[:, places] = joint.from_standard(draws[:, places], chi_square)
+        # A draw that rounds to a bound has no finite image; 36 is the logit of the last float before 1.
+        return np.nan_to_num(draws, nan=0.0, posinf=36.0, neginf=-36.0)
 
     def _flatten(self, params: Params) -> jax.Array:
-        return _side_by_side([link.inv(params[name]) for name, link in self._links.items()])
-
-    def _natural_and_density(self, vector: jax.Array) -> tuple[Params, jax.Array]:
-        params, density, start = {}, jnp.zeros(()), 0
-        for name, shape in self._free_shapes.items():
-            free = vector[start : start + math.prod(shape)].reshape(shape)
-            start += math.prod(shape)
-            link, support = self._links[name], self.supports[name]
-            value = link(free)
-            if name in self.discrete:
-                params[name], density = value, density + standard_normal_density(free).sum()
-                continue
-            density += log_density(self[name], value).sum()
-            density += link.log_abs_det_jacobian(free, value).sum()
-            params[name] = jnp.clip(value, support.low, support.high) if self.leaky else value
-        return params, density
+        free = [self._parameters[name].link.inv(params[name]) for name in self]
+        return jnp.concatenate([values.reshape(len(values), -1) for values in free], axis=1)
 
 
-def _side_by_side(batches: list[jax.Array]) -> jax.Array:
-    return jnp.concatenate([values.reshape(len(values), -1) for values in batches], axis=1)
+def correlated_priors(
+    priors: Priors,
+    names: Sequence[str],
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    df: float = math.inf,
+    standardised: bool = True,
+) -> dict[str, Distribution]:
+    """Return a joint prior for these parameters, as a dict that `with_priors` takes. Each keeps its support.
+
+    Args:
+        mean, covariance: of a multivariate normal over the coordinates of `names` in turn.
+        df: if finite, it is a multivariate t, and `covariance` is its scale matrix.
+        standardised: whether those coordinates are points of `priors`, or else NumPyro's unconstrained values.
+    """
+    if discrete := [name for name in names if name in priors.discrete]:
+        raise ModelError(f"A joint prior is for continuous parameters, and {listed(discrete)} is discrete.")
+    mean, covariance, places = np.asarray(mean, float), np.asarray(covariance, float), priors._places(names)
+    shaped = mean.shape == places.shape and covariance.shape == 2 * places.shape
+    if not (shaped and np.isfinite(mean + covariance).all() and np.linalg.eigvalsh(covariance)[0] > 0 and df > 0):
+        raise ModelError(
+            f"A joint prior of {listed(names)} needs {len(places)} means, a positive definite covariance matrix to "
+            "match, and positive degrees of freedom."
+        )
+    if standardised:
+        centre, scale = (part[places] for part in priors.standardisation)
+        mean, covariance = centre + scale * mean, covariance * np.outer(scale, scale)
+    joint, shapes = Joint(mean, covariance, float(df)), {name: priors.coordinates(name).shape for name in names}
+    return {name: Correlated(joint, _positions(shapes, name), priors[name], priors.supports[name]) for name in names}
 
 
-def _unbounded(draw: Callable[..., Any], rng: np.random.Generator, count: int) -> np.ndarray:
-    with jax.enable_x64(True):
-        seeds = rng.integers(2**32, size=-(-count // DRAWS_A_CALL), dtype=np.uint32)
-        draws = np.concatenate([np.asarray(draw(seed), float) for seed in seeds])[:count]
-    # A draw that rounds to a bound has no finite image; 36 is the logit of the last float before 1.
-    return np.nan_to_num(draws, nan=0.0, posinf=36.0, neginf=-36.0)
+def _positions(shapes: Mapping[str, tuple[int, ...]], name: str) -> np.ndarray:
+    """Where one of several arrays lies, once they are flattened and laid end to end."""
+    start = sum(map(math.prod, list(shapes.values())[: list(shapes).index(name)]))
+    return start + np.arange(math.prod(shapes[name])).reshape(shapes[name])
 
 
 def scalars(params: Params) -> dict[str, np.ndarray]:
@@ -224,6 +267,8 @@ def describe_values(params: Params) -> str:
 def describe_prior(prior: Distribution) -> str:
     """A prior as one would write it."""
     family, inner = type(prior).__name__.removesuffix("Probs"), getattr(prior, "base_dist", None)
+    if isinstance(prior, Correlated):
+        return prior.described()
     if isinstance(prior, REPEATED):
         return describe_prior(inner) + (" each" if prior.base_dist.shape() != prior.shape() else "")
     if "Truncated" in family and inner is not None:
@@ -262,6 +307,12 @@ def _number(value: Any) -> str:
     if (values == values.flat[0]).all():
         return f"{values.flat[0]:g}"
     return f"[{', '.join(f'{item:g}' for item in values.flat)}]"
+
+
+def _checked(name: str, prior: Any, leaky: bool) -> Parameter:
+    support = prior.true_support if isinstance(prior, Correlated) else _checked_support(name, prior)
+    leaky = leaky and support.corrected
+    return Parameter(prior, (declared_support(prior) if leaky else support).link, support, leaky)
 
 
 def _checked_support(name: str, prior: object) -> Support:
