@@ -14,6 +14,7 @@ from numpyro.distributions import Distribution
 from cogfit.errors import CogfitError, DataError, ModelError, checked_seed, flag, listed, suggestion, whole_number
 from cogfit.model.absence import with_gaps
 from cogfit.model.declaration import Declaration
+from cogfit.model.discrete import as_integer
 from cogfit.model.edits import LocalCache
 from cogfit.model.from_data import FromData
 from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
@@ -376,6 +377,8 @@ class BaseModel(ABC):
         for name, value in given.items():
             if value.shape != self._shape(name):
                 raise ModelError(f"{name} needs shape {self._shape(name)}, not {value.shape}.")
+            if name in self.priors.discrete or (name in self.fixed and self.fixed[name].dtype.kind == "i"):
+                given[name] = as_integer(name, value)
         if self.trained_range:
             self.trained_range.check_values(given)
         return given

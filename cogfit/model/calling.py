@@ -80,7 +80,7 @@ class Call:
 
 def private(values: Mapping[str, Any]) -> dict[str, Any]:
     """Copies, so that a function which changes its arguments cannot change the next call's."""
-    return {name: np.array(value) if np.ndim(value) else float(value) for name, value in values.items()}
+    return {name: np.array(value) if np.ndim(value) else np.asarray(value).item() for name, value in values.items()}
 
 
 def check_outcome_names(outcomes: object, declared: Sequence[str]) -> None:

@@ -30,8 +30,11 @@ def likelihood_program(model: Model, schedule: Schedule, outcomes: Columns) -> s
 
 
 def _any_params(model: Model) -> Columns:
-    shapes = model.priors.shapes | {name: value.shape for name, value in model.fixed.items()}
-    return {name: np.zeros(shape) for name, shape in shapes.items()}
+    free = {
+        name: np.zeros(shape, int if name in model.priors.discrete else float)
+        for name, shape in model.priors.shapes.items()
+    }
+    return free | {name: np.zeros_like(value) for name, value in model.fixed.items()}
 
 
 def _digest(model: Model, role: str, function: Callable[..., Any], *arguments: Any) -> str:
