@@ -352,7 +352,7 @@ class BaseModel(ABC):
 
     def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
         variant = copy.copy(self)
-        variant.priors, variant.fixed, variant.compiled = Priors(priors), fixed, LocalCache()
+        variant.priors, variant.fixed, variant.compiled = Priors(priors, like=self.priors), fixed, LocalCache()
         if self.conversion:
             variant.conversion = self.conversion[0]._variant(priors, fixed), self.conversion[1]
         variant._check_trained_range()

@@ -1,7 +1,6 @@
 """`Model`: a simulator of one trial, written in JAX, that cogfit batches and compiles."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
@@ -9,39 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.errors import ModelError
-from cogfit.model.absence import with_stand_ins
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, TRIALS_A_CALL, compiled, in_chunks, in_tiles, padded, padded_length
-from cogfit.model.calling import check_outcome_names
 from cogfit.model.conversion import converted
 from cogfit.model.edits import Edits
+from cogfit.model.kernel import Kernel, State, as_recorded
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import Choice, Circular, Real, Sequence, Space
-from cogfit.model.tracing import explained
-from cogfit.model.vectors import with_arrays, with_elements
+from cogfit.model.sites import check_signature, functions_of
 
 PIECE = 128
-
-
-@dataclass(frozen=True)
-class State:
-    """What a person carries from trial to trial.
-
-    `start(params)` gives the first state, as any nest of arrays, and `update(state, params, design,
-    outcome)` the next. Each value of the column `reset_on` has a state of its own, which resumes if the value comes
-    back. With no `update` the state is set-up, done once for each parameter set, and trials stay independent.
-    """
-
-    start: Callable[..., Any]
-    update: Callable[..., Any] | None = None
-    reset_on: str | None = None
-
-    def __post_init__(self) -> None:
-        if not callable(self.start) or not (self.update is None or callable(self.update)):
-            raise ModelError("State takes functions: start(params) and update(state, params, design, outcome).")
-        if self.reset_on and self.update is None:
-            raise ModelError("A State with no update never changes, so it cannot take reset_on.")
 
 
 class Model(BaseModel):
@@ -104,6 +80,49 @@ class Model(BaseModel):
         if self.after_edit:
             self.edits.look()
 
+    @staticmethod
+    def from_numpyro(trial: Callable[..., Any], *, state: State | None = None, **declared: Any) -> "Model":
+        """Make a model from one NumPyro program, which gives its simulator, its likelihood and its latents.
+
+        `trial(params, design)` is one trial, and takes the state as a third argument if there is a `state`.
+
+        - `numpyro.sample` under an outcome's name draws that outcome. Under `"choice, rt"` it draws both, from one
+          distribution of pairs. One with `.mask(False)`, such as a reward's, is simulated but is not in the likelihood.
+        - `numpyro.deterministic` is a latent, or an outcome if it has the name of one.
+        - Any other sample site is hidden noise, and the model then has no likelihood.
+
+        It takes `Model`'s other arguments, but for `log_likelihood` and `latents`.
+
+        Returns:
+            The `Model`. The last line of its `describe()` says whether it has a likelihood.
+
+        Example:
+            >>> import numpyro
+            >>> import numpyro.distributions as dist
+            >>> def trial(params, design):
+            ...     evidence = numpyro.deterministic("evidence", design["level"] - params["threshold"])
+            ...     numpyro.sample("seen", dist.Bernoulli(logits=evidence))
+            >>> model = cogfit.Model.from_numpyro(
+            ...     trial,
+            ...     priors={"threshold": dist.Normal(0.0, 1.0)},
+            ...     designs={"level": cogfit.Real(-3, 3)},
+            ...     outcomes={"seen": cogfit.Binary()},
+            ... )
+            >>> model.describe().splitlines()[-1]
+            'Likelihood: yes'
+        """
+        check_signature(trial, state is not None)
+        if given := [name for name in ("simulator", "log_likelihood", "latents") if name in declared]:
+            raise ModelError(f"from_numpyro takes no {given[0]}, since the trial's sites give it.")
+        plain = Model(trial, state=state, **declared)
+        return Model(state=state, **functions_of(plain, plain.kernel), **plain.declaration.arguments())
+
+    @property
+    def kernel(self) -> Kernel:
+        """One person's trial, as pure functions."""
+        functions = self.simulator, self.log_likelihood, self.latents, self.state
+        return Kernel(*functions, self.outcomes, self.absences, self.vectors, self.edits)
+
     def functions(self) -> list[Any]:
         """Return the model's functions, as `BaseModel.functions` does."""
         return [*super().functions(), *((self.state.start, self.state.update) if self.state else ())]
@@ -122,9 +141,13 @@ class Model(BaseModel):
 
         The parameters stay as they are, and an Analyst trained on this model can be loaded for the copy.
         """
-        if self.state or self.log_likelihood or self.discrepancy or self.conversion:
-            raise ModelError("in_units takes a model as it was written, with no state, likelihood or discrepancy.")
-        return converted(self, unit, factor, names)
+        if self.discrepancy or self.conversion or self.regression:
+            raise ModelError("in_units takes a model as it was written, with no discrepancy, other units or formula.")
+        self.refresh()
+        arguments, factors = converted(self, self.kernel, unit, factor, names)
+        copy = Model(**arguments)
+        copy.conversion = self, factors
+        return copy
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """Return outcome codes, as `BaseModel.run` does."""
@@ -163,8 +186,8 @@ class Model(BaseModel):
     def run_one(self, key: jax.Array, params: Params, schedule: Schedule, start: Any = 0) -> dict[str, jax.Array]:
         """Return one data set from trial number `start` on, as a pure function. `params` includes the fixed ones."""
 
-        def trial(index: jax.Array, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
-            codes = self.run_trial(jax.random.fold_in(key, index), params, design, state)
+        def trial(index: jax.Array, design: Params, state: Any) -> tuple[Any, Any]:
+            codes = self.kernel.sample(jax.random.fold_in(key, index), params, design, state)
             return {name: as_recorded(self.outcomes[name], code) for name, code in codes.items()}, codes
 
         return self._over_trials(trial, start + jnp.arange(len(schedule.fresh)), params, schedule)
@@ -172,56 +195,34 @@ class Model(BaseModel):
     def score_one(self, params: Params, schedule: Schedule, outcomes: Columns) -> jax.Array:
         """Return each trial's log likelihood, as a pure function. `params` includes the fixed ones."""
 
-        def trial(outcome: Params, design: Params, state: tuple[Any, ...]) -> tuple[Any, Any]:
-            return outcome, self.score_trial(outcome, params, design, state)
+        def trial(outcome: Params, design: Params, state: Any) -> tuple[Any, Any]:
+            return outcome, self.kernel.log_prob(outcome, params, design, state)
 
         return self._over_trials(trial, outcomes, params, schedule)
 
     def score_alike(self, params: Params, design: Params, outcomes: Columns) -> jax.Array:
         """Return `score_one` for trials with one design and no state. Work that needs no outcome is then done once."""
-        return jax.vmap(lambda outcome: self.score_trial(outcome, params, design, ()))(outcomes)
+        return jax.vmap(lambda outcome: self.kernel.log_prob(outcome, params, design))(outcomes)
 
     def states(self, params: Params, schedule: Schedule, outcomes: Columns) -> Any:
         """Return the state before each trial, as a pure function. `params` includes the fixed ones."""
-        return self._over_trials(lambda outcome, design, state: (outcome, state[0]), outcomes, params, schedule)
+        return self._over_trials(lambda outcome, design, state: (outcome, state), outcomes, params, schedule)
 
     def run_trial(self, key: jax.Array, params: Params, design: Params, state: tuple[Any, ...]) -> Params:
-        """Return one trial's outcome codes. `state` holds the state, or nothing if the model has none."""
-        self.edits.note_trace()
-        with explained("simulator(key, params, design" + (", state)" if state else ")"), self.simulator):
-            outcome = self.simulator(key, params, self._as_written(design), *state)
-        outcome = with_elements(self.vectors, outcome, xp=jnp)
-        check_outcome_names(outcome, list(self.outcomes))
-        codes = {name: _code(name, space, outcome) for name, space in self.outcomes.items()}
-        return with_stand_ins(self.absences, codes, design, jnp)
+        """Return `kernel.sample`."""
+        return self.kernel.sample(key, params, design, *state)
 
     def score_trial(self, outcome: Params, params: Params, design: Params, state: tuple[Any, ...]) -> jax.Array:
-        """Return one trial's log likelihood."""
-        if self.log_likelihood is None:
-            raise ModelError(f"{self.name} has no log_likelihood.")
-        self.edits.note_trace()
-        outcome, design = self._as_written(outcome), self._as_written(design)
-        with explained("log_likelihood(outcome, params, design" + (", state)" if state else ")"), self.log_likelihood):
-            return _scalar("The log likelihood", self.log_likelihood(outcome, params, design, *state))
+        """Return `kernel.log_prob`."""
+        return self.kernel.log_prob(outcome, params, design, *state)
 
     def first_state(self, params: Params) -> Any:
-        """Return the state at the start of a block."""
-        assert self.state
-        self.edits.note_trace()
-        with explained("State's start(params)", self.state.start):
-            return jax.tree.map(jnp.asarray, self.state.start(params))
+        """Return `kernel.init`."""
+        return self.kernel.init(params)
 
     def next_state(self, state: Any, params: Params, design: Params, outcome: Params) -> Any:
-        """Return the state after a trial."""
-        assert self.state and self.state.update
-        self.edits.note_trace()
-        outcome, design = self._as_written(outcome), self._as_written(design)
-        with explained("State's update(state, params, design, outcome)", self.state.update):
-            return jax.tree.map(jnp.asarray, self.state.update(state, params, design, outcome))
-
-    def _as_written(self, values: Params) -> Params:
-        """A trial's design or outcome as the user's functions take it, with each vector as an array."""
-        return with_arrays(self.vectors, values, jnp)
+        """Return `kernel.update`."""
+        return self.kernel.update(state, params, design, outcome)
 
     def _score_cells(
         self, params: Params, schedule: Schedule, outcomes: Columns, cells: list[np.ndarray]
@@ -249,17 +250,15 @@ class Model(BaseModel):
 
     def _over_trials(self, trial: Callable[..., Any], inputs: Any, params: Params, schedule: Schedule) -> Any:
         """Map `trial(input, design, state) -> (outcome, result)` over the schedule, carrying any state."""
-        if self.state is None:
-            return jax.vmap(lambda item, design: trial(item, design, ())[1])(inputs, schedule.designs)
-        first = self.first_state(params)
-        if self.state.update is None:
-            return jax.vmap(lambda item, design: trial(item, design, (first,))[1])(inputs, schedule.designs)
+        first = self.kernel.init(params)
+        if self.independent_trials:
+            return jax.vmap(lambda item, design: trial(item, design, first)[1])(inputs, schedule.designs)
 
         def step(state: Any, row: tuple[Any, Schedule]) -> tuple[Any, Any]:
             item, now = row
             state = jax.tree.map(lambda new, old: jnp.where(now.fresh, new, old), first, state)
-            outcome, result = trial(item, now.designs, (state,))
-            following = self.next_state(state, params, now.designs, outcome)
+            outcome, result = trial(item, now.designs, state)
+            following = self.kernel.update(state, params, now.designs, outcome)
             if jax.tree.map(jnp.shape, following) != jax.tree.map(jnp.shape, state):
                 raise ModelError(
                     f"State's update must return what start does, with shapes {jax.tree.map(jnp.shape, state)}, "
@@ -279,31 +278,3 @@ class Model(BaseModel):
 def chunk_size(count: int, trials: int, few: int = 8) -> int:
     """How many data sets to compile for: one, a `few`, or many, within a bound on memory."""
     return min(1 if count == 1 else few if count < 256 else 128, max(1, TRIALS_A_CALL // trials))
-
-
-def _code(name: str, space: Space, outcome: Params) -> jax.Array:
-    if not isinstance(space, Sequence):
-        value = _scalar(f"The outcome {name!r}", outcome[name])
-        return space.wrapped(value, jnp) if isinstance(space, Circular) else value
-    if np.shape(outcome[name]) != (space.most,):
-        raise ModelError(
-            f"The sequence {name!r} must be an array of {space.most} values, the most that {space.length} can be, "
-            f"but it has shape {np.shape(outcome[name])}. Values past the {space.length} are ignored."
-        )
-    count = _scalar(f"The outcome {space.length!r}", outcome[space.length])
-    return jnp.where(jnp.arange(space.most) < count, jnp.asarray(outcome[name], float), space.padding)
-
-
-def _scalar(what: str, value: Any) -> jax.Array:
-    if value is None or isinstance(value, str | Mapping):
-        raise ModelError(f"{what} must be a number, not {value!r}. For a Choice of labels, give the position.")
-    array = jnp.asarray(value)
-    if array.size != 1:
-        raise ModelError(f"{what} must be one number for one trial, but it has shape {array.shape}.")
-    return array.reshape(())
-
-
-def as_recorded(space: Space, code: Any) -> jax.Array:
-    """A simulated outcome in the type that a recorded one has, so that `update` sees no difference."""
-    fractions = isinstance(space, Real) or (isinstance(space, Choice) and space.codes.dtype.kind == "f")
-    return code.astype(float if fractions else int)

@@ -2,51 +2,86 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import distributions as dist
 
 from cogfit.errors import ModelError, listed, positive_number
 from cogfit.model.base import BaseModel
+from cogfit.model.dependence import code_shapes, parameter_shapes, sources, traced_in_64_bits
+from cogfit.model.kernel import Kernel
 from cogfit.model.priors import Params
-from cogfit.model.spaces import Real, Spaces
+from cogfit.model.spaces import Real, Sequence, Spaces
 from cogfit.model.trained import TrainedRange
+from cogfit.model.vectors import as_elements, with_arrays
 
-M = TypeVar("M", bound=BaseModel)
 
-
-def converted(model: M, unit: str, factor: float, names: Collection[str]) -> M:
-    """See `Model.in_units`."""
+def converted(
+    model: BaseModel, kernel: Kernel, unit: str, factor: float, names: Collection[str]
+) -> tuple[dict[str, Any], dict[str, float]]:
+    """Return the arguments of the model that `Model.in_units` gives, and the factor for each design or outcome."""
     positive_number("The factor", factor)
-    names = [names] if isinstance(names, str) else list(names)
+    names = as_elements(model.vectors, [names] if isinstance(names, str) else names)
     if wrong := [name for name in names if not isinstance((model.designs | model.outcomes).get(name), Real)]:
         raise ModelError(f"Only a Real or a Sequence can change its unit, and {listed(wrong)} is not one.")
 
     def times(values: Params, by: float) -> Params:
         return {name: jnp.asarray(value) * by if name in names else value for name, value in values.items()}
 
-    def simulator(key: Any, params: Params, design: Params) -> Params:
-        return times(model.simulator(key, params, times(design, 1 / factor)), factor)
-
     def spaces(given: Spaces) -> Spaces:
         return {n: _scaled(it, unit, factor) if n in names and isinstance(it, Real) else it for n, it in given.items()}
 
+    measured = [name for name in _scored_outcomes(model, kernel) if name in names]
+
+    def log_jacobian(outcome: Params, design: Params) -> Any:
+        values = 0
+        for name in measured:
+            space = model.outcomes[name]
+            if name in model.absences:
+                values += ~model.absences[name].holds(design | outcome, jnp)
+            else:
+                values += outcome[space.length] if isinstance(space, Sequence) else 1
+        return -values * np.log(factor)
+
+    functions = kernel.adapted(
+        lambda params, design: (params, times(design, 1 / factor)),
+        outcome_in=lambda outcome: times(outcome, 1 / factor),
+        outcome_out=lambda outcome: times(outcome, factor),
+        log_jacobian=log_jacobian,
+    )
     own: Callable[..., Any] = model.summaries  # type: ignore[assignment]
+
+    def summaries(*trials: Params) -> Any:
+        return own(*(with_arrays(model.vectors, times(values, 1 / factor), jnp) for values in trials))
+
     limits = model.trained_range.limits if model.trained_range else {}
     scaled_limits = {name: tuple(np.multiply(ends, factor)) if name in names else ends for name, ends in limits.items()}
     arguments = model.declaration.arguments(
         designs=spaces(model.designs),
         outcomes=spaces(model.outcomes),
-        summaries=(lambda *trials: own(*(times(it, 1 / factor) for it in trials))) if callable(own) else own,
-        trained_range=TrainedRange(scaled_limits),
+        summaries=summaries if callable(own) else own,
+        trained_range=replace(model.trained_range or TrainedRange({}), limits=scaled_limits),
         from_data=None,
     )
-    model.refresh()
-    copy = type(model)(simulator, **arguments)
-    copy.conversion = model, dict.fromkeys(names, float(factor))
-    return copy
+    return functions | arguments, dict.fromkeys(names, float(factor))
+
+
+def _scored_outcomes(model: BaseModel, kernel: Kernel) -> frozenset[str]:
+    """The outcomes that the likelihood is a density of. It may leave out one that the task draws, such as a reward."""
+    if model.log_likelihood is None:
+        return frozenset()
+
+    def reach(params: Params, design: Params) -> None:
+        state = kernel.init(params)
+        found.append(sources(lambda outcome: kernel.log_prob(outcome, params, design, state), outcomes))
+
+    found: list[frozenset[str]] = []
+    outcomes = code_shapes(model.outcomes)
+    traced_in_64_bits(lambda: jax.eval_shape(reach, parameter_shapes(model), code_shapes(model.designs)))
+    return found[-1]
 
 
 def _scaled(space: Real, unit: str, factor: float) -> Real:

@@ -1,4 +1,4 @@
-"""`Declaration`: all that a model says about itself, apart from its simulator, likelihood and state."""
+"""`Declaration`: all that a model says about itself, apart from its simulator, likelihood, latents and state."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace

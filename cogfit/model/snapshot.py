@@ -277,6 +277,8 @@ def _installed_package(function: Any) -> str | None:
     """A lab may have installed the package that holds its model."""
     while isinstance(function, partial):
         function = function.func
+    if isinstance(function, types.MethodType) and "__wrapped__" in (held := _attributes(function.__self__)):
+        return _installed_package(held["__wrapped__"])
     module = sys.modules.get(getattr(function, "__module__", None) or "")
     return _package_of(getattr(module, "__file__", None) or "")
 

@@ -114,7 +114,7 @@ class Circular(Real):
     def wrapped(self, values: Any, xp: Any = np) -> Any:
         """Return the same points, from `low` to `high`. `xp` is NumPy or jax.numpy."""
         inside = (values >= self.low) & (values <= self.high)
-        return xp.where(inside, values, self.low + (values - self.low) % self.period)
+        return xp.where(inside, values, xp.minimum(self.low + (values - self.low) % self.period, self.high))
 
     def radians(self, values: Any) -> Any:
         """Return the values as angles, with 2 pi to one turn."""

@@ -10,7 +10,7 @@ from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import ModelError
 from cogfit.model.priors import Priors
 from cogfit.model.schedule import Schedule
-from cogfit.model.spaces import Real, Space
+from cogfit.model.spaces import Circular, Real, Space
 
 TOLERATED_PRIOR_MASS = 0.002
 
@@ -29,7 +29,7 @@ def covered(priors: Priors, name: str, draws: np.ndarray, near: float) -> np.nda
 
 def as_shown(space: Space) -> Space:
     """A design's space, with that leeway."""
-    if not isinstance(space, Real):
+    if not isinstance(space, Real) or isinstance(space, Circular):
         return space
     low, high = with_leeway(space.low, space.high)
     return replace(space, low=float(low), high=float(high))

@@ -150,5 +150,6 @@ def test_a_model_that_is_made_from_another_keeps_its_declaration():
     )
     for other in (model.in_units("cm", 2.0, "x"), ThroughPolicy(toys.Stairs(model, 2, 0.0))):
         assert (other.caveats, other.learned, other.absences) == (["Doubtful."], "Roughly.", model.absences)
-    arguments = set(inspect.signature(cogfit.Model.__base__).parameters) - {"simulator", "log_likelihood", "unknown"}
+    functions = {"simulator", "log_likelihood", "latents"}
+    arguments = set(inspect.signature(cogfit.Model.__base__).parameters) - functions - {"unknown"}
     assert arguments == {field.name for field in fields(Declaration)}
