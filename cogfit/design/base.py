@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from cogfit.design.tracking import Filter
+from cogfit.design.filter import Filter
 from cogfit.design.values import Values
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel

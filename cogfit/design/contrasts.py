@@ -17,7 +17,7 @@ from cogfit.learning.networks import Dense
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.symmetry import in_order
-from cogfit.simulation.stepping import History, Stepper
+from cogfit.simulation.stepping import History, Stepper, narrowed
 
 STOCK = 2**16
 WIDTH, EMBEDDED = 128, 32
@@ -34,9 +34,9 @@ class ContrastiveSamples:
 
     def __init__(self, model: BaseModel, count: int, seed: int) -> None:
         self.count, self._stepper = count, Stepper(model)
-        stock = model.priors.sample(np.random.default_rng(seed), STOCK)
-        self._params = in_order(model, stock)
-        self._points, self._ordered = (model.priors.to_points(it).T for it in (stock, self._params))
+        points = model.priors.sample_points(np.random.default_rng(seed), STOCK)
+        self._params = in_order(model, model.priors.from_points(points))
+        self._points, self._ordered = points.T, model.priors.to_points(self._params).T
 
     def points(self, key: jax.Array) -> jax.Array:
         """Some samples as points, with any arbitrary labels in no order."""
@@ -63,7 +63,7 @@ class ContrastiveSamples:
 
     def _some(self, key: jax.Array, stock: np.ndarray, axis: int = 0) -> jax.Array:
         start = jax.random.randint(key, (), 0, STOCK - self.count)
-        return jax.lax.dynamic_slice_in_dim(jnp.asarray(stock, float), start, self.count, axis)
+        return jax.lax.dynamic_slice_in_dim(jnp.asarray(narrowed(stock)), start, self.count, axis)
 
     def _each(self, key: jax.Array, params: Params, steps: Step, reduce: Callable[[jax.Array], Any]) -> Any:
         """`reduce` takes one person's log likelihoods, shaped (trials, samples), with the truth as the last sample."""

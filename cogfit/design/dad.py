@@ -12,8 +12,8 @@ from jax.lax import stop_gradient
 from cogfit.design.base import Training
 from cogfit.design.coding import ActionDistribution, Coding, Used
 from cogfit.design.contrasts import ContrastiveSamples, Critic, info_nce, nwj
-from cogfit.design.filtering import require_likelihood
 from cogfit.design.optimising import Limits, PilotSimulations, Scores, Trainer
+from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.pathwise import has_pathwise_gradient
 from cogfit.design.policy import Policy
 from cogfit.design.rollout import BaseNoise, Mode, NetworkPolicy, PolicyNetwork, average, play, weights_from_arrays

@@ -15,8 +15,8 @@ from cogfit.design.analyst.agent import Agent, LearnedFilter
 from cogfit.design.analyst.method import MEASURES, Analyst
 from cogfit.design.base import Progress, Training
 from cogfit.design.coding import Action
-from cogfit.design.filtering import has_filter
 from cogfit.design.optimising import LEAST_BUDGET, MOST_BUDGET, Limits, Trainer
+from cogfit.design.particle_filter import has_filter
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.rollout import weights_as_arrays
 from cogfit.design.searching import best_table, by_bayesian_optimisation, exchanged

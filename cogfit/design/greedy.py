@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.coding import Action, Coding, Used
-from cogfit.design.filtering import PARTICLES, ParticleFilter, Particles, require_likelihood, resample
 from cogfit.design.optimising import PilotSimulations
+from cogfit.design.particle_filter import PARTICLES, ParticleBelief, ParticleFilter, require_likelihood, resample
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.errors import whole_number
 from cogfit.inference.protocol import Run
@@ -63,7 +63,7 @@ class GreedyPolicy(CompiledPolicy):
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None
 
-    def begin(self, key: jax.Array) -> tuple[Particles, Used]:
+    def begin(self, key: jax.Array) -> tuple[ParticleBelief, Used]:
         """See `CompiledPolicy`."""
         return self.filter.begin(key), self.coding.unused(1)
 
@@ -119,7 +119,7 @@ class GreedyPolicy(CompiledPolicy):
         shares = jax.nn.log_softmax(jnp.nan_to_num(logs, nan=-1e30, neginf=-1e30), axis=0)
         return (jnp.exp(shares) * shares).sum(axis=0).mean() + math.log(IMAGINED)
 
-    def _first(self, key: jax.Array, particles: Particles, used: Used) -> Action:
+    def _first(self, key: jax.Array, particles: ParticleBelief, used: Used) -> Action:
         coding, keys = self.coding, jax.random.split(key, 4)
         drawn = jax.vmap(lambda key: sample_design(self.model.designs, key))(jax.random.split(keys[0], CANDIDATES))
         random = coding.action(drawn)

@@ -27,7 +27,7 @@ from cogfit.model.priors import Params
 from cogfit.simulation.failures import MOST_FAILING, Failures
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
-from cogfit.simulation.stepping import Stepper
+from cogfit.simulation.stepping import Stepper, narrowed
 from cogfit.storage.checkpoint import fingerprint
 
 PEOPLE, EARLY_UPDATES = 128, 2560
@@ -218,7 +218,7 @@ class Trainer:
         priors, rng = self.policy_network.coding.model.priors, np.random.default_rng([self.run.seed, iteration % 2**32])
         points = priors.sample_points(rng, self.updates * PEOPLE)
         people = jax.tree.map(
-            lambda it: it.astype(np.float32).reshape(self.updates, PEOPLE, *it.shape[1:]),
+            lambda values: narrowed(values).reshape(self.updates, PEOPLE, *values.shape[1:]),
             (points, priors.from_points(points)),
         )
         state, results = self._step(state, rng.integers(2**32, dtype=np.uint32), people, mode, np.float32(rate))

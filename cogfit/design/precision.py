@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from cogfit.design.filtering import ParticleFilter, has_filter
+from cogfit.design.filter import Filter
+from cogfit.design.particle_filter import has_filter, particle_filter
 from cogfit.design.policy import Policy, firm
-from cogfit.design.tracking import Filter
 from cogfit.design.values import Values, design_codes, outcome_codes, to_values
 from cogfit.errors import CogfitError, listed, positive_number, suggestion
 from cogfit.model.base import BaseModel
@@ -28,13 +28,6 @@ def checked_precision(model: BaseModel, precision: object) -> dict[str, float]:
                 f"precision names {name!r}, not one of {listed(model.priors)}.{suggestion(name, model.priors)}"
             )
     return {name: positive_number(f"The precision of {name}", value) for name, value in precision.items()}
-
-
-def particle_filter(model: BaseModel, trials: int) -> Filter:
-    """The model's filter, which is compiled once."""
-    if (name := f"filter {trials}") not in model.compiled:
-        model.compiled[name] = ParticleFilter(model, trials)
-    return model.compiled[name]
 
 
 def tracker_of(policy: Policy) -> Filter | None:

@@ -10,10 +10,10 @@ from scipy import stats
 
 from cogfit.data.dataset import Data, Dataset
 from cogfit.design.analyst.agent import LearnedFilter
+from cogfit.design.filter import DRAWS
 from cogfit.design.loading import OtherModelError, load
 from cogfit.design.policy import Policy
 from cogfit.design.refitting import OwnEstimator, beyond_training, chose_all, filtered, history_of, is_whole
-from cogfit.design.tracking import DRAWS
 from cogfit.errors import CogfitError, StorageError, listed
 from cogfit.inference import particles
 from cogfit.inference.each import fit_each

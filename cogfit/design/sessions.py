@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.base import BasePolicy, TraceablePolicy
-from cogfit.design.tracking import over_people
+from cogfit.design.filter import over_people
 from cogfit.design.values import checked, design_codes, to_values, widened
 from cogfit.errors import DataError, ModelError
 from cogfit.model.base import BaseModel

@@ -7,8 +7,8 @@ import numpy as np
 
 from cogfit.data.dataset import Data, Dataset
 from cogfit.data.logs import DesignSource
+from cogfit.design.filter import Filter
 from cogfit.design.policy import Policy
-from cogfit.design.tracking import Filter
 from cogfit.design.values import widened
 from cogfit.errors import CogfitWarning, DataError
 from cogfit.inference.protocol import FittingMethod

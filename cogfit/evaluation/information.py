@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.filtering import ParticleFilter, resample
-from cogfit.design.tracking import over_people
+from cogfit.design.filter import over_people
+from cogfit.design.particle_filter import ParticleFilter, resample
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.simulation.stepping import History, Stepper, narrowed
@@ -64,7 +64,7 @@ class Bounds:
         keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), 2**31 - 2), 4)
         particles, _ = tracker.follow(keys[0], history)
         points = particles.points[resample(keys[1], particles.log_weights, 8 * CENTRES)]
-        points = tracker.aligned(points, particles.points[particles.known.argmax()])[0]
+        points = tracker.sampler.aligned(points, particles.points[particles.log_density.argmax()])[0]
         # The last component is as wide as the prior, in case the particles have missed a mode.
         centres = jnp.concatenate([points[::8], 0 * points[:1]])
         widths = jnp.resize(jnp.array(WIDTHS), (CENTRES,))[:, None] * (points.std(axis=0) + 1e-5)
@@ -73,7 +73,7 @@ class Bounds:
         samples = centres[which] + widths[which] * jax.random.normal(keys[3], (PROPOSED, len(truth)))
         everyone = jnp.concatenate([truth[None], samples])
         # Weights are the same under any relabelling, so samples need not be shuffled to match this density.
-        images = jnp.stack(tracker.symmetry.images(everyone.T))[:, None]
+        images = jnp.stack(tracker.sampler.symmetry.images(everyone.T))[:, None]
         terms = jax.scipy.stats.norm.logpdf(images, centres[..., None], widths[..., None]).sum(axis=2)
         params, prior = jax.vmap(tracker.natural)(everyone)
         prior = jnp.nan_to_num(prior, nan=-jnp.inf) + np.log(self.model.priors.standardisation[1]).sum().item()

@@ -14,10 +14,9 @@ import jax
 import numpy as np
 
 from cogfit.design.base import Training
-from cogfit.design.filtering import has_filter
 from cogfit.design.loading import load
+from cogfit.design.particle_filter import has_filter, particle_filter
 from cogfit.design.policy import Policy
-from cogfit.design.precision import particle_filter
 from cogfit.design.sessions import Sessions, proposed
 from cogfit.design.training import train
 from cogfit.design.values import to_values

@@ -61,7 +61,8 @@ class Stepper:
 
     def start(self, free: Params) -> Person:
         """A person with these free parameters, before their first trial."""
-        params = {name: jnp.asarray(value, float) for name, value in (self.model.fixed | free).items()}
+        given = self.model.fixed | free
+        params = {name: jnp.asarray(value, int if _is_whole(value) else float) for name, value in given.items()}
         if not isinstance(self.model, Model) or self.model.state is None:
             return Person(params, (), (), jnp.zeros(1))
         first = (self.model.first_state(params),)
@@ -147,7 +148,8 @@ class Stepper:
         model = self.model
         assert isinstance(model, BlackBox)
         codes = {name: typed(space, np.asarray(design[name])[None]) for name, space in model.designs.items()}
-        result = model.call(Schedule.of(codes, 1), int(seed))(jax.tree.map(np.float64, params), 0)
+        values = {name: np.int64(value) if _is_whole(value) else np.float64(value) for name, value in params.items()}
+        result = model.call(Schedule.of(codes, 1), int(seed))(values, 0)
         return {
             name: np.full(code_shape(space), np.nan if isinstance(result, str) else result[name][0], np.float32)
             for name, space in model.outcomes.items()
@@ -171,3 +173,8 @@ def _contains(space: Space, code: jax.Array) -> jax.Array:
         return jnp.isclose(code, jnp.asarray(space.codes), rtol=1e-6, atol=0).any()
     inside = jnp.isfinite(code) & (code >= space.low) & (code <= space.high)
     return inside if isinstance(space, Real) else inside & (code == jnp.floor(code))
+
+
+def _is_whole(value: Any) -> bool:
+    """Whether a value is a discrete parameter's, which a simulator may use as an index."""
+    return jnp.issubdtype(jnp.result_type(value), jnp.integer)

@@ -3,9 +3,11 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from scipy import stats
 
 import cogfit
-from cogfit.design.filtering import ParticleFilter
+from cogfit.design.particle_filter import ParticleFilter
+from cogfit.inference import particles
 from cogfit.model.symmetry import Symmetry
 from cogfit.simulation.stepping import History
 from tests import toys
@@ -60,3 +62,37 @@ def test_a_declared_symmetry_keeps_the_posterior_right_and_a_false_one_is_refuse
         toys.assert_close(view(draws), *toys.moments(view(grid), log_density), effective=400)
     with pytest.raises(cogfit.ModelError, match="declared exchangeable"):
         Symmetry.of(two_bumps(2))
+
+
+def either_slope():
+    """Which of two slopes is in use, each with its own prior. The other slope follows its prior."""
+    return toys.gaussian(
+        lambda params, design: params["slopes"][params["which"]] * design["x"],
+        lambda design: 0.5,
+        priors={"slopes": dist.Normal(np.array([0.0, 1.5]), np.array([1.0, 0.2])), "which": dist.Bernoulli(0.3)},
+        designs={"x": cogfit.Real(-1, 1)},
+    )
+
+
+@pytest.mark.parametrize("sampler", ["filter", "numpy"])
+def test_a_posterior_with_a_step_in_it_has_the_conjugate_shares_and_moments(sampler):
+    rng, model = np.random.default_rng(0), either_slope()
+    x = rng.uniform(-1, 1, 30)
+    y = 1.1 * x + rng.normal(0, 0.5, 30)
+    if sampler == "filter":
+        draws, _ = ParticleFilter(model, 30).posterior(history({"x": x}, {"y": y}, [True] * 30), 0)
+    else:
+
+        def log_likelihood(points):
+            params = model.priors.from_points(points)
+            slope = np.take_along_axis(params["slopes"], params["which"][:, None], axis=1)
+            return -((y - slope * x) ** 2).sum(axis=1) / 0.5
+
+        draws = model.priors.from_points(particles.sample(model.priors, log_likelihood, rng, 1024, 4096).points)
+    estimate, error = x @ y / (x @ x), 0.5 / np.sqrt(x @ x)
+    evidence = np.array([0.7, 0.3]) * stats.norm.pdf(estimate, [0, 1.5], np.hypot([1, 0.2], error))
+    share = evidence[1] / evidence.sum()
+    assert 0.1 < share < 0.9 and abs(draws["which"].mean() - share) < 4 * np.sqrt(share * (1 - share) / 500)
+    first = draws["slopes"][draws["which"] == 0]
+    toys.assert_close(first[:, 0], estimate / (1 + error**2), error / np.hypot(1, error), effective=200)
+    toys.assert_close(first[:, 1], 1.5, 0.2, effective=200)

@@ -9,9 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.coding import ActionDistribution, Coding, Used
-from cogfit.design.filtering import relabelled
+from cogfit.design.filter import Filter, relabelled
 from cogfit.design.rollout import BaseNoise, PolicyNetwork
-from cogfit.design.tracking import Filter
 from cogfit.learning.estimator import Belief, Estimator
 from cogfit.learning.mixture import Mixture
 from cogfit.learning.networks import Dense

@@ -10,8 +10,8 @@ from cogfit.design.analyst.learning import loss
 from cogfit.design.base import Training
 from cogfit.design.coding import Coding
 from cogfit.design.contrasts import ContrastiveSamples
-from cogfit.design.filtering import require_likelihood
 from cogfit.design.optimising import Limits, PilotSimulations, Trainer
+from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.policy import Policy
 from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
 from cogfit.errors import CogfitError, listed, one_of, suggestion, whole_number

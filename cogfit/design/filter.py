@@ -11,7 +11,7 @@ import numpy as np
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32, in_chunks
 from cogfit.model.priors import Params
-from cogfit.model.symmetry import in_order
+from cogfit.model.symmetry import Symmetry, in_order
 from cogfit.simulation.stepping import History
 
 DRAWS, SPREAD_DRAWS = 4000, 4096
@@ -108,3 +108,11 @@ def over_people(function: Callable[..., Any], in_step: bool) -> Callable[..., An
         return in_chunks(batched, rows, 1 if alone else 64 if in_step else 4, *shared)
 
     return call
+
+
+def relabelled(key: jax.Array, symmetry: Symmetry, points: jax.Array) -> jax.Array:
+    """Return points shaped (count, size), each under random labels."""
+    if len(symmetry.orders) == 1:
+        return points
+    labels = jax.random.randint(key, (1, 1, len(points)), 0, len(symmetry.orders))
+    return jnp.take_along_axis(jnp.stack(symmetry.images(points.T)), labels, axis=0)[0].T
