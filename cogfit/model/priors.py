@@ -15,6 +15,7 @@ from cogfit.errors import ModelError, cause, listed
 from cogfit.model.batching import in_chunks
 from cogfit.model.correlated import Correlated, Joint, joints_of
 from cogfit.model.discrete import Discrete, discrete_support, is_discrete
+from cogfit.model.members import ModelChoice
 from cogfit.model.prior_programs import DRAWS_A_CALL, Parameter, evaluate_all, programs_for, taken_apart
 from cogfit.model.support import MIXTURES, REPEATED, Support, declared_support, steps, true_support
 
@@ -267,7 +268,7 @@ def describe_values(params: Params) -> str:
 def describe_prior(prior: Distribution) -> str:
     """A prior as one would write it."""
     family, inner = type(prior).__name__.removesuffix("Probs"), getattr(prior, "base_dist", None)
-    if isinstance(prior, Correlated):
+    if isinstance(prior, Correlated | ModelChoice):
         return prior.described()
     if isinstance(prior, REPEATED):
         return describe_prior(inner) + (" each" if prior.base_dist.shape() != prior.shape() else "")

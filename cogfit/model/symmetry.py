@@ -1,12 +1,13 @@
 """The relabellings that a model declares to change nothing."""
 
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel
+from cogfit.model.members import members_of
 from cogfit.model.priors import Params
 
 MOST_LABELS = 4
@@ -25,19 +26,17 @@ class Symmetry(NamedTuple):
     @classmethod
     def of(cls, model: BaseModel) -> "Symmetry":
         """The model's relabellings, checked against its prior and any likelihood."""
-        priors, names = model.priors, _exchangeable(model)
-        places = [priors.coordinates(name) for name in names]
-        counts = {place.shape[0] if place.ndim else 0 for place in places}
-        if len(counts) > 1 or not counts <= set(range(1, MOST_LABELS + 1)):
-            raise ModelError(f"Exchangeable parameters need first axes of one length, of at most {MOST_LABELS}.")
+        priors, groups = model.priors, _exchangeable(model)
+        places = [[priors.coordinates(name) for name in names] for names in groups]
         orders = []
-        for labels in permutations(range(max(counts, default=1))):
+        for relabellings in product(*(permutations(range(_label_count(own))) for own in places)):
             orders.append(np.arange(priors.size))
-            for place in places:
-                orders[-1][place] = place[list(labels)]
+            for own, labels in zip(places, relabellings, strict=True):
+                for place in own:
+                    orders[-1][place] = place[list(labels)]
         order, (centre, scale) = np.array(orders), priors.standardisation
         symmetry = cls(order, scale[order] / scale, (centre[order] - centre) / scale)
-        if names:
+        if groups:
             symmetry._check(model)
         return symmetry
 
@@ -71,19 +70,31 @@ def in_order(model: BaseModel, params: Params, xp: Any = np) -> Params:
 
     `xp` is NumPy or jax.numpy.
     """
-    if not (names := _exchangeable(model)):
-        return params
-    first = xp.asarray(params[names[0]])
-    axis = first.ndim - len(model.priors.shapes[names[0]])
-    order = xp.argsort(first.reshape(*first.shape[: axis + 1], -1)[..., 0], axis=axis)
-    return params | {
-        name: xp.take_along_axis(
-            params[name], order.reshape(order.shape + (1,) * (params[name].ndim - order.ndim)), axis
-        )
-        for name in names
-    }
+    for names in _exchangeable(model):
+        first = xp.asarray(params[names[0]])
+        axis = first.ndim - len(model.priors.shapes[names[0]])
+        order = xp.argsort(first.reshape(*first.shape[: axis + 1], -1)[..., 0], axis=axis)
+        params = params | {
+            name: xp.take_along_axis(
+                params[name], order.reshape(order.shape + (1,) * (params[name].ndim - order.ndim)), axis
+            )
+            for name in names
+        }
+    return params
 
 
-def _exchangeable(model: BaseModel) -> tuple[str, ...]:
-    """Fixing one of them gives the labels a meaning."""
-    return model.exchangeable if set(model.exchangeable) <= set(model.priors) else ()
+def _exchangeable(model: BaseModel) -> list[list[str]]:
+    """The sets of parameters that share their labels: one, or one for each member of a `one_of`.
+
+    Fixing one of a set gives the labels a meaning.
+    """
+    prefixes = [f"{member}." for member in members_of(model.priors)] or [""]
+    groups = [[name for name in model.exchangeable if name.startswith(prefix)] for prefix in prefixes]
+    return [names for names in groups if names and set(names) <= set(model.priors)]
+
+
+def _label_count(places: list[np.ndarray]) -> int:
+    counts = {place.shape[0] if place.ndim else 0 for place in places}
+    if len(counts) > 1 or not counts <= set(range(1, MOST_LABELS + 1)):
+        raise ModelError(f"Exchangeable parameters need first axes of one length, of at most {MOST_LABELS}.")
+    return counts.pop()
