@@ -53,6 +53,7 @@ from .model.blackbox import BlackBox as BlackBox
 from .model.compiled import Model as Model
 from .model.compiled import State as State
 from .model.from_data import FromData as FromData
+from .model.one_of import one_of as one_of
 from .model.spaces import Binary as Binary
 from .model.spaces import Choice as Choice
 from .model.spaces import Circular as Circular

@@ -57,6 +57,10 @@ class Posterior:
         sample_stats: values for each draw, under ArviZ's names.
         log_evidence: the log probability of the data under the prior, if the method found it.
         history: a measure of progress at each stage, by name; the first is the horizontal axis.
+        probabilities: those of any discrete parameter's values, shaped (*shape, value), if the method knows them better
+            than the shares of its draws do.
+        given_member: for a `one_of`, whether every draw has each member's parameters from their posterior given that
+            member, and not only those of the member that it chooses.
     """
 
     draws: Params
@@ -67,6 +71,8 @@ class Posterior:
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
     log_evidence: float | None = None
+    probabilities: dict[str, np.ndarray] = field(default_factory=dict)
+    given_member: bool = False
 
     def to_arrays(self) -> Arrays:
         """Return everything as named arrays, for a checkpoint."""
@@ -74,6 +80,7 @@ class Posterior:
             [self.chains, to_records(self.warnings), self.diagnostics, self.history, self.log_evidence], default=float
         )
         groups = {"draws": self.draws, "estimate": self.estimate or {}, "stats": self.sample_stats}
+        groups["probabilities"] = self.probabilities
         flat = {
             f"{group}/{name}": np.asarray(array) for group, arrays in groups.items() for name, array in arrays.items()
         }
@@ -84,4 +91,5 @@ class Posterior:
         """Return the posterior that `to_arrays` described."""
         chains, warnings, diagnostics, history, evidence = json.loads(arrays["words"].item())
         draws, estimate, stats = (part_of(arrays, it) for it in ("draws/", "estimate/", "stats/"))
-        return cls(draws, chains, estimate or None, from_records(warnings), diagnostics, stats, history, evidence)
+        found = draws, chains, estimate or None, from_records(warnings), diagnostics, stats, history, evidence
+        return cls(*found, part_of(arrays, "probabilities/"))
