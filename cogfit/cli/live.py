@@ -52,7 +52,8 @@ def serve(
 
     check_installed()
     if model is None:
-        model = str(read_archive(policy, POLICY)[0]["model"]).removesuffix(" (learned)")
+        header, _ = read_archive(policy, POLICY)
+        model = str(header.get("source_model", header["model"]))
         if model not in cogfit.catalog.MODELS:
             raise CogfitError(f"{policy} is for your own model, {model}. Name it with --model file.py:name.")
     cogfit.serve(

@@ -1,11 +1,11 @@
 """The steps of a policy, on which running, fitting and saving it are built."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from cogfit.design.filter import Filter
@@ -16,6 +16,7 @@ from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.format_1 import declarations_1
 from cogfit.model.priors import Params
 from cogfit.model.settings import settings_of
+from cogfit.simulation.stepping import History
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import fingerprint
 
@@ -43,13 +44,39 @@ class Training:
     warnings: list[str] = field(default_factory=list)
 
 
+class Progress(NamedTuple):
+    """One person's place in a session: their seed, how many trials they have had, and the policy's memory of those."""
+
+    seed: Any
+    trial: Any
+    memory: Any
+
+
+class Steps(NamedTuple):
+    """A policy's `start`, `propose` and `observe` on codes, in the form that `run_trials` takes.
+
+    Attributes:
+        in_step: whether many people run faster together than in turn, as in `Filter`.
+    """
+
+    start: Callable[[Any], Progress]
+    choose: Callable[[Progress, Any], tuple[Params, Any]]
+    update: Callable[[Progress, History, Any], Progress]
+    in_step: bool = False
+
+
 class BasePolicy(ABC):
-    """A policy as simulating, fitting and saving need it. `Policy` describes the attributes."""
+    """A policy as simulating, fitting and saving need it. `Policy` describes the attributes.
+
+    Attributes:
+        compiled_steps: its steps as JAX functions, if it has those, so that a whole session compiles.
+    """
 
     adaptive = True
     bounded = False
     simulator_only = False
-    tracker: Filter | None = None
+    own_filter: Filter | None = None
+    compiled_steps: Steps | None = None
     blocks: np.ndarray | None = None
     network: tuple[Any, Any] | None = None
     trained_on: tuple[BaseModel, Fingerprint] | None = None
@@ -99,30 +126,6 @@ class BasePolicy(ABC):
 
     def __repr__(self) -> str:
         return f"<{self.training.method} policy for {self.trials} trials of {self.model.name}>"
-
-
-class Progress(NamedTuple):
-    """A compiled policy's state."""
-
-    seed: Any
-    trial: Any
-    memory: Any
-
-
-class TraceablePolicy(BasePolicy):
-    """A policy whose steps JAX can trace, so that a whole session compiles."""
-
-    @abstractmethod
-    def first_state(self, seed: jax.Array) -> Progress:
-        """`start`, for compiled code."""
-
-    @abstractmethod
-    def next_design(self, state: Progress) -> Params:
-        """`propose`, for compiled code."""
-
-    @abstractmethod
-    def next_state(self, state: Progress, design: Params, outcome: Params, seen: jax.Array) -> Progress:
-        """`observe`, for compiled code."""
 
 
 def past_horizon(policy: BasePolicy) -> CogfitError:

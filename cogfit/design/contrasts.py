@@ -1,6 +1,6 @@
 """What a session showed, judged by setting the true parameters against contrastive samples from the prior.
 
-The last axis of every array counts people.
+The last axis of every array counts people, and the first axis of some `sessions` counts trials.
 """
 
 import math
@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.coding import Coding
-from cogfit.design.rollout import Step
 from cogfit.learning.networks import Dense
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
@@ -42,16 +41,18 @@ class ContrastiveSamples:
         """Some samples as points, with any arbitrary labels in no order."""
         return self._some(key, self._points, 1)
 
-    def information(self, key: jax.Array, params: Params, steps: Step) -> tuple[jax.Array, jax.Array]:
+    def information(self, key: jax.Array, params: Params, sessions: History) -> tuple[jax.Array, jax.Array]:
         """Each person's term of sPCE, and the log evidence of their outcomes."""
-        return self._each(key, params, steps, lambda it: _scored(it.sum(axis=0), _divergence))
+        return self._each(key, params, sessions, lambda scores: _scored(scores.sum(axis=0), _divergence))
 
-    def information_so_far(self, key: jax.Array, params: Params, steps: Step) -> jax.Array:
+    def information_so_far(self, key: jax.Array, params: Params, sessions: History) -> jax.Array:
         """That term before the first trial and after each."""
-        terms = self._each(key, params, steps, lambda it: jax.vmap(_divergence)(_floored(jnp.cumsum(it, axis=0))))
+        terms = self._each(
+            key, params, sessions, lambda scores: jax.vmap(_divergence)(_floored(jnp.cumsum(scores, axis=0)))
+        )
         return jnp.pad(terms.T, ((1, 0), (0, 0)))
 
-    def error(self, key: jax.Array, params: Params, steps: Step) -> tuple[jax.Array, jax.Array]:
+    def error(self, key: jax.Array, params: Params, sessions: History) -> tuple[jax.Array, jax.Array]:
         """The fall in the variance of each person's points, and the log evidence."""
         near, before = self._some(key, self._ordered, 1), float(self._ordered.var(axis=1).sum())
 
@@ -59,13 +60,13 @@ class ContrastiveSamples:
             weights = jax.nn.softmax(scores[:-1])
             return before - (near**2 @ weights - (near @ weights) ** 2).sum()
 
-        return self._each(key, params, steps, lambda it: _scored(it.sum(axis=0), fall))
+        return self._each(key, params, sessions, lambda scores: _scored(scores.sum(axis=0), fall))
 
     def _some(self, key: jax.Array, stock: np.ndarray, axis: int = 0) -> jax.Array:
         start = jax.random.randint(key, (), 0, STOCK - self.count)
         return jax.lax.dynamic_slice_in_dim(jnp.asarray(narrowed(stock)), start, self.count, axis)
 
-    def _each(self, key: jax.Array, params: Params, steps: Step, reduce: Callable[[jax.Array], Any]) -> Any:
+    def _each(self, key: jax.Array, params: Params, sessions: History, reduce: Callable[[jax.Array], Any]) -> Any:
         """`reduce` takes one person's log likelihoods, shaped (trials, samples), with the truth as the last sample."""
         samples = {name: self._some(key, stock) for name, stock in self._params.items()}
 
@@ -73,7 +74,7 @@ class ContrastiveSamples:
             everyone = jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), samples, truth)
             return reduce(jax.vmap(lambda it: self._stepper.replay(it, history)[1], out_axes=1)(everyone))
 
-        histories = jax.tree.map(lambda it: it.swapaxes(0, 1), History(steps.design, steps.outcome, steps.valid))
+        histories = jax.tree.map(lambda codes: codes.swapaxes(0, 1), sessions)
         return jax.lax.map(lambda row: jax.checkpoint(person)(*row), (params, histories), batch_size=4)
 
 
@@ -92,9 +93,11 @@ class Critic(NamedTuple):
         first = Dense(rng, coding.model.priors.size, WIDTH // 2, bias=1.0)
         return cls(trial, session, [first, Dense(rng, WIDTH // 2, WIDTH // 2), Dense(rng, WIDTH // 2, EMBEDDED, 0.5)])
 
-    def scores(self, coding: Coding, steps: Step, truths: jax.Array, samples: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def scores(
+        self, coding: Coding, sessions: History, truths: jax.Array, samples: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         """Each session's score with its own point, and with the samples, shaped (samples, people)."""
-        features = jax.vmap(coding.features, out_axes=1)(steps.design, steps.outcome)
+        features = jax.vmap(coding.features, out_axes=1)(sessions.designs, sessions.outcomes)
         _, trials, people = features.shape
         # Order matters only to a model with state.
         place = (not coding.model.independent_trials) * jnp.arange(trials)[:, None] / trials + jnp.zeros((1, 1, people))

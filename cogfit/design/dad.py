@@ -16,7 +16,7 @@ from cogfit.design.optimising import Limits, PilotSimulations, Scores, Trainer
 from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.pathwise import has_pathwise_gradient
 from cogfit.design.policy import Policy
-from cogfit.design.rollout import BaseNoise, Mode, NetworkPolicy, PolicyNetwork, average, play, weights_from_arrays
+from cogfit.design.rollout import BaseNoise, Mode, NetworkPolicy, PolicyNetwork, average, roll_out, weights_from_arrays
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning.networks import Dense
@@ -191,23 +191,23 @@ def _loss(
     mode: Mode,
     rate: jax.Array,
 ) -> tuple[jax.Array, Scores]:
-    """See `optimising.Loss`. Whatever no gradient passes through is credited with the surprise in the gain."""
-    play_key, contrast_key = jax.random.split(key)
-    steps, _ = play(network, weights, play_key, params, mode)
-    valid, own = steps.valid.all(axis=0), steps.obeyed.all(axis=0)
+    """See `optimising.Loss`. Whatever no gradient passes through is credited with the advantage."""
+    session_key, contrast_key = jax.random.split(key)
+    rollout, _ = roll_out(network, weights, session_key, params, mode)
+    valid, own = rollout.history.seen.all(axis=0), rollout.obeyed.all(axis=0)
     if weights.critic:
-        scores = weights.critic.scores(network.coding, steps, points, samples.points(contrast_key))
+        scores = weights.critic.scores(network.coding, rollout.history, points, samples.points(contrast_key))
         gain, evidence = (info_nce if network.adaptive else nwj)(*scores), jnp.zeros(())
     else:
-        gain, evidence = (samples.error if objective == "error" else samples.information)(contrast_key, params, steps)
-    chance, entropy, overshoot = jax.vmap(
-        lambda it, action: (
-            it.log_probability(action, network.noisy),
-            it.entropy(network.noisy),
-            network.coding.overshoot(it.mean),
-        )
-    )(steps.record, stop_gradient(steps.action))
-    surprise = stop_gradient(gain - average(gain, valid & own))
-    acting = surprise * (chance.sum(axis=0) + (0.0 if network.pathwise else evidence))
+        measure = samples.error if objective == "error" else samples.information
+        gain, evidence = measure(contrast_key, params, rollout.history)
+    distributions = rollout.record
+    log_probability = jax.vmap(ActionDistribution.log_probability, (0, 0, None))(
+        distributions, stop_gradient(rollout.action), network.noisy
+    )
+    entropy = jax.vmap(ActionDistribution.entropy, (0, None))(distributions, network.noisy)
+    overshoot = jax.vmap(network.coding.overshoot)(distributions.mean)
+    advantage = stop_gradient(gain - average(gain, valid & own))
+    acting = advantage * (log_probability.sum(axis=0) + (0.0 if network.pathwise else evidence))
     acting += (ENTROPY * rate * entropy - overshoot).mean(axis=0)
     return -average(gain + own * acting, valid), Scores(gain, own, valid)

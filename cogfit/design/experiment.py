@@ -11,6 +11,7 @@ import pandas as pd
 from cogfit import __version__
 from cogfit.data.logs import is_named_as_log, log_table, told
 from cogfit.design.base import past_horizon
+from cogfit.design.histories import shown_in
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.precision import Watch
 from cogfit.design.replaying import check_replay, code_of, is_edited
@@ -150,7 +151,7 @@ class Experiment:
         if outcome and self.policy.network and not any(it["outcome"] for it in self._records):
             for sentence in self.policy.network[0].coding.unit_doubts(outcome):
                 warnings.warn(sentence, CogfitWarning, stacklevel=2)
-        state = self.policy.observe(self._state, _seen(record), outcome and dict(outcome))
+        state = self.policy.observe(self._state, shown_in(record), outcome and dict(outcome))
         self._write(record)
         self._advance(record, state)
         return None
@@ -173,7 +174,7 @@ class Experiment:
         self._state, self._pending = state, None
         self._records.append(record)
         if self._watch:
-            self._watch.take(_seen(record), record["outcome"])
+            self._watch.take(shown_in(record), record["outcome"])
 
     def _shown(self, design: Values, answered: bool) -> Values:
         spaces = self.policy.model.designs
@@ -206,7 +207,7 @@ class Experiment:
         if trial not in range(1, self.trials + 1):
             raise CogfitError(f"The next trial is {self.trials + 1}, not {trial!r}.")
         record = self._records[int(trial) - 1]
-        if record["outcome"] != outcome or _seen(record) | dict(design) != _seen(record):
+        if record["outcome"] != outcome or shown_in(record) | dict(design) != shown_in(record):
             raise DataError(
                 f"Trial {trial} has been told already, with another outcome or design: {record['outcome']}."
             )
@@ -239,11 +240,6 @@ class Experiment:
         if self._records and isinstance(log, Log):
             whose = f" of {self._header['participant']}" if self._header["participant"] else ""
             say(f"Resuming the session{whose} in {log.path}, after {counted(self.trials, 'trial')}.")
-
-
-def _seen(record: Mapping[str, Any]) -> Values:
-    """The design shown, with any block."""
-    return record["design"] | record.get("block", {})
 
 
 def _far(spaces: Spaces, shown: Values, asked: Values) -> bool:

@@ -49,6 +49,10 @@ class Filter(ABC):
         """How many trials were passed over, because no parameters could have produced them."""
         return jnp.zeros((), int)
 
+    def log_likelihood(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
+        """The log likelihood of points, up to a constant, given several histories of a person's independent trials."""
+        raise NotImplementedError(f"{self.name} takes one history at a time.")
+
     def spread(self, belief: Any) -> Params:
         """Each parameter's posterior SD. It always uses the same random numbers, since with new ones after each
         trial some estimate would dip under a target early."""

@@ -52,7 +52,7 @@ class TablePolicy(CompiledPolicy):
 
     def estimate_by(self, agent: Agent, weights: Any) -> None:
         """Take on an estimator that was trained on such tables."""
-        self.tracker, self.network, self.bounded = LearnedFilter(agent, weights), (agent, weights), True
+        self.own_filter, self.network, self.bounded = LearnedFilter(agent, weights), (agent, weights), True
 
     def arrays(self) -> Arrays:
         """See `Policy`."""

@@ -53,12 +53,10 @@ class GreedyPolicy(CompiledPolicy):
     of earlier trials, which are as sharp as the posterior has needed, and refines the best at mixed scales.
     """
 
-    in_step = False
-
     def __init__(self, coding: Coding, trials: int, particles: int) -> None:
-        super().__init__(coding.model, trials)
+        super().__init__(coding.model, trials, in_step=False)
         self.coding = coding
-        self.tracker = self.filter = ParticleFilter(coding.model, trials, particles)
+        self.own_filter = self.filter = ParticleFilter(coding.model, trials, particles)
         levels: list[Any] = [options(space) for space in coding.model.outcomes.values()]
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None

@@ -37,7 +37,7 @@ A small budget goes further on one copy's smaller batches."""
 LEAST_BUDGET, MOST_BUDGET = 10_000, 10**11
 JUDGED, TUNED = 1024, 4096
 """How many people score a policy, and how many tune a copy of the weights to a table."""
-SURVEYS, SURVEYED = 16, 8
+PILOT_TABLES, PILOT_PEOPLE = 16, 8
 LEAST_ADVANTAGE = 0.02
 """A policy beats random designs if it gains this share more, by over three standard errors."""
 
@@ -86,11 +86,11 @@ class PilotSimulations:
             self.identity = fingerprint(self.identity, Fingerprint.at_random(model, trials).digest)
         rng, self.failures = np.random.default_rng(0), Failures()
         parts = []
-        for index in range(SURVEYS):
+        for index in range(PILOT_TABLES):
             simulator = Simulator(
                 model, model.schedule(model.random_designs(trials, index)), index, shared=self.failures
             )
-            parts.append(simulator.schedule.designs | simulator.outcomes(model.priors.sample(rng, SURVEYED), 0)[0])
+            parts.append(simulator.schedule.designs | simulator.outcomes(model.priors.sample(rng, PILOT_PEOPLE), 0)[0])
         self.failures.check()
         self.identity = fingerprint(self.identity, parts)
         self.coding = Coding.measured(model, {n: np.concatenate([p[n].ravel() for p in parts]) for n in parts[0]})

@@ -6,14 +6,15 @@ from typing import Any, Protocol, runtime_checkable
 import jax
 import numpy as np
 
-from cogfit.design.base import BasePolicy, Progress, TraceablePolicy, past_horizon
+from cogfit.design.base import BasePolicy, Progress, Steps, past_horizon
 from cogfit.design.saving import save
-from cogfit.design.values import Values, design_codes, outcome_codes, to_values
+from cogfit.design.values import Values, to_values, trial_codes
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.priors import Params
+from cogfit.simulation.stepping import History
 from cogfit.storage.atomic import PathLike
 
 
@@ -25,7 +26,7 @@ class Policy(BasePolicy):
         adaptive: whether a design may depend on earlier outcomes.
         bounded: whether it refuses to be shown a design outside the model's range, as a trained policy must.
         simulator_only: whether it never uses the likelihood, so that its file stays valid if only that changes.
-        tracker: its own estimator, if it has one.
+        own_filter: its own estimator, if it has one, which follows the posterior trial by trial.
         blocks: each trial's block, if the model's state resets on a column that is not a design.
         network: the `PolicyNetwork` and weights behind one of cogfit's learned policies.
         trained_on: the model that such a policy learned from, and its fingerprint then.
@@ -59,22 +60,24 @@ class DesignMethod(Protocol):
         """Return a policy for sessions of up to `trials` trials."""
 
 
-class CompiledPolicy(Policy, TraceablePolicy):
+class CompiledPolicy(Policy):
     """A policy made of pure JAX functions of one person. An experiment and the harness run the same ones.
 
     Attributes:
-        in_step: as in `Filter`.
         warm: whether all that an experiment needs has been compiled.
     """
 
-    in_step, warm = True, False
+    compiled_steps: Steps
+    warm = False
 
-    def __init__(self, model: BaseModel, trials: int) -> None:
+    def __init__(self, model: BaseModel, trials: int, in_step: bool = True) -> None:
+        """`in_step` is as in `Filter`."""
         super().__init__(model, trials)
-        options = ONE_THREAD if self.in_step else {}
-        self._start = compiled_32(self.first_state, options)
-        self._propose = compiled_32(self.next_design, options)
-        self._observe = compiled_32(self.next_state, options)
+        self.compiled_steps = Steps(self._first_state, self._next_design, self._next_state, in_step)
+        options = ONE_THREAD if in_step else {}
+        self._start = compiled_32(self._first_state, options)
+        self._propose = compiled_32(self._next_design, options)
+        self._observe = compiled_32(self._next_state, options)
 
     @abstractmethod
     def begin(self, key: jax.Array) -> Any:
@@ -88,21 +91,6 @@ class CompiledPolicy(Policy, TraceablePolicy):
     def update(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
         """The memory after a trial, which was lost unless `seen`."""
 
-    def first_state(self, seed: jax.Array) -> Progress:
-        """See `TraceablePolicy`."""
-        state = Progress(seed, np.int32(0), None)
-        return firm(state._replace(memory=self.begin(_key(state, 0))))
-
-    def next_design(self, state: Progress) -> Params:
-        """See `TraceablePolicy`."""
-        return self.choose(_key(state, 1), state.memory, state.trial)
-
-    def next_state(self, state: Progress, design: Params, outcome: Params, seen: jax.Array) -> Progress:
-        """See `TraceablePolicy`."""
-        return firm(
-            Progress(state.seed, state.trial + 1, self.update(_key(state, 2), state.memory, design, outcome, seen))
-        )
-
     def start(self, seed: int) -> Progress:
         """See `Policy`."""
         return self._start(np.uint32(seed))
@@ -110,20 +98,28 @@ class CompiledPolicy(Policy, TraceablePolicy):
     def propose(self, state: Progress) -> Values:
         """See `Policy`."""
         self.check_horizon(int(state.trial))
-        return to_values(self.model.designs, self._propose(state))
+        return to_values(self.model.designs, self._propose(state)[0])
 
     def observe(self, state: Progress, design: Values, outcome: Values | None) -> Progress:
         """See `Policy`."""
-        model = self.model
         self.check_horizon(int(state.trial))
-        return self._observe(
-            state, design_codes(model, design), outcome_codes(model, outcome), np.bool_(outcome is not None)
-        )
+        return self._observe(state, trial_codes(self.model, design, outcome))
 
     def check_horizon(self, done: int) -> None:
         """Refuse a trial past the horizon."""
         if done >= self.trials:
             raise past_horizon(self)
+
+    def _first_state(self, seed: jax.Array) -> Progress:
+        state = Progress(seed, np.int32(0), None)
+        return firm(state._replace(memory=self.begin(_key(state, 0))))
+
+    def _next_design(self, state: Progress, given: Any = None) -> tuple[Params, None]:
+        return self.choose(_key(state, 1), state.memory, state.trial), None
+
+    def _next_state(self, state: Progress, trial: History, note: None = None) -> Progress:
+        memory = self.update(_key(state, 2), state.memory, *trial)
+        return firm(Progress(state.seed, state.trial + 1, memory))
 
 
 def _key(state: Progress, purpose: int) -> jax.Array:

@@ -30,9 +30,9 @@ def checked_precision(model: BaseModel, precision: object) -> dict[str, float]:
     return {name: positive_number(f"The precision of {name}", value) for name, value in precision.items()}
 
 
-def tracker_of(policy: Policy) -> Filter | None:
+def filter_of(policy: Policy) -> Filter | None:
     """The policy's own estimator, or else the filter, if the model has a compiled likelihood."""
-    return policy.tracker or (particle_filter(policy.model, policy.trials) if has_filter(policy.model) else None)
+    return policy.own_filter or (particle_filter(policy.model, policy.trials) if has_filter(policy.model) else None)
 
 
 class Watch:
@@ -44,7 +44,7 @@ class Watch:
 
     def __init__(self, policy: Policy, precision: Mapping[str, float], seed: int) -> None:
         self.model, self.targets, self.seed = policy.model, checked_precision(policy.model, precision), np.uint32(seed)
-        if (tracker := tracker_of(policy)) is None:
+        if (tracker := filter_of(policy)) is None:
             raise CogfitError(
                 f"A target precision needs a posterior after each trial. {policy.training.method} has no estimator, "
                 "and the model no compiled likelihood. Use Analyst()."

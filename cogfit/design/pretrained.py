@@ -1,34 +1,24 @@
 """`Pretrained`: an estimator trained on random designs, as a fitting method for trials that it did not choose."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 from scipy import stats
 
 from cogfit.data.dataset import Data, Dataset
-from cogfit.design.analyst.agent import LearnedFilter
-from cogfit.design.filter import DRAWS
 from cogfit.design.loading import OtherModelError, load
 from cogfit.design.policy import Policy
-from cogfit.design.refitting import OwnEstimator, beyond_training, chose_all, filtered, history_of, is_whole
+from cogfit.design.refitting import MOST_PARTS, OwnEstimator, beyond_training, chose_all, fit_by_filter, is_whole
 from cogfit.errors import CogfitError, StorageError, listed
-from cogfit.inference import particles
-from cogfit.inference.each import fit_each
-from cogfit.inference.problem import Problem
-from cogfit.inference.protocol import Posterior, Run
+from cogfit.inference.protocol import Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.spaces import Real, sample_session
 from cogfit.storage.atomic import PathLike
 
-MOST_PARTS, SHARED_ERROR = 5, 0.15
-"""A session may be this many times the estimator's horizon. The network errs alike on each part, so parts count as
-correlated samples do. Taken as independent, ten gave the gaze estimator's 90% intervals a coverage of 73%."""
-PARTICLES = 1000
 UNUSUAL_GAP, UNUSUAL_CHANCE = 0.5, 1e-6
 """Designs are unlike random ones if their distribution is this far from it, and by no chance."""
 
@@ -71,9 +61,7 @@ class Pretrained:
             raise CogfitError(f"The pretrained estimator does not apply: {reason}. Use Bolfi, or policy.fit.")
         if chooser := _chooser(model, data):
             return OwnEstimator(chooser).fit(model, data, run)
-        policy = _loaded(model, self.policy)
-        data = replace(data, warnings=(*data.warnings, *policy.training.warnings))
-        return fit_each(self, model, data, replace(run, checkpoint=False), partial(_infer, policy))
+        return fit_by_filter(self, _loaded(model, self.policy), model, data, run)
 
 
 def _loaded(model: BaseModel, path: PathLike) -> Policy:
@@ -85,7 +73,7 @@ def _loaded(model: BaseModel, path: PathLike) -> Policy:
 def _chooser(model: BaseModel, data: Data) -> Policy | None:
     """The policy that chose these trials, if it comes with the model."""
     policies = (_loaded(model, name) for name in model.policies) if data.adaptive else ()
-    return next((it for it in policies if it.tracker and chose_all(it, data)), None)
+    return next((policy for policy in policies if policy.own_filter and chose_all(policy, data)), None)
 
 
 def _random_designs(model: BaseModel) -> Distributions:
@@ -117,22 +105,3 @@ def _unusual(quantiles: np.ndarray) -> bool:
     steps = np.arange(count + 1) / count
     gap = max((steps[1:] - ordered).max(), (ordered - steps[:-1]).max())
     return bool(gap > UNUSUAL_GAP and stats.kstwo.sf(gap, count) < UNUSUAL_CHANCE)
-
-
-def _infer(policy: Policy, problem: Problem) -> Posterior:
-    """A long session is dealt into parts as long as the horizon, and their likelihoods are multiplied."""
-    tracker, dataset, rng, priors = policy.tracker, problem.dataset, problem.rng, policy.model.priors
-    assert isinstance(tracker, LearnedFilter)
-    parts, about = -(-dataset.schedule.trials // policy.trials), {"Policy": policy.label}
-    if parts == 1:
-        return filtered(policy, problem)
-    history, order = (
-        history_of(policy.model, dataset, MOST_PARTS * policy.trials),
-        np.arange(MOST_PARTS * policy.trials),
-    )
-    order[: dataset.schedule.trials] = rng.permutation(dataset.schedule.trials)
-    order[: parts * policy.trials] = order[: parts * policy.trials].reshape(-1, parts).T.ravel()
-    dealt = jax.tree.map(lambda codes: codes[order.reshape(MOST_PARTS, -1)], history)
-    total, weight = tracker.log_likelihood(dealt), 1 / (1 + SHARED_ERROR * (parts - 1))
-    sample = particles.sample(priors, lambda points: weight * total(points), rng, PARTICLES, DRAWS)
-    return Posterior(priors.from_points(sample.points), diagnostics=about | {"Parts": parts})

@@ -4,32 +4,36 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from cogfit.data.dataset import Data, Dataset
 from cogfit.data.logs import DesignSource
 from cogfit.data.reading import read
 from cogfit.design.base import BasePolicy, past_horizon
+from cogfit.design.filter import DRAWS
+from cogfit.design.histories import history_of
 from cogfit.design.sessions import Sessions
 from cogfit.design.values import widened
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import AdaptiveDataError, DataError, listed
+from cogfit.inference import particles
 from cogfit.inference.each import fit_each
 from cogfit.inference.fitting import choose_method, fit
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import FittingMethod, Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import padded
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import by_row
 from cogfit.model.spaces import without_range
 from cogfit.model.trained import as_shown
-from cogfit.simulation.stepping import History, narrowed
 
 RUN_OPTIONS = ("seed", "workers", "checkpoint", "verbose")
+MOST_PARTS, SHARED_ERROR = 5, 0.15
+"""A session may be this many times a network's horizon. The network errs alike on each part, so parts count as
+correlated samples do. Taken as independent, ten gave the gaze estimator's 90% intervals a coverage of 73%."""
+PARTICLES = 1000
 
 
 def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options: Any) -> Fit:
@@ -37,10 +41,10 @@ def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options
     policy.check_model()
     model, run = policy.model, {name: options.pop(name) for name in RUN_OPTIONS if name in options}
     data = data if isinstance(data, Data) and not options else read(model, data, **options)
-    if policy.tracker and model.with_options(data.model_options) is not model:
+    if policy.own_filter and model.with_options(data.model_options) is not model:
         needed = listed(f"{name}={value}" for name, value in data.model_options.items())
         raise DataError(f"These data need the model's options to be {needed}, and this policy's model has others.")
-    if method is None and policy.tracker:
+    if method is None and policy.own_filter:
         method = OwnEstimator(policy)
     elif method is None:
         method, data = choose_method(model, data)
@@ -67,8 +71,8 @@ class OwnEstimator:
     @property
     def name(self) -> str:
         """The method's name in a fit."""
-        assert self.policy.tracker
-        return self.policy.tracker.name
+        assert self.policy.own_filter
+        return self.policy.own_filter.name
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
@@ -77,24 +81,44 @@ class OwnEstimator:
             doubt = Diagnostic("other_policy", policy=policy.label)
             data = replace(data, warnings=(*data.warnings, doubt))
         for dataset in data.datasets:
-            self._check(dataset)
-        data = replace(data, policies=(), warnings=(*data.warnings, *policy.training.warnings))
-        return fit_each(self, model, data, replace(run, checkpoint=False), partial(filtered, policy))
-
-    def _check(self, dataset: Dataset) -> None:
-        _check_one_session(self.policy, dataset)
-        if self.policy.bounded and (reason := beyond_training(self.policy.model, dataset)):
-            raise DataError(f"This policy's estimator does not apply: {reason}. Name a method, such as Exact or Bolfi.")
+            _check_one_session(policy, dataset)
+            if policy.bounded and (reason := beyond_training(policy.model, dataset)):
+                raise DataError(
+                    f"This policy's estimator does not apply: {reason}. Name a method, such as Exact or Bolfi."
+                )
+        return fit_by_filter(self, policy, model, data, run)
 
 
-def filtered(policy: BasePolicy, problem: Problem) -> Posterior:
-    """The posterior that a policy's own filter has after one whole session."""
-    assert policy.tracker
+def fit_by_filter(method: object, policy: BasePolicy, model: BaseModel, data: Data, run: Run) -> Fit:
+    """Return the `Fit` that a policy's own filter gives, for a `method` which has found that it suits these data."""
+    data = replace(data, policies=(), warnings=(*data.warnings, *policy.training.warnings))
+    return fit_each(method, model, data, replace(run, checkpoint=False), partial(_filtered, policy))
+
+
+def _filtered(policy: BasePolicy, problem: Problem) -> Posterior:
+    assert policy.own_filter
+    if problem.dataset.schedule.trials > policy.trials:
+        return _filtered_in_parts(policy, problem)
     history = history_of(policy.model, problem.dataset, policy.trials)
-    draws, impossible = policy.tracker.posterior(history, int(problem.rng.integers(2**32)))
+    draws, impossible = policy.own_filter.posterior(history, int(problem.rng.integers(2**32)))
     if impossible:
         raise problem.impossible(draws)
     return Posterior(draws, diagnostics={"Policy": policy.label})
+
+
+def _filtered_in_parts(policy: BasePolicy, problem: Problem) -> Posterior:
+    """A long session is dealt into parts as long as the horizon, and their likelihoods are multiplied."""
+    assert policy.own_filter
+    priors, trials = policy.model.priors, problem.dataset.schedule.trials
+    parts = -(-trials // policy.trials)
+    order = np.arange(MOST_PARTS * policy.trials)
+    order[:trials] = problem.rng.permutation(trials)
+    order[: parts * policy.trials] = order[: parts * policy.trials].reshape(-1, parts).T.ravel()
+    dealt = history_of(policy.model, problem.dataset, len(order)).take(order.reshape(MOST_PARTS, -1))
+    log_likelihood = policy.own_filter.log_likelihood(dealt)
+    weight = 1 / (1 + SHARED_ERROR * (parts - 1))
+    sample = particles.sample(priors, lambda points: weight * log_likelihood(points), problem.rng, PARTICLES, DRAWS)
+    return Posterior(priors.from_points(sample.points), diagnostics={"Policy": policy.label, "Parts": parts})
 
 
 def beyond_training(model: BaseModel, dataset: Dataset) -> str | None:
@@ -161,19 +185,6 @@ def chose_all(policy: BasePolicy, data: Data) -> bool:
     if any(source.replaced or source.rearranged for source in data.policies):
         return False
     return {source.label for source in data.policies} == {policy.label}
-
-
-def history_of(model: BaseModel, dataset: Dataset, length: int) -> History:
-    """A whole session's trials, followed by unseen ones up to a length."""
-    designs = {name: dataset.schedule.designs[name] for name in model.designs}
-    if model.block_column:
-        designs[model.block_column] = np.cumsum(dataset.schedule.fresh)
-    dataset = replace(dataset, schedule=dataset.schedule._replace(designs=designs)).as_run()
-    designs = dataset.schedule.designs
-    trials = jax.tree.map(
-        narrowed, padded((designs, {name: dataset.outcomes[name] for name in model.recorded}), length)
-    )
-    return History(trials[0], trials[1], np.pad(dataset.scored, (0, length - len(dataset.scored))))
 
 
 def is_whole(model: BaseModel, dataset: Dataset) -> bool:

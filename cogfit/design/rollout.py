@@ -17,7 +17,7 @@ from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
 from cogfit.model.spaces import sample_design
-from cogfit.simulation.stepping import Stepper
+from cogfit.simulation.stepping import History, Stepper, run_trials
 from cogfit.storage.archive import Arrays
 from cogfit.storage.trained import check_output
 
@@ -96,7 +96,7 @@ class Mode(NamedTuple):
 
     Attributes:
         random: the share of people who get random designs.
-        disturbed: the share whose designs are now and then pulled toward a random one.
+        disturbed: the share whose designs are now and then moved toward a random one.
         linear: whether the network may learn only a linear rule.
         forced: whether everyone gets `table`, whose last axis counts trials.
     """
@@ -108,46 +108,57 @@ class Mode(NamedTuple):
     table: Action
 
 
-class Step(NamedTuple):
-    """One trial. `obeyed` says who was shown the action chosen, and `valid` whose simulation worked."""
+class Rollout(NamedTuple):
+    """A batch of training sessions, with trials along the first axis.
 
+    Attributes:
+        history: the trials. One is not `seen` if its simulation failed.
+        record: what the network's `decide` kept for the loss.
+        action: what the network chose.
+        obeyed: who was shown that, and not a more random design.
+    """
+
+    history: History
     record: Any
     action: Action
-    design: Params
-    outcome: Params
     obeyed: jax.Array
-    valid: jax.Array
 
 
-def play(network: PolicyNetwork, weights: Any, key: jax.Array, params: Params, mode: Mode) -> tuple[Step, Any]:
-    """Each trial of a session for each parameter set, and what the network would record on one more."""
+def roll_out(network: PolicyNetwork, weights: Any, key: jax.Array, params: Params, mode: Mode) -> tuple[Rollout, Any]:
+    """Return a session for each parameter set, and what the network would record on one more trial."""
     coding, stepper, people = network.coding, Stepper(network.coding.model), len(next(iter(params.values())))
-    luck_key, pull_key, stock_key, run_key = jax.random.split(key, 4)
-    base_noise, place = network.base_noise(luck_key, network.trials, people), (jnp.arange(people) + 0.5) / people
-    pulls = jnp.maximum(jax.random.uniform(pull_key, (network.trials, people), minval=-1.0), 0.0) ** 3
-    pulls = jnp.where(place < mode.random, 1.0, jnp.where(place > 1 - mode.disturbed, pulls, 0.0))
+    noise_key, disturbance_key, stock_key, person_key = jax.random.split(key, 4)
+    base_noise = network.base_noise(noise_key, network.trials, people)
+    disturbances = _disturbances(disturbance_key, mode, network.trials, people)
     # One random design is drawn for each person, and passed along to the next on each trial.
     stock = coding.action(jax.vmap(partial(sample_design, coding.model.designs))(jax.random.split(stock_key, people)))
 
-    def trial(carry: Any, row: Any) -> tuple[Any, Step]:
-        (person, memory, used), (key, index, base_noise, pull) = carry, row
-        distribution, record = network.decide(weights, memory, used, index, base_noise)
+    def choose(state: Any, given: Any) -> tuple[Params, Any]:
+        (memory, used), (_, trial, base_noise, disturbance) = state, given
+        distribution, record = network.decide(weights, memory, used, trial, base_noise)
         action = network.taken(distribution, base_noise)
-        shown = _pulled(action, jax.tree.map(lambda it: jnp.roll(it, index, axis=-1), stock), pull, used)
+        random = jax.tree.map(lambda part: jnp.roll(part, trial, axis=-1), stock)
+        shown = _disturbed(action, random, disturbance, used)
         if not network.adaptive:
-            shown = jax.tree.map(lambda row, it: jnp.where(mode.forced, row[..., index, None], it), mode.table, shown)
-        design = coding.design(shown)
-        outcome, valid = jax.vmap(stepper.respond)(jax.random.split(key, people), *network.responding((person, design)))
-        memory = network.update(weights, memory, coding.features(design, outcome))
-        following = jax.vmap(stepper.advance)(person, design, outcome), memory, coding.spend(used, design)
-        return following, Step(record, action, design, outcome, pull == 0, valid)
+            shown = jax.tree.map(lambda row, own: jnp.where(mode.forced, row[..., trial, None], own), mode.table, shown)
+        return coding.design(shown), (record, action, disturbance == 0)
 
-    first = jax.vmap(stepper.start)(params), network.begin(weights, people), coding.unused(people)
-    rows = jax.random.split(run_key, network.trials), jnp.arange(network.trials), base_noise, pulls
-    (_, memory, used), steps = jax.lax.scan(trial, first, rows)
-    return steps, network.decide(
-        weights, memory, used, jnp.array(network.trials), jax.tree.map(lambda it: it[0], base_noise)
-    )[1]
+    def respond(person: Any, design: Params, given: Any) -> tuple[Any, Params, jax.Array]:
+        keys = jax.random.split(given[0], people)
+        outcome, valid = jax.vmap(stepper.respond)(keys, *network.responding((person, design)))
+        return jax.vmap(stepper.advance)(person, design, outcome), outcome, valid
+
+    def update(state: Any, trial: History, note: Any) -> Any:
+        memory, used = state
+        features = coding.features(trial.designs, trial.outcomes)
+        return network.update(weights, memory, features), coding.spend(used, trial.designs)
+
+    first = (network.begin(weights, people), coding.unused(people)), jax.vmap(stepper.start)(params)
+    inputs = jax.random.split(person_key, network.trials), jnp.arange(network.trials), base_noise, disturbances
+    (memory, used), history, notes = run_trials(choose, respond, update, first, inputs)
+    first_noise = jax.tree.map(lambda noise: noise[0], base_noise)
+    _, last_record = network.decide(weights, memory, used, jnp.array(network.trials), first_noise)
+    return Rollout(history, *notes), last_record
 
 
 def average(values: jax.Array, where: jax.Array) -> jax.Array:
@@ -155,12 +166,19 @@ def average(values: jax.Array, where: jax.Array) -> jax.Array:
     return jnp.where(where, values, 0.0).sum() / jnp.maximum(jnp.broadcast_to(where, values.shape).sum(), 1)
 
 
-def _pulled(action: Action, other: Action, pull: jax.Array, used: Used) -> Action:
+def _disturbances(key: jax.Array, mode: Mode, trials: int, people: int) -> jax.Array:
+    """How far each design is moved toward a random one, from 0 to 1, shaped (trials, people)."""
+    place = (jnp.arange(people) + 0.5) / people
+    now_and_then = jnp.maximum(jax.random.uniform(key, (trials, people), minval=-1.0), 0.0) ** 3
+    return jnp.where(place < mode.random, 1.0, jnp.where(place > 1 - mode.disturbed, now_and_then, 0.0))
+
+
+def _disturbed(action: Action, random: Action, share: jax.Array, used: Used) -> Action:
     positions = {}
-    for name, position in other.positions.items():
+    for name, position in random.positions.items():
         spent = jnp.take_along_axis(used[name], position[None], axis=0)[0] if name in used else False
-        positions[name] = jnp.where((pull > 0.3) & jnp.logical_not(spent), position, action.positions[name])
-    return Action(action.numbers + pull * (other.numbers - action.numbers), positions)
+        positions[name] = jnp.where((share > 0.3) & jnp.logical_not(spent), position, action.positions[name])
+    return Action(action.numbers + share * (random.numbers - action.numbers), positions)
 
 
 class NetworkPolicy(CompiledPolicy):
@@ -189,9 +207,8 @@ class NetworkPolicy(CompiledPolicy):
         coding = self.policy_network.coding
         design, outcome = jax.tree.map(lambda code: code[None], (design, outcome))
         updated = self.policy_network.update(self.weights, memory[0], coding.features(design, outcome))
-        return jax.tree.map(lambda new, old: jnp.where(seen, new, old), updated, memory[0]), coding.spend(
-            memory[1], design
-        )
+        kept = jax.tree.map(lambda new, old: jnp.where(seen, new, old), updated, memory[0])
+        return kept, coding.spend(memory[1], design)
 
     def arrays(self) -> Arrays:
         """See `Policy`."""

@@ -29,6 +29,7 @@ def save(policy: BasePolicy, path: PathLike) -> None:
         "training": asdict(policy.training),
         **header_entry(policy.training.warnings),
         "model": model.name,
+        "source_model": (model.source or model).name,
     }
     output = policy.network[0].fingerprint(policy.network[1]) if policy.network else None
     check_replaceable(path, POLICY.name)

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.coding import Action
+from cogfit.design.coding import Action, Used
 from cogfit.design.optimising import Trainer
 from cogfit.inference.bolfi.gp import Processes
 from cogfit.learning.networks import to_arrays
 from cogfit.model.batching import compiled_32
+from cogfit.model.priors import Params
 from cogfit.model.spaces import sample_session
 from cogfit.progress import progress
+from cogfit.simulation.stepping import History, run_trials
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import fingerprint, journal
 
@@ -29,21 +31,29 @@ def best_table(trainer: Trainer) -> Action:
     def draw(weights: Any, seed: jax.Array, noise: jax.Array) -> Action:
         memory = network.begin(weights, 1)
 
-        def trial(used: Any, row: Any) -> tuple[Any, Action]:
-            distribution = network.decide(weights, memory, used, *row)[0]
+        def choose(used: Used, given: Any) -> tuple[Params, Action]:
+            trial, base_noise = given
+            distribution, _ = network.decide(weights, memory, used, trial, base_noise)
             mode = Action(distribution.mean, {name: logs.argmax(axis=0) for name, logs in distribution.lists.items()})
-            action = jax.tree.map(
-                lambda it, other: jnp.where(noise, it, other), network.taken(distribution, row[1]), mode
-            )
-            return network.coding.spend(used, network.coding.design(action)), action
+            action = jax.tree.map(partial(jnp.where, noise), network.taken(distribution, base_noise), mode)
+            return network.coding.design(action), action
 
-        rows = jnp.arange(network.trials), network.base_noise(jax.random.key(seed), network.trials, 1)
-        return jax.tree.map(lambda it: it[..., 0].T, jax.lax.scan(trial, network.coding.unused(1), rows)[1])
+        def update(used: Used, trial: History, action: Action) -> Used:
+            return network.coding.spend(used, trial.designs)
+
+        inputs = jnp.arange(network.trials), network.base_noise(jax.random.key(seed), network.trials, 1)
+        _, _, actions = run_trials(choose, _nobody, update, (network.coding.unused(1), None), inputs)
+        return jax.tree.map(lambda part: part[..., 0].T, actions)
 
     drawn = compiled_32(draw)
     count = CANDIDATES if network.noisy.any() or network.coding.lists else 1
     tables = [drawn(trainer.weights, np.uint32(index), np.bool_(index > 0)) for index in range(count)]
     return max(tables, key=lambda table: np.nanmean(trainer.gains(table=table, batch=1))) if count > 1 else tables[0]
+
+
+def _nobody(person: None, design: Params, given: Any) -> tuple[None, Params, bool]:
+    """A table does not wait for answers, so none is simulated."""
+    return None, {}, False
 
 
 def exchanged(trainer: Trainer, table: Action, deadline: float) -> Action:
@@ -68,11 +78,8 @@ def by_bayesian_optimisation(trainer: Trainer, rounds: int, deadline: float) -> 
 
     It gives the best table, and how many were tried.
     """
-    coding, trials, rng = (
-        trainer.policy_network.coding,
-        trainer.policy_network.trials,
-        np.random.default_rng(trainer.run.seed),
-    )
+    coding, trials = trainer.policy_network.coding, trainer.policy_network.trials
+    rng = np.random.default_rng(trainer.run.seed)
     count, sizes = len(coding.numbers), np.array([len(codes) for codes in coding.lists.values()])[:, None]
 
     def random(seed: jax.Array) -> jax.Array:

@@ -12,7 +12,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.sequences import as_columns, filled, sequences
 from cogfit.model.spaces import Choice, Real, Sequence, Space, Spaces, typed
-from cogfit.simulation.stepping import blanks, narrowed
+from cogfit.simulation.stepping import History, blanks, narrowed
 
 Values = dict[str, Any]
 """Plain numbers and labels by name, as in `{"lag": 12.7}`."""
@@ -85,6 +85,16 @@ def design_codes(model: BaseModel, design: Values) -> Params:
     """A design's codes, with its block if the model's state resets on a column that is not a design."""
     block = {name: np.int32(design.get(name, 1)) for name in [model.block_column] if name}
     return to_codes(model.designs, design) | block
+
+
+def trial_codes(model: BaseModel, design: Values, outcome: Values | None) -> History:
+    """One trial as compiled code takes it. It was lost if it has no outcome."""
+    return History(design_codes(model, design), outcome_codes(model, outcome), np.bool_(outcome is not None))
+
+
+def trial_values(model: BaseModel, trial: History) -> tuple[Values, Values | None]:
+    """One trial's design, without any block, and its outcome."""
+    return to_values(model.designs, trial.designs), to_values(model.recorded, trial.outcomes) if trial.seen else None
 
 
 def to_values(spaces: Spaces, codes: Params) -> Values:

@@ -5,16 +5,15 @@ import warnings
 
 import numpy as np
 
-from cogfit.data.dataset import Data, Dataset
+from cogfit.data.dataset import Data
 from cogfit.data.logs import DesignSource
 from cogfit.design.filter import Filter
+from cogfit.design.histories import dataset_of
 from cogfit.design.policy import Policy
-from cogfit.design.values import widened
-from cogfit.errors import CogfitWarning, DataError
+from cogfit.errors import CogfitWarning
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, scalars
-from cogfit.model.schedule import Schedule, block_by_block
 from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History
 from cogfit.storage.archive import Arrays
@@ -38,13 +37,13 @@ def digest(model: BaseModel, draws: Params, axes: int) -> np.ndarray:
     )
 
 
-def by_tracker(tracker: Filter, histories: History, seeds: np.ndarray, precise: bool) -> Arrays:
+def by_filter(tracker: Filter, histories: History, seeds: np.ndarray, precise: bool) -> Arrays:
     """A digest for each person after each trial, and what they cost once the tracker is compiled.
 
     If `precise`, the SDs are those by which an `Experiment` would stop.
     """
     if DRAWS not in tracker.compiled:
-        tracker.courses(part(histories, slice(1)), seeds[:1], DRAWS)
+        tracker.courses(histories.take(slice(1)), seeds[:1], DRAWS)
     started = time.perf_counter()
     draws = tracker.courses(histories, seeds, DRAWS)
     seconds = np.full(len(seeds), (time.perf_counter() - started) / len(seeds))
@@ -62,7 +61,7 @@ def by_method(
     started = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CogfitWarning)
-        data = as_data(policy, part(history, slice(trials)))
+        data = as_data(policy, history.take(slice(trials)))
         fit = policy.fit(data, method, seed=seed, workers=workers, verbose=False, checkpoint=False)
     tree = fit.tree
     seconds, posterior = time.perf_counter() - started, tree["posterior"].dataset
@@ -78,30 +77,8 @@ def by_method(
 def as_data(policy: Policy, history: History) -> Data:
     """One simulated person's session, as `read` would give it from their log."""
     model = policy.model
-    if not history.seen.any():
-        raise DataError("Every trial was lost, which leaves nothing to fit.")
-    # A lost trial stays only where a learner's state has to pass through it.
-    rows = np.flatnonzero(history.seen) if model.independent_trials else np.arange(len(history.seen))
-    blocks = history.designs.get(model.reset_on or "")
-    order = None if blocks is None else block_by_block(blocks[rows])
-    if order is not None:
-        rows = rows[order]
-    seen = history.seen[rows]
-    # Compiled code sees a lost trial too, so it holds a valid outcome, which nothing counts.
-    filled = np.where(seen, rows, rows[seen][0])
-    designs = {name: widened(space, history.designs[name][rows]) for name, space in model.designs.items()}
-    outcomes = {name: widened(space, history.outcomes[name][filled]) for name, space in model.recorded.items()}
-    schedule = Schedule.of(designs, len(rows), blocks=None if blocks is None else blocks[rows], lost=~seen)
-    if model.trained_range:
-        model.trained_range.check_schedule(schedule)
     return Data(
-        (Dataset(None, schedule, outcomes, seen, rows + 1, order=order),),
+        (dataset_of(model, history),),
         stated_units=frozenset([*model.designs, *model.outcomes]),
         policies=(DesignSource(policy.label),) if policy.adaptive else (),
     )
-
-
-def part(histories: History, rows: slice | int) -> History:
-    """Some rows along the first axis: people of many histories, or trials of one."""
-    designs, outcomes = ({name: codes[rows] for name, codes in it.items()} for it in histories[:2])
-    return History(designs, outcomes, histories.seen[rows])

@@ -19,7 +19,7 @@ from cogfit.design.particle_filter import has_filter, particle_filter
 from cogfit.design.policy import Policy
 from cogfit.design.sessions import Sessions, proposed
 from cogfit.design.training import train
-from cogfit.design.values import to_values
+from cogfit.design.values import trial_values
 from cogfit.errors import CogfitError, CogfitWarning, SimulationError, StorageError
 from cogfit.evaluation import inferring
 from cogfit.evaluation.contestants import Contestant
@@ -179,7 +179,7 @@ class Study:
 
             def measure(rows: slice) -> Arrays:
                 params = {name: values[rows] for name, values in people.params.items()}
-                lower, upper = bounds(params, inferring.part(histories, rows), people.seeds[rows])
+                lower, upper = bounds(params, histories.take(rows), people.seeds[rows])
                 return {"information_lower": lower, "information_upper": upper}
 
             each |= self._gathered(f"{title}: information", (key, self.contrastive), measure)
@@ -198,7 +198,7 @@ class Study:
         self, title: str, key: str, policy: Policy, method: FittingMethod | None, histories: History
     ) -> tuple[str, np.ndarray, Arrays]:
         """The inference method's name, everyone's digests, and their costs."""
-        tracker = policy.tracker if method is None else None
+        tracker = policy.own_filter if method is None else None
         if tracker is None and has_filter(self.model) and (method is None or isinstance(method, Exact)):
             tracker = particle_filter(self.model, self.trials)
         digests = None
@@ -206,13 +206,11 @@ class Study:
             found = self._gathered(
                 f"{title}: posteriors",
                 (key, tracker.name, self.precise),
-                lambda rows: inferring.by_tracker(
-                    tracker, inferring.part(histories, rows), self.people.seeds[rows], self.precise
-                ),
+                lambda rows: inferring.by_filter(tracker, histories.take(rows), self.people.seeds[rows], self.precise),
             )
             name, digests = tracker.name, found["digest"].copy()
         elif method is None:
-            method, _ = choose_method(self.model, inferring.as_data(policy, inferring.part(histories, 0)))
+            method, _ = choose_method(self.model, inferring.as_data(policy, histories.take(0)))
         for count in [] if method is None else [self.trials] if tracker else self.at:
             assert method is not None
             name, found = (
@@ -245,7 +243,7 @@ class Study:
         keys = [fingerprint(job, row) for row in range(len(self.people.seeds))]
         left = [row for row, it in enumerate(keys) if it not in self._done and self.journal.get(it) is None]
         seeds = self.people.seeds ^ reference
-        jobs = ((inferring.part(histories, row), count, int(seeds[row])) for row in left)
+        jobs = ((histories.take(row), count, int(seeds[row])) for row in left)
         # A fit on a worker starts no workers of its own.
         one = partial(inferring.by_method, policy, method, None if self.workers == 1 else 1)
         with (
@@ -294,14 +292,10 @@ def _latencies(policy: Policy, histories: History, seeds: np.ndarray) -> np.ndar
     """Seconds to take in a trial and propose the next, one person at a time, once compiled."""
     model, times, started = policy.model, [], time.perf_counter()
     for row in range(TIMED_TRIALS):
-        history = inferring.part(histories, row % len(seeds))
+        history = histories.take(row % len(seeds))
         state = policy.start(int(seeds[row % len(seeds)]))
         for trial in range(policy.trials):
-            design, outcome = (jax.tree.map(lambda it, trial=trial: it[trial], codes) for codes in history[:2])
-            shown = (
-                to_values(model.designs, design),
-                to_values(model.recorded, outcome) if history.seen[trial] else None,
-            )
+            shown = trial_values(model, history.take(trial))
             before = time.perf_counter()
             proposed(policy, state)
             state = jax.block_until_ready(policy.observe(state, *shown))

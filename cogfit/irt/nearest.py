@@ -30,8 +30,8 @@ class NearestItem(CompiledPolicy):
                 "correct, such as cogfit.train(cogfit.catalog.rasch(), trials=10)."
             )
         check_pools(model.designs, inner.trials)
-        super().__init__(model, inner.trials)
-        self.inner, self.adaptive, self.in_step = inner, inner.adaptive, inner.in_step
+        super().__init__(model, inner.trials, inner.compiled_steps.in_step)
+        self.inner, self.adaptive = inner, inner.adaptive
         self.difficulties = difficulties.astype(np.float32)
         self.training = Training(**vars(inner.training))
 

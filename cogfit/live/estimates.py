@@ -5,21 +5,18 @@ import warnings
 from functools import lru_cache
 from typing import Any
 
-import jax
 import numpy as np
 
 from cogfit.design.experiment import Experiment
-from cogfit.design.precision import tracker_of
-from cogfit.design.values import design_codes, outcome_codes
+from cogfit.design.histories import logged_history
+from cogfit.design.precision import filter_of
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitWarning
 from cogfit.inference.checks import IN_THE_TAIL
 from cogfit.live.sessions import Sessions
 from cogfit.live.store import Participant
-from cogfit.model.batching import padded
 from cogfit.model.priors import scalars
 from cogfit.model.symmetry import in_order
-from cogfit.simulation.stepping import History
 
 KEPT, DRAWS, MOST_PARAMETERS = 256, 512, 8
 
@@ -29,7 +26,7 @@ class Estimates:
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions, self._turn, policy = sessions, threading.Lock(), sessions.policy
-        self._tracker = tracker_of(policy)
+        self._filter = filter_of(policy)
         self._estimate, self._course = lru_cache(KEPT)(self._fitted), lru_cache(KEPT)(self._followed)
 
     def estimate(self, person: Participant) -> dict[str, Any]:
@@ -43,7 +40,7 @@ class Estimates:
     def course(self, person: Participant) -> dict[str, list[list[float]]]:
         """Each parameter's 5th, 50th and 95th percentile, from the prior on, if that is cheap to know."""
         with self._turn:
-            return self._course(person.number, person.trials) if self._tracker else {}
+            return self._course(person.number, person.trials) if self._filter else {}
 
     def prepare(self) -> None:
         """Compile what an estimate needs, on a simulated session."""
@@ -70,20 +67,14 @@ class Estimates:
 
     def _followed(self, number: int, trials: int) -> dict[str, list[list[float]]]:
         policy, person = self._sessions.policy, self._sessions.store.by_number(number)
-        assert self._tracker and person
+        assert self._filter and person
         model, records = policy.model, self._sessions.store.records(person)
-        rows = [
-            (design_codes(model, it["design"] | it.get("block", {})), outcome_codes(model, it["outcome"]))
-            for it in records
-        ]
         prior = scalars(in_order(model, model.priors.sample(np.random.default_rng(0), DRAWS)))
         found = {name: values[None] for name, values in prior.items()}
-        if rows:
-            designs, outcomes = padded(jax.tree.map(lambda *codes: np.stack(codes), *rows), policy.trials)
-            seen = np.pad([it["outcome"] is not None for it in records], (0, policy.trials - len(rows)))
-            history = jax.tree.map(lambda it: it[None], History(designs, outcomes, seen))
-            draws = self._tracker.courses(history, np.array([person.seed], np.uint32), DRAWS)
-            flat = in_order(model, {n: it[0, : len(rows)].reshape(-1, *it.shape[3:]) for n, it in draws.items()})
+        if records:
+            history = logged_history(model, records, policy.trials).take(np.newaxis)
+            draws = self._filter.courses(history, np.array([person.seed], np.uint32), DRAWS)
+            flat = in_order(model, {n: it[0, : len(records)].reshape(-1, *it.shape[3:]) for n, it in draws.items()})
             found = {name: np.vstack([found[name], it.reshape(-1, DRAWS)]) for name, it in scalars(flat).items()}
         shown = list(found.items())[:MOST_PARAMETERS]
         return {name: np.quantile(values, [0.05, 0.5, 0.95], axis=1).T.tolist() for name, values in shown}

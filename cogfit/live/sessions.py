@@ -43,9 +43,9 @@ class Sessions:
         self, policy: Policy, folder: PathLike, precision: Mapping[str, float] | None, enrolments_a_minute: int
     ) -> None:
         self.policy, self._precision = policy, precision
-        self.quick = getattr(policy, "in_step", False) and (
-            precision is None or getattr(policy.tracker, "in_step", False)
-        )
+        chooses_quickly = policy.compiled_steps and policy.compiled_steps.in_step
+        stops_quickly = precision is None or (policy.own_filter and policy.own_filter.in_step)
+        self.quick = bool(chooses_quickly and stops_quickly)
         self._recent: deque[float] = deque(maxlen=whole_number("enrolments_a_minute", enrolments_a_minute, 1, 10**6))
         self._kept: OrderedDict[int, tuple[Experiment, Transcript]] = OrderedDict()
         self._shared, self._locks = threading.Lock(), [threading.Lock() for _ in range(LOCKS)]

@@ -1,5 +1,6 @@
-"""`Stepper`: a model run one trial at a time, so that each design can depend on the last outcome."""
+"""A model run one trial at a time, so that each design can depend on the last outcome."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,8 @@ import numpy as np
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
-from cogfit.model.compiled import Model, as_recorded
+from cogfit.model.compiled import Model
+from cogfit.model.kernel import as_recorded
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Schedule
 from cogfit.model.sequences import code_shape
@@ -20,23 +22,80 @@ MOST_BLOCKS = 2000
 
 
 class History(NamedTuple):
-    """One person's trials along the first axis. Those that are not `seen` are lost, or still to come."""
+    """Trials in the order run, as 32-bit codes, padded to the session's length.
+
+    The arrays are shaped (trial, ...) for one person, and (person, trial, ...) for many. One trial alone has neither
+    axis. Trials that are not `seen` are lost, or still to come, and hold valid codes that nothing counts.
+    """
 
     designs: Params
     outcomes: Params
     seen: Any
+
+    def take(self, rows: Any) -> "History":
+        """Return some rows along the first axis: people of many histories, or trials of one."""
+        designs = {name: codes[rows] for name, codes in self.designs.items()}
+        outcomes = {name: codes[rows] for name, codes in self.outcomes.items()}
+        return History(designs, outcomes, self.seen[rows])
+
+
+def run_trials(
+    choose: Callable[[Any, Any], tuple[Params, Any]],
+    respond: Callable[[Any, Params, Any], tuple[Any, Params, Any]],
+    update: Callable[[Any, History, Any], Any],
+    first: tuple[Any, Any],
+    inputs: Any,
+    scan: Callable[..., Any] = jax.lax.scan,
+) -> tuple[Any, History, Any]:
+    """Put a simulated person through a policy's session, whether in training or in a comparison.
+
+    Args:
+        choose: `(state, input) -> (design, note)`, the policy's choice and anything that it keeps about it.
+        respond: `(person, design, input) -> (person, outcome, seen)`.
+        update: `(state, trial, note) -> state`.
+        first: the policy's state and the person, before any trial.
+        inputs: whatever else each trial needs, such as random numbers, along the first axis.
+        scan: `python_scan`, if JAX cannot trace the policy.
+
+    Returns:
+        The policy's last state, the trials, and the notes.
+    """
+
+    def step(carry: tuple[Any, Any], given: Any) -> tuple[tuple[Any, Any], tuple[History, Any]]:
+        state, person = carry
+        design, note = choose(state, given)
+        person, outcome, seen = respond(person, design, given)
+        trial = History(design, outcome, seen)
+        return (update(state, trial, note), person), (trial, note)
+
+    (state, _), (history, notes) = scan(step, first, inputs)
+    return state, history, notes
+
+
+def python_scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -> tuple[Any, Any]:
+    """Return what `jax.lax.scan` would, by a plain loop."""
+    results = []
+    for row in zip(*inputs, strict=True):
+        carry, result = step(carry, row)
+        results.append(result)
+    return carry, stacked(results)
+
+
+def stacked(trees: list[Any]) -> Any:
+    """Return like nests of arrays as one, with a new first axis."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 class Person(NamedTuple):
     """One parameter set with the fixed parameters, and its state at the start of a block and in each block so far.
 
     `states` has a first axis with a place for each block that may come back. `blocks` has each place's label, or NaN
-    while it is free.
+    while it is free. A model with no state has None for both states.
     """
 
     params: Params
-    first: tuple[Any, ...]
-    states: tuple[Any, ...]
+    first: Any
+    states: Any
     blocks: jax.Array
 
 
@@ -64,8 +123,8 @@ class Stepper:
         given = self.model.fixed | free
         params = {name: jnp.asarray(value, int if _is_whole(value) else float) for name, value in given.items()}
         if not isinstance(self.model, Model) or self.model.state is None:
-            return Person(params, (), (), jnp.zeros(1))
-        first = (self.model.first_state(params),)
+            return Person(params, None, None, jnp.zeros(1))
+        first = self.model.kernel.init(params)
         # A state that starts as 0 and becomes a fraction must be carried in the wider type.
         blank = jax.tree.map(jnp.asarray, (blanks(self.model.designs), blanks(self.model.outcomes)))
         later = jax.eval_shape(lambda: self._updated(first, params, *blank))
@@ -76,7 +135,7 @@ class Stepper:
     def respond(self, key: jax.Array, person: Person, design: Params) -> tuple[Params, jax.Array]:
         """A simulated outcome, and whether it is valid. An invalid one is replaced by a blank."""
         if isinstance(self.model, Model):
-            codes = self.model.run_trial(key, person.params, self._declared(design), self._now(person, design))
+            codes = self.model.kernel.sample(key, person.params, self._declared(design), self._now(person, design))
         else:
             shapes = {n: jax.ShapeDtypeStruct(code_shape(it), jnp.float32) for n, it in self.model.outcomes.items()}
             given = jax.random.bits(key, dtype=jnp.uint32), person.params, self._declared(design)
@@ -88,7 +147,7 @@ class Stepper:
     def score(self, person: Person, design: Params, outcome: Params) -> jax.Array:
         """The log likelihood of an outcome on the person's next trial."""
         assert isinstance(self.model, Model)
-        return self.model.score_trial(outcome, person.params, self._declared(design), self._now(person, design))
+        return self.model.kernel.log_prob(outcome, person.params, self._declared(design), self._now(person, design))
 
     def advance(self, person: Person, design: Params, outcome: Params, seen: Any = True) -> Person:
         """The person after a trial. One that was lost teaches them nothing."""
@@ -131,7 +190,7 @@ class Stepper:
             return 0
         return (2 * (person.blocks == self._block(person, design)) + jnp.isnan(person.blocks)).argmax()
 
-    def _now(self, person: Person, design: Params) -> tuple[Any, ...]:
+    def _now(self, person: Person, design: Params) -> Any:
         place = self._place(person, design)
         states = jax.tree.map(lambda states: states[place], person.states)
         if not self.model.reset_on:
@@ -139,10 +198,9 @@ class Stepper:
         fresh = self._block(person, design) != person.blocks[place]
         return jax.tree.map(lambda first, state: jnp.where(fresh, first, state), person.first, states)
 
-    def _updated(self, state: tuple[Any, ...], params: Params, design: Params, outcome: Params) -> tuple[Any, ...]:
-        if not isinstance(self.model, Model) or self.model.independent_trials:
-            return state
-        return (self.model.next_state(state[0], params, self._declared(design), outcome),)
+    def _updated(self, state: Any, params: Params, design: Params, outcome: Params) -> Any:
+        assert isinstance(self.model, Model)
+        return self.model.kernel.update(state, params, self._declared(design), outcome)
 
     def _call(self, seed: Any, params: Params, design: Params) -> Params:
         model = self.model
@@ -158,7 +216,10 @@ class Stepper:
 
 def blanks(spaces: Spaces) -> Params:
     """Valid 32-bit codes, to stand where there is no trial or no outcome."""
-    codes = {n: it.codes[0] if isinstance(it, Choice) else np.clip(1, it.low, it.high) for n, it in spaces.items()}
+    codes = {
+        name: space.codes[0] if isinstance(space, Choice) else np.clip(1, space.low, space.high)
+        for name, space in spaces.items()
+    }
     return {name: narrowed(typed(space, np.full(code_shape(space), codes[name]))) for name, space in spaces.items()}
 
 

@@ -62,7 +62,7 @@ def test_rasch_designs_come_near_the_optimum_of_0_451(kind, people, most):
 def test_own_posteriors_match_quadrature_after_every_trial_and_do_not_collapse(kind):
     policy = toys.rasch_policy(kind)
     truth, histories = toys.sessions(policy, 128, seed=1)
-    draws = policy.tracker.courses(histories, np.arange(128, dtype=np.uint32), 400)["ability"]
+    draws = policy.own_filter.courses(histories, np.arange(128, dtype=np.uint32), 400)["ability"]
     for trials in (1, 4, 10):
         mean, variance = toys.rasch_moments(
             *(it[:, :trials] for it in (*histories.designs.values(), *histories.outcomes.values()))
@@ -137,7 +137,7 @@ def test_a_fixed_design_for_a_line_puts_half_the_trials_at_each_end(likelihood, 
     assert np.allclose(np.sort(policy.table["x"]), [-1, -1, 1, 1], atol=0.1) and policy.training.beat_random
     policy.save(tmp_path / "fixed.cogfit")
     again = cogfit.load(tmp_path / "fixed.cogfit", toys.line(likelihood))
-    assert again.table.equals(policy.table) and (again.tracker is None) == likelihood
+    assert again.table.equals(policy.table) and (again.own_filter is None) == likelihood
 
 
 @pytest.mark.slow

@@ -161,7 +161,7 @@ class LearnedFilter(Filter):
         return relabelled(keys[2], agent.symmetry, points.T)[:, np.argsort(agent.order)]
 
     def log_likelihood(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
-        """The log likelihood of points, up to a constant, given several histories of one person's independent trials.
+        """See `Filter`.
 
         Each posterior is divided by the network's own prior, so that the errors which they share cancel.
         """

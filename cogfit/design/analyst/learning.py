@@ -9,9 +9,10 @@ import optax
 from jax.lax import stop_gradient
 
 from cogfit.design.analyst.agent import Agent, Networks, View
+from cogfit.design.coding import ActionDistribution
 from cogfit.design.contrasts import ContrastiveSamples
 from cogfit.design.optimising import Scores
-from cogfit.design.rollout import Mode, Step, average, play
+from cogfit.design.rollout import Mode, Rollout, average, roll_out
 from cogfit.learning.advantages import advantages
 from cogfit.learning.mixture import Mixture
 from cogfit.model.priors import Params
@@ -33,33 +34,33 @@ def loss(
     rate: jax.Array,
 ) -> tuple[jax.Array, Scores]:
     """See `optimising.Loss`. With `samples`, the score is sPCE."""
-    play_key, score_key = jax.random.split(key)
-    steps, posteriors, views, fit = _played(agent, weights, play_key, points, params, mode)
-    points, valid = points[agent.order], steps.valid.all(axis=0)
+    session_key, score_key = jax.random.split(key)
+    rollout, posteriors, views, fit = _sessions(agent, weights, session_key, points, params, mode)
+    points, valid = points[agent.order], rollout.history.seen.all(axis=0)
     if samples:
-        score = guess = stop_gradient(samples.information_so_far(score_key, params, stop_gradient(steps)))
+        score = guess = stop_gradient(samples.information_so_far(score_key, params, stop_gradient(rollout.history)))
     else:
         score, guess = _scores(agent, reward, score_key, stop_gradient(posteriors), points, stop_gradient(fit))
-    acting = _actor_loss(agent, reward, weights, steps, views, score, guess, mode, rate)
-    return acting - average(fit, valid), Scores(score[-1] - score[0], steps.obeyed.all(axis=0), valid)
+    acting = _actor_loss(agent, reward, weights, rollout, views, score, guess, mode, rate)
+    return acting - average(fit, valid), Scores(score[-1] - score[0], rollout.obeyed.all(axis=0), valid)
 
 
 def estimator_loss(
     agent: Agent, weights: Networks, key: jax.Array, points: jax.Array, params: Params, mode: Mode, rate: jax.Array
 ) -> tuple[jax.Array, Scores]:
     """The estimator's part of `loss` alone."""
-    steps, _, _, fit = _played(agent, weights, key, points, params, mode)
-    valid = steps.valid.all(axis=0)
+    rollout, _, _, fit = _sessions(agent, weights, key, points, params, mode)
+    valid = rollout.history.seen.all(axis=0)
     return -average(fit, valid), Scores(fit[-1] - fit[0], valid, valid)
 
 
-def _played(
+def _sessions(
     agent: Agent, weights: Networks, key: jax.Array, points: jax.Array, params: Params, mode: Mode
-) -> tuple[Step, Mixture, View, jax.Array]:
+) -> tuple[Rollout, Mixture, View, jax.Array]:
     """The sessions, and before each trial and after the last: the posterior, the view, and the truth's log density."""
-    steps, final = play(agent, weights, key, params, mode)
-    posteriors, views = jax.tree.map(lambda past, end: jnp.concatenate([past, end[None]]), steps.record, final)
-    return steps, posteriors, views, jax.vmap(lambda it: agent.log_density(it, points[agent.order]))(posteriors)
+    rollout, final = roll_out(agent, weights, key, params, mode)
+    posteriors, views = jax.tree.map(lambda past, end: jnp.concatenate([past, end[None]]), rollout.record, final)
+    return rollout, posteriors, views, jax.vmap(lambda it: agent.log_density(it, points[agent.order]))(posteriors)
 
 
 def _scores(
@@ -82,7 +83,7 @@ def _actor_loss(
     agent: Agent,
     reward: str,
     weights: Networks,
-    steps: Step,
+    rollout: Rollout,
     views: View,
     score: jax.Array,
     guess: jax.Array,
@@ -99,17 +100,17 @@ def _actor_loss(
     rewards = smooth[1:] * 3 / agent.trials if reward == "l1" else smooth[1:] - smooth[:-1]
     errors = stop_gradient(rewards + jnp.concatenate([later[1:], 0 * later[:1]]) - later)
     advantage = advantages(errors, TRACE_DECAY)
-    valid = steps.valid.all(axis=0)
-    counted = steps.obeyed & valid
+    valid = rollout.history.seen.all(axis=0)
+    counted = rollout.obeyed & valid
     critic_loss = average(optax.huber_loss(expected, score, delta=5.0), valid)
     critic_loss += average(optax.huber_loss(later, stop_gradient(later) + advantage), counted)
 
     advantage -= average(advantage, counted)
     noise = jnp.sqrt(average(advantage**2, counted) + 1e-8)
-    worth = average(score[-1] - score[0], valid) / agent.trials / len(agent.coding.model.designs)
-    advantage, bonus = advantage / noise, rate * jnp.clip(EXPLORATION * worth / noise, 0.01, 0.2)
-    distribution = jax.tree.map(lambda it: it[:-1], distribution)
-    chance, entropy, overshoot = jax.vmap(
-        lambda it, action: (it.log_probability(action), it.entropy(), agent.coding.overshoot(it.mean))
-    )(distribution, steps.action)
-    return critic_loss + average(overshoot - advantage * chance - bonus * entropy, counted)
+    gain_a_design = average(score[-1] - score[0], valid) / agent.trials / len(agent.coding.model.designs)
+    advantage, bonus = advantage / noise, rate * jnp.clip(EXPLORATION * gain_a_design / noise, 0.01, 0.2)
+    chosen_from = jax.tree.map(lambda part: part[:-1], distribution)
+    log_probability = jax.vmap(ActionDistribution.log_probability)(chosen_from, rollout.action)
+    entropy = jax.vmap(ActionDistribution.entropy)(chosen_from)
+    overshoot = jax.vmap(agent.coding.overshoot)(chosen_from.mean)
+    return critic_loss + average(overshoot - advantage * log_probability - bonus * entropy, counted)

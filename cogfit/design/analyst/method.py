@@ -10,7 +10,7 @@ from cogfit.design.analyst.learning import loss
 from cogfit.design.base import Training
 from cogfit.design.coding import Coding
 from cogfit.design.contrasts import ContrastiveSamples
-from cogfit.design.optimising import Limits, PilotSimulations, Trainer
+from cogfit.design.optimising import EARLY_UPDATES, Limits, PilotSimulations, Trainer
 from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.policy import Policy
 from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
@@ -22,9 +22,11 @@ from cogfit.storage.archive import Arrays
 ESTIMATOR_RATE, ACTOR_RATE = 3e-3, 1.5e-3
 WARM_UP = 96
 """Updates on random designs alone. An actor that learns from an untrained estimator's rewards can collapse."""
-LINEAR = 1280
-"""Updates in which designs follow the estimate linearly. Left free, an actor keeps to whatever the estimator has
-learned to read first, such as one of two sources, and the estimator then never learns the rest."""
+LINEAR_UPDATES = EARLY_UPDATES // 2
+"""For the first half of the shortest training, numeric designs follow a posterior draw linearly, as in Thompson
+sampling. The actor is rewarded by the estimator, and the estimator learns from the actor's trials. So a flexible actor
+would keep to whichever parameters the estimator happened to learn first, and neither would ever learn the others.
+A linear rule explores wherever the posterior is wide, whatever the task."""
 RANDOM_SHARE, DISTURBED_SHARE = 1 / 16, 1 / 8
 """Later, these shares of people still get other designs than the actor's, so that the estimator can read those."""
 MOST_PARAMETERS = 32
@@ -85,10 +87,8 @@ class Analyst(Limits):
         spce = self.reward == "spce"
         if spce:
             require_likelihood("reward='spce'", model, "Use the default reward, which needs only the simulator.")
-        pilot, samples = (
-            PilotSimulations(model, trials, name, spce),
-            ContrastiveSamples(model, CONTRASTIVE, run.seed) if spce else None,
-        )
+        pilot = PilotSimulations(model, trials, name, spce)
+        samples = ContrastiveSamples(model, CONTRASTIVE, run.seed) if spce else None
         agent = self.agent(pilot.coding, trials)
         trainer = Trainer(agent, partial(loss, agent, self.reward, samples), (ESTIMATOR_RATE, ACTOR_RATE), run)
         return trainer, trainer.train(pilot, self, name, self.reward, _mode)
@@ -127,10 +127,10 @@ class AnalystPolicy(NetworkPolicy):
 
     def __init__(self, agent: Agent, weights: Networks) -> None:
         super().__init__(agent, weights)
-        self.tracker = LearnedFilter(agent, weights)
+        self.own_filter = LearnedFilter(agent, weights)
 
 
 def _mode(updates: int, most: int) -> tuple[float, float, bool]:
     if updates < min(WARM_UP, most / 4):
         return 1.0, 0.0, True
-    return RANDOM_SHARE, DISTURBED_SHARE, updates < min(LINEAR, most / 3)
+    return RANDOM_SHARE, DISTURBED_SHARE, updates < min(LINEAR_UPDATES, most / 3)
