@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from cogfit.diagnostics.messages import sentence_for
-from cogfit.errors import listed
 
 COLUMNS = ["code", "participant", "parameter", "message"]
 
@@ -87,15 +86,6 @@ def from_records(records: Iterable[Mapping[str, Any]]) -> list[Diagnostic]:
     return [Diagnostic.from_record(record) for record in records]
 
 
-def merged(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Return the list for people to read, in which a sentence that participants share is said once."""
-    groups: dict[object, list[Diagnostic]] = {}
-    for position, diagnostic in enumerate(diagnostics):
-        key = position if diagnostic.participant is None else diagnostic.sentence
-        groups.setdefault(key, []).append(diagnostic)
-    return [group[0] if len(group) == 1 else _shared(group) for group in groups.values()]
-
-
 def as_table(warnings: Iterable[str]) -> pd.DataFrame:
     """Return a row for each warning: its code, participant, parameter and message."""
     rows = [(item.code, item.participant, item.parameter, str(item)) for item in coded(warnings)]
@@ -106,12 +96,6 @@ def as_table(warnings: Iterable[str]) -> pd.DataFrame:
 def as_lines(warnings: Iterable[str]) -> list[str]:
     """Return the warnings as a terminal shows them, each with the code to look up."""
     return [f"Warning: {diagnostic} [{diagnostic.code}]" for diagnostic in coded(warnings)]
-
-
-def _shared(group: list[Diagnostic]) -> Diagnostic:
-    participants = [diagnostic.participant for diagnostic in group]
-    sentence = f"Participants {listed(participants, len(participants))}: {group[0].sentence}"
-    return group[0].replace_fields(participant=None, details={"participants": participants}, sentence=sentence)
 
 
 def _plain(value: Any) -> Any:

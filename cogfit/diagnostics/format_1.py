@@ -61,6 +61,16 @@ def from_sentences(sentences: Iterable[str], participants: Sequence[str | int | 
     return diagnostics
 
 
+def unsplit(sentences: Iterable[str], participants: Sequence[str | int | None]) -> list[Diagnostic]:
+    """Return one diagnostic for each sentence, however many participants it names."""
+    diagnostics = []
+    for text in sentences:
+        first, *others = each = from_sentences([text], participants)
+        details = {"participants": [diagnostic.participant for diagnostic in each]}
+        diagnostics.append(first.replace_fields(participant=None, details=details, sentence=text) if others else first)
+    return diagnostics
+
+
 def _split(text: str, participants: Sequence[str | int | None]) -> tuple[list[str | int | None], str]:
     """Take "Participants 1, 2: " off the front. A label may hold a comma or a colon, so the known ones are sought."""
     start = re.match(r"Participants? ", text)

@@ -3,7 +3,8 @@
 Saved fits and users' scripts hold the codes, so a code is never renamed. A sentence may be reworded freely.
 """
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cogfit.errors import counted, listed
@@ -23,7 +24,43 @@ def sentence_for(code: str, values: Values) -> str:
     return message.format_map(words)
 
 
+def whom(participants: Sequence[object], people: int, most: int = 6) -> str:
+    """Return some of a study's people in words, such as `12 of 28 participants`. Up to `most` are named."""
+    if len(participants) <= most:
+        return f"participant{'s' if len(participants) > 1 else ''} {listed(participants)}"
+    return f"{'all' if len(participants) == people else f'{len(participants):,} of'} {people:,} participants"
+
+
+def shared_misfit(study: Values | None, own: list[list[Values]], participants: Sequence[object], people: int) -> str:
+    """Return one sentence for any misses that a study shares, and for each of these participants' `own` misses."""
+    counts = Counter(name for worst in own for name in dict.fromkeys(map(_missed_measure, worst)))
+    commonest = listed((name for name, _ in counts.most_common()), 3)
+    if study:
+        return f"{_misfit(study)} Alone, it also misses {whom(participants, people)}, in: {commonest}."
+    return (
+        f"The fitted model misses the data of {whom(participants, people)}, in: {commonest}. Their estimates describe "
+        "a model that does not fully fit. By chance, a true model misses up to one person in a hundred."
+    )
+
+
+def _missed_measure(summary: Values) -> str:
+    return f"the shape of {summary['shape_of']}" if summary["shape_of"] else summary["measure"]
+
+
+def _shared_miss(summary: Values) -> str:
+    name = f"{summary['measure']} at {summary['condition']}" if summary["condition"] else summary["measure"]
+    numbers = f"observed {_rounded(summary['observed'])}, predicted {_rounded(summary['predicted'])} {summary['unit']}"
+    direction = "low" if summary["z"] > 0 else "high"
+    return f"{name} is predicted too {direction} for {summary['people']:,} of {summary['of']:,} ({numbers.strip()})"
+
+
 def _misfit(values: Values) -> str:
+    if values.get("shared"):
+        parts = _with_the_rest([_shared_miss(summary) for summary in values["worst"][:3]], values["count"])
+        return (
+            f"The fitted model misses the data in the same way across participants: {parts}. Everyone's estimates may "
+            "be biased, so look at fit.plot() before you interpret them."
+        )
     # With no numbers, participants who miss the same summaries share one sentence.
     with_numbers = values["participant"] is None
     parts = [_missed_summary(summary, with_numbers) for summary in values["worst"]]
@@ -78,6 +115,26 @@ def _with_the_rest(named: list[str], count: int) -> str:
 def _rounded(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
+
+SHARED = {
+    "prior_bound": (
+        "Some posteriors pile up at a bound of their prior, and the best value may lie beyond it: {subjects}.",
+        "{parameter} at {bound:g}",
+    ),
+    "prior_tail": (
+        "Some posteriors lie in the far tail of their prior, so check the prior and the units: {subjects}.",
+        "{parameter} ({end} tail)",
+    ),
+    "prior_unchanged": (
+        "Some posteriors have hardly moved from their prior, so this fit says little about them: {subjects}.",
+        "{parameter}",
+    ),
+    "trade_off": (
+        "Some parameters trade off, so that the data can hardly tell them apart. Interpret them together: {subjects}.",
+        "{parameter} and {other}",
+    ),
+}
+"""For codes that participants have about different parameters: one sentence for them all, and each subject's words."""
 
 MESSAGES: dict[str, str | Callable[[Values], str]] = {
     # The model and the priors.

@@ -4,23 +4,42 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cogfit.diagnostics.diagnostic import Diagnostic, coded, from_records, merged, to_records
-from cogfit.diagnostics.format_1 import from_sentences
+from cogfit.diagnostics.diagnostic import Diagnostic, coded, from_records, to_records
+from cogfit.diagnostics.digest import merged, ranked
+from cogfit.diagnostics.format_1 import from_sentences, unsplit
 
-CODED = "coded_warnings"
+CODED, MERGED = "coded_warnings", "merged_warnings"
 
 
-def warning_attributes(diagnostics: Sequence[Diagnostic]) -> dict[str, str]:
-    """Return a fit's attributes: its warnings as people read them, and as records."""
-    return {"warnings": json.dumps(merged(diagnostics)), CODED: json.dumps(to_records(diagnostics), default=float)}
+def warning_attributes(diagnostics: Sequence[Diagnostic], people: int) -> dict[str, str]:
+    """Return the attributes of a fit to so many data sets: its warnings as people read them, and as records."""
+    return _attributes(ranked(diagnostics), merged(diagnostics, people))
+
+
+def attributes_from_format_1(sentences: Sequence[str], participants: Sequence[Any]) -> dict[str, str]:
+    """Return `warning_attributes` for a fit that holds only sentences, which keep their words and their order."""
+    return _attributes(from_sentences(sentences, participants), unsplit(sentences, participants))
 
 
 def of_fit(attributes: Mapping[Any, Any]) -> list[Diagnostic]:
-    """Return a fit's diagnostics. A sentence that a user's method added to the attributes is among them."""
-    diagnostics = from_records(json.loads(attributes.get(CODED, "[]")))
-    known = set(merged(diagnostics))
-    added = [sentence for sentence in json.loads(attributes["warnings"]) if sentence not in known]
-    return diagnostics + coded(added)
+    """Return a fit's diagnostics, one for each participant where several share a warning."""
+    return from_records(json.loads(attributes.get(CODED, "[]"))) + _added(attributes)
+
+
+def as_read(attributes: Mapping[Any, Any]) -> list[Diagnostic]:
+    """Return a fit's warnings as people read them."""
+    return from_records(json.loads(attributes.get(MERGED, "[]"))) + _added(attributes)
+
+
+def _attributes(rows: Sequence[Diagnostic], sentences: Sequence[Diagnostic]) -> dict[str, str]:
+    values = {"warnings": sentences, CODED: to_records(rows), MERGED: to_records(sentences)}
+    return {name: json.dumps(value, default=float) for name, value in values.items()}
+
+
+def _added(attributes: Mapping[Any, Any]) -> list[Diagnostic]:
+    """The sentences that a user's method added to the attributes."""
+    known = set(from_records(json.loads(attributes.get(MERGED, "[]"))))
+    return coded(sentence for sentence in json.loads(attributes["warnings"]) if sentence not in known)
 
 
 def header_entry(warnings: Sequence[str]) -> dict[str, Any]:

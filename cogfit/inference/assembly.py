@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -12,25 +12,30 @@ import pandas as pd
 import xarray as xr
 
 from cogfit import __version__
-from cogfit.data.dataset import Data, Dataset
+from cogfit.data.dataset import Data, Dataset, Entry
 from cogfit.data.statistics import compute
 from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.diagnostics.stored import warning_attributes
+from cogfit.inference.exporting import log_prior_group
 from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
+from cogfit.inference.replay import replay_group
 from cogfit.inference.scores import Scores, likelihood_groups
+from cogfit.inference.thinning import common_rows, coordinates, spaced_rows
+from cogfit.inference.verdict import study_warnings
 from cogfit.model.absence import with_gaps
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, describe_prior, scalars
 from cogfit.model.regression import contrasts
 from cogfit.model.schedule import Columns
-from cogfit.model.sequences import sequences
-from cogfit.model.spaces import Choice, Real, Space, decoded, typed
+from cogfit.model.sequences import code_shape, sequences
+from cogfit.model.spaces import Binary, Choice, Circular, Integer, Items, Real, Space, Spaces, decoded, typed
 from cogfit.model.structure import prior_structure
 from cogfit.simulation.failures import Failure
 
 PRIOR_DRAWS = 4000
 LIBRARIES = ("jax", "numpyro", "numpy", "scipy", "arviz-base")
+KINDS = {Circular: "circular", Real: "real", Integer: "integer", Binary: "binary", Items: "items", Choice: "choice"}
 
 
 @dataclass(frozen=True)
@@ -51,17 +56,21 @@ def assemble(
 ) -> xr.DataTree:
     """The groups are described in the docs' page on results."""
     people = [outcome.dataset.participant for outcome in outcomes]
-    posteriors = [outcome.posterior for outcome in outcomes]
+    replay = replay_group(outcomes[0].dataset.schedule, outcomes[0].posterior.draws, outcomes[0].prediction)
     # Draws stay in chains only if everyone's are chains.
-    chains = min(posterior.chains for posterior in posteriors)
+    chains = min(outcome.posterior.chains for outcome in outcomes)
+    total = min(len(next(iter(outcome.posterior.draws.values()))) for outcome in outcomes)
+    outcomes, predicted = _on_common_draws(outcomes, total, chains)
+    posteriors = [outcome.posterior for outcome in outcomes]
     groups = {
         **_parameter_groups(model, prior, posteriors, people, chains),
         "predictive_check": _stacked([outcome.prediction.table for outcome in outcomes], people, "check"),
-        **(_aggregate_groups(model, outcomes) if data.aggregate else _trial_groups(model, outcomes)),
+        **(_aggregate_groups if data.aggregate else _trial_groups)(model, outcomes, predicted),
+        "replay": replay,
     }
     if scores := [outcome.scores for outcome in outcomes if outcome.scores]:
-        name = next(iter(model.outcomes)) if len(model.outcomes) == 1 else "outcomes"
-        groups |= likelihood_groups(scores, list(data.datasets), chains, name, _free_name("trial", model))
+        axis = _free_name("trial", model)
+        groups |= likelihood_groups(scores, list(data.datasets), total, chains, _scored_name(model), axis)
     if any(dataset.order is not None for dataset in data.datasets):
         groups = _in_the_order_run(groups, data.datasets, _free_name("trial", model))
     if found := contrasts(model, {name: groups["posterior"].variables[name].values for name in model.priors}):
@@ -73,6 +82,7 @@ def assemble(
     about = about | {
         "notes": [*data.notes, *[f"The likelihood is learned. {model.learned}"] * bool(model.learned)],
         "options": dict(data.model_options),
+        "worked_out": _worked_out(model, data.datasets),
         "independent_trials": int(model.independent_trials),
         "pooled": int(data.datasets[0].people > 1),
         "simulations": sum(outcome.calls for outcome in outcomes) + about["probe_calls"],
@@ -84,7 +94,50 @@ def assemble(
     warnings = coded([*data.warnings, *model.caveats])
     for outcome in outcomes:
         warnings += dict.fromkeys(outcome.warnings)
+    if len(people) > 1:
+        warnings += study_warnings(groups["predictive_check"].to_dataframe())
     return _tree(model, groups, about, warnings)
+
+
+def _on_common_draws(outcomes: list[Outcome], total: int, chains: int) -> tuple[list[Outcome], dict[str, np.ndarray]]:
+    """Everyone's results with data sets at the same draws, and those draws' coordinates."""
+    own = [outcome.prediction.rows for outcome in outcomes]
+    rows, fewest = common_rows(own, total, chains), min(map(len, own))
+    if chains == 1 and len(rows) < fewest / 2:
+        outcomes, rows = [_predicted_first(outcome, fewest) for outcome in outcomes], np.arange(fewest)
+    predictions = [it.prediction.take(np.searchsorted(it.prediction.rows, rows)) for it in outcomes]
+    outcomes = [replace(outcome, prediction=it) for outcome, it in zip(outcomes, predictions, strict=True)]
+    return outcomes, coordinates(rows, total, chains)
+
+
+def _predicted_first(outcome: Outcome, count: int) -> Outcome:
+    """Reorder draws that are not chains, so that the first `count` have a data set, and the next a log likelihood."""
+    posterior, scores = outcome.posterior, outcome.scores
+    prediction = outcome.prediction.take(spaced_rows(len(outcome.prediction.rows), 1, count))
+    rest = np.random.default_rng(0).permutation(len(next(iter(posterior.draws.values()))))
+    order = pd.unique(np.concatenate([prediction.rows, rest[np.isin(rest, scores.rows if scores else [])], rest]))
+    if scores:
+        values = scores.values[np.searchsorted(scores.rows, order[: len(scores.rows)])]
+        scores = scores._replace(rows=np.arange(len(values)), values=values)
+    return replace(
+        outcome,
+        posterior=replace(posterior, draws={name: values[order] for name, values in posterior.draws.items()}),
+        prediction=replace(prediction, rows=np.arange(count)),
+        scores=scores,
+    )
+
+
+def _scored_name(model: BaseModel) -> str:
+    """ArviZ's `loo` takes one variable, so a trial's outcomes share the first that every trial has as one number."""
+    plain = (name for name, space in model.outcomes.items() if name not in model.absences and not code_shape(space))
+    return next(plain, next(iter(model.outcomes)))
+
+
+def _worked_out(model: BaseModel, datasets: Sequence[Dataset]) -> dict[str, list[float | None]]:
+    """Each person's value of the columns that the model added to their designs, or None where it varies."""
+    columns = {name: [it.schedule.designs[name] for it in datasets] for name in datasets[0].schedule.designs}
+    added = {name: people for name, people in columns.items() if name not in model.designs}
+    return {name: [None if np.ptp(it) else float(it[0]) for it in people] for name, people in added.items()}
 
 
 def _in_the_order_run(groups: dict[str, xr.Dataset], datasets: Sequence[Dataset], axis: str) -> dict[str, xr.Dataset]:
@@ -122,7 +175,7 @@ def _parameter_groups(
         for parameter, unit in model.units.items():
             if parameter in model.priors:
                 group.variables[parameter].attrs["units"] = unit
-    return groups
+    return groups | {"log_prior": log_prior_group(model, groups["posterior"])}
 
 
 def _tree(
@@ -140,7 +193,7 @@ def _tree(
         name: value if isinstance(value, str | int | float) else json.dumps(value, default=float)
         for name, value in about.items()
     }
-    attrs |= warning_attributes(warnings)
+    attrs |= warning_attributes(warnings, groups["posterior"].sizes.get("participant", 1))
     attrs |= {"inference_library": "cogfit", "inference_library_version": __version__}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
@@ -215,10 +268,12 @@ def _failure_table(failures: list[Failure]) -> pd.DataFrame:
     )
 
 
-def _side_by_side(parts: list[Columns]) -> Columns:
-    """Everyone's simulated values side by side, with as many draws as the one with most failures has."""
-    count = min(len(next(iter(part.values()))) for part in parts)
-    return {name: np.hstack([part[name][:count] for part in parts])[None] for name in parts[0]}
+def _predictive_group(model: BaseModel, parts: list[Columns], draws: dict[str, np.ndarray], axis: str) -> xr.Dataset:
+    """Everyone's simulated values side by side, labelled as the posterior draws that gave them are."""
+    joined = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+    shape = len(draws["chain"]), len(draws["draw"])
+    codes = {name: values.reshape(*shape, *values.shape[1:]) for name, values in joined.items()}
+    return _outcome_group(model, codes, ["chain", "draw", axis]).assign_coords(draws)
 
 
 def _outcome_group(model: BaseModel, codes: Columns, dimensions: list[str]) -> xr.Dataset:
@@ -232,7 +287,7 @@ def _outcome_group(model: BaseModel, codes: Columns, dimensions: list[str]) -> x
     return _labelled(variables)
 
 
-def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
+def _trial_groups(model: BaseModel, outcomes: list[Outcome], draws: dict[str, np.ndarray]) -> dict[str, xr.Dataset]:
     datasets = [outcome.dataset for outcome in outcomes]
     people, axis = [d.participant for d in datasets], _free_name("trial", model)
     designs, observed, simulated = [], [], []
@@ -241,6 +296,8 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dat
         given = {name: dataset.schedule.designs[name][scored] for name in model.designs}
         shown = with_gaps(model.absences, {name: decoded(model.designs[name], it) for name, it in given.items()}, given)
         designs.append({_free_name("source_row", model): dataset.places[scored]} | shown)
+        if not model.independent_trials:
+            designs[-1][_free_name("trial_in_block", model)] = _places_in_block(dataset.schedule.fresh)[scored]
         seen = {name: codes[scored] for name, codes in dataset.outcomes.items()}
         observed.append(with_gaps(model.absences, seen, given | seen))
         made = {name: _stored(it, outcome.prediction.outcomes[name][:, scored]) for name, it in model.outcomes.items()}
@@ -249,41 +306,76 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dat
     groups = {
         "constant_data": _stacked(designs, people, axis),
         "observed_data": _outcome_group(model, everyone, [axis]),
-        "posterior_predictive": _outcome_group(model, _side_by_side(simulated), ["chain", "draw", axis]),
+        "posterior_predictive": _predictive_group(model, simulated, draws, axis),
     }
-    for name, space in model.outcomes.items():
-        for group in ("observed_data", "posterior_predictive"):
-            if name in groups[group]:
-                labels = {"labels": json.dumps(space.options)} if isinstance(space, Choice) and space.labelled else {}
-                groups[group].variables[name].attrs |= labels | ({"units": space.unit} if space.unit else {})
+    _describe(groups["constant_data"], model.designs)
+    _describe(groups["observed_data"], model.outcomes)
+    _describe(groups["posterior_predictive"], model.outcomes)
+    if not model.independent_trials:
+        groups["constant_data"].attrs["trial_in_block"] = _free_name("trial_in_block", model)
+        groups["constant_data"].attrs["block"] = model.reset_on or ""
     return groups
+
+
+def _places_in_block(fresh: np.ndarray) -> np.ndarray:
+    """Each trial's number since the state last started, from 1."""
+    index = np.arange(len(fresh))
+    return 1 + index - np.maximum.accumulate(np.where(fresh, index, 0))
+
+
+def _describe(group: xr.Dataset, spaces: Spaces) -> None:
+    """Give each design or outcome the attributes that say what kind it is, by which a saved fit is plotted."""
+    for name, space in spaces.items():
+        if name in group:
+            attrs = group.variables[name].attrs
+            attrs["kind"] = next(word for kind, word in KINDS.items() if isinstance(space, kind))
+            attrs["range"] = np.array([space.low, space.high], float)
+            if space.unit:
+                attrs["units"] = space.unit
+            if isinstance(space, Choice) and space.labelled:
+                attrs["labels"] = json.dumps(space.options)
+            if isinstance(space, Real) and space.log:
+                attrs["scale"] = "log"
 
 
 def _stored(space: Space, codes: np.ndarray) -> np.ndarray:
     """Simulated codes in the type that a fit keeps them in."""
     if isinstance(space, Real):
         return codes.astype(np.float32)
-    return typed(space, codes).astype(float if isinstance(space, Choice) and not space.labelled else np.int64)
+    return typed(space, codes).astype(float if isinstance(space, Choice) and not space.labelled else np.int32)
 
 
-def _aggregate_groups(model: BaseModel, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
+def _aggregate_groups(model: BaseModel, outcomes: list[Outcome], draws: dict[str, np.ndarray]) -> dict[str, xr.Dataset]:
     people, observed, described, simulated = [], [], [], []
     for outcome in outcomes:
         entries = outcome.dataset.entries
         people.append(outcome.dataset.participant)
         observed.append(pd.DataFrame({"statistic": [entry.value for entry in entries]}))
-        described.append(
-            pd.DataFrame(
-                [(e.statistic.name, e.se, len(e.statistic.condition.rows)) for e in entries],
-                columns=["name", "se", "simulated_trials"],
-            )
-        )
+        described.append(pd.DataFrame([_entry_row(model, outcome.dataset, entry) for entry in entries]))
         simulated.append({"statistic": compute([entry.statistic for entry in entries], outcome.prediction.outcomes)})
+    constant = _stacked(described, people, "entry")
+    _describe(constant, _table_designs(model))
     return {
-        "constant_data": _stacked(described, people, "entry"),
+        "constant_data": constant,
         "observed_data": _stacked(observed, [None] * len(people), "entry"),
-        "posterior_predictive": _outcome_group(model, _side_by_side(simulated), ["chain", "draw", "entry"]),
+        "posterior_predictive": _predictive_group(model, simulated, draws, "entry"),
     }
+
+
+def _entry_row(model: BaseModel, dataset: Dataset, entry: Entry) -> dict[str, Any]:
+    """What an aggregate table's number is of. A design is NaN if the trials of its row differ in it."""
+    statistic = entry.statistic
+    row = {"name": statistic.name, "se": entry.se, "simulated_trials": len(statistic.condition.rows)}
+    row["measure"] = f"{statistic.words} ({statistic.unit})" if statistic.unit else statistic.words
+    for name, space in _table_designs(model).items():
+        codes = dataset.schedule.designs[name][statistic.condition.rows]
+        row[name] = np.nan if np.ptp(codes) else decoded(space, codes[:1])[0]
+    return row
+
+
+def _table_designs(model: BaseModel) -> Spaces:
+    taken = "name", "se", "simulated_trials", "measure", "entry"
+    return {name: space for name, space in model.designs.items() if name not in taken}
 
 
 def _free_name(name: str, model: BaseModel) -> str:

@@ -17,16 +17,19 @@ from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_o
 from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.errors import AdaptiveDataError, CogfitError, listed
 from cogfit.inference.assembly import PRIOR_DRAWS, Outcome, assemble
+from cogfit.inference.calls import record_call
 from cogfit.inference.checks import PriorView
 from cogfit.inference.likelihood import check_likelihood
-from cogfit.inference.predictive import Prediction, predict
+from cogfit.inference.predictive import Prediction, at_every_draw, predict
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.resuming import job_identity, replay_or_discard
 from cogfit.inference.scores import Scores, scores_of
+from cogfit.inference.thinning import scored_rows, spaced_rows
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
+from cogfit.model.compiled import Model
 from cogfit.model.regression import between_people, strays
 from cogfit.model.sequences import code_shape
 from cogfit.model.settings import settings_of
@@ -43,6 +46,8 @@ BLACK_BOX_STUDY, BLACK_BOX_PREDICTIONS = 2000, (20, 100)
 """With no budget, a black box's check makes about this many calls in all, within this range for each person."""
 PREDICTIONS_OF_MANY, MOST_PREDICTED = 32, 4_000_000
 """A large study's check simulates about this many trials in all, but at least so many data sets for each person."""
+MOST_MATCHED = 6_000_000
+"""A fit with a likelihood simulates a data set at every draw, as ArviZ expects, if that takes no more trials."""
 
 
 def fit_each(
@@ -61,7 +66,8 @@ def fit_each(
 
     `budget` is the method's, in simulations for each data set. With `likelihood=True` the fit also holds
     each trial's log likelihood, unless `scores=False` spares the thousands of evaluations that it takes. With
-    `quick=True`, `infer` takes no time and may be called from two threads.
+    `quick=True`, `infer` takes no time and may be called from two threads. If the method has a
+    `describe(diagnostics)`, it is given each posterior's diagnostics, and its sentences go into `Fit.methods`.
 
     Returns:
         A `Fit` of every data set, with its posterior predictive check and its warnings.
@@ -103,8 +109,13 @@ def fit_each(
             problem.simulator.journal = kept
             problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
-            prediction = predict(problem, posterior.draws, predictions)
-            kept_scores = scores_of(problem, posterior, trials) if likelihood and scores else None
+            total, chains = len(next(iter(posterior.draws.values()))), posterior.chains
+            scored = likelihood and scores
+            rows = scored_rows(total, chains, trials) if scored and not data.aggregate else np.arange(total)
+            prediction = predict(problem, posterior.draws, rows[spaced_rows(len(rows), chains, predictions)])
+            if scored and not data.aggregate and isinstance(model, Model) and total * trials * widest <= MOST_MATCHED:
+                prediction = at_every_draw(problem, posterior.draws, prediction)
+            kept_scores = scores_of(problem, posterior, rows) if scored else None
             return _outcome(problem, view, posterior, prediction, kept_scores)
 
         for outcome in _in_turn(finished, problems, quick and not isinstance(model, BlackBox)):
@@ -112,7 +123,11 @@ def fit_each(
             report(len(outcomes) / len(data.datasets))
     seconds = round(time.monotonic() - started, 2)
     about = {"method": name, "settings": settings, "seed": run.seed, "seconds": seconds, "probe_calls": probe.calls}
-    return Fit(assemble(model, data, prior, outcomes, about))
+    if callable(describe := getattr(method, "describe", None)):
+        about["description"] = str(describe([outcome.posterior.diagnostics for outcome in outcomes]))
+    tree = assemble(model, data, prior, outcomes, about)
+    record_call(tree, method, run.seed)
+    return Fit(tree, model)
 
 
 def refuse_adaptive(method: str, data: Data) -> None:

@@ -1,7 +1,7 @@
 """Checking a fit against its own predictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,29 @@ FALSE_ALARMS = 0.01
 """The chance that the summaries flag a data set which the model did produce. The shapes add half as much."""
 INTERVAL = (0.05, 0.95)
 SHAPE = "_shape_misfit"
+SETS_A_CALL = 224
+"""So many data sets at a time share the compiled code of a fit's check."""
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """Data sets simulated at some posterior draws, and a table's columns on how they compare with the observed one."""
+    """Data sets simulated at some posterior draws, and a table's columns on how they compare with the observed one.
 
+    Attributes:
+        rows: each data set's draw, in rising order, with the chains laid end to end.
+        indices: each data set's number among the simulations of `seed`.
+    """
+
+    rows: np.ndarray
     outcomes: Columns
     table: Columns
+    seed: int
+    indices: np.ndarray
+
+    def take(self, sets: np.ndarray) -> "Prediction":
+        """Return the same check, with only these data sets."""
+        outcomes = {name: codes[sets] for name, codes in self.outcomes.items()}
+        return replace(self, rows=self.rows[sets], outcomes=outcomes, indices=self.indices[sets])
 
     def warnings(self, participant: str | int | None) -> list[Diagnostic]:
         """One warning that names the summary statistics which the model misses most, if it misses any."""
@@ -47,12 +62,10 @@ class Prediction:
         return row
 
 
-def predict(problem: Problem, draws: Params, count: int) -> Prediction:
-    """Simulate the data's own trials at `count` posterior draws, and compare."""
-    model, dataset = problem.model, problem.dataset
-    total = len(next(iter(draws.values())))
-    chosen = np.unique(np.linspace(0, total - 1, count).astype(int))
-    outcomes, _ = problem.simulator.outcomes({name: values[chosen] for name, values in draws.items()})
+def predict(problem: Problem, draws: Params, rows: np.ndarray) -> Prediction:
+    """Simulate the data's own trials at these rows of the posterior draws, and compare."""
+    model, dataset, first = problem.model, problem.dataset, problem.simulator.calls
+    outcomes, done = problem.simulator.outcomes({name: values[rows] for name, values in draws.items()})
     compared = [problem.summaries]
     if usual := problem.by_condition:
         others = [it for it in problem.summaries.statistics or () if it.name not in usual.names]
@@ -70,7 +83,30 @@ def predict(problem: Problem, draws: Params, count: int) -> Prediction:
         tables.append(table | {"z": np.array([z]), "missed": np.array([missed])})
     if unseen := _unobserved(problem):
         tables.append(_table(_described(unseen), np.full(len(unseen), np.nan), compute(unseen, outcomes)))
-    return Prediction(outcomes, {n: np.concatenate([it[n] for it in tables]) for n in tables[0]})
+    table = {name: np.concatenate([it[name] for it in tables]) for name in tables[0]}
+    return Prediction(rows[done], outcomes, table, problem.simulator.seed, first + done)
+
+
+def at_every_draw(problem: Problem, draws: Params, prediction: Prediction) -> Prediction:
+    """Return the prediction with a data set at each draw that it left out. The check stays as it is."""
+    model, simulator, parts = problem.model, problem.simulator, [prediction]
+    missing = np.setdiff1d(np.arange(len(next(iter(draws.values())))), prediction.rows)
+    for start in range(0, len(missing), SETS_A_CALL):
+        rows = missing[start : start + SETS_A_CALL]
+        indices = simulator.calls + np.arange(len(rows))
+        simulator.calls += len(rows)
+        params = {name: values[rows] for name, values in draws.items()}
+        outcomes = model.run(params, simulator.schedule, simulator.seed, indices)
+        part = replace(prediction, rows=rows, outcomes=outcomes, indices=indices)
+        # The check has already counted how often simulations fail.
+        parts.append(part.take(np.delete(np.arange(len(rows)), list(model.faults(outcomes)))))
+    whole = replace(
+        prediction,
+        rows=np.concatenate([part.rows for part in parts]),
+        outcomes={name: np.concatenate([part.outcomes[name] for part in parts]) for name in model.outcomes},
+        indices=np.concatenate([part.indices for part in parts]),
+    )
+    return whole.take(np.argsort(whole.rows))
 
 
 def compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.random.Generator) -> Columns:
@@ -91,7 +127,17 @@ def compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.rando
     z = np.clip((observed - centre) / spread, -1000, 1000)
     beyond = (observed < simulated.min(axis=0)) | (observed > simulated.max(axis=0))
     chance = 2 * special.stdtr(len(simulated) - 1, -abs(z) / np.sqrt(1 + 1 / len(simulated)))
-    return table | {"se": np.where(stated > 0, stated, np.nan), "z": z, "missed": beyond & (chance < limit)}
+    errors = {"se": np.where(stated > 0, stated, np.nan), "z": z, "residual": _residuals(observed, simulated)}
+    return table | errors | {"missed": beyond & (chance < limit)}
+
+
+def _residuals(observed: np.ndarray, simulated: np.ndarray) -> np.ndarray:
+    """Each observed value's expected normal score, given its rank. Unlike z, it averages 0 for any skew or ties."""
+    margin, count = 1e-9 * abs(observed), len(simulated) + 1
+    below = (simulated < observed - margin).sum(axis=0) / count
+    up_to = ((simulated <= observed + margin).sum(axis=0) + 1) / count
+    at_low, at_high = (np.exp(-(special.ndtri(share) ** 2) / 2) / np.sqrt(2 * np.pi) for share in (below, up_to))
+    return (at_low - at_high) / (up_to - below)
 
 
 def _described(statistics: Sequence[Statistic]) -> list[tuple[str, str, str, str]]:
@@ -103,7 +149,7 @@ def _table(described: list[tuple[str, str, str, str]], observed: np.ndarray, sim
     low, high = (quantile(ordered.T, share) for share in INTERVAL)
     words = dict(zip(["summary", "measure", "condition", "unit"], np.array(described).T, strict=True))
     numbers = {"observed": observed, "predicted": simulated.mean(axis=0), "low": low, "high": high}
-    return words | numbers | {"se": blank, "z": blank, "missed": np.zeros(len(observed), bool)}
+    return words | numbers | {"se": blank, "z": blank, "residual": blank, "missed": np.zeros(len(observed), bool)}
 
 
 def _unobserved(problem: Problem) -> list[Statistic]:

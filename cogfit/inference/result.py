@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from cogfit.diagnostics import format_1, stored
-from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table, merged
+from cogfit.diagnostics import stored
+from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table
 from cogfit.errors import CogfitError
+from cogfit.inference.exporting import for_arviz
+from cogfit.model.base import BaseModel
 from cogfit.report import tables
 from cogfit.report.check import Check
 from cogfit.storage.archive import Format
@@ -22,8 +24,13 @@ FIT = Format("fit", 2)
 class Fit:
     """A posterior, with everything needed to judge and report it."""
 
-    def __init__(self, tree: xr.DataTree) -> None:
-        self._tree = tree
+    def __init__(self, tree: xr.DataTree, model: BaseModel | None = None) -> None:
+        """`model` is the one whose parameters the posterior holds. Only `predict` needs it."""
+        self._tree, self._model = tree, model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A model holds functions and compiled code, which cannot be sent to another process.
+        return type(self), (self._tree,)
 
     @property
     def tree(self) -> xr.DataTree:
@@ -32,8 +39,11 @@ class Fit:
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        """Every reason to distrust the fit, as sentences that have a `code`. Participants who share one are listed."""
-        return merged(stored.of_fit(self._tree.attrs))
+        """Every reason to distrust the fit, the gravest first, as sentences that have a `code`.
+
+        All the participants who have a code share one sentence. `diagnostics` has a row for each.
+        """
+        return stored.as_read(self._tree.attrs)
 
     @property
     def notes(self) -> list[str]:
@@ -110,9 +120,15 @@ class Fit:
         """
         return as_table(stored.of_fit(self._tree.attrs))
 
-    def to_arviz(self) -> xr.DataTree:
-        """Return the fit as an ArviZ `DataTree`."""
-        return self._tree.copy(deep=True)
+    def to_arviz(self, *, participant: str | int | None = None, matched: bool = False) -> xr.DataTree:
+        """Return the fit as an ArviZ `DataTree`.
+
+        Args:
+            participant: keep only this person's parameters and trials.
+            matched: keep only the posterior draws that have a simulated data set. ArviZ's `loo_pit` needs that in a
+                large study, and for a black box.
+        """
+        return for_arviz(self._tree, participant, matched)
 
     def report(self, path: PathLike, checks: Iterable[Check] = ()) -> Path:
         """Write a self-contained HTML report, with a section for each of these checks, and return its path."""
@@ -130,8 +146,7 @@ class Fit:
         """Return the fit that `save` wrote, in this release or an earlier one."""
         tree, version = read_tree(path, FIT)
         if version == 1:
-            diagnostics = format_1.from_sentences(tables.about(tree, "warnings"), tables.people_of(tree))
-            tree.attrs |= stored.warning_attributes(diagnostics)
+            tree.attrs |= stored.attributes_from_format_1(tables.about(tree, "warnings"), tables.people_of(tree))
         return cls(tree)
 
     def table(self) -> str:

@@ -10,36 +10,34 @@ from cogfit.inference import importance
 from cogfit.inference.likelihood import evaluate
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior
-
-MOST_VALUES, FEWEST_DRAWS = 20_000_000, 20
-"""The most that a study's log likelihoods may number. Past it, fewer draws are used."""
+from cogfit.inference.thinning import common_rows, coordinates
 
 
 class Scores(NamedTuple):
     """One data set's.
 
     Attributes:
-        values: at every `stride`-th draw, for each scored trial, or for each cell of a table of counts.
+        rows: the draws that were scored, with the chains laid end to end.
+        values: at each of those, for each scored trial, or for each cell of a table of counts.
         counts: how many trials each cell stands for.
         log_evidence: the log probability of the whole data set, before any of it is seen.
     """
 
-    stride: int
+    rows: np.ndarray
     values: np.ndarray
     counts: np.ndarray
     log_evidence: float
 
 
-def scores_of(problem: Problem, posterior: Posterior, trials: int) -> Scores:
-    """`trials` counts the whole study's."""
+def scores_of(problem: Problem, posterior: Posterior, rows: np.ndarray) -> Scores:
+    """Score the data at these rows of the draws."""
     model, draws, weights = problem.model, posterior.draws, problem.terms.weights
-    stride = -(-len(next(iter(draws.values()))) // max(MOST_VALUES // trials, FEWEST_DRAWS))
-    stride = 1 if problem.dataset.entries else stride
+    some = {name: values[rows] for name, values in draws.items()}
     # Resampling repeats draws, and each is scored once.
-    used = np.column_stack([it[::stride].reshape(len(it[::stride]), -1) for it in draws.values()])
-    rows = np.ascontiguousarray(used).view(f"V{used.itemsize * used.shape[1]}").ravel()
-    _, firsts, which = np.unique(rows, return_index=True, return_inverse=True)
-    distinct = evaluate(model, problem.terms, {name: it[::stride][firsts] for name, it in draws.items()})
+    used = np.column_stack([values.reshape(len(rows), -1) for values in some.values()])
+    whole = np.ascontiguousarray(used).view(f"V{used.itemsize * used.shape[1]}").ravel()
+    _, firsts, which = np.unique(whole, return_index=True, return_inverse=True)
+    distinct = evaluate(model, problem.terms, {name: values[firsts] for name, values in some.items()})
     values = (distinct[:, weights > 0] / weights[weights > 0]).astype(np.float32)[which]
     evidence = posterior.log_evidence
     if evidence is None:
@@ -52,23 +50,19 @@ def scores_of(problem: Problem, posterior: Posterior, trials: int) -> Scores:
         # Sorted labels leave out the posterior's mirror images.
         sound = np.isfinite(found.log_weights).any() and found.effective_size > 50 and not model.exchangeable
         evidence = found.log_evidence if sound else np.nan
-    return Scores(stride, values, weights[weights > 0], evidence)
+    return Scores(rows, values, weights[weights > 0], evidence)
 
 
 def likelihood_groups(
-    scores: list[Scores], datasets: list[Dataset], chains: int, name: str, axis: str
+    scores: list[Scores], datasets: list[Dataset], total: int, chains: int, name: str, axis: str
 ) -> dict[str, xr.Dataset]:
-    """`name` is the variable in ArviZ's `log_likelihood`, and `axis` its dimension."""
-    count, stride, table = min(len(it.values) for it in scores), scores[0].stride, bool(datasets[0].entries)
-    values = np.hstack([it.values[:count] for it in scores])
+    """The posterior has `total` draws. `name` is the variable in ArviZ's `log_likelihood`, and `axis` its dimension."""
+    rows, table = common_rows([it.rows for it in scores], total, chains), bool(datasets[0].entries)
+    values = np.hstack([it.values[np.searchsorted(it.rows, rows)] for it in scores])
     _break_ties(values)
-    values = values.reshape(chains if stride == 1 else 1, -1, values.shape[1])
+    values = values.reshape(chains, -1, values.shape[1])
     axis = "cell" if table else axis
-    coords = {
-        "chain": np.arange(len(values)),
-        "draw": np.arange(values.shape[1]) * stride,
-        axis: np.arange(values.shape[2]),
-    }
+    coords = coordinates(rows, total, chains) | {axis: np.arange(values.shape[2])}
     units = {
         "person": np.repeat(np.arange(len(scores)), [len(it.counts) for it in scores]),
         "count": np.concatenate([it.counts for it in scores]),

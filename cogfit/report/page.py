@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from cogfit.diagnostics import stored
-from cogfit.diagnostics.diagnostic import coded, merged
+from cogfit.diagnostics.diagnostic import coded
 from cogfit.errors import CogfitError
 from cogfit.report import plots, tables
 from cogfit.report.checks import KINDS, picture
@@ -57,7 +57,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
         population=_effects(tree, "population"),
         contrasts=_effects(tree, "contrasts"),
         attrs=tree.attrs,
-        warnings=merged(stored.of_fit(tree.attrs)),
+        warnings=stored.as_read(tree.attrs),
         people=people,
         several=len(people) > 1,
         estimates=summary.to_dict("records"),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cogfit.errors import CogfitError
+from cogfit.errors import CogfitError, listed
 from cogfit.model.priors import scalars
 
 
@@ -21,6 +21,34 @@ def people_of(tree: xr.DataTree) -> list[Any]:
     """The participants' labels, or `[None]` for a fit of one data set."""
     posterior = tree.children["posterior"].dataset
     return posterior["participant"].values.tolist() if "participant" in posterior.dims else [None]
+
+
+def place_of(tree: xr.DataTree, participant: Any) -> int:
+    """A participant's position in the fit. A number may be given as text."""
+    labels = [str(person) for person in people_of(tree)]
+    if people_of(tree) == [None]:
+        raise CogfitError("This fit is of one data set, so it has no participants to choose from.")
+    if str(participant) not in labels:
+        raise CogfitError(f"This fit has no participant {participant!r}. It has: {listed(labels)}.")
+    return labels.index(str(participant))
+
+
+def of_participant(tree: xr.DataTree, participant: Any) -> xr.DataTree:
+    """The tree with one person's parameters, trials and checks, as if they had been fitted alone."""
+    place = place_of(tree, participant)
+    label, groups = people_of(tree)[place], {"/": tree.to_dataset()}
+    whose = tree["constant_data"].dataset["participant"]
+    for name, node in tree.children.items():
+        group = node.to_dataset()
+        if "participant" in group.dims:
+            group = group.isel(participant=place, drop=True)
+        elif "participant" in group:
+            own = group["participant"]
+            group = group.isel({own.dims[0]: own.values == label}).drop_vars("participant")
+        elif whose.dims[0] in group.dims:
+            group = group.isel({whose.dims[0]: whose.values == label})
+        groups[name] = group
+    return xr.DataTree.from_dict(groups)
 
 
 def everyone(tree: xr.DataTree, group: str) -> Iterator[tuple[str, str, np.ndarray]]:
@@ -104,6 +132,7 @@ def predictions(tree: xr.DataTree) -> pd.DataFrame:
         "low",
         "high",
         "z",
+        "residual",
         "missed",
     ]
     if "predictive_check" not in tree:

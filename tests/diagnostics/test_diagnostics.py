@@ -16,7 +16,6 @@ import xarray as xr
 import cogfit
 from cogfit import Diagnostic
 from cogfit.diagnostics import format_1, stored
-from cogfit.diagnostics.diagnostic import merged
 from cogfit.diagnostics.messages import MESSAGES
 from tests import toys
 
@@ -114,7 +113,7 @@ def test_the_participants_in_an_old_sentence_are_told_apart_whatever_their_label
         ("participant_not_converged", "day: 2"),
         ("other", None),
     ]
-    assert merged(found) == sentences
+    assert format_1.unsplit(sentences, ["Ann", "Doe, J.", "day: 2"]) == sentences
 
 
 def test_a_trained_files_warnings_keep_their_codes_or_are_given_them():

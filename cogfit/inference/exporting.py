@@ -1,0 +1,54 @@
+"""What ArviZ needs of a fit's tree beyond its draws: the log prior, and groups that match each other."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from cogfit.errors import CogfitError
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import RUN_ONCE, compiled, in_chunks
+from cogfit.model.priors import Params
+from cogfit.model.support import log_density
+from cogfit.report import tables
+
+DRAWS_A_CALL = 4096
+BY_DRAW = ("posterior", "log_prior", "log_likelihood", "sample_stats", "posterior_predictive")
+"""The groups that ArviZ reads side by side, draw for draw."""
+
+
+def log_prior_group(model: BaseModel, posterior: xr.Dataset) -> xr.Dataset:
+    """Return each parameter's log prior density at its draws, in natural units, summed over a vector's elements."""
+    priors = model.priors
+
+    def densities(params: Params) -> Params:
+        return {name: log_density(prior, params[name]).sum() for name, prior in priors.items()}
+
+    if "log prior" not in model.compiled:
+        model.compiled["log prior"] = compiled(jax.vmap(densities), RUN_ONCE)
+    dimensions = [name for name in ("chain", "draw", "participant") if name in posterior.dims]
+    draws = {name: posterior[name].values.reshape(-1, *shape) for name, shape in priors.shapes.items()}
+    draws = {name: values.astype(int if name in priors.discrete else float) for name, values in draws.items()}
+    found = in_chunks(model.compiled["log prior"], draws, DRAWS_A_CALL)
+    shape = [posterior.sizes[name] for name in dimensions]
+    variables = {name: (dimensions, found[name].reshape(shape).astype(np.float32)) for name in priors}
+    return xr.Dataset(variables, {name: posterior[name].values for name in dimensions})
+
+
+def for_arviz(tree: xr.DataTree, participant: Any, matched: bool) -> xr.DataTree:
+    """Return a copy of a fit's tree, as `Fit.to_arviz` describes."""
+    tree = tree.copy(deep=True) if participant is None else tables.of_participant(tree, participant).copy(deep=True)
+    if matched and "posterior_predictive" in tree:
+        predicted = tree["posterior_predictive"].dataset
+        if "replay" not in tree:
+            raise CogfitError("This fit is from an earlier cogfit, which did not record its predictions' draws.")
+        for name in filter(tree.__contains__, BY_DRAW):
+            tree[name] = xr.DataTree(tree[name].to_dataset().sel(draw=predicted["draw"].values))
+    if "log_likelihood" in tree:
+        # `loo` wants a single variable, and `loo_pit` one of each outcome's name. It finds a coordinate too.
+        scores = tree["log_likelihood"].to_dataset()
+        joint = next(iter(scores.data_vars.values())).variable
+        others = {name: joint for name in tree["observed_data"].data_vars if name not in scores}
+        tree["log_likelihood"] = xr.DataTree(scores.assign_coords(others))
+    return tree
