@@ -13,7 +13,7 @@ from cogfit.storage.kinds import CHECK_REPORT, CHECK_TABLE, FIT_FILES, FIT_TABLE
 from cogfit.storage.receipts import receipt_kind, write_receipt
 
 MOST_WARNINGS = 12
-FIT_TABLES = "summary", "diagnostics", "population", "contrasts"
+FIT_TABLES = "summary", "diagnostics", "population", "contrasts", "probabilities"
 
 
 @contextmanager
@@ -140,6 +140,8 @@ def _tables(fit: Any) -> dict[str, Any]:
     for name in ("population", "contrasts"):
         if name in fit.tree:
             tables[f"{name}.csv"] = getattr(fit, name)().reset_index()
+    if "probabilities" in fit.tree:
+        tables["probabilities.csv"] = fit.probabilities()
     return tables
 
 

@@ -148,6 +148,10 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
     "prior_unchanged": (
         "The posterior of {parameter} has hardly moved from its prior, so this fit says little about it."
     ),
+    "member_unestimated": (
+        "Hardly any draws chose the model {member}, so its parameters are blank in the summary, and their draws are "
+        "only its prior's. To estimate them, fit that model alone."
+    ),
     "trade_off": (
         "The data can hardly tell {parameter} from {other} (one can make up for the other), so interpret them together."
     ),

@@ -11,7 +11,7 @@ from cogfit.diagnostics.format_1 import from_sentences, unsplit
 CODED, MERGED = "coded_warnings", "merged_warnings"
 
 
-def warning_attributes(diagnostics: Sequence[Diagnostic], people: int) -> dict[str, str]:
+def warning_attributes(diagnostics: Sequence[Diagnostic], people: int = 1) -> dict[str, str]:
     """Return the attributes of a fit to so many data sets: its warnings as people read them, and as records."""
     return _attributes(ranked(diagnostics), merged(diagnostics, people))
 

@@ -16,6 +16,7 @@ from cogfit.data.dataset import Data, Dataset, Entry
 from cogfit.data.statistics import compute
 from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.diagnostics.stored import warning_attributes
+from cogfit.inference.discrete import point_estimate, probability_group
 from cogfit.inference.exporting import log_prior_group
 from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
@@ -163,7 +164,7 @@ def prior_only(model: BaseModel, seed: int) -> xr.DataTree:
 def _parameter_groups(
     model: BaseModel, prior: Params, posteriors: list[Posterior], people: list[Any], chains: int
 ) -> dict[str, xr.Dataset]:
-    estimates = [p.estimate or {name: draws.mean(axis=0) for name, draws in p.draws.items()} for p in posteriors]
+    estimates = [point_estimate(model.priors, posterior) for posterior in posteriors]
     groups = {
         "posterior": _by_person([p.draws for p in posteriors], people, chains),
         "prior": _by_person([prior], [None], 1),
@@ -175,7 +176,8 @@ def _parameter_groups(
         for parameter, unit in model.units.items():
             if parameter in model.priors:
                 group.variables[parameter].attrs["units"] = unit
-    return groups | {"log_prior": log_prior_group(model, groups["posterior"])}
+    groups["log_prior"] = log_prior_group(model, groups["posterior"])
+    return groups | probability_group(model.priors, posteriors, people)
 
 
 def _tree(

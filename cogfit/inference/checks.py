@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from cogfit.diagnostics.diagnostic import Diagnostic
+from cogfit.inference.discrete import with_discrete_warnings
 from cogfit.model.priors import Params, Priors, scalars
 
 EDGE = 0.02
@@ -21,13 +22,17 @@ class PriorView:
     """Draws from the prior, ready to be compared with one posterior after another."""
 
     def __init__(self, priors: Priors, prior: Params) -> None:
+        self._priors, prior = priors, {name: draws for name, draws in prior.items() if name not in priors.discrete}
         before = {name: draws for name, draws in scalars(prior).items() if np.ptp(draws) > 0}
         self._ordered = {name: np.sort(draws) for name, draws in before.items()}
         self._bounds = scalars({name: np.array(priors.bounds(name)) for name in priors})
-        self._tied = _rank_correlations(np.array([np.argsort(draws) for draws in before.values()]))
+        self._tied = _rank_correlations(np.array([np.argsort(draws) for draws in before.values()] or [[0, 1]]))
 
     def warnings(self, posterior: Params) -> list[Diagnostic]:
         """Compare posterior draws with the prior's, parameter by parameter."""
+        return with_discrete_warnings(self._priors, posterior, self._continuous(posterior) if self._ordered else [])
+
+    def _continuous(self, posterior: Params) -> list[Diagnostic]:
         after, names = scalars(posterior), list(self._ordered)
         orders, wide = np.array([np.argsort(after[name]) for name in names]), []
         found: list[Diagnostic] = []

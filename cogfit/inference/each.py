@@ -19,6 +19,7 @@ from cogfit.errors import AdaptiveDataError, CogfitError, listed
 from cogfit.inference.assembly import PRIOR_DRAWS, Outcome, assemble
 from cogfit.inference.calls import record_call
 from cogfit.inference.checks import PriorView
+from cogfit.inference.discrete import settled
 from cogfit.inference.likelihood import check_likelihood
 from cogfit.inference.predictive import Prediction, at_every_draw, predict
 from cogfit.inference.problem import Problem
@@ -254,4 +255,5 @@ def _checked(posterior: Posterior, model: BaseModel, method: str) -> Posterior:
             )
     # Sorted, a parameter with arbitrary labels has a mean and an interval that say something.
     estimate = posterior.estimate and in_order(model, posterior.estimate)
-    return dataclasses.replace(posterior, draws=in_order(model, draws), estimate=estimate)
+    ordered = dataclasses.replace(posterior, draws=in_order(model, draws), estimate=estimate)
+    return settled(model.priors, ordered, method)

@@ -29,7 +29,6 @@ def log_prior_group(model: BaseModel, posterior: xr.Dataset) -> xr.Dataset:
         model.compiled["log prior"] = compiled(jax.vmap(densities), RUN_ONCE)
     dimensions = [name for name in ("chain", "draw", "participant") if name in posterior.dims]
     draws = {name: posterior[name].values.reshape(-1, *shape) for name, shape in priors.shapes.items()}
-    draws = {name: values.astype(int if name in priors.discrete else float) for name, values in draws.items()}
     found = in_chunks(model.compiled["log prior"], draws, DRAWS_A_CALL)
     shape = [posterior.sizes[name] for name in dimensions]
     variables = {name: (dimensions, found[name].reshape(shape).astype(np.float32)) for name in priors}

@@ -12,7 +12,7 @@ from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table
 from cogfit.errors import CogfitError
 from cogfit.inference.exporting import for_arviz
 from cogfit.model.base import BaseModel
-from cogfit.report import tables
+from cogfit.report import probabilities, tables
 from cogfit.report.check import Check
 from cogfit.storage.archive import Format
 from cogfit.storage.atomic import PathLike
@@ -95,6 +95,15 @@ class Fit:
             )
         return tables.effects(self._tree, "contrasts", interval)
 
+    def probabilities(self) -> pd.DataFrame:
+        """The posterior probability of each value of each discrete parameter, and of each member of a `one_of`.
+
+        Returns:
+            A DataFrame with the columns parameter, value and probability, after participant if there are several. For
+            the parameter "model", the value is the member's name.
+        """
+        return probabilities.table(self._tree)
+
     def predictions(self) -> pd.DataFrame:
         """Each summary's observed value, beside the fitted model's mean and 90% interval for it.
 
@@ -153,9 +162,8 @@ class Fit:
         """Return the summary as text."""
         if "population" in self._tree:
             return f"{tables.as_text(self.population())}\nEach person's estimates are in the summary."
-        return "\n\n".join(
-            map(tables.as_text, [self.summary(), *([self.contrasts()] if "contrasts" in self._tree else [])])
-        )
+        parts = [self.summary(), *([self.contrasts()] if "contrasts" in self._tree else [])]
+        return "\n\n".join([*map(tables.as_text, parts), *probabilities.as_text(self._tree)])
 
     def __repr__(self) -> str:
         return "\n".join(

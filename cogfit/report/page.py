@@ -15,7 +15,7 @@ import xarray as xr
 from cogfit.diagnostics import stored
 from cogfit.diagnostics.diagnostic import coded
 from cogfit.errors import CogfitError
-from cogfit.report import plots, tables
+from cogfit.report import plots, probabilities, tables
 from cogfit.report.checks import KINDS, picture
 from cogfit.report.finding import Finding
 from cogfit.storage import kinds
@@ -38,6 +38,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
     """Render the report and write it atomically."""
     people = tables.people_of(tree)
     summary = tables.summary(tree).reset_index().rename(columns={"5%": "low", "95%": "high"})
+    summary = summary[~summary["parameter"].isin(["model"] if probabilities.members(tree) else [])].copy()
     summary["label"] = list(map(_with_unit, summary["parameter"], summary["unit"]))
     checks = tables.predictions(tree)
     checks["label"] = list(map(_with_unit, checks["measure"], checks["unit"]))
@@ -56,6 +57,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
         sections=sections,
         population=_effects(tree, "population"),
         contrasts=_effects(tree, "contrasts"),
+        discrete=probabilities.sections(tree),
         attrs=tree.attrs,
         warnings=stored.as_read(tree.attrs),
         people=people,
@@ -187,18 +189,19 @@ def _with_unit(name: str, unit: str) -> str:
 
 def _images(tree: xr.DataTree, people: list[Any], summary: pd.DataFrame, checks: pd.DataFrame) -> dict[str, bytes]:
     def draws(group: str) -> list[dict[str, np.ndarray]]:
-        found = {_with_unit(name, unit): values[:MOST_CURVES] for name, unit, values in tables.everyone(tree, group)}
+        shown = [it for it in tables.everyone(tree, group) if it[0] not in probabilities.discrete_names(tree)]
+        found = {_with_unit(name, unit): values[:MOST_CURVES] for name, unit, values in shown}
         return [dict(zip(found, person, strict=True)) for person in zip(*found.values(), strict=True)]
 
     posteriors = draws("posterior")
-    images = {"densities": plots.densities(draws("prior")[0], posteriors)}
+    images = {"densities": plots.densities(draws("prior")[0], posteriors)} if posteriors else {}
     if len(people) == 1:
         images |= {"predicted": plots.predicted(checks)} if len(checks) else {}
-        paired = posteriors[0]
-        if tree["posterior"].sizes["chain"] > 1:
+        paired = posteriors[0] if posteriors else {}
+        if paired and tree["posterior"].sizes["chain"] > 1:
             images["traces"] = plots.traces(paired)
     else:
-        images["intervals"] = plots.intervals(summary)
+        images |= {"intervals": plots.intervals(summary)} if len(summary) else {}
         images["predicted"] = plots.agreement(checks.dropna(subset="observed"))
         paired = {str(label): rows["estimate"].to_numpy() for label, rows in summary.groupby("label", sort=False)}
     paired = {name: values for name, values in paired.items() if np.ptp(values) > 0}

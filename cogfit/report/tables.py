@@ -70,7 +70,9 @@ def summary(tree: xr.DataTree, interval: float = 0.9) -> pd.DataFrame:
         everyone(tree, "posterior"), everyone(tree, "point_estimate"), strict=True
     ):
         parts.append(pd.DataFrame({"participant": people, "parameter": name, "estimate": estimate.ravel()}))
-        parts[-1] = parts[-1].assign(**described(draws, ends), unit=unit, **convergence(draws))
+        # A member of a `one_of` that could not be estimated has only draws from its prior.
+        columns = {key: np.where(np.isnan(estimate.ravel()), np.nan, it) for key, it in described(draws, ends).items()}
+        parts[-1] = parts[-1].assign(**columns, unit=unit, **convergence(draws))
     table = pd.concat(parts).sort_index(kind="stable")
     return (
         table.drop(columns="participant").set_index("parameter")
@@ -82,9 +84,9 @@ def summary(tree: xr.DataTree, interval: float = 0.9) -> pd.DataFrame:
 def described(draws: np.ndarray, ends: tuple[float, float]) -> dict[str, np.ndarray]:
     """The usual columns, for draws shaped (rows, chain, draw)."""
     flat = draws.reshape(len(draws), -1)
-    quantiles = zip(
-        ["median", *(f"{100 * end:.6g}%" for end in ends)], np.quantile(flat, [0.5, *ends], axis=1), strict=True
-    )
+    # A discrete parameter's interval ends at values that it can take.
+    found = np.quantile(flat, [0.5, *ends], axis=1, method="inverted_cdf" if flat.dtype.kind == "i" else "linear")
+    quantiles = zip(["median", *(f"{100 * end:.6g}%" for end in ends)], found, strict=True)
     return {"mean": flat.mean(axis=1), "sd": flat.std(axis=1, ddof=1), **dict(quantiles)}
 
 

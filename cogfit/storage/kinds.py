@@ -16,6 +16,7 @@ FIT_FILES = {
     "diagnostics.csv": FIT_TABLE,
     "population.csv": FIT_TABLE,
     "contrasts.csv": FIT_TABLE,
+    "probabilities.csv": FIT_TABLE,
     "report.html": FIT_REPORT,
 }
 TRAINED_FILES = {"estimator.cogfit": "estimator", "likelihood.cogfit": "likelihood"}
