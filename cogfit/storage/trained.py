@@ -64,5 +64,8 @@ def _from_version_1(kind: Format, header: dict[str, Any], arrays: Arrays) -> Tra
         return Trained(header, weights, header.pop("task", {}), replay, arrays.get("output"))
     own = part_of(arrays, "own/")
     declared = {"text": header.pop("declared"), "jax": header.pop("jax"), "trials": header["trials"]}
+    if kind == POLICY:
+        # Version 1 recorded a learned likelihood only by this ending, which is now part of that format.
+        header["source_model"] = str(header["model"]).removesuffix(" (learned)")
     output = own.pop("output", None) if kind == POLICY else arrays["example"]
     return Trained(header, own, declared, part_of(arrays, "witness/"), output)
