@@ -48,8 +48,8 @@ def fit(
         data: CSV, TSV, xlsx, JSON, Parquet, SPSS, Stata, SAS or R files, or logs. Several files with no participant
             column are one person each.
         out: The folder for posterior.nc, summary.csv, diagnostics.csv and report.html.
-        method: exact, group, amortised, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, a saved
-            estimator's .cogfit file, or file.py:name. By default a sound one is chosen.
+        method: exact, group, snl, amortised, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, a
+            saved estimator's .cogfit file, or file.py:name. By default a sound one is chosen.
         group: Fit everyone together, with partial pooling. It is short for --method group.
         vary: A formula by which a parameter depends on columns, as "drift ~ congruent".
         check: Add the checks of the priors, the predictions, recovery and calibration to the report.

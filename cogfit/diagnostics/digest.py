@@ -12,6 +12,7 @@ RANKS = {
     "prior_tail": 2,
     "trade_off": 3,
     "prior_unchanged": 3,
+    "widened": 4,
     "low_ess": 4,
     "few_accepted": 4,
     "default_summaries": 4,

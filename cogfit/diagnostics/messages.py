@@ -215,6 +215,10 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
         "Too few simulations lie near the posterior for the surrogate to be accurate there, so it may be wrong or too "
         "wide. Raise the budget, or narrow the priors."
     ),
+    "widened": (
+        "On held-out simulations, 90% intervals of {parameter} held the truth only {coverage:.0%} of the time, so the "
+        "posterior was widened, by up to {factor:.1f} times. A larger budget would give a narrower one."
+    ),
     "surrogate_error": (
         "The surrogate misses the log likelihood by about {error:.1f} near its peak, so the intervals are unreliable. "
         "The likelihood may have steps. Use Exact, or raise the budget."

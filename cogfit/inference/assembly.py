@@ -53,11 +53,11 @@ class Outcome:
 
 
 def assemble(
-    model: BaseModel, data: Data, prior: Params, outcomes: list[Outcome], about: dict[str, Any]
+    model: BaseModel, data: Data, prior: Params, outcomes: list[Outcome], about: dict[str, Any], shared: Params
 ) -> xr.DataTree:
-    """The groups are described in the docs' page on results."""
+    """The groups are described in the docs' page on results. `shared` is as `fit_each` takes it."""
     people = [outcome.dataset.participant for outcome in outcomes]
-    replay = replay_group(outcomes[0].dataset.schedule, outcomes[0].posterior.draws, outcomes[0].prediction)
+    replay = replay_group(outcomes[0].dataset.schedule, outcomes[0].posterior.draws | shared, outcomes[0].prediction)
     # Draws stay in chains only if everyone's are chains.
     chains = min(outcome.posterior.chains for outcome in outcomes)
     total = min(len(next(iter(outcome.posterior.draws.values()))) for outcome in outcomes)
@@ -69,6 +69,8 @@ def assemble(
         **(_aggregate_groups if data.aggregate else _trial_groups)(model, outcomes, predicted),
         "replay": replay,
     }
+    if shared:
+        groups["shared"] = _by_person([shared], [None], chains)
     if scores := [outcome.scores for outcome in outcomes if outcome.scores]:
         axis = _free_name("trial", model)
         groups |= likelihood_groups(scores, list(data.datasets), total, chains, _scored_name(model), axis)

@@ -31,6 +31,7 @@ from cogfit.inference.thinning import scored_rows, spaced_rows
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model
+from cogfit.model.priors import Params
 from cogfit.model.regression import between_people, strays
 from cogfit.model.sequences import code_shape
 from cogfit.model.settings import settings_of
@@ -62,6 +63,7 @@ def fit_each(
     likelihood: bool = False,
     scores: bool = True,
     quick: bool = False,
+    shared: Params | None = None,
 ) -> Fit:
     """Probe the model, call `infer` on each data set, check each result, and gather them into a `Fit`.
 
@@ -69,6 +71,7 @@ def fit_each(
     each trial's log likelihood, unless `scores=False` spares the thousands of evaluations that it takes. With
     `quick=True`, `infer` takes no time and may be called from two threads. If the method has a
     `describe(diagnostics)`, it is given each posterior's diagnostics, and its sentences go into `Fit.methods`.
+    `shared` has a value of some fixed parameters for each draw, such as the effects of items, for the checks.
 
     Returns:
         A `Fit` of every data set, with its posterior predictive check and its warnings.
@@ -110,13 +113,14 @@ def fit_each(
             problem.simulator.journal = kept
             problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
-            total, chains = len(next(iter(posterior.draws.values()))), posterior.chains
+            draws = posterior.draws | (shared or {})
+            total, chains = len(next(iter(draws.values()))), posterior.chains
             scored = likelihood and scores
             rows = scored_rows(total, chains, trials) if scored and not data.aggregate else np.arange(total)
-            prediction = predict(problem, posterior.draws, rows[spaced_rows(len(rows), chains, predictions)])
+            prediction = predict(problem, draws, rows[spaced_rows(len(rows), chains, predictions)])
             if scored and not data.aggregate and isinstance(model, Model) and total * trials * widest <= MOST_MATCHED:
-                prediction = at_every_draw(problem, posterior.draws, prediction)
-            kept_scores = scores_of(problem, posterior, rows) if scored else None
+                prediction = at_every_draw(problem, draws, prediction)
+            kept_scores = scores_of(problem, dataclasses.replace(posterior, draws=draws), rows) if scored else None
             return _outcome(problem, view, posterior, prediction, kept_scores)
 
         for outcome in _in_turn(finished, problems, quick and not isinstance(model, BlackBox)):
@@ -126,7 +130,7 @@ def fit_each(
     about = {"method": name, "settings": settings, "seed": run.seed, "seconds": seconds, "probe_calls": probe.calls}
     if callable(describe := getattr(method, "describe", None)):
         about["description"] = str(describe([outcome.posterior.diagnostics for outcome in outcomes]))
-    tree = assemble(model, data, prior, outcomes, about)
+    tree = assemble(model, data, prior, outcomes, about, shared or {})
     record_call(tree, method, run.seed)
     return Fit(tree, model)
 
