@@ -17,7 +17,7 @@ from cogfit.data.recoding import Recoding, folded
 from cogfit.data.tables import Table
 from cogfit.data.units import clashing_unit, conversion, unit_advice
 from cogfit.errors import DataError, flag, listed
-from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
+from cogfit.model.spaces import Binary, Choice, Circular, Integer, Real, Space
 
 TRUTH = {"true": 1.0, "false": 0.0}
 CELLS_SAMPLED = 2000
@@ -117,6 +117,8 @@ class Cells:
             found = _code(space, value, (lambda it: number(it, ".")) if keys else read)
             if found is not None and factor != 1 and not keys:
                 found = _converted(found, factor)
+            if found is not None and isinstance(space, Circular):
+                found = float(self._wrapped(name, space, np.asarray(found)))
             if found is None or not (math.isnan(found) or space.contains(np.asarray(found))):
                 advice = self._advice(name, space, cell, found)
                 raise Invalid(f"{text_of(written)!r} is not allowed: {name} must be {shown_as or space}.{advice}")
@@ -162,6 +164,10 @@ class Cells:
             return f" {self.advice}"
         if re.fullmatch(r"\[.*[,;\s].*\]", text_of(cell)):
             return " The cell holds several values, as when PsychoPy stores all keys. Keep the one that counts."
+        if isinstance(space, Circular) and found is not None:
+            missing = f"If it marks a missing value, add {flag('--map', f'{name}:{text_of(cell)}=')}."
+            in_degrees = f"If the file is in degrees, add {flag('--unit', f'{name}=deg')} (units=). "
+            return f" {in_degrees if space.unit == 'rad' and name not in self.options.units else ''}{missing}"
         if isinstance(space, Binary) and found is not None and 0 < found < 1:
             return f" A column of proportions belongs to an aggregate table, under the name {name}_mean."
         if isinstance(space, Binary | Choice):
@@ -218,7 +224,16 @@ class Cells:
             return None
         if (factor := self.factor(name, name, space)) != 1:
             values = np.array([_converted(value, factor) for value in values.tolist()])
+        if isinstance(space, Circular):
+            values = self._wrapped(name, space, values)
         return values if space.contains(values).all() else None
+
+    def _wrapped(self, name: str, space: Circular, values: np.ndarray) -> np.ndarray:
+        angles = space.recorded(values)
+        note = f"Angles of {name} outside {space.low:g} to {space.high:g} were wrapped round."
+        if (space.contains(angles) & ~space.contains(values)).any() and note not in self.notes:
+            self.notes.append(note)
+        return angles
 
     @cached_property
     def _table_marks(self) -> set[str]:

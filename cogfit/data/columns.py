@@ -9,10 +9,11 @@ import numpy as np
 from cogfit.data.numbers import text_of
 from cogfit.data.options import ReadOptions
 from cogfit.data.tables import Table, plain
+from cogfit.data.vectors import find_vector
 from cogfit.errors import DataError, flag, listed, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.sequences import code_shape, sequences
-from cogfit.model.spaces import Binary, Choice, Space
+from cogfit.model.spaces import Binary, Choice, Circular, Space
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ def reported_columns(model: BaseModel) -> dict[str, Reported]:
         if isinstance(space, Binary):
             names |= {f"{name}_{kind}": Reported(name, kind, 1) for kind in ("mean", "count")}
             names[f"{name}_sd"] = Reported(name, "sd")
-        elif not (isinstance(space, Choice) and space.labelled) and not code_shape(space):
+        elif not (isinstance(space, Choice) and space.labelled) and not (
+            code_shape(space) or isinstance(space, Circular)
+        ):
             names |= {f"{name}_{kind}": Reported(name, kind) for kind in ("mean", "sd", "median")}
         if isinstance(space, Choice):
             for option, code in zip(space.options, space.codes, strict=True):
@@ -63,7 +66,7 @@ def check_options(model: BaseModel, options: ReadOptions) -> None:
     variables = [*model.designs, *optional_columns(model), *model.outcomes]
     numbers = [name for name in model.outcomes if name not in sequences(model.outcomes)]
     for option, given, known in (
-        ("--column", options.columns, known_names(model)),
+        ("--column", options.columns, [*known_names(model), *model.vectors]),
         ("--constant", options.constants, known_names(model)),
         ("--unit", options.units, variables),
         ("--map", options.maps, [name for name in variables if name not in sequences(model.outcomes)]),
@@ -81,6 +84,8 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
     """The table with any constants added, and the position of each of the model's names in it."""
     found = {}
     for name, column in options.columns.items():
+        if name in model.vectors:
+            continue
         position = find(table, text_of(column), set(), exactly=False)
         if position is None:
             raise DataError(
@@ -88,6 +93,13 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
                 + suggestion(str(column), table.header)
             )
         found[name] = position
+    for name, elements in model.vectors.items():
+        if found.keys().isdisjoint(elements):
+            # A column with another of the model's names, as x1 may be, is not one of x's.
+            others = set(known_names(model)) - set(elements)
+            taken = {*found.values(), *(place for place, text in enumerate(table.header) if text in others)}
+            table, positions = find_vector(table, name, elements, options.columns.get(name), taken)
+            found |= positions
     for exactly in (True, False):
         for name in known_names(model):
             position = None if name in found else find(table, name, set(found.values()), exactly)
@@ -101,6 +113,12 @@ def match(table: Table, model: BaseModel, options: ReadOptions) -> tuple[Table, 
             value = float(value)
         found[name] = len(table.header)
         table = table.with_column(name, np.full(len(table.numbers), value, object))
+    for elements in model.vectors.values():
+        # A vector's last columns may be left out where they are absent on every trial, which is checked later.
+        for name in elements if elements[0] in found else ():
+            if name not in found and name in model.absences:
+                found[name] = len(table.header)
+                table = table.with_column(name, np.full(len(table.numbers), "", object))
     return table, found
 
 

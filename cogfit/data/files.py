@@ -71,6 +71,10 @@ SIGNATURES = {
 }
 
 
+_KEPT: dict[Path, tuple[tuple[int, int] | None, bytes]] = {}
+"""The text files that have been checked and not yet parsed: each one's `_version`, and its bytes."""
+
+
 def unpacked_name(path: Path) -> Path:
     """The path without any ending that says how it is compressed."""
     return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
@@ -89,7 +93,10 @@ def check_rows(source: object, rows: int) -> None:
 
 
 def check_limits(path: Path) -> None:
-    """Refuse a file that is too large, or that has too many rows, without parsing it."""
+    """Refuse a file that is too large, or that has too many rows, without parsing it.
+
+    Counting a text file's rows takes reading it, so its bytes are kept for `read_text`.
+    """
     ending = path.suffix.lower()
     try:
         check_size(path, path.stat().st_size)
@@ -97,7 +104,7 @@ def check_limits(path: Path) -> None:
             with zipfile.ZipFile(path) as archive:
                 check_size(path, sum(item.file_size for item in archive.infolist()))
         elif ending not in (*ARROW, *STATISTICS_PACKAGES, *R_FILES, *OTHER_ENDINGS):
-            read_bytes(path)
+            _keep(path, read_bytes(path))
     except zipfile.BadZipFile as error:
         raise DataError(f"{path} is damaged, or is not an xlsx workbook ({error}).") from error
     except OSError as error:
@@ -126,7 +133,7 @@ def read_bytes(path: Path, opener: Callable[..., Any] | None = None, *, is_text:
 
 def read_text(path: Path, encoding: str | None) -> tuple[str, str]:
     """A file's text, and the name of the encoding that it was read in."""
-    data = read_bytes(path)
+    data = _kept_bytes(path) or read_bytes(path)
     for signature, kind in SIGNATURES.items():
         if data.startswith(signature):
             raise other_format(path, kind)
@@ -160,6 +167,25 @@ def other_format(path: Path, kind: str) -> DataError:
 def cannot_read(path: Path, error: Exception) -> DataError:
     """The error for a file that cannot be opened or unpacked."""
     return DataError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.")
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    """A file's size and time, or None for a pipe."""
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
+
+
+def _keep(path: Path, data: bytes) -> None:
+    """Files past the limit for one, all together, are read again."""
+    if len(data) + sum(len(kept) for _, kept in _KEPT.values()) <= MOST_BYTES:
+        _KEPT[path.absolute()] = _version(path), data
+
+
+def _kept_bytes(path: Path) -> bytes:
+    """Empty if none were kept, or if the file has changed. A pipe's stay, since it cannot be read again."""
+    version, data = _KEPT.pop(path.absolute(), (None, b""))
+    if data and version is None:
+        _KEPT[path.absolute()] = version, data
+    return data if data and version == _version(path) else b""
 
 
 def _not_text(path: Path) -> DataError:

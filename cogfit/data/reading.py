@@ -18,8 +18,10 @@ from cogfit.data.people import people_of_files, refuse_shared_id, refuse_twins
 from cogfit.data.selection import Selection
 from cogfit.data.sheets import Sheet
 from cogfit.data.sources import sources_of
+from cogfit.data.spare import Spared, spared
 from cogfit.data.tables import Source
 from cogfit.data.trials import Trials
+from cogfit.data.vectors import by_element
 from cogfit.errors import CogfitError, DataError, flag, listed
 from cogfit.model.base import BaseModel
 
@@ -58,9 +60,11 @@ class _Reader:
     """Reads the sources, and keeps the account. Its `model` takes on the options that they settle."""
 
     def __init__(self, model: BaseModel, sources: list[Source], options: ReadOptions) -> None:
+        options = by_element(model.vectors, options)
         check_options(model, options)
         self.model, self.options = model, options
         self.notes: list[str] = []
+        self.spared = Spared()
         self.selection = Selection(options.where)
         self.sheets = [Sheet.of(model, source, options, self.selection, self.notes) for source in sources]
         self.left_out = self.selection.account()
@@ -81,7 +85,7 @@ class _Reader:
         if self.model.from_data:
             self._settle_options(trials.take(trials.wanted).frame(self.model))
         model, notes = self.model, self.notes
-        trials = trials.completed(model, notes).checked(model, notes)
+        trials = self._without_spare(trials.completed(model, notes)).checked(model, notes)
         if patchy := trials.patchy(model):
             notes.append(f"Optional outcomes that only some trials have, and so not fitted: {listed(patchy)}.")
             trials = replace(trials, outcomes={n: codes for n, codes in trials.outcomes.items() if n not in patchy})
@@ -132,10 +136,25 @@ class _Reader:
         else:
             numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in people)
             groups = {int(label) if numbered else label: rows for label, rows in people.items()}
-        datasets = table.datasets(self.model, groups)
+        datasets = [self.spared.marked(dataset) for dataset in table.datasets(self.model, groups)]
         for dataset in datasets if self.model.trained_range else ():
             self.model.trained_range.check_schedule(dataset.schedule)  # type: ignore[union-attr]
         return datasets
+
+    def _without_spare(self, trials: Trials) -> Trials:
+        """The trials with a stand-in for each design that they lack in whole or in part, if a fit can do without it."""
+        model, designs = self.model, trials.designs
+        gaps = [name for name in designs if name not in model.absences and np.isnan(designs[name][trials.wanted]).any()]
+        lacking = [name for name in model.designs if name not in designs or name in gaps]
+        if not lacking or set(trials.outcomes) != set(model.outcomes):
+            return trials
+        self.spared = spared(model, lacking, further=[name for name in designs if name not in model.designs])
+        self.notes += self.spared.notes()
+        stand_ins = self.spared.stand_ins(model, len(trials.wanted))
+        for name in set(stand_ins) & set(model.absences):
+            if model.absences[name].cause in designs:
+                stand_ins[name][model.absences[name].holds(designs)] = np.nan
+        return replace(trials, designs=designs | stand_ins)
 
     def _check_alike(self) -> None:
         """Every table must be of the same kind, and hold the same outcomes but for optional ones."""

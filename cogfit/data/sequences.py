@@ -54,7 +54,7 @@ def _lists(cells: Cells, name: str, space: Sequence, wanted: np.ndarray) -> np.n
             "step, pandas makes that with table.groupby([participant, trial, *designs]).agg(list)."
         )
     marks = cells.options.decimal or marks_shown(
-        part for text in texts if not ONE_OR_TWO.fullmatch(_inner(text)) for part in _parts(text)
+        part for text in texts if not ONE_OR_TWO.fullmatch(_inner(text)) for part in list_items(text)
     )
 
     def read(cell: Any) -> tuple[float, ...] | float:
@@ -62,7 +62,7 @@ def _lists(cells: Cells, name: str, space: Sequence, wanted: np.ndarray) -> np.n
             if cells.options.allow_lost:
                 return np.nan
             raise Invalid(f"{name} is missing. If such trials were lost, add --allow-lost (allow_lost=True).")
-        parts = _parts(text := text_of(cell))
+        parts = list_items(text := text_of(cell))
         if ONE_OR_TWO.fullmatch(_inner(text)):
             if len(set(marks)) != 1:
                 raise AmbiguousNumber(f"{text} could be one number or two")
@@ -84,8 +84,8 @@ def _inner(text: str) -> str:
     return text if not found else found[1].strip() if found[2] is None else found[2].strip().removesuffix(",")
 
 
-def _parts(text: str) -> list[str]:
-    """A list's numbers. A comma separates them only if nothing else does, since it may be a decimal mark."""
+def list_items(text: str) -> list[str]:
+    """Return a list's items. A comma separates them only if nothing else does, since it may be a decimal mark."""
     if not (text := _inner(text)):
         return []
     for separator in (r"[;|]", r",\s", r"\s+"):

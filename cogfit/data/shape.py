@@ -5,6 +5,7 @@ import pandas as pd
 from cogfit.data.cells import Cells
 from cogfit.data.columns import count_column, missing_column, optional_columns, reported_columns
 from cogfit.data.gaps import derivable
+from cogfit.data.spare import spared
 from cogfit.data.tables import plain
 from cogfit.errors import DataError, flag, listed
 from cogfit.model.base import BaseModel
@@ -18,12 +19,15 @@ def shape_of(cells: Cells, model: BaseModel) -> tuple[bool, list[str]]:
     statistics = [name for name in reported if name in positions and name not in {*model.designs, *model.outcomes}]
     aggregate = not recorded or any(name in cells.options.columns for name in statistics)
     if aggregate and not statistics:
-        what = f"an outcome ({listed(model.outcomes)}), or for a statistic of one such as {next(iter(reported))}"
+        what = f"an outcome ({listed(model.outcomes)})"
+        what += f", or for a statistic of one such as {next(iter(reported))}" if reported else ""
         raise missing_column(table, what, next(iter(model.outcomes)), list(positions.values()))
     block = [model.reset_on] if model.reset_on and not aggregate else []
     supplied = model.from_data.supplies if model.from_data and not aggregate else ()
+    lacking = [name for name in model.designs if name not in (*positions, *supplied)]
+    spare = () if aggregate else spared(model, lacking).designs
     for name in [*model.designs, *block]:
-        if name not in (*positions, *supplied):
+        if name not in (*positions, *supplied, *spare):
             what = f"the {'design' if name in model.designs else 'block'} {name!r}"
             raise missing_column(table, what, name, list(positions.values()))
     if aggregate:

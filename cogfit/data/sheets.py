@@ -17,6 +17,7 @@ from cogfit.data.shape import shape_of
 from cogfit.data.sources import read_table
 from cogfit.data.tables import Source, plain
 from cogfit.data.totals import refuse_totals
+from cogfit.data.vectors import spellings
 from cogfit.model.base import BaseModel
 from cogfit.model.spaces import Choice
 
@@ -46,7 +47,7 @@ class Sheet:
         cls, model: BaseModel, source: Source, options: ReadOptions, selection: Selection, notes: list[str]
     ) -> "Sheet":
         """Read a source. `notes` gathers what is done to its cells."""
-        table = read_table(source, known_names(model), options)
+        table = read_table(source, [*known_names(model), *spellings(model.vectors)], options)
         headers = [plain(name) for name in table.header]
         marks = {position for position, name in enumerate(headers) if name in (POLICY_COLUMN, TRIAL_COLUMN)}
         if is_log(source) or len(marks) == 2:

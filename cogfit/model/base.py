@@ -6,37 +6,32 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
 
-from cogfit.errors import CogfitError, DataError, ModelError, checked_seed, flag, listed, suggestion, whole_number
-from cogfit.model.absence import with_gaps
+from cogfit.errors import CogfitError, DataError, ModelError, flag, listed, suggestion
 from cogfit.model.declaration import Declaration
+from cogfit.model.design_tables import design_table, random_table, schedule_of
 from cogfit.model.discrete import as_integer
 from cogfit.model.edits import LocalCache
 from cogfit.model.from_data import FromData
-from cogfit.model.priors import Params, Priors, describe_prior, describe_values, scalars
-from cogfit.model.schedule import Columns, Schedule, block_by_block
-from cogfit.model.sequences import as_columns, sequences
+from cogfit.model.priors import Params, Priors, describe_prior
+from cogfit.model.schedule import Columns, Schedule
+from cogfit.model.sequences import sequences
+from cogfit.model.simulated_tables import MOST_ROWS as MOST_ROWS
+from cogfit.model.simulated_tables import simulated_table
 from cogfit.model.spaces import (
-    Choice,
     Space,
     Spaces,
     Vector,
     checked_absences,
     checked_spaces,
-    decoded,
-    sample_session,
-    typed,
-    without_range,
 )
 from cogfit.model.trained import TrainedRange
 from cogfit.model.vectors import as_elements, vectors_among
 from cogfit.storage.atomic import PathLike
 
-MOST_ROWS = 5_000_000
 STATISTICS = ("mean", "sd", "median", "q10", "q90")
 RESERVED = ("participant", "chain", "draw")
 
@@ -234,71 +229,16 @@ class BaseModel(ABC):
             A DataFrame that `cogfit.fit` reads, with a column for each design and outcome.
         """
         self.refresh()
-        given = self._given(params or {})
-        for name in set(given) & set(self.priors):
-            low, high = self.priors.bounds(name)
-            if (outside := (given[name] < low) | (given[name] > high)).any():
-                raise ModelError(
-                    f"{name} = {given[name][outside][0]:g} is outside its prior, {describe_prior(self.priors[name])}. "
-                    "If that is meant, widen the prior first."
-                )
-        people = 1 if participants is None else whole_number("participants", participants, 1, MOST_ROWS)
-        rng = np.random.default_rng(checked_seed(seed))
-        table = None if designs is None else pd.DataFrame(designs)
-        if table is None and trials is None:
-            raise ModelError("Say how many trials to simulate with trials=, or give them as designs=.")
-        if table is not None and trials not in (None, len(table)):
-            raise ModelError(f"designs has {len(table)} rows, but trials is {trials}. Give only one of them.")
-        count = whole_number("trials", trials if table is None else len(table), 1, MOST_ROWS // people)
-        unset = [name for name in self.priors if name not in given]
-        drawn = (
-            {name: values for name, values in self.priors.sample(rng, people).items() if name in unset} if unset else {}
-        )
-        frames = []
-        for person in range(people):
-            plan = self.random_designs(count, int(rng.integers(2**32))) if table is None else table
-            values = {name: value[None] for name, value in given.items()}
-            values |= {name: draws[person : person + 1] for name, draws in drawn.items()}
-            frame = self._simulate_table(values, plan, seed, person)
-            truth = scalars({name: values[name] for name in drawn})
-            frames.append(frame.assign(**{f"true_{name}": column[0] for name, column in truth.items()}))
-            if participants is not None:
-                frames[-1].insert(0, "participant", person + 1)
-        return pd.concat(frames, ignore_index=True)
+        table = None if designs is None else design_table(self.designs, designs)
+        return simulated_table(self, self._given(params or {}), trials, table, participants, seed)
 
     def random_designs(self, trials: int, seed: int = 0) -> pd.DataFrame:
         """Return a table of random trials. If the block is a design, each block's trials are together."""
-        with jax.enable_x64(True):
-            codes = sample_session(self.designs, jax.random.key(seed), trials)
-        columns = {name: decoded(space, np.asarray(codes[name])) for name, space in self.designs.items()}
-        if self.reset_on:
-            columns[self.reset_on] = np.sort(columns.get(self.reset_on, np.ones(trials, int)))
-        return pd.DataFrame(columns, index=range(trials))
+        return random_table(self.designs, self.reset_on, trials, seed)
 
     def schedule(self, table: pd.DataFrame) -> Schedule:
         """Return the schedule for a clean table of designs."""
-        for name in [*self.designs, *([self.reset_on] if self.reset_on else [])]:
-            if name not in table:
-                raise ModelError(f"designs has no column {name!r}. It has: {listed(table.columns)}.")
-        designs: Columns = {}
-        # A design that may be absent comes after the one that says when.
-        for name, space in sorted(self.designs.items(), key=lambda pair: pair[0] in self.absences):
-            column = table[name]
-            if isinstance(space, Choice) and space.labelled:
-                column = column.astype(str).map({label: code for code, label in enumerate(space.options)})
-            codes = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-            if absence := self.absences.get(name):
-                codes = np.where(absence.holds(designs), absence.stand_in, codes)
-            valid = without_range(space).contains(codes)
-            if not valid.all():
-                row = int(np.argmin(valid))
-                raise ModelError(
-                    f"Row {row + 1} of designs has {name} = {table[name].iloc[row]}, "
-                    f"but it must be {without_range(space)}."
-                )
-            designs[name] = typed(space, codes)
-        designs = {name: designs[name] for name in self.designs}
-        schedule = Schedule.of(designs, len(table), blocks=table[self.reset_on].to_numpy() if self.reset_on else None)
+        schedule = schedule_of(self.designs, self.absences, self.reset_on, table)
         if self.trained_range:
             self.trained_range.check_schedule(schedule)
         return schedule
@@ -334,21 +274,6 @@ class BaseModel(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {listed(self.priors)}>"
-
-    def _simulate_table(self, params: Params, plan: pd.DataFrame, seed: int, index: int) -> pd.DataFrame:
-        order = block_by_block(plan[self.reset_on].to_numpy()) if self.reset_on in plan else None
-        if order is not None:
-            table = self._simulate_table(params, plan.iloc[order], seed, index)
-            return table.iloc[np.argsort(order)].reset_index(drop=True)
-        schedule = self.schedule(plan)
-        outcomes = self.run(params, schedule, seed, np.array([index]))
-        if faults := self.faults(outcomes):
-            at = describe_values({name: value[0] for name, value in params.items()})
-            raise ModelError(f"The simulator failed at {at}: {faults[0]}.")
-        columns = {self.reset_on: plan[self.reset_on].to_numpy()} if self.reset_on else {}
-        columns |= {name: decoded(space, schedule.designs[name]) for name, space in self.designs.items()}
-        own = {name: codes[0] for name, codes in outcomes.items()}
-        return pd.DataFrame(with_gaps(self.absences, columns | as_columns(self.outcomes, own), schedule.designs | own))
 
     def _variant(self, priors: Mapping[str, Distribution], fixed: Params) -> Self:
         variant = copy.copy(self)

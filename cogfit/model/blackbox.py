@@ -1,6 +1,6 @@
 """`BlackBox`: the simulator that a lab already has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,21 @@ from cogfit.model.calling import Call, private
 from cogfit.model.priors import Params, describe_values
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import as_columns, sequences
-from cogfit.model.spaces import Choice, decoded
+from cogfit.model.spaces import Choice, Circular, decoded
+from cogfit.model.vectors import with_arrays
 
 
 class BlackBox(BaseModel):
     """A whole session in plain Python: `simulator(rng, params, designs) -> outcomes`.
 
     `rng` is a NumPy `Generator`. `designs` and `outcomes` are dicts of arrays with one entry a trial.
-    A `Sequence` has a list for each trial.
+    A `Sequence` has a list for each trial, and a `Vector` a row.
     Unless the model declares a design of that name, `designs["trial"]` counts the trials from 0, so a
     model with no designs still knows how many to run. The simulator may be slow, fail, or call a program.
 
     It takes `Model`'s arguments, but for these:
         log_likelihood: `f(outcomes, params, designs)`, one value a trial.
+        latents: `f(outcomes, params, designs)`, a dict of arrays with one entry a trial.
         independent_trials: True if no trial depends on an earlier one.
 
     Example:
@@ -48,7 +50,9 @@ class BlackBox(BaseModel):
         }
         runs = [(self._designs(schedule, rows), len(rows)) for rows in self._runs(schedule)]
         lists = {name: (it.length, it.most, it.padding) for name, it in sequences(self.outcomes).items()}
-        return Call(self.simulator, runs, labels, lists, seed, self.absences, schedule.designs if self.absences else {})
+        turns = {name: (it.low, it.high) for name, it in self.outcomes.items() if isinstance(it, Circular)}
+        codes = schedule.designs if self.absences else {}
+        return Call(self.simulator, runs, labels, lists, seed, self.absences, codes, self.vectors, turns)
 
     def values(self, params: Params, row: int) -> Params:
         """Return one parameter set of a batch, with the fixed parameters."""
@@ -70,27 +74,42 @@ class BlackBox(BaseModel):
         if self.log_likelihood is None:
             raise ModelError(f"{self.name} has no log_likelihood.")
         scores = np.zeros((len(next(iter(params.values()))), schedule.trials))
+        for row, rows, score in self._on_recorded("log_likelihood", self.log_likelihood, params, schedule, outcomes):
+            scores[row, rows] = _each_trial("log_likelihood", score, len(rows), vectors=False)
+        return scores
+
+    def latent_values(self, params: Params, schedule: Schedule, outcomes: Columns) -> Columns:
+        """Return each latent under a batch of parameter sets, shaped (batch, trials, ...), and NaN on a lost trial."""
+        assert self.latents
+        batch, found = len(next(iter(params.values()))), {}
+        for row, rows, latents in self._on_recorded("latents", self.latents, params, schedule, outcomes):
+            if not isinstance(latents, Mapping):
+                raise ModelError(f"latents must return a dict such as {{'error': ...}}, not {type(latents).__name__}.")
+            for name, answer in latents.items():
+                values = _each_trial(f"The latent {name!r}", answer, len(rows), vectors=True)
+                if name not in found:
+                    found[name] = np.full((batch, schedule.trials, *values.shape[1:]), np.nan)
+                found[name][row, rows] = values
+        return found
+
+    def _on_recorded(
+        self, role: str, function: Callable[..., Any], params: Params, schedule: Schedule, outcomes: Columns
+    ) -> Iterator[tuple[int, np.ndarray, Any]]:
+        """Call `function(outcomes, params, designs)`. Yield the parameter set's row, the trials, and its answer."""
         for run in self._runs(schedule):
             rows = run[~schedule.lost[run]]
             designs = self._designs(schedule, rows)
             codes = {name: column[rows] for name, column in (schedule.designs | outcomes).items()}
-            recorded = with_gaps(self.absences, as_columns(self.outcomes, codes), codes)
-            for row in range(len(scores) if len(rows) else 0):
+            recorded = with_arrays(self.vectors, with_gaps(self.absences, as_columns(self.outcomes, codes), codes))
+            for row in range(len(next(iter(params.values()))) if len(rows) else 0):
                 values = self.values(params, row)
                 try:
-                    score = np.asarray(self.log_likelihood(*map(private, (recorded, values, designs))), float)
+                    answer = function(*map(private, (recorded, values, designs)))
                 except Exception as error:
                     raise ModelError(
-                        f"Your log_likelihood(outcomes, params, designs) failed at {describe_values(values)}: "
-                        f"{cause(error)}."
+                        f"Your {role}(outcomes, params, designs) failed at {describe_values(values)}: {cause(error)}."
                     ) from error
-                if np.atleast_1d(score).shape != rows.shape:
-                    raise ModelError(
-                        f"log_likelihood must return one value for each of the {len(rows)} trials, "
-                        f"but it returned shape {score.shape}."
-                    )
-                scores[row, rows] = score
-        return scores
+                yield row, rows, answer
 
     def _runs(self, schedule: Schedule) -> list[np.ndarray]:
         """The rows of each call. Pooled people must not learn from each other's trials."""
@@ -100,5 +119,17 @@ class BlackBox(BaseModel):
     def _designs(self, schedule: Schedule, rows: np.ndarray) -> Columns:
         codes = schedule.take(rows).designs
         designs = codes | {name: decoded(space, codes[name]) for name, space in self.designs.items()}
-        designs = with_gaps(self.absences, designs, codes)
+        designs = with_arrays(self.vectors, with_gaps(self.absences, designs, codes))
         return designs | {"trial": designs.get("trial", np.arange(len(rows)))}
+
+
+def _each_trial(what: str, answer: Any, trials: int, vectors: bool) -> np.ndarray:
+    try:
+        values = np.atleast_1d(np.asarray(answer, float))
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{what} must give numbers: {error}.") from error
+    if len(values) != trials or (values.ndim > 1 and not vectors):
+        raise ModelError(
+            f"{what} must return one value for each of the {trials} trials, but it returned shape {np.shape(answer)}."
+        )
+    return values

@@ -8,7 +8,9 @@ import numpy as np
 
 from cogfit.errors import ModelError, cause, listed
 from cogfit.model.absence import Absences, with_stand_ins
+from cogfit.model.angles import wrapped
 from cogfit.model.schedule import Columns
+from cogfit.model.vectors import Vectors, with_elements
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Call:
     """A simulator bound to its trials: one dict of designs, and one length, for each separate run.
 
     `labels` has every outcome's name, with its options if it is a `Choice` of labels. `lists` has each sequence's
-    length outcome, greatest length and padding.
+    length outcome, greatest length and padding. `turns` has the ends of each angle.
     """
 
     simulator: Callable[..., Any]
@@ -26,6 +28,8 @@ class Call:
     seed: int
     absences: Absences
     design_codes: Columns
+    vectors: Vectors
+    turns: Mapping[str, tuple[float, float]]
 
     def __call__(self, params: Mapping[str, Any], index: int) -> Columns | str:
         """One data set's outcome codes, or why the simulator gave none.
@@ -39,10 +43,12 @@ class Call:
                 outcomes = self.simulator(rng, private(params), private(designs))
             except (Exception, SystemExit) as error:
                 return f"it raised {cause(error)}"
+            outcomes = with_elements(self.vectors, outcomes, (trials,))
             check_outcome_names(outcomes, list(self.labels))
             part = {name: self._codes(name, outcomes[name], trials) for name in self.labels if name not in self.lists}
             parts.append(part | {name: self._padded(name, outcomes[name], part) for name in self.lists})
         codes = {name: np.concatenate([part[name] for part in parts]) for name in self.labels}
+        codes |= {name: wrapped(codes[name], *ends) for name, ends in self.turns.items()}
         return with_stand_ins(self.absences, codes, self.design_codes)
 
     def _padded(self, name: str, lists: Any, numbers: Columns) -> np.ndarray:

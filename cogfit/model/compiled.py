@@ -154,7 +154,7 @@ class Model(BaseModel):
         # With no state, sessions run in pieces of one length, so that uneven people share one compilation.
         pieced = self.state is None and PIECE / 3 < schedule.trials <= 16 * PIECE
         length = PIECE if pieced else padded_length(schedule.trials)
-        rows = self._with_fixed(params, len(indices)), np.asarray(indices, np.uint32)
+        rows = self.with_fixed(params, len(indices)), np.asarray(indices, np.uint32)
         size, pieces = chunk_size(len(indices), length, 8 if self.state else 32), []
         for start in range(0, schedule.trials, length):
             piece = schedule.take(np.minimum(start + np.arange(length), schedule.trials - 1))
@@ -178,9 +178,9 @@ class Model(BaseModel):
             and not self.state
             and 16 * len(cells := schedule.cells()) <= schedule.trials
         ):
-            return self._score_cells(self._with_fixed(params, count), schedule, outcomes, cells)
+            return self._score_cells(self.with_fixed(params, count), schedule, outcomes, cells)
         shared = padded((schedule, outcomes), length)
-        scores = self._score(self._with_fixed(params, count), *shared)
+        scores = self._score(self.with_fixed(params, count), *shared)
         return scores[:, : schedule.trials]
 
     def run_one(self, key: jax.Array, params: Params, schedule: Schedule, start: Any = 0) -> dict[str, jax.Array]:
@@ -190,7 +190,7 @@ class Model(BaseModel):
             codes = self.kernel.sample(jax.random.fold_in(key, index), params, design, state)
             return {name: as_recorded(self.outcomes[name], code) for name, code in codes.items()}, codes
 
-        return self._over_trials(trial, start + jnp.arange(len(schedule.fresh)), params, schedule)
+        return self.over_trials(trial, start + jnp.arange(len(schedule.fresh)), params, schedule)
 
     def score_one(self, params: Params, schedule: Schedule, outcomes: Columns) -> jax.Array:
         """Return each trial's log likelihood, as a pure function. `params` includes the fixed ones."""
@@ -198,7 +198,7 @@ class Model(BaseModel):
         def trial(outcome: Params, design: Params, state: Any) -> tuple[Any, Any]:
             return outcome, self.kernel.log_prob(outcome, params, design, state)
 
-        return self._over_trials(trial, outcomes, params, schedule)
+        return self.over_trials(trial, outcomes, params, schedule)
 
     def score_alike(self, params: Params, design: Params, outcomes: Columns) -> jax.Array:
         """Return `score_one` for trials with one design and no state. Work that needs no outcome is then done once."""
@@ -206,23 +206,7 @@ class Model(BaseModel):
 
     def states(self, params: Params, schedule: Schedule, outcomes: Columns) -> Any:
         """Return the state before each trial, as a pure function. `params` includes the fixed ones."""
-        return self._over_trials(lambda outcome, design, state: (outcome, state), outcomes, params, schedule)
-
-    def run_trial(self, key: jax.Array, params: Params, design: Params, state: tuple[Any, ...]) -> Params:
-        """Return `kernel.sample`."""
-        return self.kernel.sample(key, params, design, *state)
-
-    def score_trial(self, outcome: Params, params: Params, design: Params, state: tuple[Any, ...]) -> jax.Array:
-        """Return `kernel.log_prob`."""
-        return self.kernel.log_prob(outcome, params, design, *state)
-
-    def first_state(self, params: Params) -> Any:
-        """Return `kernel.init`."""
-        return self.kernel.init(params)
-
-    def next_state(self, state: Any, params: Params, design: Params, outcome: Params) -> Any:
-        """Return `kernel.update`."""
-        return self.kernel.update(state, params, design, outcome)
+        return self.over_trials(lambda outcome, design, state: (outcome, state), outcomes, params, schedule)
 
     def _score_cells(
         self, params: Params, schedule: Schedule, outcomes: Columns, cells: list[np.ndarray]
@@ -248,8 +232,8 @@ class Model(BaseModel):
         seed, start = place
         return self.run_one(jax.random.fold_in(jax.random.key(seed), row[1]), row[0], schedule, start)
 
-    def _over_trials(self, trial: Callable[..., Any], inputs: Any, params: Params, schedule: Schedule) -> Any:
-        """Map `trial(input, design, state) -> (outcome, result)` over the schedule, carrying any state."""
+    def over_trials(self, trial: Callable[..., Any], inputs: Any, params: Params, schedule: Schedule) -> Any:
+        """Return the results of `trial(input, design, state) -> (outcome, result)`, carrying any state."""
         first = self.kernel.init(params)
         if self.independent_trials:
             return jax.vmap(lambda item, design: trial(item, design, first)[1])(inputs, schedule.designs)
@@ -271,7 +255,8 @@ class Model(BaseModel):
         first = jax.tree.map(lambda value, like: value.astype(like.dtype), first, later)
         return jax.lax.scan(step, first, (inputs, schedule))[1]
 
-    def _with_fixed(self, params: Params, count: int) -> Params:
+    def with_fixed(self, params: Params, count: int) -> Params:
+        """Return a batch of `count` parameter sets, with the fixed parameters too."""
         return {n: np.broadcast_to(v, (count, *v.shape)) for n, v in self.fixed.items()} | params
 
 

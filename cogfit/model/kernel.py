@@ -15,6 +15,7 @@ from cogfit.model.edits import Edits
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Choice, Circular, Real, Sequence, Space, Spaces
 from cogfit.model.tracing import explained
+from cogfit.model.unknown import given_outcomes, history, unmarked
 from cogfit.model.vectors import Vectors, with_arrays, with_elements
 
 
@@ -68,7 +69,7 @@ class Kernel:
         outcome = with_elements(self.vectors, answer, xp=jnp)
         check_outcome_names(outcome, list(self.outcomes))
         codes = {name: _code(name, space, outcome) for name, space in self.outcomes.items()}
-        return with_stand_ins(self.absences, codes, design, jnp)
+        return with_stand_ins(self.absences, codes | given_outcomes(design), design, jnp)
 
     def log_prob(self, outcome: Params, params: Params, design: Params, state: Any = None) -> jax.Array:
         """Return one trial's log likelihood."""
@@ -83,6 +84,7 @@ class Kernel:
         if self.state is None or self.state.update is None:
             return state
         call = "State's update(state, params, design, outcome)"
+        outcome = outcome | history(design)
         following = self._call(
             call, self.state.update, state, params, self._as_written(design), self._as_written(outcome)
         )
@@ -139,7 +141,7 @@ class Kernel:
 
     def _as_written(self, values: Params) -> Params:
         """A design or an outcome as the user's functions take it, with each vector as an array."""
-        return with_arrays(self.vectors, values, jnp)
+        return with_arrays(self.vectors, unmarked(values), jnp)
 
     def _call_on_state(
         self, opening: str, function: Callable[..., Any], first: Any, params: Params, design: Params, state: Any

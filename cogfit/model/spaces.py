@@ -18,6 +18,7 @@ import pandas as pd
 from numpyro.distributions import Distribution
 
 from cogfit.errors import ModelError, listed, whole_number
+from cogfit.model import angles
 from cogfit.model.absence import Absence
 from cogfit.model.vectors import as_elements, element_names, vectors_among
 
@@ -113,8 +114,24 @@ class Circular(Real):
 
     def wrapped(self, values: Any, xp: Any = np) -> Any:
         """Return the same points, from `low` to `high`. `xp` is NumPy or jax.numpy."""
-        inside = (values >= self.low) & (values <= self.high)
-        return xp.where(inside, values, xp.minimum(self.low + (values - self.low) % self.period, self.high))
+        return angles.wrapped(values, self.low, self.high, xp)
+
+    def recorded(self, values: Any) -> np.ndarray:
+        """Return `wrapped` for a table's values. One over a turn past either end is no angle, and stays invalid."""
+        near = (values >= self.low - self.period) & (values <= self.high + self.period)
+        return np.where(near, self.wrapped(values), values)
+
+    def mean(self, values: np.ndarray, axis: int | None = None) -> np.ndarray:
+        """Return the mean direction. NaN is passed over."""
+        return self.wrapped(np.angle(self._resultant(values, axis)) * self.period / (2 * math.pi))
+
+    def sd(self, values: np.ndarray, axis: int | None = None) -> np.ndarray:
+        """Return the circular standard deviation, in the space's unit. NaN is passed over."""
+        length = np.clip(abs(self._resultant(values, axis)), 1e-300, 1)
+        return np.sqrt(-2 * np.log(length)) * self.period / (2 * math.pi)
+
+    def _resultant(self, values: np.ndarray, axis: int | None) -> np.ndarray:
+        return np.nanmean(np.exp(1j * self.radians(np.asarray(values, float))), axis=axis)
 
     def radians(self, values: Any) -> Any:
         """Return the values as angles, with 2 pi to one turn."""
@@ -388,7 +405,7 @@ def checked_absences(absent: object, designs: Spaces, outcomes: Spaces) -> dict[
         if not codes or not all(isinstance(it, numbers.Real) and space.contains(np.asarray(it)) for it in codes):
             raise ModelError(f"absent says that {cause} is {given!r}, but it must be {space}.")
         found[name] = Absence(
-            cause, tuple(np.array(codes, float).tolist()), values, _stand_in(spaces[name], name in designs)
+            cause, tuple(np.array(codes, float).tolist()), values, stand_in(spaces[name], name in designs)
         )
     return found
 
@@ -406,8 +423,8 @@ def _without_vectors(spaces: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _stand_in(space: Space, is_design: bool) -> float:
-    """A valid code. A real outcome's is off the bounds, where a density may be 0, and is no round number."""
+def stand_in(space: Space, is_design: bool) -> float:
+    """Return a valid code. A real outcome's is off the bounds, where a density may be 0, and is no round number."""
     if isinstance(space, Choice):
         return space.codes[0].item()
     if not isinstance(space, Real):

@@ -5,12 +5,12 @@ Only the user's functions see an array. Worker processes import this, so it must
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from cogfit.errors import ModelError
+from cogfit.errors import DataError, ModelError, listed
 
 Vectors = Mapping[str, tuple[str, ...]]
 """The names of each vector's elements, in order."""
@@ -37,6 +37,29 @@ def vectors_among(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
 def as_elements(vectors: Vectors, names: Iterable[str]) -> list[str]:
     """Return the names, with each vector's replaced by those of its elements."""
     return [element for name in names for element in vectors.get(name, (name,))]
+
+
+def numbered_columns(stem: str, elements: tuple[str, ...], header: Sequence[str]) -> dict[str, int]:
+    """Return the position in a header of each element that it has, as `x[0]`, `x_0` or `x0`, or counting from 1."""
+    styles: dict[str, dict[int, int]] = {}
+    for position, text in enumerate(header):
+        if match := re.fullmatch(re.escape(stem) + r"(?:\[([0-9]{1,4})\]|([_.]?)([0-9]{1,4}))", text):
+            style, number = ("[", match[1]) if match[1] else (match[2], match[3])
+            if styles.setdefault(style, {}).setdefault(int(number), position) != position:
+                raise DataError(f"Two columns are called {text!r}. Rename one.")
+    if not styles:
+        return {}
+    style = max(styles, key=lambda mark: (mark == "[", len(styles[mark])))
+    numbers = styles[style]
+    # With brackets, cogfit's own numbering stands unless the last number shows otherwise.
+    first = 0 if 0 in numbers or (style == "[" and len(elements) not in numbers) else 1
+    if max(numbers) - first >= len(elements):
+        columns = listed(header[numbers[number]] for number in sorted(numbers))
+        raise DataError(
+            f"{stem} has {len(elements)} values in the model, but the table has {columns}. Lengthen the Vector, or "
+            "name the columns that count."
+        )
+    return {elements[number - first]: numbers[number] for number in sorted(numbers)}
 
 
 def with_arrays(vectors: Vectors, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:

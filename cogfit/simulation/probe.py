@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from cogfit.data.dataset import Data
+from cogfit.data.dataset import Data, Dataset
 from cogfit.data.units import unit_advice
-from cogfit.errors import DataError, ModelError
+from cogfit.errors import CogfitError, DataError, ModelError, flag, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model
+from cogfit.model.latents import Replay
 from cogfit.model.priors import describe_values
 from cogfit.model.program import simulator_program
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import firsts
 from cogfit.model.snapshot import Snapshot
-from cogfit.model.spaces import Integer, Real
+from cogfit.model.spaces import Circular, Integer, Real
 from cogfit.model.structure import structure_of, values_of
+from cogfit.model.unknown import unknown_designs
 from cogfit.storage.checkpoint import fingerprint
 
 TRIES = 8
@@ -43,12 +45,18 @@ class Probe:
     def of(cls, model: BaseModel, data: Data, needs_noise: bool) -> "Probe":
         """Probe a model, and raise if it or the data's units are wrong."""
         schedule = data.datasets[0].schedule
+        if needs_noise and (unknown := unknown_designs(schedule.designs)):
+            raise CogfitError(
+                f"This method simulates the experiment, which needs {listed(unknown)} on every trial, and the data "
+                "lack that. Add it, or use Exact or Group, which need only the likelihood."
+            )
         fewest = FEWEST_TRIALS if _is_discrete(model) else FEWEST_CONTINUOUS
         if model.independent_trials and schedule.trials < fewest and not isinstance(model, BlackBox):
             schedule = schedule.take(np.arange(fewest) % schedule.trials)
         probe = cls(model, schedule)
         probe._check_randomness(needs_noise)
         probe._check_units(data)
+        probe._check_latents(data.datasets[0])
         return probe
 
     @classmethod
@@ -125,9 +133,22 @@ class Probe:
                 "that it is given, and do not seed a generator inside it. If it is meant to have none, use Exact."
             )
 
+    def _check_latents(self, dataset: Dataset) -> None:
+        """They are worked out last, so a mistake in them would otherwise cost the whole fit."""
+        if self.model.latents and not dataset.entries:
+            replay = Replay(self.model, dataset.schedule, dataset.outcomes)
+            replay.values(
+                {name: values[:1] for name, values in self.params.items()}, dataset.schedule, dataset.outcomes
+            )
+
     def _check_units(self, data: Data) -> None:
+        settled = {*data.stated_units, *unknown_designs(self.schedule.designs)}
+        for name, space in (self.model.designs | self.model.outcomes).items():
+            if isinstance(space, Circular) and name not in settled:
+                _check_not_radians(self.model, data, name, space)
+                settled.add(name)
         for name, space in self.model.designs.items():
-            if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units:
+            if isinstance(space, Real | Integer) and space.unit and name not in settled:
                 sizes = abs(np.concatenate([_present(self.model, name, it.schedule.designs) for it in data.datasets]))
                 if not len(sizes):
                     continue
@@ -142,7 +163,7 @@ class Probe:
                     )
         for name, space in self.model.outcomes.items():
             observed = _typical(self.model, data, name)
-            if isinstance(space, Real | Integer) and space.unit and name not in data.stated_units and observed > 0:
+            if isinstance(space, Real | Integer) and space.unit and name not in settled and observed > 0:
                 sizes = np.array([self._size(draw, name) for draw in self.results])
                 if not (abs(np.log10(observed / sizes[sizes > 0])) < 1).any():
                     sizes = np.array([self._size(draw, name) for draw in range(TRIES)])
@@ -188,6 +209,21 @@ def _typical(model: BaseModel, data: Data, name: str) -> float:
         # A mean near zero says nothing of the unit unless the spread is as small.
         values += [np.array([max(abs(entry.value) for entry in entries)])] if entries else []
     return float(np.median(abs(np.concatenate(values)))) if sum(map(len, values)) else 0.0
+
+
+def _check_not_radians(model: BaseModel, data: Data, name: str, space: Circular) -> None:
+    """Radians are valid degrees, so only their small range gives them away."""
+    if space.period < 90 or not space.unit:
+        return
+    tables = [(it.schedule.designs | it.outcomes, it.scored) for it in data.datasets]
+    parts = [_present(model, name, trials, scored) for trials, scored in tables if name in trials]
+    sizes = abs(space.difference(np.concatenate([np.zeros(0), *parts]), 0))
+    if len(sizes) >= FEWEST_CONTINUOUS and 0 < sizes.max() <= 2 * np.pi + 1e-3:
+        raise DataError(
+            f"Every {name} is within {sizes.max():.3g} {space.unit} of 0, as it would be if the file were in radians. "
+            f"If it is, add {flag('--unit', f'{name}=rad')} (units=). If it really is in {space.unit}, say so with "
+            f"{flag('--unit', f'{name}={space.unit}')}."
+        )
 
 
 def _wrong_unit(name: str, unit: str, observed: float, expected: str, too_large: bool) -> DataError:
