@@ -20,6 +20,7 @@ FITTING_METHODS = {
     "bolfi-discrepancy": ("Bolfi", {"surrogate": "discrepancy"}),
     "bolfi-likelihood": ("Bolfi", {"surrogate": "likelihood"}),
     "pretrained": ("Pretrained", {}),
+    "snl": ("Snl", {}),
     "smc-abc": ("SmcAbc", {}),
 }
 DESIGN_METHODS: dict[str, Any] = {name.lower(): (name, {}) for name in ("Analyst", "Greedy", "Dad", "Fixed", "Random")}

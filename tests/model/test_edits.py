@@ -162,7 +162,7 @@ def test_a_draw_that_compiling_would_freeze_is_refused(kind):
     draw()
     model = cogfit.Model(lambda key, params, design: {"y": params["mu"] + draw()}, **DECLARED)
     with pytest.raises(cogfit.ModelError, match=r"simulator.* draws from np\.random"):
-        jax.eval_shape(lambda: model.run_trial(jax.random.key(0), {"mu": 0.0}, {}, ()))
+        jax.eval_shape(lambda: model.kernel.sample(jax.random.key(0), {"mu": 0.0}, {}))
 
 
 def test_another_threads_draws_are_not_blamed_on_the_model():
@@ -180,7 +180,7 @@ def test_another_threads_draws_are_not_blamed_on_the_model():
 
     model = cogfit.Model(simulator, **DECLARED)
     threading.Thread(target=draw_when_asked, daemon=True).start()
-    assert model.run_trial(jax.random.key(0), {"mu": 2.0}, {}, ())["y"] == 2
+    assert model.kernel.sample(jax.random.key(0), {"mu": 2.0}, {})["y"] == 2
 
 
 def test_a_likelihood_or_a_state_that_draws_is_refused_too():
@@ -191,7 +191,7 @@ def test_a_likelihood_or_a_state_that_draws_is_refused_too():
         **DECLARED,
     )
     with pytest.raises(cogfit.ModelError, match=r"log_likelihood.* draws"):
-        model.score_trial({"y": 0.0}, {"mu": 0.0}, {}, (0.0,))
+        model.kernel.log_prob({"y": 0.0}, {"mu": 0.0}, {}, 0.0)
     with pytest.raises(cogfit.ModelError, match=r"update.* draws"):
         Stepper(model).start({"mu": 0.0})
 
