@@ -110,7 +110,7 @@ class _Sessions(VecEnv):
         self.policy, self.rng = policy, np.random.default_rng(seed)
         model: Any = policy.model
         self._respond = jax.jit(
-            jax.vmap(lambda seed, free, design: model.run_trial(jax.random.key(seed), model.fixed | free, design, ()))
+            jax.vmap(lambda seed, free, design: model.kernel.sample(jax.random.key(seed), model.fixed | free, design))
         )
         shapes = policy.blank(1).shape[1:], (len(model.designs) + model.priors.size,)
         super().__init__(people, *(spaces.Box(-1.0, 1.0, shape) for shape in shapes))

@@ -94,7 +94,7 @@ def _trials(task: str, people: int, method: Any) -> list[Result]:
     model, results = cogfit.catalog.MODELS[task](), []
     policy = cogfit.train(model, method, trials=TRIALS[task], checkpoint=False, verbose=False)
     truths, gained = model.priors.sample(np.random.default_rng(100), people), _information(model)
-    respond = jax.jit(lambda seed, params, design: model.run_trial(jax.random.key(seed), params, design, ()))
+    respond = jax.jit(lambda seed, params, design: model.kernel.sample(jax.random.key(seed), params, design))
     for person in range(people):
         experiment, waits = cogfit.Experiment(policy, seed=person), []
         design, truth = experiment.ask(), {name: values[person] for name, values in truths.items()}

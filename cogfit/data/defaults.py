@@ -1,5 +1,6 @@
 """The summaries of a model that declares none: statistics by condition, and how trials depend on each other."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from itertools import combinations, pairwise, product
 
 import numpy as np
 
+from cogfit.data.angles import angle_statistics, angles_among
 from cogfit.data.dataset import Dataset
 from cogfit.data.statistics import (
     Condition,
@@ -23,6 +25,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Binary, Choice, Integer, Real, Space
+from cogfit.model.unknown import given_outcomes, history
 
 MOST_CONDITIONS = 128
 MOST_BY_CONDITION = 900
@@ -38,17 +41,18 @@ def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """The statistics of a trial table. Conditions and scales come from the observed trials."""
     groups = conditions(model, dataset)
     chosen = model.summaries if isinstance(model.summaries, list | tuple) else None
-    measures = sum(len(_measures(model.outcomes[name], chosen or ["mean", "sd"])) for name in _numbers(dataset))
+    measures = sum(len(_measures(model.outcomes[name], chosen or ["mean", "sd"])) for name in _numbers(model, dataset))
     if measures * len(groups) > MOST_BY_CONDITION:
         groups = [Condition("", np.flatnonzero(dataset.scored))]
     statistics: list[Statistic] = []
-    for name in _numbers(dataset):
+    for name in _numbers(model, dataset):
         space = model.outcomes[name]
         quantiles = ["q10", "median"] if isinstance(space, Real) and len(groups) <= FEW_CONDITIONS else []
         statistics += by_condition(name, space, groups, chosen or ["mean", "sd", *quantiles])
         if chosen is None and isinstance(space, Real) and len(groups) > FEW_CONDITIONS:
             statistics += by_condition(name, space, [Condition("", np.flatnonzero(dataset.scored))], ["q10", "median"])
     statistics += by_step(model, dataset, chosen or ["mean", "sd"])
+    statistics += _of_angles(model, dataset)
     if chosen is None:
         statistics += _joint(model, dataset)
     if not model.independent_trials:
@@ -64,7 +68,7 @@ def regression_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]
     """
     chosen = model.summaries
     is_open = chosen is None or (isinstance(chosen, list | tuple) and "mean" in chosen and {*chosen} <= {"mean", "sd"})
-    regressed = [name for name in _numbers(dataset) if name not in model.absences]
+    regressed = [name for name in _numbers(model, dataset) if name not in model.absences]
     if dataset.entries or not is_open or not regressed or model.discrepancy is not None:
         return None
     if sum(len(group.rows) for group in conditions(model, dataset)) <= dataset.scored.sum():
@@ -123,9 +127,27 @@ def _of_sequence(name: str, length: str, part: str, outcomes: Columns) -> np.nda
     return np.take_along_axis(codes, (count - 1) * (part == "last"), axis=-1)[..., 0]
 
 
-def _numbers(dataset: Dataset) -> list[str]:
-    """The recorded outcomes that are not sequences."""
-    return [name for name, codes in dataset.outcomes.items() if codes.ndim == 1]
+def _numbers(model: BaseModel, dataset: Dataset) -> list[str]:
+    """The recorded outcomes that a simulation predicts, but for sequences and angles."""
+    others = {*angles_among(model.outcomes), *given_outcomes(dataset.schedule.designs)}
+    return [name for name, codes in dataset.outcomes.items() if codes.ndim == 1 and name not in others]
+
+
+def _of_angles(model: BaseModel, dataset: Dataset) -> list[Statistic]:
+    """An angle of the design is what an outcome is measured from, so it makes no condition."""
+    if not angles_among(model.outcomes):
+        return []
+    straight = copy.copy(model)
+    straight.designs = {name: space for name, space in model.designs.items() if name not in angles_among(model.designs)}
+    return angle_statistics(model, dataset, conditions(straight, dataset), _following(model, dataset))
+
+
+def _following(model: BaseModel, dataset: Dataset) -> np.ndarray | None:
+    """The trials that may depend on the one before, if there are enough. None does if each is predicted by itself."""
+    if model.independent_trials or history(dataset.schedule.designs):
+        return None
+    rows = np.flatnonzero(dataset.scored & ~dataset.schedule.fresh & ~np.roll(dataset.schedule.lost, 1))
+    return rows if len(rows) >= 2 * TRIALS_A_CONDITION else None
 
 
 def conditions(model: BaseModel, dataset: Dataset) -> list[Condition]:
@@ -220,7 +242,7 @@ def _outcome_series(model: BaseModel, dataset: Dataset) -> dict[str, Series]:
         centred = _centred(model.outcomes[name], dataset.outcomes[name][observed if observed.any() else dataset.scored])
         return lambda outcomes: centred(outcomes[name]) * present(outcomes)
 
-    return {name: series(name) for name in _numbers(dataset)}
+    return {name: series(name) for name in _numbers(model, dataset)}
 
 
 def _product(name: str, words: str, first: Series, second: Series, rows: np.ndarray) -> Statistic:
@@ -250,13 +272,12 @@ def _learning_curve(model: BaseModel, dataset: Dataset) -> list[Statistic]:
         rows = np.flatnonzero(dataset.scored & (position >= start) & (position < end))
         if TRIALS_A_CONDITION <= len(rows) < dataset.scored.sum():
             groups.append(Condition(f"trials {start + 1} to {end}" + (" of a block" if model.reset_on else ""), rows))
-    return [s for name in _numbers(dataset) for s in by_condition(name, model.outcomes[name], groups, ["mean"])]
+    return [s for name in _numbers(model, dataset) for s in by_condition(name, model.outcomes[name], groups, ["mean"])]
 
 
 def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """How each outcome depends on the trial before: repetition, win-stay, and autocorrelation."""
-    rows = np.flatnonzero(dataset.scored & ~dataset.schedule.fresh & ~np.roll(dataset.schedule.lost, 1))
-    if len(rows) < 2 * TRIALS_A_CONDITION:
+    if (rows := _following(model, dataset)) is None:
         return []
     series = _outcome_series(model, dataset)
     for name in model.designs:
@@ -274,7 +295,7 @@ def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
         return same
 
     statistics = []
-    for name in _numbers(dataset):
+    for name in _numbers(model, dataset):
         discrete = _categorical(model.outcomes[name])
         if discrete:
             words = f"tendency to repeat {name}"

@@ -19,6 +19,8 @@ from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import Model, chunk_size
 from cogfit.model.schedule import Columns
 from cogfit.model.spaces import decoded, typed
+from cogfit.model.unknown import unknown_designs
+from cogfit.model.vectors import with_arrays
 
 RESAMPLES = 500
 WORTH_COMPILING = 100
@@ -101,7 +103,8 @@ def summaries_of(model: BaseModel, dataset: Dataset) -> Summaries:
     if dataset.entries:
         statistics = [entry.statistic for entry in dataset.entries]
         return from_statistics(dataset, statistics, np.array([entry.value for entry in dataset.entries]))
-    if callable(model.summaries) and (own := _Own(model, dataset, model.summaries).summaries()):
+    whole = not unknown_designs(dataset.schedule.designs)
+    if callable(model.summaries) and whole and (own := _Own(model, dataset, model.summaries).summaries()):
         return own
     return from_statistics(dataset, default_statistics(model, dataset))
 
@@ -126,11 +129,13 @@ class _Compiled(NamedTuple):
     function: Callable[..., jax.Array]
 
 
-def _traced(function: Callable[..., Any], absences: Any, outcomes: Columns, designs: Columns) -> dict[str, jax.Array]:
+def _traced(
+    function: Callable[..., Any], model: BaseModel, outcomes: Columns, designs: Columns
+) -> dict[str, jax.Array]:
     """One data set's summaries. It raises unless each is one real number."""
     codes = jax.tree.map(jnp.asarray, designs) | outcomes
-    given = with_gaps(absences, codes, codes, jnp)
-    values = function({name: given[name] for name in outcomes}, {name: given[name] for name in designs})
+    given = with_gaps(model.absences, codes, codes, jnp)
+    values = function(*(with_arrays(model.vectors, {n: given[n] for n in part}, jnp) for part in (outcomes, designs)))
     if any(jnp.iscomplexobj(value) for value in values.values()):
         raise TypeError("A summary is complex.")
     return {name: jnp.asarray(value, float).reshape(()) for name, value in values.items()}
@@ -221,7 +226,7 @@ class _Own:
         outcomes, designs = self._trials
         key = f"summaries of {len(self.rows)} trials of {list(outcomes)} at {list(designs)}"
         if key not in self.model.compiled:
-            given = partial(_traced, self.function, self.model.absences)
+            given = partial(_traced, self.function, self.model)
             self.model.compiled[key] = _compiled(given, outcomes, designs)
         return self.model.compiled[key]
 
@@ -230,7 +235,7 @@ class _Own:
         if not isinstance(self.model, Model):
             return None
         outcomes, designs = self._trials
-        own = _compiled(partial(_traced, self.function, self.model.absences, designs=designs), outcomes)
+        own = _compiled(partial(_traced, self.function, self.model, designs=designs), outcomes)
         return own.function if own and own.names == self.names else None
 
     def _one(self, outcomes: Columns, rows: np.ndarray) -> dict[str, float]:
@@ -245,7 +250,9 @@ class _Own:
                 designs = {name: given[name] for name in model.designs}
                 if not isinstance(model, Model):
                     designs.setdefault("trial", rows)
-                values = self.function({name: given[name] for name in outcomes}, designs)
+                parts = {name: given[name] for name in outcomes}, designs
+                xp = jnp if isinstance(model, Model) else np
+                values = self.function(*(with_arrays(model.vectors, part, xp) for part in parts))
         except Exception as error:
             absent = [name for name in model.outcomes if name not in outcomes]
             hint = f" The data have no {listed(absent)}." if absent else ""

@@ -59,9 +59,11 @@ class LearnedModel(Model):
             learned=training.verdict,
             after_edit=None if original.independent_trials else partial(_check_state, known, original),
         )
+        has_latents = isinstance(original, Model) and original.latents and not original.optional
         super().__init__(
             partial(trial.simulate, constants),
             log_likelihood=partial(trial.log_likelihood, constants),
+            latents=partial(_latents, original) if has_latents else None,
             state=None if original.independent_trials else original.state,
             **arguments,
         )
@@ -99,6 +101,11 @@ def restored(
     weights = from_arrays(trial.weights(np.random.default_rng(0)), arrays)
     model = LearnedModel(trial, weights, part_of(arrays, "limits/"), int(arrays["longest"]), training, known)
     return model, model._example()
+
+
+def _latents(original: Model, outcome: Any, params: Any, design: Any, *state: Any) -> Any:
+    """The original's. A learned model keeps no state that is only set-up."""
+    return original.kernel.latents(outcome, params, design, *(state or [original.kernel.init(params)]))
 
 
 def _check_state(known: Fingerprint, original: Model) -> None:
