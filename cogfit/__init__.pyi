@@ -1,6 +1,7 @@
 from . import assist as assist
 from . import catalog as catalog
 from . import checks as checks
+from . import parts as parts
 from .data.dataset import Data as Data
 from .data.formulas import vary as vary
 from .data.reading import read as read

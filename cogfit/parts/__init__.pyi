@@ -1,0 +1,15 @@
+from .accumulators import Ballistic as Ballistic
+from .accumulators import Racing as Racing
+from .diffusion import Diffusion as Diffusion
+from .diffusion import GoNoGoDiffusion as GoNoGoDiffusion
+from .learning import Belief as Belief
+from .learning import delta_rule as delta_rule
+from .learning import kalman_rule as kalman_rule
+from .sigmoids import psychometric as psychometric
+from .softmax import Softmax as Softmax
+from .stepper import Stepper as Stepper
+from .timed import TimedChoice as TimedChoice
+from .values import discount as discount
+from .values import probability_weight as probability_weight
+from .values import prospect_value as prospect_value
+from .values import utility as utility
