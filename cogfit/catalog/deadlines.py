@@ -1,4 +1,4 @@
-"""What a table of choices and their times says about its deadline, for a model with the responses of `diffusion`."""
+"""What a table of choices and times says about its deadline, for a model whose `response` may be `timeout`."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 import cogfit
 
 LONGEST = 10.0
-"""The deadline, in seconds, of a task that shows none."""
+"""The deadline, in seconds, of a model that needs one for a task that shows none."""
 JITTER = 0.05
 """How far from its deadline a program may record the end of a trial, in seconds: a few frames."""
 FEWEST_WITHHELD, FEWEST_TIED = 5, 3
@@ -16,9 +16,12 @@ NOT_SECONDS = 50.0
 
 
 def infer(
-    deadline: float | None, by_trial: bool | None, go_no_go: bool | None, trials: pd.DataFrame, others: list[str]
+    deadline: float | None, by_trial: bool | None, go_no_go: bool | None, longest: float, trials: pd.DataFrame
 ) -> dict[str, Any]:
-    """The open options that these trials call for. A given deadline that they contradict is refused."""
+    """The open options that these trials call for. A given deadline that they contradict is refused.
+
+    `longest` is the slowest time that the model can give if there is no deadline.
+    """
     if "n" in trials:
         if deadline is None and (trials.filter(["response_timeout_mean"]) > 0).any(axis=None):
             raise _needs_deadline("The table has time-outs")
@@ -59,7 +62,7 @@ def infer(
                 f"Trials time out at {shown:g} s, but the option deadline is {deadline:g} s. Give "
                 f"--option deadline={shown:g} (deadline={shown:g}), or leave it out."
             )
-        limits = pd.Series(found.get("deadline", deadline or LONGEST), trials.index)
+        limits = pd.Series(found.get("deadline", deadline or longest), trials.index)
     late = rt > limits + JITTER
     if late.any():
         raise cogfit.DataError(
@@ -70,15 +73,9 @@ def infer(
     return found
 
 
-def complete(deadline: float | None, by_trial: bool, go_no_go: bool, trials: pd.DataFrame) -> dict[str, Any]:
-    """A trial that lasted until its deadline timed out, and a time-out lasted until its deadline.
-
-    With no deadline, a person's lapses fall anywhere up to their own slowest response, which is their `lapse_window`.
-    """
+def complete(deadline: float, by_trial: bool, go_no_go: bool, trials: pd.DataFrame) -> dict[str, Any]:
+    """A trial that lasted until its deadline timed out, and a time-out lasted until its deadline."""
     rt = _column(trials, "rt")
-    if deadline is None:
-        slowest = rt.where(rt <= LONGEST).groupby(trials["participant"]).transform("max")
-        return {"lapse_window": slowest.where(slowest > 0, LONGEST)} if "rt" in trials else {}
     if "rt" not in trials or "response" not in trials:
         return {}
     limits = trials["deadline"] if by_trial else deadline
@@ -86,6 +83,14 @@ def complete(deadline: float | None, by_trial: bool, go_no_go: bool, trials: pd.
     if go_no_go:
         return {"response": trials["response"].mask(timed_out, "lower"), "rt": rt.mask(timed_out)}
     return {"response": trials["response"].mask(timed_out, "timeout"), "rt": rt.mask(timed_out, limits)}
+
+
+def lapse_windows(trials: pd.DataFrame, longest: float = np.inf) -> dict[str, Any]:
+    """With no deadline, a person's lapses fall anywhere up to their slowest response, which is their `lapse_window`."""
+    if "rt" not in trials:
+        return {}
+    slowest = trials["rt"].where(trials["rt"] <= longest).groupby(trials["participant"]).transform("max")
+    return {"lapse_window": slowest.where(slowest > 0, LONGEST)}
 
 
 def _column(trials: pd.DataFrame, name: str) -> pd.Series:

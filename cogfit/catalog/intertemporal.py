@@ -2,29 +2,28 @@
 
 import math
 import re
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpyro.distributions as dist
 import pandas as pd
 
 import cogfit
+from cogfit import parts
 from cogfit.catalog.binary import Values, binary_model
 
-DISCOUNTS = {"hyperbolic": lambda decay: 1 / (1 + decay), "exponential": lambda decay: jnp.exp(-decay)}
+FORMS = ("hyperbolic", "exponential")
 MAX_AMOUNT, TOLERATED = 250.0, 4.0
 """Amounts may be off by this factor, which is under one SD of the sensitivity's prior."""
 DELAY = re.compile(r"delay|(^|[\W_])(del|time|t|d|days?|weeks?|months?)([\W_]|$)")
 SOONER = re.compile(r"soon|earl|imm|front|short|small|(^|[\W_]|delay)(now|ss)([\W_]|delay|$)")
 
 
-def chance_of_waiting(discount: Callable[..., jax.Array], both_delayed: bool, params: Values, design: Values) -> Any:
+def chance_of_waiting(form: str, both_delayed: bool, params: Values, design: Values) -> Any:
     """Logistic in the gap between the two amounts' present values."""
-    sooner = design["amount_now"] * (discount(params["k"] * design["delay_sooner"]) if both_delayed else 1)
-    gap = design["amount_later"] * discount(params["k"] * design["delay"]) - sooner
+    sooner = design["amount_now"] * (parts.discount(design["delay_sooner"], params["k"], form) if both_delayed else 1)
+    gap = design["amount_later"] * parts.discount(design["delay"], params["k"], form) - sooner
     # In 32 bits a sigmoid reaches 1, and one slip would then be impossible.
     return jax.nn.sigmoid(params["sensitivity"] * gap).clip(1e-6, 1 - 1e-6)
 
@@ -69,14 +68,14 @@ def intertemporal_choice(
     Returns:
         The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
-    if form not in DISCOUNTS:
+    if form not in FORMS:
         raise cogfit.ModelError(f"form must be hyperbolic or exponential, not {form!r}.")
     given = {"max_amount": max_amount, "both_delayed": both_delayed}
     largest = MAX_AMOUNT if max_amount is None else max_amount
     amounts, sooner = cogfit.Real(0, largest), {"delay_sooner": cogfit.Real(0, max_delay / 10, "day")}
     designs = {"amount_now": amounts, "amount_later": amounts, "delay": cogfit.Real(1, max_delay, "day", log=True)}
     return binary_model(
-        partial(chance_of_waiting, DISCOUNTS[form], bool(both_delayed)),
+        partial(chance_of_waiting, form, bool(both_delayed)),
         "waited",
         priors={"k": dist.LogNormal(-5.0, 2.5), "sensitivity": dist.LogNormal(math.log(20 / largest), 1.5)},
         units={"k": "per day"},

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 import cogfit
 from cogfit import catalog
-from cogfit.catalog.bandit import complete
+from cogfit.catalog.q_learning import complete
 from cogfit.data.reading import with_data
 from tests import toys
 

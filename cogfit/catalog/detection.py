@@ -10,27 +10,36 @@ import pandas as pd
 from scipy import special
 
 import cogfit
+from cogfit import parts
 from cogfit.catalog.binary import Values, binary_model
 
 WIDTH_IN_SDS = 2 * 1.6448536269514722
 """The sigmoid rises from 5% to 95% over one width."""
+LINEAR = ("normal", "logistic", "gumbel", "reverse-gumbel", "cauchy")
+LOGARITHMIC = ("weibull", "log-normal", "log-logistic")
 LEEWAY = 0.1
 """Levels may lie beyond `low` and `high` by this share of their span, and must cover as much of a default one."""
 DOUBTFUL, CONVINCING = 3.0, 10.0
 """The Bayes factors at which a function may fall, so that the user must say, and at which it is taken to."""
 
 
-def chance(direction: int, params: Values, design: Values) -> jax.Array:
+def chance(sigmoid: str, direction: int, params: Values, design: Values) -> jax.Array:
     """From the guess rate up to 1 - lapse, and halfway there at the threshold. `direction` is -1 if it falls."""
-    z = direction * WIDTH_IN_SDS * (design["level"] - params["threshold"]) / params["width"]
-    rise = (1 + jax.scipy.special.erf(z / 2**0.5)) / 2
-    return (params["guess"] + (1 - params["guess"] - params["lapse"]) * rise).clip(1e-6, 1 - 1e-6)
+    shape = params["threshold"], direction * params["width"], params["guess"], params["lapse"]
+    return parts.psychometric(design["level"], *shape, sigmoid).clip(1e-6, 1 - 1e-6)
 
 
-def infer(given: Values, choices: int, trials: pd.DataFrame, others: list[str]) -> dict[str, Any]:
+def infer(given: Values, choices: int, logarithmic: bool, trials: pd.DataFrame, others: list[str]) -> dict[str, Any]:
     """The range of levels if the default one does not suit them, and whether the function falls."""
+    if logarithmic:
+        if (trials["level"] < 0).any() or not (trials["level"] > 0).any():
+            raise cogfit.DataError(
+                "This sigmoid takes the level's logarithm, so levels must be positive. If they are logarithms already, "
+                "use --option sigmoid=gumbel for a Weibull function, or normal or logistic for the other two."
+            )
+        trials = trials[trials["level"] > 0]
     least, most = float(trials["level"].min()), float(trials["level"].max())
-    low, high = _range(given["low"], given["high"])
+    low, high = _range(given["low"], given["high"], logarithmic)
     margin, found = LEEWAY * (high - low), {}
     for name, end, beyond in (("low", least, least < low - margin), ("high", most, most > high + margin)):
         if beyond and given[name] is not None:
@@ -73,37 +82,54 @@ def log_odds_of_falling(trials: pd.DataFrame, choices: int) -> float:
 
 
 def psychometric(
-    low: float | None = None, high: float | None = None, choices: int = 2, falling: bool | None = None
+    low: float | None = None,
+    high: float | None = None,
+    choices: int = 2,
+    falling: bool | None = None,
+    sigmoid: str = "normal",
 ) -> cogfit.Model:
     """Detecting a stimulus, more often the higher its level. A fit takes any open option from the data.
 
     Args:
-        low: the lowest level, by default 0.
+        low: the lowest level, by default 0, or 0.01 for a sigmoid of the level's logarithm.
         high: the highest level, by default 1. The threshold's prior spans these two.
         choices: the alternatives in a forced choice, which fix the guess rate. With 0, for yes or no, it is inferred.
         falling: whether a higher level is harder, as more noise is.
+        sigmoid: normal, logistic, gumbel, reverse-gumbel or cauchy; or weibull, log-normal or log-logistic, whose
+            `width` is in natural logarithms of the level.
 
     Returns:
         The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
     if not isinstance(choices, int) or choices < 0 or choices == 1:
         raise cogfit.ModelError(f"choices must be 2 or more, or 0 for a yes-or-no task, not {choices!r}.")
+    if sigmoid not in (*LINEAR, *LOGARITHMIC):
+        raise cogfit.ModelError(f"sigmoid must be one of {', '.join((*LINEAR, *LOGARITHMIC))}, not {sigmoid!r}.")
+    logarithmic = sigmoid in LOGARITHMIC
     given = {"low": low, "high": high, "falling": falling}
-    low, high = _range(low, high)
-    levels, rare = cogfit.Real(low, high), dist.Beta(1.0, 30.0)
-    priors = {"threshold": dist.Uniform(low, high), "width": dist.LogUniform((high - low) / 1000, 3.0 * (high - low))}
+    low, high = _range(low, high, logarithmic)
+    levels, rare = cogfit.Real(low, high, log=logarithmic), dist.Beta(1.0, 30.0)
+    span = float(np.log(high / low)) if logarithmic else high - low
+    priors = {
+        "threshold": dist.LogUniform(low, high) if logarithmic else dist.Uniform(low, high),
+        "width": dist.LogUniform(span / 1000, 3.0 * span),
+    }
     return binary_model(
-        partial(chance, -1 if falling else 1),
+        partial(chance, sigmoid, -1 if falling else 1),
         "correct",
         priors=priors | {"lapse": rare} | ({} if choices else {"guess": rare}),
         fixed={"guess": 1 / choices} if choices else {},
         designs={"level": levels},
         from_data=cogfit.FromData(
-            options=given, remake=partial(psychometric, choices=choices), infer=partial(infer, given, choices)
+            options=given,
+            remake=partial(psychometric, choices=choices, sigmoid=sigmoid),
+            infer=partial(infer, given, choices, logarithmic),
         ),
         name="psychometric",
     )
 
 
-def _range(low: float | None, high: float | None) -> tuple[float, float]:
-    return 0.0 if low is None else low, 1.0 if high is None else high
+def _range(low: float | None, high: float | None, logarithmic: bool) -> tuple[float, float]:
+    high = 1.0 if high is None else high
+    lowest = high / 100 if logarithmic else 0.0
+    return lowest if low is None else low, high
