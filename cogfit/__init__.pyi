@@ -46,6 +46,7 @@ from .inference.protocol import Posterior as Posterior
 from .inference.protocol import Run as Run
 from .inference.result import Fit as Fit
 from .inference.smc_abc import SmcAbc as SmcAbc
+from .inference.snl.method import Snl as Snl
 from .irt.bank import Bank as Bank
 from .irt.calibration import calibrate as calibrate
 from .learning.ppo import Ppo as Ppo

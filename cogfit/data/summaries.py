@@ -80,6 +80,12 @@ class Summaries:
         values, vectors = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, stated).T))
         return root @ (vectors * np.maximum(values, 1)) @ vectors.T @ root.T
 
+    def missing_noise(self, noise: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draws that make simulated summaries, whose covariance is `noise`, as uncertain as the observed ones are."""
+        scale = np.sqrt(np.diag(noise))
+        values, vectors = np.linalg.eigh((self.covariance(noise) - noise) / np.outer(scale, scale))
+        return scale * (rng.standard_normal((count, len(scale))) @ (vectors * np.sqrt(np.maximum(values, 0))).T)
+
     def steps(self, simulated: np.ndarray) -> np.ndarray:
         """The least by which each summary changes, if it is discrete by nature or repeats its values; otherwise 0."""
         steps = np.array([s.step for s in self.statistics]) if self.statistics else np.zeros(len(self.names))

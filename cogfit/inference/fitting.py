@@ -10,17 +10,21 @@ from cogfit.data.dataset import Data
 from cogfit.data.reading import with_data
 from cogfit.data.tables import Source
 from cogfit.errors import CogfitError, CogfitWarning
+from cogfit.inference.calls import record_call
 from cogfit.inference.exact import Exact
 from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
-from cogfit.model.base import BaseModel, check_model
+from cogfit.model.base import BaseModel, check_free, check_model
 from cogfit.model.regression import between_people
 from cogfit.progress import say
+from cogfit.simulation.cost import seconds_a_call
 from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, in_stages
 
-MANY_PEOPLE = 40
+CHEAP, AFFORDABLE = 0.02, 0.25
+"""Seconds a simulation: under the first it runs as often as is needed, and under the second `SMALL_BUDGET` times."""
+SMALL_BUDGET = 2000
 
 
 def fit(
@@ -39,8 +43,8 @@ def fit(
 
     Args:
         data: a DataFrame, the path of a data file, a list of those, or what `read` returned.
-        method: `Exact()`, `Group()`, `Amortised()`, `Bolfi()`, `SmcAbc()`, a trained estimator, or your own. With none,
-            a sound one is chosen.
+        method: `Exact()`, `Group()`, `Snl()`, `Amortised()`, `Bolfi()`, `SmcAbc()`, a trained estimator, or your own.
+            With none, it is chosen by what the model can do and what a simulation costs.
         vary: formulas by which parameters depend on columns, such as `"drift ~ congruent"`; see `cogfit.vary`.
         workers: where a `BlackBox` runs: a number of processes, a Dask scheduler's address, or a `distributed.Client`.
             By default, every core if the simulator is slow.
@@ -69,6 +73,7 @@ def fit(
         say("\n".join(data.notes))
     with opened(workers) as where, in_stages():
         result = method.fit(model, data, Run(seed, where, checkpoint, verbose))
+    record_call(result.tree, method, seed, vary=vary, **options)
     for sentence in result.warnings:
         warnings.warn(sentence, CogfitWarning, stacklevel=2)
     return result
@@ -109,17 +114,33 @@ def _sound_method(model: BaseModel, data: Data, budget: int | None) -> tuple[Fit
             return model.method, f"Method: the estimator that comes with the model, since {reason}."
         reason = f"{reason}, and its own estimator does not apply ({unfit})"
 
-    from cogfit.inference.amortised.method import Amortised, suits
-    from cogfit.inference.bolfi.method import MOST_BUDGET, MOST_PARAMETERS, Bolfi
-    from cogfit.inference.smc_abc import SmcAbc
+    method, why = _likelihood_free(model, data, budget)
+    reason = f"{reason}{why}" if budget is None else "a budget of simulations was given"
+    with_budget = f" with a budget of {given}" if (given := getattr(method, "budget", None)) else ""
+    return method, f"Method: {type(method).__name__}{with_budget}, since {reason}."
 
-    size, people = model.priors.size, len(data.datasets)
-    if budget is None and people >= MANY_PEOPLE and suits(model, data):
-        return Amortised(), f"Method: Amortised, since {reason}, and one training serves all {people:,} people."
-    reason = "a budget of simulations was given" if budget is not None else reason
-    if size > MOST_PARAMETERS or (budget or 0) > MOST_BUDGET:
-        return SmcAbc(
-            SmcAbc.budget if budget is None else budget
-        ), f"Method: SmcAbc, since {reason}, and the job is too large for Bolfi."
-    budget = max(Bolfi.budget, 60 * size) if budget is None else budget
-    return Bolfi(budget), f"Method: Bolfi with a budget of {budget}, since {reason}."
+
+def _likelihood_free(model: BaseModel, data: Data, budget: int | None) -> tuple[FittingMethod, str]:
+    """The method that makes most of the simulations that can be afforded, and why. The number of people has no say."""
+    from cogfit.inference import smc_abc
+    from cogfit.inference.bolfi import method as bolfi
+    from cogfit.inference.snl import method as snl
+
+    check_free(model)
+    size, of_people = model.priors.size, data.aggregate or data.datasets[0].people > 1
+    if size > snl.MOST_PARAMETERS or (budget or 0) > snl.MOST_BUDGET:
+        return smc_abc.SmcAbc(budget or smc_abc.SmcAbc.budget), ", and the job is too large for Snl"
+    if size > bolfi.MOST_PARAMETERS or (budget or 0) > bolfi.MOST_BUDGET:
+        return snl.Snl(budget), ""
+    if budget is not None:
+        return (bolfi.Bolfi(budget) if of_people or budget < snl.FEWEST else snl.Snl(budget)), ""
+    if of_people:
+        return bolfi.Bolfi(max(bolfi.Bolfi.budget, 60 * size)), ""
+    longest = max((dataset.schedule for dataset in data.datasets), key=lambda schedule: schedule.trials)
+    seconds = seconds_a_call(model, longest)
+    if seconds < CHEAP:
+        return snl.Snl(), f", and a simulation takes under {CHEAP:g} s"
+    if seconds < AFFORDABLE:
+        return snl.Snl(SMALL_BUDGET), f", and a simulation takes {CHEAP:g} to {AFFORDABLE:g} s"
+    needed = max(bolfi.Bolfi.budget, bolfi.CALLS_A_PARAMETER * size)
+    return bolfi.Bolfi(needed), f", and a simulation takes over {AFFORDABLE:g} s"

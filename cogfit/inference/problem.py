@@ -57,9 +57,12 @@ class Problem:
         budget = self.budget
         if budget is not None and self.simulator.calls + len(next(iter(params.values()))) > budget:
             raise CogfitError(f"The method asked for more than its budget of {budget:,} simulations.")
-        return self.simulator.run(
-            params, self.summaries.of, self.summaries.names, lambda done: self.report(done / budget) if budget else None
-        )
+        return self.simulator.run(params, self.summaries.of, self.summaries.names, self.simulated)
+
+    def simulated(self, count: int) -> None:
+        """Report that so many simulations are done, if there is a budget to measure that by."""
+        if self.budget:
+            self.report(min(count / self.budget, 1.0))
 
     def discrepancy(self, simulated: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """Return how far each row of summaries is from the observed ones.

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import spatial, special
 
 from cogfit.data.dataset import Data
-from cogfit.data.summaries import Summaries
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.each import fit_each
@@ -89,11 +88,9 @@ def _infer(problem: Problem) -> Posterior:
         # A summary that no simulation comes near gets noise as large as the shortfall, so it cannot drag the rest.
         nearest = np.minimum(nearest, [residuals.min(axis=0), -residuals.max(axis=0)])
         shortfall = np.maximum(nearest.max(axis=0), 0)
-        residuals = (
-            residuals
-            + _missing_noise(summaries, points, residuals, rng)
-            + shortfall * rng.standard_normal(residuals.shape)
-        )
+        if summaries.stated_covariance.any():
+            residuals = residuals + summaries.missing_noise(_noise(points, residuals), rng, len(residuals))
+        residuals = residuals + shortfall * rng.standard_normal(residuals.shape)
         scale = np.sqrt(np.diag(_noise(points, residuals)))
         distance = np.linalg.norm(residuals / scale, axis=1)
         count = min(len(points), int(np.clip(KEPT_SHARE * size, FEWEST_KEPT, MOST_KEPT)))
@@ -156,18 +153,6 @@ def _noise(points: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     pairs = tree.query(tree.data[close], k=3, eps=0.5)[1][:, 1:]
     differences = residuals[pairs[:, 0]] - residuals[pairs[:, 1]]
     return differences.T @ differences / (2 * len(differences)) + np.diag((0.01 * spread) ** 2)
-
-
-def _missing_noise(
-    summaries: Summaries, points: np.ndarray, residuals: np.ndarray, rng: np.random.Generator
-) -> np.ndarray | float:
-    """Noise that makes simulated summaries as uncertain as standard errors or pooled people say the observed are."""
-    if not summaries.stated_covariance.any():
-        return 0.0
-    noise = _noise(points, residuals)
-    scale = np.sqrt(np.diag(noise))
-    values, vectors = np.linalg.eigh((summaries.covariance(noise) - noise) / np.outer(scale, scale))
-    return scale * (rng.standard_normal(residuals.shape) @ (vectors * np.sqrt(np.maximum(values, 0))).T)
 
 
 def _modes(points: np.ndarray) -> list[np.ndarray]:

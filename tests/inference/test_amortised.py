@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import cogfit
 from cogfit.inference.amortised.flattening import Flattening
-from cogfit.inference.fitting import choose_method
 from tests import toys
 
 MODEL = toys.line(likelihood=False)
@@ -98,11 +97,6 @@ def test_it_refuses_another_model_and_data_that_are_not_single_peoples():
         toys.fit(MODEL, people(3), cogfit.Amortised(), pool=True)
     with pytest.raises(cogfit.AdaptiveDataError):
         toys.fit(MODEL, people(3).assign(design_policy="Analyst 1"), cogfit.Amortised())
-
-
-def test_it_is_chosen_for_many_people_and_no_likelihood():
-    names = [type(choose_method(MODEL, cogfit.read(MODEL, people(count)))[0]).__name__ for count in (39, 40)]
-    assert names == ["Bolfi", "Amortised"]
 
 
 @given(st.lists(st.floats(-6, 6), min_size=2, max_size=2))

@@ -51,8 +51,10 @@ WORTH = {
 NAMES = ["nuts", "particles", "importance", "algorithm 1", "smc-abc", "bolfi"]
 QUICK = [pytest.param(method, id=name) for method, name in zip(WORTH, NAMES, strict=True)]
 AMORTISED, LEARNED, GROUP = cogfit.Amortised(6000), Learned(), Alike()
-WORTH |= {AMORTISED: 60, LEARNED: 60, GROUP: 200}
+SNL = pytest.param(cogfit.Snl(), id="snl", marks=pytest.mark.slow)
+WORTH |= {cogfit.Snl(): 60, AMORTISED: 60, LEARNED: 60, GROUP: 200}
 NETWORKS = [
+    SNL,
     pytest.param(AMORTISED, id="amortised", marks=pytest.mark.slow),
     pytest.param(LEARNED, id="learned", marks=pytest.mark.slow),
 ]
@@ -61,7 +63,7 @@ every_method = pytest.mark.parametrize(
     "method", [*QUICK, *NETWORKS, pytest.param(GROUP, id="group", marks=pytest.mark.slow)]
 )
 every_method_for_one_person = pytest.mark.parametrize("method", [*QUICK, *NETWORKS])
-every_method_for_summaries = pytest.mark.parametrize("method", QUICK)
+every_method_for_summaries = pytest.mark.parametrize("method", [*QUICK, SNL])
 
 
 @every_method

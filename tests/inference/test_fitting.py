@@ -20,9 +20,9 @@ def log_likelihood(outcomes, params, designs):
 
 
 def test_with_no_method_named_a_sound_one_is_chosen_and_announced(capsys):
-    assert cogfit.fit(toys.box(), DATA).method == "Bolfi"
+    assert cogfit.fit(toys.box(), DATA).method == "Snl"
     said = capsys.readouterr()
-    assert said.out == "" and said.err.startswith("Read 50 trials.") and "Method: Bolfi" in said.err
+    assert said.out == "" and said.err.startswith("Read 50 trials.") and "Method: Snl" in said.err
     exact = toys.fit(toys.box(log_likelihood=log_likelihood), DATA)
     truth = stats.truncnorm(*((np.array([0, 1]) - DATA["y"].mean()) * 50**0.5), DATA["y"].mean(), 50**-0.5)
     assert exact.method == "Exact"

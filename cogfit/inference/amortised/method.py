@@ -123,13 +123,6 @@ def amortise(
     return estimator
 
 
-def suits(model: BaseModel, data: Data) -> bool:
-    """Whether to choose `Amortised` unasked. It would pass over a model's own summaries, so not if there are any."""
-    counts = [dataset.schedule.trials for dataset in data.datasets]
-    plain = not (data.aggregate or data.adaptive or model.summaries) and model.priors.size <= MOST_PARAMETERS
-    return plain and not _unlisted(model, data) and max(counts) <= 2000
-
-
 def _unlisted(model: BaseModel, data: Data) -> str | None:
     """A design that the network knows as a list, and that has other values in the data."""
     for name, space in model.designs.items():

@@ -1,0 +1,1 @@
+"""Whether credible intervals hold the truth, on problems whose posterior is known."""

@@ -1,0 +1,1 @@
+"""Sequential neural likelihood: rounds of simulations that close in on one data set's posterior."""

@@ -1,0 +1,158 @@
+"""`Snl`: sequential neural likelihood (Papamakarios et al., 2019), on statistics that it learns as it goes."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from cogfit.data.dataset import Data
+from cogfit.diagnostics.diagnostic import Diagnostic
+from cogfit.errors import CogfitError, whole_number
+from cogfit.inference.calibration import Calibration
+from cogfit.inference.each import draws_each, fit_each
+from cogfit.inference.problem import Problem
+from cogfit.inference.protocol import Posterior, Run
+from cogfit.inference.result import Fit
+from cogfit.inference.snl.statistics import Simulations
+from cogfit.inference.snl.surrogate import Region, Surrogate
+from cogfit.model.base import BaseModel
+
+FEWEST, MOST_BUDGET, MOST_DRAWS, MOST_PARAMETERS = 1000, 200_000, 100_000, 32
+USUAL_BUDGET = 20_000
+ROUND, ROUND_A_PARAMETER, LAST_ROUNDS, MOST_ROUNDS = 1200, 150, 4, 16
+"""With no budget: a round's simulations, how many rounds' worth follow once they have closed in, and their limit."""
+ROUNDS_IN_A_BUDGET, FEWEST_A_ROUND = 12, 120
+MOST_RETRIES = 2
+TEMPERATURE, EXPLORING, WIDER = 3.0, 0.15, 1.4
+"""A round comes from a posterior tempered by so much, but for a share that comes from one so many times wider still."""
+HELD_OUT = 7
+"""One simulation in so many."""
+EARLY_UPDATES, LAST_UPDATES = 1000, 12_000
+PARTICLES = 1000
+
+
+@dataclass(frozen=True)
+class Snl:
+    """Likelihood-free inference for a simulator that can run thousands of times, one participant at a time.
+
+    Each round simulates near the posterior so far, learns which statistics of the data matter there, and fits a
+    network to their distribution. The result is tested on held-out simulations.
+
+    Attributes:
+        budget: simulated data sets for each participant. By default it simulates until the rounds have closed in and
+            the test is passed, which takes 10,000 to 30,000. With a budget, a posterior that fails is widened.
+        draws: posterior draws for each participant. By default 4,000, or 1,000 past 100 people.
+    """
+
+    budget: int | None = None
+    draws: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.budget is not None:
+            whole_number("Snl's budget (use Bolfi for a smaller one)", self.budget, FEWEST, MOST_BUDGET)
+        if self.draws is not None:
+            whole_number("draws", self.draws, 100, MOST_DRAWS)
+
+    def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
+        """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
+        if model.priors.size > MOST_PARAMETERS:
+            raise CogfitError(
+                f"Snl fits at most {MOST_PARAMETERS} parameters, not {model.priors.size}. Fix some, or use SmcAbc."
+            )
+        infer = partial(self.posterior, draws=self.draws or draws_each(data))
+        return fit_each(self, model, data, run, infer, budget=self.budget or USUAL_BUDGET)
+
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return the method's part of a methods paragraph."""
+        return (
+            "Posteriors were estimated from simulations alone, by sequential neural likelihood (Papamakarios et al., "
+            "2019), with summary statistics learned by regression in each round (Fearnhead and Prangle, 2012). The "
+            "coverage of credible intervals was tested on held-out simulations near each posterior."
+        )
+
+    def posterior(self, problem: Problem, draws: int) -> Posterior:
+        """Return one data set's posterior."""
+        surrogate, calibration, history, warnings = self.learn(problem)
+        with threadpool_limits(1):
+            points = surrogate.sample(problem.rng, max(draws, 2 * PARTICLES), draws)
+        return Posterior(
+            problem.model.priors.from_points(points),
+            warnings=warnings,
+            diagnostics={"Rounds": len(history["Simulations"]), **calibration.diagnostics},
+            history=history,
+        )
+
+    def learn(self, problem: Problem) -> "Learned":
+        """Return one data set's learned likelihood, with the record of how it was found."""
+        # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
+        with threadpool_limits(1):
+            return _Rounds(problem, problem.budget if self.budget else None).run()
+
+
+class Learned(NamedTuple):
+    """A likelihood that has been tested, and widened if it had to be."""
+
+    surrogate: Surrogate
+    calibration: Calibration
+    history: dict[str, list[float]]
+    warnings: list[Diagnostic]
+
+
+class _Rounds:
+    def __init__(self, problem: Problem, budget: int | None) -> None:
+        self.problem, self.priors, self.rng, self.budget = problem, problem.model.priors, problem.rng, budget
+        self.simulations, self.spent = Simulations(problem), 0
+        self.history: dict[str, list[float]] = {"Simulations": [], "Width of the region, as a share of the prior's": []}
+        self.size = ROUND + ROUND_A_PARAMETER * self.priors.size
+        if budget:
+            self.size = min(max(budget // ROUNDS_IN_A_BUDGET, FEWEST_A_ROUND), 2 * self.size)
+
+    def run(self) -> Learned:
+        batch = self.priors.sample_points(self.rng, max(self.size, 2 * FEWEST_A_ROUND))
+        surrogate = self.round(batch, Region(Region.around(self.rng, batch).mixture, -np.inf), EARLY_UPDATES)
+        while not (closed_in := self.has_closed_in(surrogate, batch)) and self.can_go_on():
+            batch, region = self.proposed(self.size)
+            surrogate = self.round(batch, region, EARLY_UPDATES)
+        last = self.budget - self.spent if self.budget else LAST_ROUNDS * self.size
+        for retry in range(1 if self.budget else 1 + MOST_RETRIES):
+            batch, region = self.proposed(last * 2**retry)
+            surrogate = self.round(batch, region, LAST_UPDATES)
+            calibration, closed_in = surrogate.calibration(self.rng), self.has_closed_in(surrogate, batch, 2.0)
+            if calibration.passed and closed_in:
+                break
+        surrogate.temperature = calibration.temperature
+        warnings = [] if closed_in else [Diagnostic("sparse_simulations")]
+        return Learned(surrogate, calibration, self.history, warnings + calibration.warnings)
+
+    def round(self, batch: np.ndarray, region: Region, most_updates: int) -> Surrogate:
+        self.simulations.add(batch, np.arange(len(batch)) % HELD_OUT == 0)
+        self.spent += len(batch)
+        for values, value in zip(self.history.values(), (self.spent, np.exp(np.log(batch.std(0)).mean())), strict=True):
+            values.append(float(value))
+        self.surrogate = Surrogate(self.priors, self.simulations, region, most_updates, self.rng)
+        return self.surrogate
+
+    def can_go_on(self) -> bool:
+        """The last round needs a third of a budget."""
+        if self.budget:
+            return self.spent + self.size <= self.budget * 2 / 3
+        return len(self.history["Simulations"]) < MOST_ROUNDS
+
+    def has_closed_in(self, surrogate: Surrogate, batch: np.ndarray, leniency: float = 1.0) -> bool:
+        """Whether the last batch was about as likely as the next would be."""
+        self.draws = surrogate.sample(self.rng, PARTICLES, PARTICLES, TEMPERATURE)
+        before, after = (surrogate.log_likelihood(points) for points in (batch[:PARTICLES], self.draws))
+        top = np.quantile(after, 0.99)
+        return bool(top - np.median(before) <= leniency * (2 * (top - np.median(after)) + 1))
+
+    def proposed(self, count: int) -> tuple[np.ndarray, Region]:
+        draws = self.draws
+        if count > len(draws):
+            draws = self.surrogate.sample(self.rng, PARTICLES, count, TEMPERATURE)
+        wider = Region.around(self.rng, draws).mixture.widened(WIDER).sample_points(self.rng, len(draws))
+        # A long tail must not lead where the prior hardly goes, since a simulator need not work there.
+        plausible = self.priors.log_density(wider) > self.priors.log_density(draws).min() - 2
+        points = np.where((plausible & (self.rng.random(len(draws)) < EXPLORING))[:, None], wider, draws)
+        return points[:count], Region.around(self.rng, points)
