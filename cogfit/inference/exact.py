@@ -1,29 +1,36 @@
 """`Exact`: sampling the posterior of a model that has a likelihood."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cogfit.data.dataset import Data
 from cogfit.diagnostics.diagnostic import Diagnostic
-from cogfit.errors import CogfitError, one_of, whole_number
-from cogfit.inference import importance, particles
+from cogfit.errors import CogfitError, listed, one_of, whole_number
+from cogfit.inference import importance, particles, strata
 from cogfit.inference.each import draws_each, fit_each
+from cogfit.inference.gradient_free import Draws, Target
 from cogfit.inference.pooling import across_people
 from cogfit.inference.problem import Problem
-from cogfit.inference.proposal import Proposal
 from cogfit.inference.protocol import CHAINS, Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
 
-FEW_PARAMETERS = 8
-"""With more, NUTS covers a single mode better than particles do."""
-FEWEST_EFFECTIVE = 800
+FEW_PARAMETERS = 16
+"""With more, NUTS covers a single mode sooner than the ensemble does."""
 SCOUTS = 256
+SAMPLERS = {
+    "importance": "adaptive importance sampling, from a mixture of t distributions that began at each mode",
+    "ensemble": "Markov chain Monte Carlo with an ensemble of particles and blocked Metropolis-Hastings updates",
+    "particles": "sequential Monte Carlo with tempering",
+    "NUTS": "the No-U-Turn sampler (Hoffman & Gelman, 2014) in NumPyro",
+    "enumeration": "enumerating every combination of the parameters' values",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +40,11 @@ class Exact:
     Attributes:
         sampler: `"nuts"`; `"particles"` or `"importance"`, which need no gradient; or `"auto"`. That searches for the
             posterior's modes and takes importance sampling. If its weights are too uneven, by their effective sample
-            size or Pareto k, then NUTS or sequential Monte Carlo takes over.
+            size or Pareto k, an ensemble of Markov chains takes over, or NUTS past 16 parameters. Each combination of
+            the values of discrete parameters is fitted in turn.
         draws: how many posterior draws to keep, over all chains. By default 4,000, or 1,000 past 100 people.
-        particles: how many particles the gradient-free sampler moves. By default 96 a parameter, and at
-            least 256.
+        particles: how many particles sequential Monte Carlo or the ensemble moves. By default some hundreds, and more
+            with more parameters.
     """
 
     sampler: Literal["auto", "nuts", "particles", "importance"] = "auto"
@@ -57,57 +65,75 @@ class Exact:
         with threadpool_limits(1 if isinstance(model, Model) else None):
             return fit_each(settled, model, data, run, settled._infer, likelihood=True)
 
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return sentences for a paper on the samplers that ran, given each data set's diagnostics."""
+        used = Counter(name for found in diagnostics for name in found["Sampler"].split(",")[0].split(" and "))
+        shares = {name: f" for {count} of {len(diagnostics)} participants" for name, count in used.items()}
+        phrases = [SAMPLERS[name] + (shares[name] if count < len(diagnostics) else "") for name, count in used.items()]
+        sentence = f"The posterior under the model's exact likelihood was found by {', and by '.join(phrases)}."
+        if set(used) != {"enumeration"} and any(strata.COMBINATIONS in found for found in diagnostics):
+            sentence += (
+                " Each combination of the discrete parameters' values was fitted separately, and weighted by its "
+                "prior probability and marginal likelihood."
+            )
+        return sentence
+
     @property
     def _count(self) -> int:
         return (self.draws or 0) // CHAINS * CHAINS
 
     def _infer(self, problem: Problem) -> Posterior:
-        if self.sampler == "particles":
-            return self._by_particles(problem)
+        priors = problem.model.priors
         if self.sampler == "nuts":
             if (posterior := self._by_nuts(problem)) is None:
+                cause = f"{listed(priors.discrete)} is discrete" if priors.discrete else "this has none"
                 raise CogfitError(
-                    "NUTS needs a JAX likelihood with a useful gradient, and this has none. Use "
-                    "Exact(sampler='particles')."
+                    f"NUTS needs a JAX likelihood with a useful gradient, and {cause}. Use Exact() with no sampler."
                 )
             return posterior
-        return self._in_turn(problem)
+        target = Target(priors, problem.at_points, problem.rng, self.particles, problem.report)
+        try:
+            if self.sampler == "particles":
+                return self._resampled(problem, target.by_particles(self._count))
+            return self._with_discrete(problem, target) if priors.discrete else self._in_turn(problem, target)
+        except particles.Impossible:
+            raise problem.impossible(priors.sample(problem.rng, 64)) from None
 
-    def _in_turn(self, problem: Problem) -> Posterior:
+    def _with_discrete(self, problem: Problem, target: Target) -> Posterior:
+        cache = problem.model.compiled
+        if "strata" not in cache:
+            cache["strata"] = strata.members_in(target.priors)
+        # Pooled people's posterior is widened as a whole, and the discrete parameters' with it.
+        if cache["strata"] is None or problem.dataset.people > 1:
+            return self._resampled(problem, target.by_ensemble(None, self._count))
+        return strata.posterior(problem, cache["strata"], self._count, self.particles)
+
+    def _in_turn(self, problem: Problem, target: Target) -> Posterior:
         """The first sampler that covers the posterior. The choice rests on this person's data alone."""
-        priors, found, failed = problem.model.priors, None, []
-        if self.sampler == "importance" or priors.size <= importance.MOST_SEARCHED:
-            wanted = max(self._count / 2, FEWEST_EFFECTIVE)
+        size, survey, failed = target.priors.size, None, []
+        if self.sampler == "importance" or size <= importance.MOST_SEARCHED:
             with suppress(particles.Impossible):
-                found = importance.sample(priors, problem.at_points, problem.rng, wanted)
-            if found and importance.is_sound(found, wanted):
+                survey = target.survey()
+            if survey and (found := target.by_importance(survey, self._count)):
                 return self._resampled(problem, found)
             failed.append("importance sampling")
-        several_modes = found is not None and len(found.modes or ()) > 1
-        if self.sampler == "auto" and priors.size > FEW_PARAMETERS and not several_modes:
+        several_modes = survey is not None and len(survey.modes or ()) > 1
+        if self.sampler == "auto" and size > FEW_PARAMETERS and not several_modes:
             posterior = self._by_nuts(problem)
             if posterior and not posterior.warnings:
                 return posterior
             failed += ["NUTS"] if posterior else []
-        # Particles that started from the prior would lose a narrow mode.
-        posterior = self._by_particles(problem, found.proposal if found and several_modes else None)
-        sampler = f"particles, as {' and '.join(failed)} did not cover the posterior" if failed else "particles"
-        warnings = [*posterior.warnings, *_unfinished_search(found)]
-        return replace(posterior, diagnostics=posterior.diagnostics | {"Sampler": sampler}, warnings=warnings)
+        posterior = self._resampled(problem, target.by_ensemble(survey, self._count))
+        sampler = f"ensemble, as {' and '.join(failed)} did not cover the posterior" if failed else "ensemble"
+        return replace(posterior, diagnostics=posterior.diagnostics | {"Sampler": sampler})
 
-    def _resampled(self, problem: Problem, found: importance.Weighted) -> Posterior:
-        points = found.points[particles.resample(problem.rng, found.log_weights, self._count)]
-        diagnostics = {
-            "Sampler": "importance",
-            "Effective draws": round(min(found.effective_size, self._count)),
-            "Pareto k": round(max(found.pareto_k, -9.0), 2),
-            "Largest weight": f"{np.exp(found.log_weights.max() - found.log_evidence) / len(found.points):.2%}",
-        }
+    def _resampled(self, problem: Problem, found: Draws) -> Posterior:
+        points = found.weighted.points[particles.resample(problem.rng, found.weighted.log_weights, self._count)]
         return Posterior(
             problem.model.priors.from_points(across_people(problem, points)),
-            warnings=_unfinished_search(found),
-            diagnostics=diagnostics,
-            log_evidence=found.log_evidence,
+            warnings=found.warnings,
+            diagnostics=found.diagnostics,
+            log_evidence=found.weighted.log_evidence,
         )
 
     def _by_nuts(self, problem: Problem) -> Posterior | None:
@@ -115,7 +141,7 @@ class Exact:
         from cogfit.inference.nuts import Nuts, convergence  # Slow to import, and most fits do not need it.
 
         model = problem.model
-        if not isinstance(model, Model) or not Nuts.of(model).has_gradient(problem):
+        if not isinstance(model, Model) or model.priors.discrete or not Nuts.of(model).has_gradient(problem):
             return None
         found = Nuts.of(model).sample(problem, self._count // CHAINS)
         warnings, diagnostics = convergence(found["point"], found["diverging"], "Exact(sampler='particles')")
@@ -125,40 +151,6 @@ class Exact:
             warnings.append(Diagnostic("missed_mode"))
         draws = model.priors.from_points(across_people(problem, points))
         return Posterior(draws, CHAINS, warnings=warnings, diagnostics=diagnostics, sample_stats=stats)
-
-    def _by_particles(self, problem: Problem, start: Proposal | None = None) -> Posterior:
-        priors = problem.model.priors
-
-        def log_ratio(points: np.ndarray) -> np.ndarray:
-            """The log of the posterior's density over the start's."""
-            shift = priors.log_density(points) - start.log_density(points) if start else 0.0
-            return problem.at_points(points) + shift
-
-        count = self.particles or max(256, 96 * priors.size)
-        try:
-            sample = particles.sample(start or priors, log_ratio, problem.rng, count, self._count, problem.report)
-        except particles.Impossible:
-            raise problem.impossible(priors.sample(problem.rng, 64)) from None
-        distinct, warnings = len(np.unique(sample.points[:, 0])), []
-        if sample.acceptance < 0.02 or len(sample.inverse_temperatures) >= particles.MOST_STAGES:
-            warnings.append(
-                Diagnostic("particles_stuck", acceptance=sample.acceptance, stages=len(sample.inverse_temperatures))
-            )
-        diagnostics = {
-            "Sampler": "particles",
-            "Stages": len(sample.inverse_temperatures),
-            "Moves accepted": round(sample.acceptance, 2),
-            "Distinct draws": distinct,
-        }
-        return Posterior(
-            priors.from_points(across_people(problem, sample.points)), warnings=warnings, diagnostics=diagnostics
-        )
-
-
-def _unfinished_search(found: importance.Weighted | None) -> list[Diagnostic]:
-    if found is None or found.modes is None or found.modes.complete:
-        return []
-    return [Diagnostic("many_modes", count=len(found.modes))]
 
 
 def _missed_a_mode(problem: Problem, chains: np.ndarray) -> bool:

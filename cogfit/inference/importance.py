@@ -1,11 +1,13 @@
 """Adaptive importance sampling: a few thousand evaluations of the likelihood for one person, and no gradient.
 
 The first proposal has a component at each mode. Each later round fits a mixture of t distributions to all the draws so
-far, mode by mode. Every draw is weighed against the blend of all the rounds' proposals (Cornuet et al., 2012). The
-prior is among them, which bounds the weights.
+far, mode by mode, weighed against the blend of all the rounds' proposals (Cornuet et al., 2012).
+
+Those pooled weights flatter the proposals, which were fitted to the same draws: one that strays into a tail is soon
+covered, and its weight falls. So the posterior, the evidence and the verdict come from the last proposal alone.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,30 +18,27 @@ from cogfit.model.priors import Priors
 
 FIRST, EARLY, LATE = 1024, 512, 1024
 """Draws from the prior, in each round on the way to the posterior, and in each round there."""
-MOST_ROUNDS = 36
+MOST_ROUNDS, MOST_TRIES = 24, 3
+"""Rounds on the way to the posterior, and rounds there in which to find an efficient proposal."""
 WIDENINGS = {1.0: 0.6, 2.0: 0.25, 5.0: 0.15}
 """The first proposal's share at each multiple of a mode's width. The wide ones find shoulders and long tails."""
-DEFENSIVE_WIDTH, DEFENSIVE_SHARE = 2.5, 0.1
+BRIDGE_DRAWS, BRIDGE_COMPONENTS = 4096, 6
 MOST_SEARCHED = 30
 """With more parameters, finite differences for a Hessian cost more than they save."""
 HIGHEST_PARETO_K = 0.7
+EFFICIENT = 0.3
+"""The least effective sample size for each draw. Below it the posterior is too unlike the proposal for its tails to be
+trusted, whatever Pareto k says."""
 SMALL_SHARE = 0.001
 """If no draw has this share of the weight, Pareto k describes only ripples on even weights."""
 
 
 @dataclass(frozen=True)
 class Weighted:
-    """Draws of the unconstrained parameters. The mean of their weights is the probability of the data.
-
-    Attributes:
-        modes: those that were found, if they were searched for.
-        proposal: the last round's.
-    """
+    """Draws of the unconstrained parameters. The mean of their weights is the probability of the data."""
 
     points: np.ndarray
     log_weights: np.ndarray
-    modes: Modes | None = None
-    proposal: Proposal | None = None
 
     @property
     def effective_size(self) -> float:
@@ -57,6 +56,23 @@ class Weighted:
         return float(log_sum(self.log_weights) - np.log(len(self.points)))
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What adapting a proposal found.
+
+    Attributes:
+        modes: those that were found, if they were searched for.
+        proposal: the last round's.
+        pooled: all the rounds' draws, which approximate the posterior even where no one proposal does.
+        fresh: the last round's draws alone.
+    """
+
+    modes: Modes | None
+    proposal: Proposal
+    pooled: Weighted
+    fresh: Weighted
+
+
 class _Rounds:
     """All the draws so far, with their log prior, their log likelihood, and the log of the blend that gave them."""
 
@@ -72,7 +88,8 @@ class _Rounds:
     def possible(self) -> np.ndarray:
         return np.isfinite(self.prior + self.likelihood)
 
-    def add(self, proposal: Proposal, count: int) -> None:
+    def add(self, proposal: Proposal, count: int) -> Weighted:
+        """Return the new draws, weighed against their own proposal."""
         new = proposal.sample_points(self._rng, count)
         prior = self._priors.log_density(new)
         self.proposals.append((proposal, count))
@@ -82,13 +99,21 @@ class _Rounds:
         self.points = np.vstack([self.points, new])
         self.prior = np.append(self.prior, prior)
         self.likelihood = np.append(self.likelihood, self._log_likelihood(new))
+        return _weighted(new, prior + self.likelihood[-count:], parts[-1] - np.log(count))
 
     def weighted(self) -> Weighted:
         return _weighted(self.points, self.prior + self.likelihood, self.blend - np.log(len(self.points)))
 
 
 def sample(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, wanted: float) -> Weighted:
-    """Return weighted draws with the `wanted` effective sample size and a sound Pareto k, unless the rounds run out."""
+    """Return weighted draws with the `wanted` effective sample size, or the best approximation if that is unsound."""
+    surveyed = survey(priors, log_likelihood, rng)
+    found = extended(surveyed, priors, log_likelihood, rng, wanted)
+    return found if is_sound(found) else surveyed.pooled
+
+
+def survey(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator) -> Survey:
+    """Return the modes and a proposal for the posterior. Raises `Impossible` if no draw can give the data."""
     rounds = _Rounds(priors, log_likelihood, rng)
     if not rounds.possible.any():
         raise Impossible
@@ -102,36 +127,70 @@ def sample(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generat
         first = Proposal.mixed([laplace.widened(factor) for factor in WIDENINGS], list(WIDENINGS.values()))
         rounds.add(first, EARLY * max(2, len(modes) // 2))
 
-    temperature = 0.0
-    for _ in range(MOST_ROUNDS + min(int(wanted // 256), 16)):
+    temperature, tries, enough = 0.0, 0, 40 + 12 * priors.size
+    for _ in range(MOST_ROUNDS):
         possible = rounds.possible
         base, scores = rounds.prior[possible] - rounds.blend[possible], rounds.likelihood[possible]
-        if temperature == 1 and effective_size(base + scores) >= wanted and _has_light_tail(base + scores):
-            break
         if temperature < 1:
             # Where too few draws reach the posterior, the next proposal is fitted to a tempered one.
             tempered = base + temperature * scores
-            needed = min(40 + 12 * priors.size, effective_size(tempered) / 2)
+            needed = min(enough, effective_size(tempered) / 2)
             step = largest_power(scores, needed, 1 - temperature, tempered, halvings=12)
             temperature = 1.0 if step == 1 - temperature else temperature + step
-        proposal = _next_proposal(rng, rounds.points[possible], base + temperature * scores, modes)
-        # A fitted proposal cannot see a tail that no draw has reached.
-        proposal = Proposal.mixed([proposal, proposal.widened(DEFENSIVE_WIDTH)], [1 - DEFENSIVE_SHARE, DEFENSIVE_SHARE])
-        # Every round weighs all the draws so far, so a large order takes larger rounds and not more.
-        rounds.add(proposal, max(LATE, int(wanted) // 2) if temperature == 1 else EARLY)
-    return replace(rounds.weighted(), modes=modes, proposal=rounds.proposals[-1][0])
+        proposal = _next_proposal(rng, rounds.points[possible], base + temperature * scores, modes).defensive()
+        fresh = rounds.add(proposal, LATE if temperature == 1 else EARLY)
+        tries += temperature == 1 and effective_size(base + scores) >= 3 * enough
+        if temperature == 1 and (is_sound(fresh, margin=1.2) or tries == MOST_TRIES):
+            break
+    return Survey(modes, proposal, rounds.weighted(), fresh)
 
 
-def is_sound(found: Weighted, wanted: float) -> bool:
-    """Return whether the draws have at least half the `wanted` effective sample size, and a sound Pareto k."""
-    return found.effective_size >= wanted / 2 and _has_light_tail(found.log_weights)
+def extended(
+    surveyed: Survey, priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, wanted: float
+) -> Weighted:
+    """Return the survey's fresh draws with more, up to the `wanted` effective sample size unless they prove unsound."""
+    found = surveyed.fresh
+    while is_sound(found) and found.effective_size < wanted:
+        count = int(len(found.points) * (1.02 * wanted / found.effective_size - 1)) + 64
+        more = _drawn(priors, log_likelihood, rng, surveyed.proposal, count)
+        found = Weighted(np.vstack([found.points, more.points]), np.append(found.log_weights, more.log_weights))
+    return found
+
+
+def is_sound(found: Weighted, margin: float = 1.0) -> bool:
+    """Return whether draws from one proposal are efficient, by this `margin`, and have a sound Pareto k."""
+    if not np.isfinite(found.log_weights).any():
+        return False
+    return found.effective_size >= margin * EFFICIENT * len(found.points) and _has_light_tail(found.log_weights)
 
 
 def around(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, draws: np.ndarray) -> Weighted:
     """Return one round, from a proposal fitted to draws of the posterior. It gives the evidence."""
-    proposal = Proposal.fitted(rng, draws, np.ones(len(draws)))
-    points = proposal.sample_points(rng, LATE)
-    return _weighted(points, priors.log_density(points) + log_likelihood(points), proposal.log_density(points))
+    return _drawn(priors, log_likelihood, rng, Proposal.fitted(rng, draws, np.ones(len(draws))), LATE)
+
+
+def bridged_evidence(
+    priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, draws: np.ndarray
+) -> float:
+    """Return the log evidence by bridge sampling (Meng and Wong, 1996), given draws of the posterior.
+
+    It needs only that a proposal overlaps the posterior, and not that it covers it.
+    """
+    _, distinct, copy_of = np.unique(draws.sum(axis=1), return_index=True, return_inverse=True)
+    is_fitted = (rng.permutation(len(distinct)) % 2 == 0)[copy_of]
+    fitted, held_out = draws[is_fitted], draws[~is_fitted] if len(distinct) > 1 else draws
+    proposal = Proposal.fitted(rng, fitted, np.ones(len(fitted)), BRIDGE_COMPONENTS)
+    held_out = held_out[:: -(-len(held_out) // BRIDGE_DRAWS)]
+    proposed = _drawn(priors, log_likelihood, rng, proposal, BRIDGE_DRAWS).log_weights
+    posterior = priors.log_density(held_out) + log_likelihood(held_out) - proposal.log_density(held_out)
+    evidence = float(np.median(posterior))
+    for _ in range(100 if np.isfinite(proposed).any() else 0):
+        upward = log_sum(proposed - np.logaddexp(proposed, evidence)) - np.log(len(proposed))
+        downward = log_sum(-np.logaddexp(posterior, evidence)) - np.log(len(posterior))
+        evidence, before = float(upward - downward), evidence
+        if abs(evidence - before) < 1e-4:
+            break
+    return evidence
 
 
 def pareto_k(log_weights: np.ndarray) -> float:
@@ -180,6 +239,13 @@ def _fitted(rng: np.random.Generator, points: np.ndarray, weights: np.ndarray) -
     # No one draw may set the proposal's shape, and a handful must all count.
     weights = weights / weights.max() + (1e-9 if len(points) < 50 else 1e-300)
     return Proposal.fitted(rng, points, np.minimum(weights, weights.sum() / 20))
+
+
+def _drawn(
+    priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, proposal: Proposal, count: int
+) -> Weighted:
+    points = proposal.sample_points(rng, count)
+    return _weighted(points, priors.log_density(points) + log_likelihood(points), proposal.log_density(points))
 
 
 def _weighted(points: np.ndarray, target: np.ndarray, proposed: np.ndarray) -> Weighted:

@@ -10,6 +10,7 @@ DEGREES_OF_FREEDOM = 8
 MOST_COMPONENTS = 3
 MOST_FITTED = 1024
 EM_STEPS = 6
+DEFENSIVE_WIDTH, DEFENSIVE_SHARE = 2.5, 0.1
 WIDE = 1.2
 """In units of the prior's SD. Wider components would try values so extreme that a likelihood may be undefined."""
 
@@ -29,18 +30,20 @@ class Proposal:
     roots: np.ndarray
 
     @classmethod
-    def fitted(cls, rng: np.random.Generator, points: np.ndarray, weights: np.ndarray) -> "Proposal":
-        """Return a mixture fitted by expectation maximisation. A low effective sample size gets fewer components."""
+    def fitted(
+        cls, rng: np.random.Generator, points: np.ndarray, weights: np.ndarray, most: int = MOST_COMPONENTS
+    ) -> "Proposal":
+        """Return a mixture fitted by expectation maximisation, with the `most` components if there are draws enough."""
         size = points.shape[1]
         effective = weights.sum() ** 2 / (weights**2).sum()
-        count = int(np.clip(effective // (12 * size + 20), 1, MOST_COMPONENTS))
+        count = int(np.clip(effective // (12 * size + 20), 1, most))
         if len(points) > MOST_FITTED:
             drawn = rng.choice(len(points), MOST_FITTED, p=weights / weights.sum())
             rows, weights = np.unique(drawn, return_counts=True)
             points = points[rows]
         weights = weights / weights.sum()
         overall = np.atleast_2d(np.cov(points.T, aweights=weights, ddof=0)) + 1e-12 * np.eye(size)
-        starts = points[rng.choice(len(points), count, replace=False, p=weights)]
+        starts = _far_apart(rng, points, weights, overall, count)
         mixture = cls(np.full(count, 1 / count), starts, np.linalg.cholesky(np.tile(overall / 2, (count, 1, 1))))
         # A component that few draws support borrows its shape from the whole.
         borrowed = 2 / min(effective, MOST_FITTED)
@@ -68,6 +71,10 @@ class Proposal:
         wider = np.maximum(widths, np.minimum(factor * widths, WIDE))
         return Proposal(self.shares, self.centres, as_cholesky(axes * wider[:, None]))
 
+    def defensive(self) -> "Proposal":
+        """Return the mixture with a wider copy beside it, since a fit cannot see a tail that no draw has reached."""
+        return Proposal.mixed([self, self.widened(DEFENSIVE_WIDTH)], [1 - DEFENSIVE_SHARE, DEFENSIVE_SHARE])
+
     def component(self, index: int) -> "Proposal":
         """Return one component alone."""
         return Proposal(np.ones(1), self.centres[[index]], self.roots[[index]])
@@ -93,6 +100,19 @@ class Proposal:
         log_volumes = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
         heights = np.log(self.shares) + constant - log_volumes
         return heights[:, None] - power * np.log1p((standard * standard).sum(axis=1) / DEGREES_OF_FREEDOM)
+
+
+def _far_apart(
+    rng: np.random.Generator, points: np.ndarray, weights: np.ndarray, covariance: np.ndarray, count: int
+) -> np.ndarray:
+    """Points to start components at, as in k-means++, so that a small cluster is likely to get one."""
+    standard = points @ np.linalg.inv(np.linalg.cholesky(covariance)).T
+    rows, distances = [], np.full(len(points), 1e3)
+    for _ in range(count):
+        chances = weights * (distances + 1e-12)
+        rows.append(rng.choice(len(points), p=chances / chances.sum()))
+        distances = np.minimum(distances, ((standard - standard[rows[-1]]) ** 2).sum(axis=1))
+    return points[rows]
 
 
 def as_cholesky(roots: np.ndarray) -> np.ndarray:

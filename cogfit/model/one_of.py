@@ -88,8 +88,7 @@ class OneOf(BaseModel):
                 raise ModelError("model has been fixed, and the other members with it. Call cogfit.one_of again.")
             groups = members_of(self.priors).values()
             idle = [name for code, names in enumerate(groups) if code != changes[MODEL] for name in names]
-            medians = self.priors.from_points(np.zeros((1, self.priors.size)))
-            changes = {name: medians[name][0] for name in idle} | changes
+            changes = {name: self.priors.medians[name][0] for name in idle} | changes
         return super().fix(changes)
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:

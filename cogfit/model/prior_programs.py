@@ -61,6 +61,13 @@ class Parameter:
             value = jnp.clip(value, self.support.low, self.support.high)
         return value, density
 
+    def log_prob(self, value: jax.Array) -> jax.Array:
+        """Return the log density, or log probability, of a value in natural units."""
+        if isinstance(self.link, Discrete):
+            is_value = value[..., None] == jnp.array(self.link.values.tolist())
+            return jnp.log((is_value * jnp.array(self.link.probabilities.tolist())).sum(axis=-1)).sum()
+        return log_density(self.prior, value).sum()
+
 
 class Family(NamedTuple):
     """A standard distribution without its numbers."""
@@ -80,11 +87,13 @@ class Programs(NamedTuple):
         draw: from a seed and the position of each parameter's random key, to unconstrained values side by side.
         draw_once: the same, but quick to compile and slow to run.
         evaluate: from a batch of those, to each parameter's values and log densities shaped (batch, parameter).
+        log_probs: from a batch of each parameter's values, to their log densities in natural units.
     """
 
     draw: Callable[..., Any]
     draw_once: Callable[..., Any]
     evaluate: Callable[..., Any]
+    log_probs: Callable[..., Any]
 
 
 def taken_apart(parameters: Sequence[Parameter]) -> tuple[Layout, np.ndarray]:
@@ -113,7 +122,16 @@ def programs_for(layout: Layout) -> Programs:
     def evaluate(vector: jax.Array, numbers: jax.Array) -> tuple[list[jax.Array], jax.Array]:
         return evaluate_all(_put_together(layout, numbers), vector)
 
-    return Programs(compiled(draw), compiled(draw, RUN_ONCE), compiled(jax.vmap(evaluate, in_axes=(0, None))))
+    def log_probs(values: list[jax.Array], numbers: jax.Array) -> list[jax.Array]:
+        parameters = _put_together(layout, numbers)
+        return [parameter.log_prob(value) for parameter, value in zip(parameters, values, strict=True)]
+
+    return Programs(
+        draw=compiled(draw),
+        draw_once=compiled(draw, RUN_ONCE),
+        evaluate=compiled(jax.vmap(evaluate, in_axes=(0, None))),
+        log_probs=compiled(jax.vmap(log_probs, in_axes=(0, None)), RUN_ONCE),
+    )
 
 
 def evaluate_all(parameters: Sequence[Parameter], vector: jax.Array) -> tuple[list[jax.Array], jax.Array]:

@@ -128,6 +128,19 @@ class Priors(Mapping[str, Distribution]):
         """The log prior density of each point."""
         return self.evaluate(points)[1]
 
+    def log_probs(self, params: Params) -> Params:
+        """Return each parameter's log prior density at a batch of values in natural units, summed over its elements.
+
+        For a part of a joint prior it is the marginal density.
+        """
+        count = len(params[next(iter(self))])
+        values = [
+            np.asarray(params[name], float) if name in self else np.zeros((count, *parameter.prior.shape()))
+            for name, parameter in self._parameters.items()
+        ]
+        found = in_chunks(programs_for(self._layout).log_probs, values, DRAWS_A_CALL, self._numbers)
+        return {name: part for name, part in zip(self._parameters, found, strict=True) if name in self}
+
     def traceable(self) -> Callable[[jax.Array], tuple[Params, jax.Array]]:
         """A function for compiled code, from one point to its parameters and unnormalised log density."""
         centre, scale = self.standardisation
@@ -163,6 +176,11 @@ class Priors(Mapping[str, Distribution]):
             np.full(math.prod(shape), np.isfinite(self.bounds(name)).all()) for name, shape in self._free_shapes.items()
         ]
         return np.concatenate(flags) & ~self.is_discrete
+
+    @cached_property
+    def medians(self) -> Params:
+        """A batch of one parameter set, from the middle of each prior."""
+        return self.from_points(np.zeros((1, self.size)))
 
     @cached_property
     def is_discrete(self) -> np.ndarray:

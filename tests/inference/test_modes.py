@@ -10,10 +10,10 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
-from scipy import special
+from scipy import special, stats
 
 import cogfit
-from cogfit.inference import importance, modes
+from cogfit.inference import exact, gradient_free, importance, modes
 from cogfit.model.priors import Priors
 from tests import toys
 
@@ -27,7 +27,7 @@ def weighted(size, log_likelihood, seed):
     found = importance.sample(
         priors, lambda points: log_likelihood(priors.from_points(points)["w"]), np.random.default_rng(seed), 2000
     )
-    assert importance.is_sound(found, 2000)
+    assert importance.is_sound(found)
     return priors.from_points(found.points)["w"], special.softmax(found.log_weights), found
 
 
@@ -60,6 +60,23 @@ def test_a_mode_at_a_hard_edge_keeps_its_tail():
     assert_share(weights @ (w > 1 + np.log(10) / 101), 0.1, 1000)
 
 
+def test_the_ends_of_curved_ridges_are_reached_among_many_parameters():
+    def log_likelihood(w):
+        return -50 * (((w[:, 1:4:2] - w[:, 0:4:2] ** 2) ** 2).sum(axis=1) + (w[:, 4:] ** 2).sum(axis=1))
+
+    priors = normal_prior(8)
+    target = gradient_free.Target(
+        priors, lambda at: log_likelihood(priors.from_points(at)["w"]), np.random.default_rng(0)
+    )
+    found = target.by_ensemble(target.survey(), 4000).weighted
+    # Given the first of a pair, the second integrates out in closed form.
+    grid = np.linspace(-4, 4, 8001)
+    density = stats.norm.pdf(grid) * stats.norm.pdf(grid**2, 0, np.sqrt(1.01)) * 0.1 * np.sqrt(2 * np.pi)
+    far = density[abs(grid) > 1.2].sum() / density.sum()
+    assert_share((abs(priors.from_points(found.points)["w"][:, [0, 2]]) > 1.2).mean(axis=0), far, 800)
+    assert found.log_evidence == pytest.approx(2 * np.log(density.sum() / 1000) - 2 * np.log(101), abs=0.2)
+
+
 @pytest.mark.parametrize("tail", [0.1, 0.5, 1.0])
 def test_pareto_k_is_arvizs(tail):
     log_weights = -tail * np.log(np.random.default_rng(0).random(5000))
@@ -67,9 +84,9 @@ def test_pareto_k_is_arvizs(tail):
 
 
 def test_a_few_great_weights_are_not_sound_whatever_the_effective_size():
-    log_weights = np.log(1 + 0.01 * np.random.default_rng(0).random(5000) ** -1.0)
+    log_weights = np.log(1 + 0.003 * np.random.default_rng(0).random(5000) ** -1.0)
     found = importance.Weighted(np.zeros((5000, 1)), log_weights)
-    assert found.effective_size > 100 and not importance.is_sound(found, 100)
+    assert found.effective_size > importance.EFFICIENT * 5000 and not importance.is_sound(found)
 
 
 def model_with(size, log_likelihood):
@@ -95,15 +112,18 @@ def test_a_person_has_the_same_draws_alone_and_among_others():
     assert_share((toys.draws(toys.fit(TWO_MODES, ONE_TRIAL), "w")[:, 0] < 0).mean(), 0.5, 1000)
 
 
-def test_particles_that_take_over_keep_a_narrow_mode(monkeypatch):
-    monkeypatch.setattr(importance, "is_sound", lambda found, wanted: False)
+@pytest.mark.parametrize("fewest", [100, np.inf], ids=["from weighted draws", "from tempered particles"])
+def test_an_ensemble_that_takes_over_keeps_a_narrow_mode(monkeypatch, fewest):
+    monkeypatch.setattr(importance, "is_sound", lambda found, margin=1: False)
+    monkeypatch.setattr(gradient_free, "FEWEST_TO_START", fewest)
     fit = toys.fit(TWO_MODES, ONE_TRIAL)
-    assert toys.sampler_of(fit) == "particles"
+    assert toys.sampler_of(fit) == "ensemble"
     assert_share((toys.draws(fit, "w")[:, 0] < 0).mean(), 0.5, 150)
 
 
 def test_nuts_takes_over_for_one_mode_with_many_parameters(monkeypatch):
-    monkeypatch.setattr(importance, "is_sound", lambda found, wanted: False)
+    monkeypatch.setattr(importance, "is_sound", lambda found, margin=1: False)
+    monkeypatch.setattr(exact, "FEW_PARAMETERS", 8)
     fit = toys.fit(model_with(9, lambda w: -1.5 * ((w - 1) ** 2).sum()), ONE_TRIAL)
     assert toys.sampler_of(fit) == "NUTS"
     toys.assert_close(toys.draws(fit, "w")[:, 0], 0.75, 0.5, 1000)
@@ -126,9 +146,9 @@ print(json.dumps([sum("backend_compile" in event for event in compiled[before:])
 """
 
 
-def test_a_default_fit_compiles_four_programs_and_imports_no_other_method(tmp_path):
+def test_a_default_fit_compiles_five_programs_and_imports_no_other_method(tmp_path):
     done = subprocess.run([sys.executable, "-c", COLD_START, tmp_path / "a.html"], capture_output=True, check=True)
     programs, modules = json.loads(done.stdout)
-    # The prior's sampler and its density, the simulator, and the likelihood.
-    assert 0 < programs <= 4
+    # The prior's sampler, its density on each of two scales, the simulator, and the likelihood.
+    assert 0 < programs <= 5
     assert not {"equinox", "optax", "arviz_stats", "scipy.stats", "matplotlib.pyplot"} & set(modules)
