@@ -76,14 +76,12 @@ class Site:
             self._check_whole(distribution, absences)
             present, possible, log_jacobian = present.any(), possible.all(), log_jacobian.sum()
         counted = counted & present
-        support = distribution.support
-        if _is_definite(support):
-            # A value that does not count must still give a finite gradient.
-            possible = possible & support(value)
-            usable = (counted & possible)[..., None] if distribution.event_shape else counted & possible
-            value = jnp.where(usable, value, jnp.asarray(support.feasible_like(value)).astype(value.dtype))
         try:
-            log_density = distribution.log_prob(value)
+            inside, feasible = _against_support(distribution, value)
+            possible = possible & inside
+            # A value that does not count must still give a finite gradient.
+            usable = (counted & possible)[..., None] if distribution.event_shape else counted & possible
+            log_density = distribution.log_prob(jnp.where(usable, value, feasible))
         except NotImplementedError:
             raise NoDensity(f"the distribution of {self.name} has no log_prob") from None
         terms = jnp.where(counted, jnp.where(possible, log_density + log_jacobian, -jnp.inf), 0.0)
@@ -104,14 +102,17 @@ class Site:
 
     def _stretch(self, space: Space) -> Any:
         """An outcome's unit, in the site's: a von Mises distribution is in radians, whatever the outcome is in."""
-        if isinstance(space, Circular) and self._ends and not _is_turn(self._ends, space.period):
+        if isinstance(space, Circular) and _is_turn(self._ends, TURN) and not _is_turn(self._ends, space.period):
             return space.period / TURN
         return 1
 
     def _in_own_turn(self, space: Space, code: jax.Array) -> jax.Array:
-        if not isinstance(space, Circular) or not self._ends:
+        if not (self._ends and isinstance(space, Circular) and self._is_one_turn(space)):
             return code
         return Circular(*self._ends).wrapped(code / self._stretch(space), jnp)
+
+    def _is_one_turn(self, space: Circular) -> bool:
+        return _is_turn(self._ends, TURN) or _is_turn(self._ends, space.period)
 
     def _present(self, outcome: Params, design: Params, absences: Absences) -> jax.Array:
         """Which of the value's elements the trial has."""
@@ -143,7 +144,7 @@ class Site:
         if isinstance(base, dist.Delta) or not _is_definite(base.support):
             return
         if isinstance(space, Circular):
-            if not self._ends or not (_is_turn(self._ends, TURN) or _is_turn(self._ends, space.period)):
+            if not self._is_one_turn(space):
                 raise ModelError(
                     f"{start} Use a distribution over one turn, such as dist.VonMises, in radians: cogfit converts "
                     "them. Any other angle can be a numpyro.deterministic, in a model with no likelihood."
@@ -172,26 +173,41 @@ def _unwrapped(distribution: dist.Distribution) -> tuple[dist.Distribution, Any]
     return distribution, True
 
 
+def _against_support(distribution: dist.Distribution, value: jax.Array) -> tuple[Any, jax.Array]:
+    """Whether the distribution can give the value, and one that it can give."""
+    if type(distribution) is dist.TransformedDistribution and not distribution.event_shape:
+        # NumPyro takes a shifted distribution, such as a time after a delay, to reach everywhere.
+        transform = dist.transforms.ComposeTransform(distribution.transforms)
+        original = jax.lax.stop_gradient(transform.inv(value))
+        inside, feasible = _against_support(distribution.base_dist, jnp.nan_to_num(original))
+        return inside & jnp.isfinite(original), transform(feasible)
+    support = distribution.support
+    if not _is_definite(support):
+        return True, value
+    return support(value), jnp.asarray(support.feasible_like(value)).astype(value.dtype)
+
+
 def _is_definite(support: Any) -> bool:
     return isinstance(support, constraints.Constraint) and not constraints.is_dependent(support)
 
 
 def _ends(distribution: dist.Distribution) -> tuple[float, float] | None:
-    """The lowest and highest value that a distribution of single numbers can give, if no parameter moves them."""
+    """The lowest and highest value that a distribution can give, if no parameter moves them."""
     base = _unwrapped(distribution)[0]
     if isinstance(base, dist.MixtureGeneral):
         known = [ends for ends in map(_ends, base.component_distributions) if ends]
         return (min(low for low, _ in known), max(high for _, high in known)) if known else None
-    if base.support is constraints.boolean:
+    support = getattr(base.support, "base_constraint", base.support)
+    if support is constraints.boolean:
         return 0.0, 1.0
-    ends = getattr(base.support, "lower_bound", -math.inf), getattr(base.support, "upper_bound", math.inf)
-    if base.event_shape or any(isinstance(end, jax.core.Tracer) for end in ends):
+    ends = getattr(support, "lower_bound", -math.inf), getattr(support, "upper_bound", math.inf)
+    if any(isinstance(end, jax.core.Tracer) for end in ends):
         return None
     return float(np.min(ends[0])), float(np.max(ends[1]))
 
 
-def _is_turn(ends: tuple[float, float], period: float) -> bool:
-    return math.isclose(ends[1] - ends[0], period, rel_tol=1e-6)
+def _is_turn(ends: tuple[float, float] | None, period: float) -> bool:
+    return ends is not None and math.isclose(ends[1] - ends[0], period, rel_tol=1e-6)
 
 
 def _advice(space: Space) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import get_opaque_trace_state
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
@@ -21,6 +22,9 @@ from cogfit.model.priors import Params
 from cogfit.model.spaces import Real, Spaces
 from cogfit.model.tracing import explained
 from cogfit.model.vectors import Vectors, as_elements, with_elements
+
+
+KEY = "numpyro.prng_key()"
 
 
 def functions_of(model: BaseModel, written: Kernel) -> dict[str, Any]:
@@ -113,7 +117,7 @@ class Program:
         """Run the program once. A site takes its `recorded` outcomes if it has them all, and is otherwise drawn."""
         reader = _Reader(self, recorded)
         call = "trial(params, design, state)" if state else "trial(params, design)"
-        with explained(call, self.trial), reader, handlers.seed(rng_seed=key):
+        with explained(call, self.trial), handlers.seed(rng_seed=key), reader:
             self.trial(params, design, *state)
         found = reader.found
         if missing := [name for name in self.outcomes if name not in found.drawn | found.computed]:
@@ -148,15 +152,20 @@ class _Reader(Messenger):
         self.program, self.recorded = program, recorded
         self.found = Pass()
         self.names: list[str] = []
+        self._level = get_opaque_trace_state()
 
     def process_message(self, message: dict[str, Any]) -> None:
         kind, name = message["type"], message.get("name")
+        if kind in ("sample", "deterministic", "prng_key") and get_opaque_trace_state() != self._level:
+            # A loop's body is traced once, so every step would get the same random numbers.
+            raise ModelError(
+                f"The site {name or KEY!r} is inside jax.jit, vmap, a loop or a cond, where NumPyro cannot follow it. "
+                "Draw all the noise as one array first, or use numpyro.contrib.control_flow.scan."
+            )
         if kind == "prng_key":
-            self.found.hidden.append("numpyro.prng_key()")
+            self.found.hidden.append(KEY)
         elif kind in ("param", "mutable"):
             raise ModelError(f"The trial makes {name!r} with numpyro.{kind}. Give it in priors=, and read params[...].")
-        elif kind == "control_flow":
-            raise ModelError("The trial has sites inside NumPyro's scan or cond. Draw an array, and use jnp.where.")
         elif kind == "sample":
             self._sample(message, list(self._claimed(message["name"])))
         elif kind == "deterministic":
@@ -180,14 +189,20 @@ class _Reader(Messenger):
 
     def _sample(self, message: dict[str, Any], outcomes: list[str]) -> None:
         name = message["name"]
-        if message["value"] is not None:
+        if message["is_observed"]:
             raise ModelError(
                 f"The site {name!r} has obs=, or is a factor, so it cannot be simulated. Name a site after an outcome "
                 "and leave out obs=: cogfit gives it the data."
             )
+        # A site in NumPyro's scan or cond is reported after it has been drawn.
+        drawn = message["value"] is not None
+        if not drawn and message["kwargs"].get("rng_key") is not None and KEY not in self.found.hidden:
+            raise ModelError(f"The site {name!r} has a seed of its own, so every trial would get the same number.")
         if not outcomes:
             self.found.hidden.append(name)
             return
+        if drawn:
+            raise ModelError(f"The outcome {name!r} is drawn inside a scan or a cond. Draw it after that.")
         spaces = {outcome: self.program.outcomes[outcome] for outcome in outcomes}
         distribution = message["fn"]
         if repeats := message["kwargs"].get("sample_shape"):

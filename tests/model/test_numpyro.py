@@ -7,6 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpyro.contrib.control_flow import scan
 from numpyro.distributions import constraints
 from scipy import special, stats
 
@@ -66,6 +67,15 @@ def test_an_outcome_may_depend_on_an_earlier_one_or_be_absent():
     assert np.isfinite(jax.grad(lambda mean: model.kernel.log_prob(absent, {"mean": mean}, {}))(0.5))
 
 
+def test_a_time_before_a_shifted_distribution_starts_is_impossible():
+    def trial(params, design):
+        shift = dist.transforms.AffineTransform(jnp.sqrt(params["mean"]), 1.0)
+        numpyro.sample("rt", dist.TransformedDistribution(dist.LogNormal(), shift))
+
+    model, table = written(trial, {"rt": cogfit.Real(0)}), {"rt": [0.2, 2.5]}
+    assert np.allclose(scores(model, table, mean=0.25), [-np.inf, stats.lognorm.logpdf(2, 1)])
+
+
 class Race(dist.Distribution):
     """The winner of two exponential racers, and its time."""
 
@@ -116,11 +126,16 @@ def hidden_key(params, design):
     numpyro.deterministic("surprise", y - params["mean"])
 
 
+def hidden_steps(params, design):
+    end, _ = scan(lambda x, _: (x + numpyro.sample("step", dist.Normal()), None), params["mean"], None, length=4)
+    numpyro.deterministic("surprise", numpyro.deterministic("y", end) - params["mean"])
+
+
 def no_noise(params, design):
     numpyro.deterministic("surprise", numpyro.deterministic("y", 2 * params["mean"]) - params["mean"])
 
 
-@pytest.mark.parametrize("trial", [hidden_site, hidden_key, no_noise])
+@pytest.mark.parametrize("trial", [hidden_site, hidden_key, hidden_steps, no_noise])
 def test_without_a_likelihood_the_latents_are_those_that_the_data_settle(trial):
     model = written(trial, {"y": cogfit.Real()})
     assert model.log_likelihood is None
@@ -169,6 +184,8 @@ def site(name, distribution, **given):
         (site("answer", dist.Categorical(np.ones(3) / 3)), cogfit.Choice(["a", "b"]), "from 0 to 2"),
         (site("answer", dist.Beta(1.0, 1.0)), cogfit.Real(2, 3), "only values from 0 to 1"),
         (site("answer", dist.Normal(), obs=1.0), cogfit.Real(), "leave out obs="),
+        (site("answer", dist.Normal(), rng_key=np.zeros(2, np.uint32)), cogfit.Real(), "the same number"),
+        (jax.jit(site("answer", dist.Normal())), cogfit.Real(), "inside jax.jit, vmap, a loop"),
         (lambda key, params, design: None, cogfit.Real(), r"trial\(params, design\)"),
         (lambda params, design: params["maen"], cogfit.Real(), r"Your trial\(params, design\) failed"),
         (lambda params, design: numpyro.param("w", 1.0), cogfit.Real(), "priors="),
