@@ -1,6 +1,6 @@
 """The account of a reading: what was taken, ignored and assumed, as notes and warnings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ def of_reading(
         advice = " If letters look wrong, name another with --encoding (encoding=)." if guessed else ""
         notes.append(f"Text encoding: {listed(encodings)}.{advice}")
     for sheet in sheets:
-        notes += _columns(model, sheet)
+        notes += _columns(model, sheet, table.outcomes if isinstance(table, Trials) else ())
     warnings += _idle_options(model, sheets, notes)
     warnings += _pooling(people) if sheets[0].cells.options.pool else []
     if model.independent_trials:
@@ -67,9 +67,10 @@ def _doubts(model: BaseModel, sheet: Sheet) -> Iterator[Diagnostic]:
         yield Diagnostic("selected_on_outcome", outcomes=chosen_by)
 
 
-def _columns(model: BaseModel, sheet: Sheet) -> Iterator[str]:
+def _columns(model: BaseModel, sheet: Sheet, completed: Iterable[str]) -> Iterator[str]:
+    """`completed` has the outcomes once the model has worked out any that it can."""
     cells, table = sheet.cells, sheet.cells.table
-    if absent := [name for name in model.outcomes if name not in sheet.outcomes]:
+    if absent := [name for name in model.outcomes if name not in {*sheet.outcomes, *completed}]:
         yield f"Outcomes not in the data, and so not fitted: {listed(absent)}."
     if renamed := [
         f"{name} from {table.header[it]!r}" for name, it in cells.positions.items() if table.header[it] != name

@@ -208,10 +208,6 @@ class Model(BaseModel):
         """Return the state before each trial, as a pure function. `params` includes the fixed ones."""
         return self.over_trials(lambda outcome, design, state: (outcome, state), outcomes, params, schedule)
 
-    def run_trial(self, key: jax.Array, params: Params, design: Params, state: tuple[Any, ...]) -> Params:
-        """Return `kernel.sample`."""
-        return self.kernel.sample(key, params, design, *state)
-
     def _score_cells(
         self, params: Params, schedule: Schedule, outcomes: Columns, cells: list[np.ndarray]
     ) -> np.ndarray:

@@ -29,9 +29,9 @@ class FromData:
         supplies: the designs that `complete` works out where a table has no column for them.
     """
 
-    options: Mapping[str, Any]
-    remake: Callable[..., Any] | None
-    infer: Callable[[pd.DataFrame, list[str]], Mapping[str, Any]]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    remake: Callable[..., Any] | None = None
+    infer: Callable[[pd.DataFrame, list[str]], Mapping[str, Any]] | None = None
     complete: Callable[[pd.DataFrame], Mapping[str, Any]] | None = None
     columns: Spaces = field(default_factory=dict)
     supplies: tuple[str, ...] = ()

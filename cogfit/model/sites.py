@@ -23,7 +23,6 @@ from cogfit.model.spaces import Real, Spaces
 from cogfit.model.tracing import explained
 from cogfit.model.vectors import Vectors, as_elements, with_elements
 
-
 KEY = "numpyro.prng_key()"
 
 
