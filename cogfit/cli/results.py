@@ -142,6 +142,8 @@ def _tables(fit: Any) -> dict[str, Any]:
             tables[f"{name}.csv"] = getattr(fit, name)().reset_index()
     if "probabilities" in fit.tree:
         tables["probabilities.csv"] = fit.probabilities()
+    if "latents" in fit.tree:
+        tables["latents.csv"] = fit.latents()
     return tables
 
 

@@ -18,6 +18,7 @@ from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.diagnostics.stored import warning_attributes
 from cogfit.inference.discrete import point_estimate, probability_group
 from cogfit.inference.exporting import log_prior_group
+from cogfit.inference.latents import latents_group
 from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
 from cogfit.inference.replay import replay_group
@@ -32,6 +33,7 @@ from cogfit.model.schedule import Columns
 from cogfit.model.sequences import code_shape, sequences
 from cogfit.model.spaces import Binary, Choice, Circular, Integer, Items, Real, Space, Spaces, decoded, typed
 from cogfit.model.structure import prior_structure
+from cogfit.model.unknown import given_outcomes, history, unknown_designs, unmarked
 from cogfit.simulation.failures import Failure
 
 PRIOR_DRAWS = 4000
@@ -76,6 +78,7 @@ def assemble(
         groups |= likelihood_groups(scores, list(data.datasets), total, chains, _scored_name(model), axis)
     if any(dataset.order is not None for dataset in data.datasets):
         groups = _in_the_order_run(groups, data.datasets, _free_name("trial", model))
+    groups |= latents_group(model, data.datasets, [posterior.draws for posterior in posteriors])
     if found := contrasts(model, {name: groups["posterior"].variables[name].values for name in model.priors}):
         groups["contrasts"] = effects_group(model, found, people)
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
@@ -84,6 +87,7 @@ def assemble(
         groups["failures"] = _stacked([_failure_table(outcome.failures) for outcome in outcomes], people, "failure")
     about = about | {
         "notes": [*data.notes, *[f"The likelihood is learned. {model.learned}"] * bool(model.learned)],
+        "learned": model.learned,
         "options": dict(data.model_options),
         "worked_out": _worked_out(model, data.datasets),
         "independent_trials": int(model.independent_trials),
@@ -138,7 +142,7 @@ def _scored_name(model: BaseModel) -> str:
 
 def _worked_out(model: BaseModel, datasets: Sequence[Dataset]) -> dict[str, list[float | None]]:
     """Each person's value of the columns that the model added to their designs, or None where it varies."""
-    columns = {name: [it.schedule.designs[name] for it in datasets] for name in datasets[0].schedule.designs}
+    columns = {name: [it.schedule.designs[name] for it in datasets] for name in unmarked(datasets[0].schedule.designs)}
     added = {name: people for name, people in columns.items() if name not in model.designs}
     return {name: [None if np.ptp(it) else float(it[0]) for it in people] for name, people in added.items()}
 
@@ -299,6 +303,7 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], draws: dict[str, np
         scored = dataset.scored
         given = {name: dataset.schedule.designs[name][scored] for name in model.designs}
         shown = with_gaps(model.absences, {name: decoded(model.designs[name], it) for name, it in given.items()}, given)
+        shown = {name: it for name, it in shown.items() if name not in unknown_designs(dataset.schedule.designs)}
         designs.append({_free_name("source_row", model): dataset.places[scored]} | shown)
         if not model.independent_trials:
             designs[-1][_free_name("trial_in_block", model)] = _places_in_block(dataset.schedule.fresh)[scored]
@@ -315,6 +320,10 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], draws: dict[str, np
     _describe(groups["constant_data"], model.designs)
     _describe(groups["observed_data"], model.outcomes)
     _describe(groups["posterior_predictive"], model.outcomes)
+    marks = datasets[0].schedule.designs
+    for name in given_outcomes(marks):
+        groups["posterior_predictive"].variables[name].attrs["copied_from_the_data"] = 1
+    groups["posterior_predictive"].attrs["one_trial_ahead"] = int(bool(history(marks)))
     if not model.independent_trials:
         groups["constant_data"].attrs["trial_in_block"] = _free_name("trial_in_block", model)
         groups["constant_data"].attrs["block"] = model.reset_on or ""

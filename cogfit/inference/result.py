@@ -11,6 +11,7 @@ from cogfit.diagnostics import stored
 from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table
 from cogfit.errors import CogfitError
 from cogfit.inference.exporting import for_arviz
+from cogfit.inference.latents import latents_table
 from cogfit.model.base import BaseModel
 from cogfit.report import probabilities, tables
 from cogfit.report.check import Check
@@ -112,6 +113,17 @@ class Fit:
             from low to high, the standardised error z, and whether it is missed.
         """
         return tables.predictions(self._tree)
+
+    def latents(self) -> pd.DataFrame:
+        """The model's latent variables on each trial, such as a learner's values and prediction errors.
+
+        Returns:
+            A DataFrame with a row for each trial, in the order run. It has each latent's posterior mean under its
+            name, and its posterior SD as `<name>_sd`. Before those come any `participant`; `trial`, from 1;
+            `source_row`, the row's number in its file, or from 1 in its DataFrame; and `scored`, which is False on
+            a trial that was lost or that only taught the learner.
+        """
+        return latents_table(self._tree)
 
     def diagnostics(self) -> pd.DataFrame:
         """List the warnings by their codes, which stay the same when a message is reworded.

@@ -11,7 +11,8 @@ from cogfit.data.dataset import Dataset
 from cogfit.data.statistics import presence
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
-from cogfit.model.spaces import Real
+from cogfit.model.spaces import Circular, Real
+from cogfit.model.unknown import given_outcomes
 
 TERMS, FEWEST_TRIALS, FEWEST_SETS, MOST_SETS = 6, 30, 10, 20
 
@@ -29,7 +30,8 @@ def shapes(
             has_it = presence(model, dataset.schedule, name)
             present = np.vstack([has_it(dataset.outcomes), has_it(outcomes)[:MOST_SETS]])[:, dataset.scored]
         enough = present[0].sum() >= FEWEST_TRIALS and len(simulated) >= FEWEST_SETS
-        if type(model.outcomes[name]) is Real and enough and dataset.people == 1:
+        predicted = name not in given_outcomes(dataset.schedule.designs)
+        if type(model.outcomes[name]) in (Real, Circular) and predicted and enough and dataset.people == 1:
             misfits = _misfits(observed, simulated, present, rng)
             # Simulated sets also differ in their parameters, which the fit has matched to the observed one. So
             # they set the scale only where trials may be dependent, and chance alone could give more.

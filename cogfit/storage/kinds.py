@@ -17,6 +17,7 @@ FIT_FILES = {
     "population.csv": FIT_TABLE,
     "contrasts.csv": FIT_TABLE,
     "probabilities.csv": FIT_TABLE,
+    "latents.csv": FIT_TABLE,
     "report.html": FIT_REPORT,
 }
 TRAINED_FILES = {"estimator.cogfit": "estimator", "likelihood.cogfit": "likelihood"}
