@@ -204,7 +204,7 @@ class _Reader:
         hooks = self.model.from_data
         assert hooks
         others = list(dict.fromkeys(name for sheet in self.sheets for name in sheet.other_numbers()))
-        found = {} if self.policies or hooks.infer is None else dict(hooks.infer(table, others))
+        found = {} if self.policies else dict(hooks.infer(table, others))
         if found:
             self.model = self.model.with_options(found)
             flags = " ".join(flag("--option", f"{name}={value}") for name, value in found.items())

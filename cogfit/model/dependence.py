@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpyro.ops.provenance import eval_provenance
+from jax.extend.core import Literal
 
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import traced_afresh
@@ -20,7 +20,30 @@ def sources(function: Callable[..., Any], inputs: Mapping[str, Any]) -> Any:
 
     An input is any nest of arrays or of their shapes. All that enters a loop counts for all that leaves it.
     """
-    return eval_provenance(lambda **named: function(named), **inputs)
+    program, results = jax.make_jaxpr(lambda given: function(given), return_shape=True)(dict(inputs))
+    names = [frozenset([name]) for name in sorted(inputs) for _ in jax.tree.leaves(inputs[name])]
+    return jax.tree.unflatten(jax.tree.structure(results), _reached(program, names))
+
+
+def _reached(program: Any, inputs: list[frozenset[str]]) -> list[frozenset[str]]:
+    """Follow the names through a traced program, and into its calls and branches."""
+    program = getattr(program, "jaxpr", program)
+    known = dict(zip(program.invars, inputs, strict=True))
+
+    def of(atom: Any) -> frozenset[str]:
+        return frozenset() if isinstance(atom, Literal) else known.get(atom, frozenset())
+
+    for equation in program.eqns:
+        given = [of(atom) for atom in equation.invars]
+        if equation.primitive.name == "jit":
+            found = _reached(equation.params["jaxpr"], given)
+        elif equation.primitive.name == "cond":
+            branches = [_reached(branch, given[1:]) for branch in equation.params["branches"]]
+            found = [given[0].union(*parts) for parts in zip(*branches, strict=True)]
+        else:
+            found = [frozenset().union(*given)] * len(equation.outvars)
+        known.update(zip(equation.outvars, found, strict=True))
+    return [of(atom) for atom in program.outvars]
 
 
 def traced_in_64_bits(trace: Callable[[], Any]) -> Any:

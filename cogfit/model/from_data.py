@@ -9,6 +9,10 @@ import pandas as pd
 from cogfit.model.spaces import Spaces
 
 
+def _no_options(trials: pd.DataFrame, others: list[str]) -> Mapping[str, Any]:
+    return {}
+
+
 @dataclass(frozen=True, kw_only=True)
 class FromData:
     """How a model suits itself to a table, as `diffusion` takes its deadline from the time-outs.
@@ -31,7 +35,7 @@ class FromData:
 
     options: Mapping[str, Any] = field(default_factory=dict)
     remake: Callable[..., Any] | None = None
-    infer: Callable[[pd.DataFrame, list[str]], Mapping[str, Any]] | None = None
+    infer: Callable[[pd.DataFrame, list[str]], Mapping[str, Any]] = _no_options
     complete: Callable[[pd.DataFrame], Mapping[str, Any]] | None = None
     columns: Spaces = field(default_factory=dict)
     supplies: tuple[str, ...] = ()
