@@ -53,7 +53,7 @@ def spared(model: BaseModel, lacking: Collection[str], further: Collection[str] 
     if not lacking or not isinstance(model, Model) or model.log_likelihood is None:
         return Spared()
     model.refresh()
-    needs = Needs(model, further)
+    needs = Needs(model, model.kernel, further)
     try:
         scored, learned, drawn = needs.of_likelihood(), needs.of_update(), needs.of_outcomes()
     except ModelError:

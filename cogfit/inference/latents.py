@@ -63,7 +63,7 @@ def _one_person(replay: Replay, dataset: Dataset, draws: Params, most: int) -> p
     for start in range(0, len(chosen), at_once):
         params = {name: values[chosen[start : start + at_once]] for name, values in draws.items()}
         for name, values in replay.values(params, schedule, dataset.outcomes).items():
-            moments.setdefault(name, _Moments()).add(values)
+            moments.setdefault(name, _Moments(values[0])).add(values)
 
     columns = {"source_row": dataset.places, "scored": dataset.scored.astype(np.int8)}
     for name, found in moments.items():
@@ -79,15 +79,13 @@ def _one_person(replay: Replay, dataset: Dataset, draws: Params, most: int) -> p
 class _Moments:
     """Each trial's mean and SD over the draws at which it is not NaN, gathered a batch at a time."""
 
-    def __init__(self) -> None:
-        self._count = self._sum = self._squares = np.zeros(())
-        self._origin: np.ndarray | None = None
+    def __init__(self, first: np.ndarray) -> None:
+        # Sums about one draw lose no digits, and a latent that no parameter moves gets an SD of exactly 0.
+        self._origin = np.where(np.isfinite(first), first, 0.0)
+        self._count = self._sum = self._squares = np.zeros(len(first))
 
     def add(self, values: np.ndarray) -> None:
         """`values` is shaped (draw, trial)."""
-        if self._origin is None:
-            # Sums about a typical value lose no digits, and a latent that no parameter moves gets an SD of exactly 0.
-            self._origin = np.where(np.isfinite(values[0]), values[0], 0.0)
         known = ~np.isnan(values)
         shifted = np.where(known, values - self._origin, 0.0)
         self._count = self._count + known.sum(axis=0)

@@ -4,15 +4,14 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import distributions as dist
 
 from cogfit.errors import ModelError, listed, positive_number
 from cogfit.model.base import BaseModel
-from cogfit.model.dependence import code_shapes, parameter_shapes, sources, traced_in_64_bits
 from cogfit.model.kernel import Kernel
+from cogfit.model.needs import Needs
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Real, Sequence, Spaces
 from cogfit.model.trained import TrainedRange
@@ -34,7 +33,9 @@ def converted(
     def spaces(given: Spaces) -> Spaces:
         return {n: _scaled(it, unit, factor) if n in names and isinstance(it, Real) else it for n, it in given.items()}
 
-    measured = [name for name in _scored_outcomes(model, kernel) if name in names]
+    # The likelihood is a density of these. It may leave out an outcome that the task draws, such as a reward.
+    scored = Needs(model, kernel).of_likelihood() if model.log_likelihood else frozenset()
+    measured = [name for name in model.outcomes if name in scored and name in names]
 
     def log_jacobian(outcome: Params, design: Params) -> Any:
         values = 0
@@ -67,21 +68,6 @@ def converted(
         from_data=None,
     )
     return functions | arguments, dict.fromkeys(names, float(factor))
-
-
-def _scored_outcomes(model: BaseModel, kernel: Kernel) -> frozenset[str]:
-    """The outcomes that the likelihood is a density of. It may leave out one that the task draws, such as a reward."""
-    if model.log_likelihood is None:
-        return frozenset()
-
-    def reach(params: Params, design: Params) -> None:
-        state = kernel.init(params)
-        found.append(sources(lambda outcome: kernel.log_prob(outcome, params, design, state), outcomes))
-
-    found: list[frozenset[str]] = []
-    outcomes = code_shapes(model.outcomes)
-    traced_in_64_bits(lambda: jax.eval_shape(reach, parameter_shapes(model), code_shapes(model.designs)))
-    return found[-1]
 
 
 def _scaled(space: Real, unit: str, factor: float) -> Real:

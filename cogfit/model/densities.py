@@ -69,8 +69,8 @@ class Site:
         if counted is False:
             return jnp.zeros(())
         value, present = self.value(outcome), self._present(outcome, design, absences)
-        log_jacobian = -np.log([self._stretch(space) for space in self.spaces.values()])
-        log_jacobian = jnp.where(present, log_jacobian if self._stacked else log_jacobian[0], 0.0)
+        stretches = np.log([self._stretch(space) for space in self.spaces.values()])
+        log_jacobian = jnp.where(present, -stretches if self._stacked else -stretches[0], 0.0)
         possible = self._possible(outcome)
         if distribution.event_shape:
             self._check_whole(distribution, absences)

@@ -39,7 +39,9 @@ class Replay:
         self._lacking = [name for name in model.outcomes if name not in outcomes]
         self._uses: dict[str, frozenset[str]] = {}
         if isinstance(model, Model):
-            needs = Needs(model, [name for name in unmarked(schedule.designs) if name not in model.designs])
+            needs = Needs(
+                model, model.kernel, [name for name in unmarked(schedule.designs) if name not in model.designs]
+            )
             unknown = {*self._lacking, *unknown_designs(schedule.designs)}
             if self._lacking and not model.independent_trials and needs.of_update() & unknown:
                 unknown.add(STATE)

@@ -29,7 +29,7 @@ KEY = "numpyro.prng_key()"
 def functions_of(model: BaseModel, written: Kernel) -> dict[str, Any]:
     """Return the simulator, log_likelihood and latents for a model that has a NumPyro program as its simulator.
 
-    The program is traced, so a mistake in it shows now. The likelihood and the latents are None if it has none.
+    The program is traced, so a mistake in it shows now. The likelihood and the latents are left out if it has none.
     """
     program = Program(model.simulator, model.outcomes, model.absences, model.vectors)
     kernel = replace(written, log_likelihood=program.log_likelihood, latent_function=program.latents)
@@ -41,7 +41,9 @@ def functions_of(model: BaseModel, written: Kernel) -> dict[str, Any]:
 
         return traced_in_64_bits(lambda: jax.eval_shape(first_trial, *shapes))
 
-    found = {"simulator": program.simulator, "latents": program.latents if traced(kernel.latents) else None}
+    found: dict[str, Any] = {"simulator": program.simulator}
+    if traced(kernel.latents):
+        found["latents"] = program.latents
     if not model.optional:
         with suppress(NoDensity):
             traced(kernel.log_prob)
