@@ -52,6 +52,8 @@ class BaseModel(ABC):
     """If the model is learned: the original, where it can simulate this model's people."""
     regression: Any = None
     """If parameters vary with columns of the data, how: a `Regression`."""
+    why_no_likelihood = ""
+    """If the model is a NumPyro program that gives none, the reason."""
     independent_trials: bool
 
     def __init__(
@@ -270,7 +272,8 @@ class BaseModel(ABC):
             )
             lines += [title, *described] if spaces else []
         lines += [f"Trained policies: {listed(self.policies)}"] if self.policies else []
-        return "\n".join([*lines, f"Likelihood: {'yes' if self.log_likelihood else 'no'}"])
+        reason = f", since {self.why_no_likelihood}" if self.why_no_likelihood else ""
+        return "\n".join([*lines, f"Likelihood: {'yes' if self.log_likelihood else 'no'}{reason}"])
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {listed(self.priors)}>"

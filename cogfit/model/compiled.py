@@ -94,7 +94,7 @@ class Model(BaseModel):
         It takes `Model`'s other arguments, but for `log_likelihood` and `latents`.
 
         Returns:
-            The `Model`. The last line of its `describe()` says whether it has a likelihood.
+            The `Model`. The last line of its `describe()` says whether it has a likelihood, and if not, why.
 
         Example:
             >>> import numpyro
@@ -115,7 +115,10 @@ class Model(BaseModel):
         if given := [name for name in ("simulator", "log_likelihood", "latents") if name in declared]:
             raise ModelError(f"from_numpyro takes no {given[0]}, since the trial's sites give it.")
         plain = Model(trial, state=state, **declared)
-        return Model(state=state, **functions_of(plain, plain.kernel), **plain.declaration.arguments())
+        functions, reason = functions_of(plain, plain.kernel)
+        model = Model(state=state, **functions, **plain.declaration.arguments())
+        model.why_no_likelihood = reason
+        return model
 
     @property
     def kernel(self) -> Kernel:

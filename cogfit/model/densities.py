@@ -26,6 +26,7 @@ class NoDensity(ModelError):
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"The trial has no likelihood, since {reason}. If it has been edited, make the model again.")
+        self.reason = reason
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,10 +25,11 @@ from cogfit.model.vectors import Vectors, as_elements, with_elements
 KEY = "numpyro.prng_key()"
 
 
-def functions_of(model: BaseModel, written: Kernel) -> dict[str, Any]:
+def functions_of(model: BaseModel, written: Kernel) -> tuple[dict[str, Any], str]:
     """Return the simulator, log_likelihood and latents for a model that has a NumPyro program as its simulator.
 
     The program is traced, so a mistake in it shows now. The likelihood and the latents are left out if it has none.
+    The second result says why it has no likelihood, or is empty.
     """
     program = Program(model.simulator, model.outcomes, model.absences, model.vectors)
     kernel = replace(written, log_likelihood=program.log_likelihood, latent_function=program.latents)
@@ -44,11 +44,13 @@ def functions_of(model: BaseModel, written: Kernel) -> dict[str, Any]:
     found: dict[str, Any] = {"simulator": program.simulator}
     if traced(kernel.latents):
         found["latents"] = program.latents
-    if not model.optional:
-        with suppress(NoDensity):
-            traced(kernel.log_prob)
-            found["log_likelihood"] = program.log_likelihood
-    return found
+    if model.optional:
+        return found, "some of its outcomes are optional"
+    try:
+        traced(kernel.log_prob)
+    except NoDensity as lack:
+        return found, lack.reason
+    return found | {"log_likelihood": program.log_likelihood}, ""
 
 
 @dataclass

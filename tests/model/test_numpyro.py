@@ -143,7 +143,8 @@ def test_without_a_likelihood_the_latents_are_those_that_the_data_settle(trial):
 
 
 def test_a_distribution_with_no_density_gives_no_likelihood():
-    assert racing(Unscored).log_likelihood is None
+    model = racing(Unscored)
+    assert model.log_likelihood is None and model.describe().endswith("choice, rt has no log_prob")
 
 
 @pytest.mark.parametrize("space", [cogfit.Circular(), cogfit.Circular(0, 2 * np.pi), cogfit.Circular(0, 180, "deg")])
