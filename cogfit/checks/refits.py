@@ -10,12 +10,22 @@ from scipy import special, stats
 from cogfit.diagnostics.coverage import coverage, span
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import listed
+from cogfit.evaluation.digests import (
+    HIGH,
+    LOW,
+    MEAN,
+    MODE,
+    RANK,
+    digest,
+    digest_table,
+    draws_in,
+    is_choice_of_model,
+    numbers_of,
+    true_values,
+)
 from cogfit.evaluation.replicas import from_prior, refitted, replica, sessions
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.model.base import BaseModel
-from cogfit.model.priors import scalars
-from cogfit.model.symmetry import in_order
-from cogfit.report import tables
 from cogfit.report.check import Check
 
 PARTICIPANTS = 200
@@ -50,7 +60,8 @@ def recovery(
 
     Returns:
         A `Check`, whose `table` has each parameter's rank correlation with the truth, bias and root mean squared error.
-        Its `details` have each simulated person's truth and estimate.
+        The choice of model in a `one_of` has an `accuracy` instead. Its `details` have each
+        simulated person's truth and estimate.
     """
     return recovered(study(model, data, method, trials, participants, Run(seed, None, False, verbose), options))
 
@@ -89,15 +100,16 @@ def study(
     """A row for each simulated person and parameter: the truth, the estimate, its interval, and the truth's rank."""
     model, templates = sessions(model, data, trials, options, run.seed)
     made = replica(model, templates, from_prior(model, participants, run.seed), run.seed)
-    fit, truth = refitted(model, made.data, method, run), scalars(in_order(model, made.truth))
-    rng, parts = np.random.default_rng(run.seed), []
-    for name, _, draws in tables.everyone(fit.tree, "posterior"):
-        draws = draws.reshape(len(draws), -1)
-        rank = ((draws < truth[name][:, None]).sum(axis=1) + rng.random(len(draws))) / (draws.shape[1] + 1)
-        low, high = np.quantile(draws, [0.05, 0.95], axis=1)
-        columns = {"truth": truth[name], "estimate": draws.mean(axis=1), "low": low, "high": high, "rank": rank}
-        parts.append(pd.DataFrame({"participant": made.people + 1, "parameter": name, **columns}))
-    details = pd.concat(parts, ignore_index=True).assign(method=fit.method)
+    fit, truth = refitted(model, made.data, method, run), true_values(model, made.truth)
+    digests = digest(model, draws_in(model, fit), truth, np.random.default_rng(run.seed).random(truth.shape))
+    choices = [name for name in numbers_of(model) if is_choice_of_model(model, name)]
+    for column in map(numbers_of(model).index, choices):
+        digests[:, column, MEAN] = digests[:, column, MODE]
+    fields = {"estimate": MEAN, "low": LOW, "high": HIGH, "rank": RANK}
+    details = digest_table(model, made.people + 1, truth, digests, fields).dropna(subset="truth")
+    by_number = np.argsort(details["parameter"].map(numbers_of(model).index), kind="stable")
+    details = details.iloc[by_number].reset_index(drop=True).assign(method=fit.method)
+    details.attrs["choices"] = choices
     warnings = list(made.data.warnings)
     if model.learned and not model.source:
         warnings.append(Diagnostic("self_simulated"))
@@ -117,12 +129,19 @@ def recovered(details: pd.DataFrame) -> Check:
         for name, own in details.groupby("parameter", sort=False)
     }
     table = pd.DataFrame(rows).T.rename_axis("parameter")
-    poor = table.index[~(table["correlation"] >= RECOVERED)]
+    scores, measure = table["correlation"].copy(), "rank correlation"
+    for name in details.attrs["choices"]:
+        # The members of a `one_of` are in no order, so what counts is how often the right one is the likeliest.
+        own = details[details["parameter"] == name]
+        table.loc[name] = np.nan
+        table.loc[name, "accuracy"] = scores[name] = (own["estimate"] == own["truth"]).mean()
+        measure = "rank correlation, or a share of models named rightly,"
+    poor = table.index[~(scores >= RECOVERED)]
     verdict = (
-        f"{_whose(details)} hardly follow the truth for {listed(poor)} (a rank correlation under {RECOVERED}). Do not "
+        f"{_whose(details)} hardly follow the truth for {listed(poor)} (a {measure} under {RECOVERED}). Do not "
         "interpret differences between people in that."
         if len(poor)
-        else f"{_whose(details)} follow the truth, with rank correlations of {table['correlation'].min():.2f} or more."
+        else f"{_whose(details)} follow the truth, each with a {measure} of {scores.min():.2f} or more."
     )
     return Check("recovery", not len(poor), verdict, table, details, details.attrs["warnings"])
 
@@ -152,6 +171,7 @@ def calibrated(details: pd.DataFrame) -> Check:
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
     verdict = f"{_whose(details, 'posteriors')} are {listed(faults) if faults else 'calibrated'}. "
     verdict += f"Their 90% intervals held {span(table['coverage'])} of the truths."
+    count = int(details["parameter"].value_counts().min())
     few = [Diagnostic("few_simulated", people=count, needed=FEW)] if count < FEW and not faults else []
     return Check("calibration", not faults, verdict, table, details, details.attrs["warnings"] + few)
 

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import cogfit
 from cogfit.cli import arguments
@@ -42,7 +42,8 @@ def serve(
         origin: Another site whose pages may use the study, or this one's public address, as https://lab.example.org.
         pages: A folder of your own pages to serve.
         show_estimates: Let each participant see their own estimates.
-        precision: End a session when a parameter's posterior SD is this small, as name=value.
+        precision: End a session when a parameter's posterior SD is this small, as name=value. Or give
+            name=relative_sd:0.1, name=log_sd:0.2, name=width:1 or model=probability:0.95.
         enrolments_a_minute: The most people who may join in any minute.
         likelihood: The file of the learned likelihood that the policy was trained on.
     """
@@ -64,9 +65,19 @@ def serve(
         origins=origin,
         pages=pages,
         show_estimates=show_estimates,
-        precision=arguments.values("--precision", precision) or None,
+        precision=_targets(precision) or None,
         enrolments_a_minute=enrolments_a_minute,
     )
+
+
+def _targets(flags: Repeated) -> dict[str, dict[str, Any]]:
+    """`Experiment`'s `precision`, from flags such as `a=0.1` and `b=log_sd:0.2`."""
+    targets: dict[str, dict[str, Any]] = {}
+    for flag in flags:
+        ((name, text),) = arguments.pairs("--precision", [flag]).items()
+        measure, _, limit = text.rpartition(":")
+        targets.setdefault(name, {}).update(arguments.values("--precision", [f"{measure or 'sd'}={limit}"]))
+    return targets
 
 
 def try_it(experiment: Literal["pointing", "choices"], /, *, data_dir: Path | None = None, port: int = 8000) -> None:

@@ -34,6 +34,7 @@ class Dataset:
         entries: an aggregate table's numbers. Empty for a trial table.
         conditions: for an aggregate table, the row that each trial belongs to.
         order: where blocks were interleaved, and are here one after another, each trial's position as it was run.
+        files: each trial's source, if several were read.
     """
 
     participant: str | int | None
@@ -44,6 +45,7 @@ class Dataset:
     entries: tuple[Entry, ...] = ()
     conditions: np.ndarray | None = None
     order: np.ndarray | None = None
+    files: np.ndarray | None = None
 
     def as_run(self) -> "Dataset":
         """The data set with its trials in the order run, as a policy saw them."""

@@ -196,6 +196,7 @@ class Trials:
         spaces: Spaces = dict.fromkeys(self.designs, Real()) | model.designs
         places = np.concatenate([sheet.cells.table.numbers for sheet in self.sheets])
         places = places[np.cumsum([0, *(len(sheet.wanted) for sheet in self.sheets)])[self.sheet] + self.row]
+        sources = np.array([sheet.cells.table.source for sheet in self.sheets], object)
         for participant, rows in groups.items():
             rows = rows[~all_lost[rows]] if model.independent_trials else rows
             order = block_by_block(self.blocks[rows], self.people[rows]) if model.reset_on else None
@@ -207,7 +208,8 @@ class Trials:
             designs = {name: typed(spaces[name], codes[rows]) for name, codes in self.designs.items()}
             outcomes = {name: typed(model.outcomes[name], codes[filled]) for name, codes in self.outcomes.items()}
             schedule = Schedule.of(designs, len(rows), blocks=self.blocks[rows], people=self.people[rows], lost=lost)
-            found.append(Dataset(participant, schedule, outcomes, scored, places[rows], order=order))
+            files = sources[self.sheet[rows]] if len(sources) > 1 else None
+            found.append(Dataset(participant, schedule, outcomes, scored, places[rows], order=order, files=files))
         return found
 
     def losses(self) -> list[str]:

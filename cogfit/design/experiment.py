@@ -7,23 +7,27 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from cogfit import __version__
 from cogfit.data.logs import is_named_as_log, log_table, told
 from cogfit.design.base import past_horizon
+from cogfit.design.following import RunningPosterior, filter_of
 from cogfit.design.histories import shown_in
 from cogfit.design.policy import CompiledPolicy, Policy
-from cogfit.design.precision import Watch
 from cogfit.design.replaying import check_replay, code_of, is_edited
 from cogfit.design.sessions import proposed
-from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_values
+from cogfit.design.stopping import Precision, StoppingRule
+from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_values, trial_codes
 from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
-from cogfit.inference.protocol import FittingMethod
+from cogfit.inference.discrete import probability_group
+from cogfit.inference.protocol import FittingMethod, Posterior
 from cogfit.inference.result import Fit
 from cogfit.model.spaces import Integer, Items, Real, Spaces, without_range
 from cogfit.model.trained import as_shown
 from cogfit.progress import say
+from cogfit.report import probabilities
 from cogfit.simulation.stepping import blanks
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.log import EXPERIMENT_LOG, Log, Transcript
@@ -40,8 +44,9 @@ class Experiment:
             log resumes on its pending trial.
         seed: decides any randomness in the designs. By default it is new for each person, and kept in the log.
         participant: the person's name in the log.
-        precision: a posterior SD for any parameters, as in `{"ability": 0.5}`. The session is `done` when all
-            are reached, or else at the policy's horizon.
+        precision: a stopping rule. It is a posterior SD for any parameters, as in `{"ability": 0.5}`; or for each a
+            dict with `sd`, `relative_sd`, `log_sd`, `width` or `probability`; or a function that takes the posterior
+            draws and returns True to stop. The session is `done` when all are reached, or else at the horizon.
 
     Example:
         >>> policy = cogfit.train(cogfit.catalog.rasch(), cogfit.Random(), trials=2)
@@ -60,7 +65,7 @@ class Experiment:
         *,
         seed: int | None = None,
         participant: str | int | None = None,
-        precision: Mapping[str, float] | None = None,
+        precision: Precision | None = None,
     ) -> None:
         if not isinstance(policy, Policy):
             raise CogfitError(f"Experiment takes a policy from cogfit.train or cogfit.load, not {policy!r}.")
@@ -85,7 +90,8 @@ class Experiment:
         self.seed = self._header["seed"] = (
             secrets.randbits(32) if self._header["seed"] is None else self._header["seed"]
         )
-        self._watch = None if precision is None else Watch(policy, precision, self.seed)
+        self._rule = None if precision is None else StoppingRule.of(model, precision)
+        self._running, self._reached = self._running_posterior(), False
         self._state = policy.start(self.seed)
         self._records: list[dict[str, Any]] = []
         self._pending: Values | None = None
@@ -107,7 +113,7 @@ class Experiment:
     @property
     def done(self) -> bool:
         """Whether the horizon or the target precision has been reached."""
-        return self.trials >= self.policy.trials or (self._watch is not None and self._watch.reached)
+        return self.trials >= self.policy.trials or self._reached
 
     def ask(self) -> Values:
         """Return the design to show next. It is the same until `tell`."""
@@ -152,8 +158,7 @@ class Experiment:
             for sentence in self.policy.network[0].coding.unit_doubts(outcome):
                 warnings.warn(sentence, CogfitWarning, stacklevel=2)
         state = self.policy.observe(self._state, shown_in(record), outcome and dict(outcome))
-        self._write(record)
-        self._advance(record, state)
+        self._advance(record, state, write=True)
         return None
 
     def table(self) -> pd.DataFrame:
@@ -166,15 +171,49 @@ class Experiment:
             return Fit(prior_only(self.policy.model, self.seed))
         return self.policy.fit(self.table(), method, seed=self.seed, allow_lost=True, verbose=False, checkpoint=False)
 
+    def probabilities(self) -> pd.DataFrame:
+        """Return the table of `Fit.probabilities` for the trials so far, such as each rival model's probability.
+
+        It takes milliseconds if the policy has an estimator or the model a JAX likelihood, so it can follow each trial.
+        """
+        model = self.policy.model
+        if not model.priors.discrete or self._running is None:
+            return self.posterior().probabilities()
+        self._running = self._caught_up(self._records)
+        group = probability_group(model.priors, [Posterior(self._running.draws())], [None])
+        return probabilities.table(xr.DataTree.from_dict(group))
+
+    def _caught_up(self, records: list[dict[str, Any]]) -> RunningPosterior:
+        running = self._running
+        assert running
+        for record in records[running.trials :]:
+            running = running.after(trial_codes(self.policy.model, shown_in(record), record["outcome"]))
+        return running
+
     def _write(self, record: dict[str, Any]) -> None:
         if self._log:
             self._log.append(record)
 
-    def _advance(self, record: dict[str, Any], state: Any) -> None:
-        self._state, self._pending = state, None
+    def _advance(self, record: dict[str, Any], state: Any, write: bool = False) -> None:
+        """Nothing changes until all that may raise has been done."""
+        running, reached = self._running, False
+        if self._rule:
+            running = self._caught_up([*self._records, record])
+            reached = self._rule.is_met(running.draws())
+        if write:
+            self._write(record)
+        self._state, self._pending, self._running, self._reached = state, None, running, reached
         self._records.append(record)
-        if self._watch:
-            self._watch.take(shown_in(record), record["outcome"])
+
+    def _running_posterior(self) -> RunningPosterior | None:
+        """The posterior trial by trial, if a stopping rule or `probabilities` may want it."""
+        source = filter_of(self.policy) if self._rule or self.policy.model.priors.discrete else None
+        if self._rule and source is None:
+            raise CogfitError(
+                f"A target precision needs a posterior after each trial. {self.policy.training.method} has no "
+                "estimator, and the model no compiled likelihood. Use Analyst()."
+            )
+        return source and RunningPosterior.before_any_trial(source, self.seed)
 
     def _shown(self, design: Values, answered: bool) -> Values:
         spaces = self.policy.model.designs

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,22 @@ import numpy as np
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32, in_chunks
 from cogfit.model.priors import Params
-from cogfit.model.symmetry import Symmetry, in_order
+from cogfit.model.symmetry import Symmetry
 from cogfit.simulation.stepping import History
 
-DRAWS, SPREAD_DRAWS = 4000, 4096
+DRAWS, LAST_DRAWS = 4000, 1024
+
+
+class Course(NamedTuple):
+    """Many people's posteriors.
+
+    Attributes:
+        draws: (people, trials, draws, ...), each parameter after each trial.
+        last: (people, draws, size), unconstrained parameters after the last.
+    """
+
+    draws: Params
+    last: np.ndarray
 
 
 class Filter(ABC):
@@ -53,13 +65,6 @@ class Filter(ABC):
         """The log likelihood of points, up to a constant, given several histories of a person's independent trials."""
         raise NotImplementedError(f"{self.name} takes one history at a time.")
 
-    def spread(self, belief: Any) -> Params:
-        """Each parameter's posterior SD. It always uses the same random numbers, since with new ones after each
-        trial some estimate would dip under a target early."""
-        points = self.sample(jax.random.key(0), belief, SPREAD_DRAWS)
-        draws = in_order(self.model, jax.vmap(self.model.priors.traceable())(points)[0], jnp)
-        return {name: values.std(axis=0) for name, values in draws.items()}
-
     def follow(self, key: jax.Array, history: History, each: Callable[..., Any] = lambda key, belief: None) -> Any:
         """The belief after a history, and `each(key, belief)` after every trial."""
 
@@ -81,35 +86,38 @@ class Filter(ABC):
         points, impossible = self.compiled.setdefault("final", compiled_32(final))(np.uint32(seed), history)
         return self.model.priors.from_points(np.asarray(points, float)), int(impossible)
 
-    def courses(self, histories: History, seeds: np.ndarray, count: int) -> Params:
-        """Many people's draws after each trial, shaped (people, trials, count, ...)."""
+    def courses(self, histories: History, seeds: np.ndarray, count: int) -> Course:
+        """Return many people's posteriors, with `count` draws after each trial."""
         natural = self.model.priors.traceable()
 
         def draws(key: jax.Array, belief: Any) -> Params:
             return jax.vmap(natural)(self.sample(key, belief, count))[0]
 
-        return self._after_each(count, draws, histories, seeds)
+        def course(person: tuple[jax.Array, History]) -> tuple[Params, jax.Array]:
+            seed, history = person
+            key = jax.random.key(seed)
+            belief, found = self.follow(key, history, draws)
+            return found, self.sample(jax.random.fold_in(key, 2**31 - 2), belief, LAST_DRAWS)
 
-    def spreads(self, histories: History, seeds: np.ndarray) -> Params:
-        """Many people's `spread` after each trial, shaped (people, trials, ...)."""
-        return self._after_each("spread", lambda key, belief: self.spread(belief), histories, seeds)
-
-    def _after_each(self, name: Any, each: Callable[..., Params], histories: History, seeds: np.ndarray) -> Params:
-        function = over_people(lambda row: self.follow(jax.random.key(row[0]), row[1], each)[1], self.in_step)
-        found = self.compiled.setdefault(name, function)((seeds, histories))
-        return {name: found[name] for name in self.model.priors}
+        found, last = self.compiled.setdefault(count, over_people(course, self.in_step))((seeds, histories))
+        return Course({name: found[name] for name in self.model.priors}, last)
 
 
 def over_people(function: Callable[..., Any], in_step: bool) -> Callable[..., Any]:
     """Compile `function(row, *shared)` for any number of rows, to be run together or in turn."""
-    if in_step:
-        batched = compiled_32(lambda rows, *shared: jax.vmap(lambda row: function(row, *shared))(rows))
-    else:
-        batched = compiled_32(lambda rows, *shared: jax.lax.map(lambda row: function(row, *shared), rows))
+
+    def together(rows: Any, *shared: Any) -> Any:
+        return jax.vmap(lambda row: function(row, *shared))(rows)
+
+    def alone(rows: Any, *shared: Any) -> Any:
+        result = function(jax.tree.map(lambda leaf: leaf[0], rows), *shared)
+        return jax.tree.map(lambda leaf: leaf[None], result)
+
+    batched = compiled_32(together if in_step else alone)
 
     def call(rows: Any, *shared: Any) -> Any:
-        alone = len(jax.tree.leaves(rows)[0]) == 1
-        return in_chunks(batched, rows, 1 if alone else 64 if in_step else 4, *shared)
+        many = len(jax.tree.leaves(rows)[0]) > 1
+        return in_chunks(batched, rows, 64 if in_step and many else 1, *shared)
 
     return call
 
@@ -120,3 +128,14 @@ def relabelled(key: jax.Array, symmetry: Symmetry, points: jax.Array) -> jax.Arr
         return points
     labels = jax.random.randint(key, (1, 1, len(points)), 0, len(symmetry.orders))
     return jnp.take_along_axis(jnp.stack(symmetry.images(points.T)), labels, axis=0)[0].T
+
+
+def aligned(symmetry: Symmetry, scales: np.ndarray, points: Any, reference: Any, xp: Any = np) -> tuple[Any, Any]:
+    """Return each point under the labels that bring it nearest to `reference`, and whether it had those already.
+
+    `scales` are those of the priors' standardisation, and `xp` is NumPy or jax.numpy.
+    """
+    images = xp.stack(symmetry.images(points.T))
+    distances = (((images - reference[:, None]) * scales[:, None]) ** 2).sum(axis=1)
+    nearest = distances.argmin(axis=0)
+    return xp.take_along_axis(images, nearest[None, None], axis=0)[0].T, nearest == 0

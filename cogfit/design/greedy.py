@@ -11,7 +11,7 @@ import numpy as np
 
 from cogfit.design.coding import Action, Coding, Used
 from cogfit.design.optimising import PilotSimulations
-from cogfit.design.particle_filter import PARTICLES, ParticleBelief, ParticleFilter, require_likelihood, resample
+from cogfit.design.particle_filter import PARTICLES, ParticleBelief, particle_filter, require_likelihood, resample
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.errors import whole_number
 from cogfit.inference.protocol import Run
@@ -56,7 +56,7 @@ class GreedyPolicy(CompiledPolicy):
     def __init__(self, coding: Coding, trials: int, particles: int) -> None:
         super().__init__(coding.model, trials, in_step=False)
         self.coding = coding
-        self.own_filter = self.filter = ParticleFilter(coding.model, trials, particles)
+        self.own_filter = self.filter = particle_filter(coding.model, trials, particles)
         levels: list[Any] = [options(space) for space in coding.model.outcomes.values()]
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None

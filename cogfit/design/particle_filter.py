@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.filter import Filter, relabelled
+from cogfit.design.filter import Filter, aligned, relabelled
 from cogfit.errors import CogfitError
 from cogfit.inference.particles import Evaluate, Particles, Sampler, Tempering, effective_size, systematic
 from cogfit.model.base import BaseModel
@@ -101,18 +101,11 @@ class CompiledSampler(Sampler):
 
         def evaluate_within(points: jax.Array) -> Particles:
             found = evaluate(points)
-            _, within = self.aligned(points, reference)
+            _, within = aligned(self.symmetry, self._scales, points, reference, jnp)
             return found._replace(prior=jnp.where(within, found.prior, -jnp.inf))
 
-        points, _ = self.aligned(particles.points, reference)
+        points, _ = aligned(self.symmetry, self._scales, particles.points, reference, jnp)
         return super().move(key, particles._replace(points=points), inverse_temperature, evaluate_within)
-
-    def aligned(self, points: jax.Array, reference: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Return each point under the labels that bring it nearest to `reference`, and whether it had those already."""
-        images = jnp.stack(self.symmetry.images(points.T))
-        distances = (((images - reference[:, None]) * self._scales[:, None]) ** 2).sum(axis=1)
-        nearest = distances.argmin(axis=0)
-        return jnp.take_along_axis(images, nearest[None, None], axis=0)[0].T, nearest == 0
 
 
 class ParticleFilter(Filter):
@@ -204,10 +197,10 @@ class ParticleFilter(Filter):
         return belief.impossible
 
 
-def particle_filter(model: BaseModel, trials: int) -> ParticleFilter:
+def particle_filter(model: BaseModel, trials: int, particles: int = PARTICLES) -> ParticleFilter:
     """Return the model's filter, which is compiled once."""
-    if (name := f"filter {trials}") not in model.compiled:
-        model.compiled[name] = ParticleFilter(model, trials)
+    if (name := f"filter {trials} {particles}") not in model.compiled:
+        model.compiled[name] = ParticleFilter(model, trials, particles)
     return model.compiled[name]
 
 

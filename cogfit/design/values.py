@@ -11,7 +11,8 @@ from cogfit.errors import DataError, listed, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.sequences import as_columns, filled, sequences
-from cogfit.model.spaces import Choice, Real, Sequence, Space, Spaces, typed
+from cogfit.model.spaces import Choice, Circular, Real, Sequence, Space, Spaces, typed
+from cogfit.model.vectors import vectors_among
 from cogfit.simulation.stepping import History, blanks, narrowed
 
 Values = dict[str, Any]
@@ -22,6 +23,7 @@ def checked(role: str, spaces: Spaces, values: object) -> Values:
     """Exactly the declared names, each with a valid value. Nothing is coerced."""
     if not isinstance(values, Mapping):
         raise DataError(f"The {role} must be a dict with {listed(spaces)}, not {values!r}.")
+    values = _by_element(spaces, values)
     for name in values:
         if name not in spaces:
             raise DataError(f"There is no {role} {name!r}. The model has: {listed(spaces)}.{suggestion(name, spaces)}")
@@ -37,6 +39,7 @@ def checked_outcome(model: BaseModel, values: object) -> Values:
     """
     if not isinstance(values, Mapping):
         return checked("outcome", model.recorded, values)
+    values = _by_element(model.outcomes, values)
     lists = {
         n: (it.length, len(_checked(n, it, values[n]))) for n, it in sequences(model.outcomes).items() if n in values
     }
@@ -61,6 +64,19 @@ def check_absences(model: BaseModel, design: Values, outcome: Values) -> None:
         absent = absence.holds({absence.cause: _code(spaces[absence.cause], values[absence.cause])})
         if name in outcome and absent != (outcome[name] is None):
             raise DataError(f"{name} is {outcome[name]}, but it must be None where {absence}, and only there.")
+
+
+def _by_element(spaces: Spaces, values: Mapping[str, Any]) -> Values:
+    """A vector may be given as one list."""
+    found = dict(values)
+    for name, elements in vectors_among(spaces).items():
+        if name in found:
+            whole = found.pop(name)
+            items = whole.tolist() if hasattr(whole, "tolist") else [None] * len(elements) if whole is None else whole
+            if not isinstance(items, list | tuple) or len(items) != len(elements):
+                raise DataError(f"{whole!r} is not allowed: {name} must be a list of {len(elements)} values.")
+            found |= dict(zip(elements, items, strict=True))
+    return found
 
 
 def _is_nothing(value: Any) -> bool:
@@ -133,6 +149,9 @@ def _checked(name: str, space: Space, value: Any) -> Any:
         most := 1e30 if isinstance(space, Real) else 2**31 - 1
     ):
         raise DataError(f"{name} is beyond ±{most:.3g}, the largest that a policy can take in.")
+    elif isinstance(value, numbers.Real) and isinstance(space, Circular):
+        if space.contains(angle := space.recorded(np.asarray(float(value)))):
+            return angle.item()
     elif isinstance(value, numbers.Real) and space.contains(np.asarray(float(value))):
         return typed(space, np.asarray(float(value))).item()
     raise DataError(f"{value!r} is not allowed: {name} must be {space}.")

@@ -5,7 +5,7 @@ import pandas as pd
 
 from cogfit.design.fixed import RandomPolicy
 from cogfit.design.sessions import Sessions
-from cogfit.evaluation.people import People
+from cogfit.evaluation.people import SimulatedPeople
 from cogfit.model.priors import scalars
 from cogfit.model.sequences import code_shape
 from cogfit.model.spaces import Choice
@@ -13,7 +13,7 @@ from cogfit.model.spaces import Choice
 PEOPLE_A_BIN, MOST_BINS = 10, 10
 
 
-def behaviour_of(people: People, trials: int) -> pd.DataFrame:
+def behaviour_of(people: SimulatedPeople, trials: int) -> pd.DataFrame:
     """Each outcome's mean on random designs, among people with like values of each parameter."""
     histories = Sessions(RandomPolicy(people.model, trials)).run(people.params, people.seeds)
     series: dict[str, np.ndarray] = {}

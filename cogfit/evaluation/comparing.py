@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 
 from cogfit import __version__
-from cogfit.design.precision import checked_precision
+from cogfit.design.stopping import Precision, StoppingRule
 from cogfit.design.training import check_sessions
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning, cause, checked_seed, whole_number
 from cogfit.evaluation.behaviour import behaviour_of
 from cogfit.evaluation.comparison import Comparison, gathered
 from cogfit.evaluation.contestants import check_fitting_method, contestants_of
-from cogfit.evaluation.inferring import digest
 from cogfit.evaluation.metrics import Scorer
-from cogfit.evaluation.people import People
+from cogfit.evaluation.people import SimulatedPeople
 from cogfit.evaluation.study import Result, Study
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
 from cogfit.model.fingerprint import Fingerprint
-from cogfit.model.priors import scalars
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
@@ -43,7 +41,7 @@ def compare(
     seed: int = 0,
     seeds: int = 3,
     people: Any = None,
-    precision: Mapping[str, float] | None = None,
+    precision: Precision | None = None,
     at: Sequence[int] | None = None,
     budgets: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     reference: FittingMethod | None = None,
@@ -60,7 +58,7 @@ def compare(
             uses its own estimator, or else the exact posterior, or else the method that `fit` would choose.
         seeds: how many times a method that learns is trained.
         people: where the people come from, if not the prior: another model, or a pilot's `Fit`.
-        precision: a posterior SD by parameter. The results then say how many trials reach it.
+        precision: a stopping rule, as in `Experiment`. The results then say how many trials reach it.
         at: the trial counts after which a fitting method is run, besides the last. With `precision`, each
             quarter of the session by default. An estimator or an exact posterior is scored after every trial.
         budgets: budgets to sweep, for every contestant that has one, or by contestant.
@@ -76,24 +74,18 @@ def compare(
         A `Comparison`, with each contestant's metrics after each trial, and their standard errors.
     """
     check_sessions(model, trials)
-    whole_number(
-        "participants", participants, 2, min(MOST_PARTICIPANTS, MOST_POSTERIORS // (trials * model.priors.size))
-    )
+    most = min(MOST_PARTICIPANTS, MOST_POSTERIORS // (trials * model.priors.size))
+    whole_number("participants", participants, 2, most)
     check_fitting_method("reference", reference)
-    entries, targets = (
-        contestants_of(contestants, budgets),
-        {} if precision is None else checked_precision(model, precision),
-    )
-    at = at if at is not None else [-(-trials * quarter // 4) for quarter in (1, 2, 3)] if targets else []
-    counts = sorted(
-        {
-            trials,
-            *(whole_number("A trial count in at", count, 1, trials) for count in (at if np.iterable(at) else [at])),
-        }
-    )
+    entries = contestants_of(contestants, budgets)
+    rule = None if precision is None else StoppingRule.of(model, precision)
+    if at is None:
+        at = [-(-trials * quarter // 4) for quarter in (1, 2, 3)] if rule else []
+    given = at if np.iterable(at) else [at]
+    counts = sorted({trials, *(whole_number("A trial count in at", count, 1, trials) for count in given)})
     if contrastive is not None:
         whole_number("contrastive", contrastive, 1, 10**8)
-    drawn = People.drawn(model, people, participants, checked_seed(seed))
+    drawn = SimulatedPeople.drawn(model, people, participants, checked_seed(seed))
     drawn.model.refresh()
     models = [Probe.at_random(it, trials).identity for it in dict.fromkeys((model, drawn.model))]
     known = Fingerprint.at_random(model, trials)
@@ -110,7 +102,7 @@ def compare(
         counts,
         reference,
         contrastive,
-        bool(targets),
+        rule,
         verbose,
         Journal(folder),
     )
@@ -132,11 +124,7 @@ def compare(
     if not results:
         raise CogfitError("Every contestant failed. " + " ".join(f"{name}: {why}" for name, why in failures.items()))
 
-    prior = model.priors.sample(np.random.default_rng(0), 20_000)
-    names = list(scalars(prior))
-    wanted = {names.index(label): sd for name, sd in targets.items() for label in scalars({name: prior[name]})}
-    scorer = Scorer(names, drawn.truth(model), digest(model, prior, 1), wanted)
-    comparison = gathered(study, scorer, entries, results, failures, targets)
+    comparison = gathered(study, Scorer(model, study.truth, rule), entries, results, failures)
     if behaviour:
         comparison = replace(comparison, behaviour=behaviour_of(drawn, trials))
     if not failures:

@@ -13,7 +13,7 @@ from cogfit.design.values import widened
 from cogfit.diagnostics.coverage import undercovers
 from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, coded
 from cogfit.evaluation.contestants import Contestant
-from cogfit.evaluation.inferring import HIGH, LOW, MEAN, SD
+from cogfit.evaluation.digests import HIGH, LOW, MEAN, SD, digest_table
 from cogfit.evaluation.metrics import Scorer
 from cogfit.evaluation.study import Result, Study
 from cogfit.model.spaces import decoded
@@ -24,6 +24,7 @@ from cogfit.storage.kinds import COMPARISON_FILES, COMPARISON_TABLE
 from cogfit.storage.spreadsheet import write_table
 
 DESIGNS_KEPT = 500
+ESTIMATES = {"mean": MEAN, "sd": SD, "5%": LOW, "95%": HIGH}
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +81,6 @@ def gathered(
     contestants: list[Contestant],
     results: Mapping[int, list[Result]],
     failures: dict[str, str],
-    precision: Mapping[str, float],
 ) -> Comparison:
     """Score the results, and keep what the report draws."""
     table, model = scorer.table(results, contestants), study.model
@@ -93,7 +93,8 @@ def gathered(
         designs.append(pd.DataFrame({n: decoded(s, widened(s, codes[n])) for n, s in model.designs.items()}))
         for seed, run in enumerate(runs):
             who: dict[str, Any] = {"contestant": title, "seed": run.training.seed}
-            estimates.append(_estimates(scorer, run).assign(**who))
+            own = digest_table(model, np.arange(len(study.truth)) + 1, study.truth, run.digests[:, -1], ESTIMATES)
+            estimates.append(own.assign(**who))
             curves.append(pd.DataFrame(run.training.curve, columns=["sessions", "score"]).assign(**who))
             subject = f"{title}, seed {seed + 1}" if len(runs) > 1 else title
             warnings += [warning.about(subject) for warning in coded(run.training.warnings)]
@@ -103,7 +104,8 @@ def gathered(
         "participants": len(study.people.seeds),
         "people": study.people.origin,
         "seed": study.seed,
-        "precision": dict(precision),
+        "precision": study.rule.record() if study.rule else {},
+        "target": str(study.rule or ""),
         "contrastive": study.contrastive,
         "reference": study.reference and repr(study.reference),
         "methods": methods,
@@ -116,24 +118,16 @@ def gathered(
         pd.concat(designs, keys=list(methods)).droplevel(1),
         pd.concat(curves, ignore_index=True),
         failures,
-        warnings + _miscalibrated(table, study.trials, len(study.people.seeds)),
+        warnings + _miscalibrated(table, study.trials, scorer),
         about,
     )
 
 
-def _estimates(scorer: Scorer, run: Result) -> pd.DataFrame:
-    final, (people, numbers) = run.digests[:, -1], scorer.truth.shape
-    columns = {"participant": np.repeat(np.arange(people) + 1, numbers), "parameter": np.tile(scorer.names, people)}
-    parts = {"mean": MEAN, "sd": SD, "5%": LOW, "95%": HIGH}
-    return pd.DataFrame(
-        columns | {"truth": scorer.truth.ravel()} | {n: final[..., at].ravel() for n, at in parts.items()}
-    )
-
-
-def _miscalibrated(table: pd.DataFrame, trials: int, people: int) -> list[Diagnostic]:
+def _miscalibrated(table: pd.DataFrame, trials: int, scorer: Scorer) -> list[Diagnostic]:
+    people = dict(zip(scorer.names, scorer.known.sum(axis=0).tolist(), strict=True))
     rows = table[(table["metric"] == "coverage") & (table["trial"] == trials)]
     return [
         Diagnostic("contestant_coverage", contestant=row["title"], parameter=row["parameter"], coverage=row["value"])
         for row in rows.assign(title=titled).to_dict("records")
-        if undercovers(row["value"], people)
+        if undercovers(row["value"], people[row["parameter"]])
     ]

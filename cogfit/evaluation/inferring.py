@@ -1,4 +1,4 @@
-"""Posteriors for many simulated people, boiled down to what the harness scores."""
+"""The posteriors of simulated people who have been through a policy's sessions."""
 
 import time
 import warnings
@@ -8,77 +8,98 @@ import numpy as np
 from cogfit.data.dataset import Data
 from cogfit.data.logs import DesignSource
 from cogfit.design.filter import Filter
+from cogfit.design.following import RunningPosterior
 from cogfit.design.histories import dataset_of
 from cogfit.design.policy import Policy
+from cogfit.design.pretrained import Pretrained
+from cogfit.design.stopping import StoppingRule
 from cogfit.errors import CogfitWarning
+from cogfit.evaluation.digests import digest, draws_in, given_members
+from cogfit.inference.amortised.estimator import Estimator
+from cogfit.inference.bolfi.method import Bolfi
+from cogfit.inference.exact import Exact
 from cogfit.inference.protocol import FittingMethod
-from cogfit.model.base import BaseModel
-from cogfit.model.priors import Params, scalars
-from cogfit.model.symmetry import in_order
+from cogfit.inference.smc_abc import SmcAbc
+from cogfit.report import tables
 from cogfit.simulation.stepping import History
 from cogfit.storage.archive import Arrays
 
 DRAWS = 400
-LEVELS = np.arange(1, 20) / 20
-MEAN, SD, LOW, HIGH = 0, 1, 2, -1
-"""Positions in a digest, which is a posterior's mean, its SD, and its quantiles at `LEVELS`."""
 
 
-def digest(model: BaseModel, draws: Params, axes: int) -> np.ndarray:
-    """From draws along the last of `axes` leading axes, a digest of each number, shaped (..., numbers, digest)."""
-    shape = next(iter(draws.values())).shape[:axes]
-    flat = {name: draws[name].reshape(-1, *own) for name, own in model.priors.shapes.items()}
-    values = np.sort(np.stack([it.reshape(shape) for it in scalars(in_order(model, flat)).values()], axis=-2), axis=-1)
-    values = values.astype(float)
-    # Between order statistics k and n + 1 - k lies a share (n + 1 - 2k) / (n + 1) of the posterior.
-    ranks = np.clip(np.round(LEVELS * (shape[-1] + 1)).astype(int) - 1, 0, shape[-1] - 1)
-    return np.concatenate(
-        [values.mean(-1, keepdims=True), values.std(-1, ddof=1, keepdims=True), values[..., ranks]], -1
-    )
-
-
-def by_filter(tracker: Filter, histories: History, seeds: np.ndarray, precise: bool) -> Arrays:
-    """A digest for each person after each trial, and what they cost once the tracker is compiled.
-
-    If `precise`, the SDs are those by which an `Experiment` would stop.
-    """
-    if DRAWS not in tracker.compiled:
-        tracker.courses(histories.take(slice(1)), seeds[:1], DRAWS)
+def by_filter(source: Filter, histories: History, seeds: np.ndarray, truth: np.ndarray) -> Arrays:
+    """Return each person's digest after each trial, their last posterior as points, and their cost once compiled."""
+    if DRAWS not in source.compiled:
+        source.courses(histories.take(slice(2)), seeds[:2], DRAWS)
     started = time.perf_counter()
-    draws = tracker.courses(histories, seeds, DRAWS)
+    course = source.courses(histories, seeds, DRAWS)
     seconds = np.full(len(seeds), (time.perf_counter() - started) / len(seeds))
-    digests = digest(tracker.model, draws, 3).astype(np.float32)
-    if precise:
-        spreads = tracker.spreads(histories, seeds).values()
-        digests[..., SD] = np.concatenate([it.reshape(*it.shape[:2], -1) for it in spreads], axis=-1)
-    return {"digest": digests, "seconds": seconds, "calls": 0 * seconds}
+    digests = digest(source.model, given_members(source.model, course.draws), truth[:, None])
+    return {"digest": digests.astype(np.float32), "points": course.last, "seconds": seconds, "calls": 0 * seconds}
+
+
+def stops(source: Filter, rule: StoppingRule, histories: History, seeds: np.ndarray) -> Arrays:
+    """Return whether an `Experiment` with this rule would be done after each trial, shaped (people, trials)."""
+    reached = np.zeros(histories.seen.shape, bool)
+    for row, seed in enumerate(seeds):
+        posterior, history = RunningPosterior.before_any_trial(source, seed), histories.take(row)
+        for trial in range(reached.shape[1]):
+            posterior = posterior.after(history.take(trial))
+            if rule.is_met(posterior.draws()):
+                reached[row, trial:] = True
+                break
+    return {"reached": reached}
+
+
+def fits_people_apart(method: FittingMethod) -> bool:
+    """Return whether a person's posterior is known not to depend on who else is fitted in the same call."""
+    return type(method) in (Exact, Bolfi, SmcAbc, Pretrained, Estimator)
 
 
 def by_method(
-    policy: Policy, method: FittingMethod, workers: int | None, history: History, trials: int, seed: int
-) -> Arrays:
-    """A digest of one person's fit to their first trials, and what it cost."""
+    policy: Policy,
+    method: FittingMethod,
+    rule: StoppingRule | None,
+    workers: int | None,
+    histories: History,
+    rows: np.ndarray,
+    truth: np.ndarray,
+    seed: int,
+) -> list[Arrays]:
+    """Fit some people in one call, and return each one's digest and share of the cost.
+
+    `rows` are their places among all the people. With the seed, those decide their random numbers.
+    """
     started = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CogfitWarning)
-        data = as_data(policy, history.take(slice(trials)))
+        data = as_data(policy, histories, rows)
         fit = policy.fit(data, method, seed=seed, workers=workers, verbose=False, checkpoint=False)
-    tree = fit.tree
-    seconds, posterior = time.perf_counter() - started, tree["posterior"].dataset
-    draws = {name: posterior[name].values.reshape(-1, *shape) for name, shape in policy.model.priors.shapes.items()}
-    return {
-        "digest": digest(policy.model, draws, 1),
-        "seconds": np.array(seconds),
-        "warned": np.array(bool(fit.warnings)),
-        "calls": np.array(tree.attrs["simulations"]),
-    }
+    seconds = (time.perf_counter() - started) / len(rows)
+
+    draws, attributes = draws_in(policy.model, fit), fit.tree.attrs
+    digests = digest(policy.model, draws, truth)
+    own_calls = np.array([person.get("Simulations", 0) for person in tables.about(fit.tree, "diagnostics")])
+    calls = own_calls + (attributes["simulations"] - own_calls.sum()) / len(rows)
+    warned = fit.diagnostics()["participant"]
+    everyone_is_warned = warned.isna().any()
+    found = []
+    for place, dataset in enumerate(data.datasets):
+        person = {
+            "seconds": seconds,
+            "calls": calls[place],
+            "warned": everyone_is_warned or (warned == dataset.participant).any(),
+            "reached": bool(rule and rule.is_met({name: values[place] for name, values in draws.items()})),
+        }
+        found.append({"digest": digests[place]} | {name: np.array(value) for name, value in person.items()})
+    return found
 
 
-def as_data(policy: Policy, history: History) -> Data:
-    """One simulated person's session, as `read` would give it from their log."""
+def as_data(policy: Policy, histories: History, rows: np.ndarray) -> Data:
+    """Return simulated people's sessions, as `read` would give them from their logs. They are numbered from 1."""
     model = policy.model
     return Data(
-        (dataset_of(model, history),),
+        tuple(dataset_of(model, histories.take(place), int(row) + 1) for place, row in enumerate(rows)),
         stated_units=frozenset([*model.designs, *model.outcomes]),
         policies=(DesignSource(policy.label),) if policy.adaptive else (),
     )

@@ -4,29 +4,61 @@ A value is a mean over simulated people and training seeds. Its standard error c
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cogfit.design.stopping import StoppingRule
 from cogfit.evaluation.contestants import Contestant
-from cogfit.evaluation.inferring import HIGH, LOW, MEAN, SD
+from cogfit.evaluation.digests import (
+    ENTROPY,
+    HIGH,
+    LOW,
+    MEAN,
+    MODE,
+    SD,
+    TRUE_PROBABILITY,
+    digest,
+    discrete_numbers,
+    is_choice_of_model,
+    numbers_of,
+)
 from cogfit.evaluation.study import Result
+from cogfit.model.base import BaseModel
+from cogfit.model.priors import scalars
+from cogfit.model.symmetry import in_order
 from cogfit.storage.archive import Arrays
 
 COLUMNS = ["contestant", "metric", "value", "se", "parameter", "trial", "budget", "versus", "versus_budget"]
-PAIRED = ("mse", "posterior_variance", "relative_error", "information_lower")
-RESAMPLES = 200
+PAIRED = ("mse", "posterior_variance", "relative_error", "information_lower", "true_probability", "entropy_fall")
+NEED_NO_TRUTH = ("posterior_variance", "reference_distance", "reference_sd_ratio", "entropy_fall")
+RESAMPLES, PRIOR_DRAWS = 200, 20_000
 
 Row = dict[str, Any]
 
 
 class Scorer:
-    """`truth` is shaped (people, numbers), `prior` is the prior's digest, and `targets` are SDs by number."""
+    """Scores digests against the `truth`, which is shaped (people, numbers) and is NaN where a person has none.
 
-    def __init__(self, names: list[str], truth: np.ndarray, prior: np.ndarray, targets: Mapping[int, float]) -> None:
-        self.names, self.truth, self.prior, self.targets = names, truth, prior, targets
-        self.known = np.isfinite(truth).all(axis=0)
+    Attributes:
+        prior: each person's digest before any trial.
+        known: the people for whom each number has a true value, shaped as `truth`. It takes at least two.
+    """
+
+    def __init__(self, model: BaseModel, truth: np.ndarray, rule: StoppingRule | None) -> None:
+        self.names, self.truth, self.rule = numbers_of(model), truth, rule
+        self.known = np.isfinite(truth) & (np.isfinite(truth).sum(axis=0) > 1)
+        self._discrete = discrete_numbers(model)
+        self._has_size = np.array([not is_choice_of_model(model, name) for name in self.names])
+        draws = in_order(model, model.priors.sample(np.random.default_rng(0), PRIOR_DRAWS))
+        self._reached_at_once = bool(rule and rule.is_met(draws))
+        self.prior = np.repeat(digest(model, draws, np.full(1, np.nan))[None], len(truth), axis=0)
+        for column, values in enumerate(scalars(draws).values()):
+            if self._discrete[column]:
+                levels, places = np.unique(truth[:, column], return_inverse=True)
+                self.prior[:, column, TRUE_PROBABILITY] = (values == levels[:, None]).mean(axis=1)[places]
 
     def table(self, results: Mapping[int, list[Result]], contestants: list[Contestant]) -> pd.DataFrame:
         """Every metric of the contestants that finished, by their position."""
@@ -54,53 +86,72 @@ class Scorer:
 
     def _means(self, runs: list[Result]) -> Iterator[tuple[str, str, int, np.ndarray]]:
         """Each metric that is a mean, with its parameter, trial and values shaped (seeds, people)."""
-        trials, reached = runs[0].digests.shape[1], np.zeros((len(runs), len(self.truth)), bool)
+        trials = runs[0].digests.shape[1]
         for trial in range(trials + 1):
             if trial and np.isnan(runs[0].digests[0, trial - 1, 0, MEAN]):
                 continue
-            digests = np.stack([run.digests[:, trial - 1] for run in runs]).astype(float)
-            digests = digests if trial else np.broadcast_to(self.prior, digests.shape)
-            error = digests[..., MEAN] - self.truth
-            inside = (digests[..., LOW] <= self.truth) & (self.truth <= digests[..., HIGH])
-            measures = {
-                "mse": error**2,
-                "mae": abs(error),
-                "coverage": inside,
-                "posterior_variance": digests[..., SD] ** 2,
-            }
-            if trial == trials:
-                measures |= {"bias": error} | _against_reference(runs, digests)
-            for metric, values in measures.items():
-                for column, name in enumerate(self.names):
-                    if self.known[column] or metric.startswith(("posterior", "reference")):
-                        yield metric, name, trial, values[..., column]
-            if self.known.any():
-                yield "relative_error", "", trial, (error**2 / self.prior[:, SD] ** 2)[..., self.known].mean(axis=-1)
-            if self.targets:
-                reached = reached | self._precise(digests)
+            digests = np.stack([run.digests[:, trial - 1] if trial else self.prior for run in runs]).astype(float)
+            for metric, parameter, values in self._by_number(runs, digests, trial == trials):
+                yield metric, parameter, trial, values
+            if self.rule:
+                at_once = np.full(len(self.truth), self._reached_at_once)
+                reached = np.stack([run.reached[:, trial - 1] if trial else at_once for run in runs])
                 yield "reached_precision", "", trial, reached
         for metric in runs[0].each:
             yield metric, "", trials, np.stack([run.each.get(metric, np.zeros(len(self.truth))) for run in runs])
 
-    def _precise(self, digests: np.ndarray) -> np.ndarray:
-        return np.all([digests[..., column, SD] <= target for column, target in self.targets.items()], axis=0)
+    def _by_number(self, runs: list[Result], digests: np.ndarray, last: bool) -> Iterator[tuple[str, str, np.ndarray]]:
+        """The metrics of digests shaped (seeds, people, numbers, digest). A number counts those who have it."""
+        error = digests[..., MEAN] - self.truth
+        sized = {
+            "mse": error**2,
+            "mae": abs(error),
+            "coverage": (digests[..., LOW] <= self.truth) & (self.truth <= digests[..., HIGH]),
+            "posterior_variance": digests[..., SD] ** 2,
+        }
+        if last:
+            sized |= {"bias": error} | _against_reference(runs, digests)
+        discrete = {
+            "accuracy": digests[..., MODE] == self.truth,
+            "true_probability": digests[..., TRUE_PROBABILITY],
+            "entropy_fall": self.prior[..., ENTROPY] - digests[..., ENTROPY],
+        }
+        for measures, columns in ((sized, self._has_size), (discrete, self._discrete)):
+            for (metric, values), column in product(measures.items(), np.flatnonzero(columns)):
+                if (people := self.known[:, column]).any():
+                    yield metric, self.names[column], values[:, people, column]
+                elif metric in NEED_NO_TRUTH:
+                    yield metric, self.names[column], values[..., column]
+        counted = self.known & self._has_size
+        if (people := counted.any(axis=1)).any():
+            relative = np.where(counted, error**2 / self.prior[..., SD] ** 2, 0.0).sum(axis=-1)
+            yield "relative_error", "", relative[:, people] / counted[people].sum(axis=1)
 
     def _resampled(self, runs: list[Result]) -> Iterator[Row]:
         """Metrics that are not means get their error from resampling people."""
-        people, trials = runs[0].digests.shape[:2]
-        samples = [np.arange(people), *np.random.default_rng(0).integers(people, size=(RESAMPLES, people))]
+        trials = runs[0].digests.shape[1]
         means = np.stack([run.digests[:, -1, :, MEAN] for run in runs]).astype(float)
-        for column in np.flatnonzero(self.known & (np.ptp(self.truth, axis=0) > 0)):
-            truth, squared = self.truth[:, column], (means[..., column] - self.truth[:, column]) ** 2
+        for column in np.flatnonzero(self.known.any(axis=0) & self._has_size):
+            people = self.known[:, column]
+            truth = self.truth[people, column]
+            if not np.ptp(truth):
+                continue
+            squared = (means[:, people, column] - truth) ** 2
             with np.errstate(divide="ignore", invalid="ignore"):
-                values = np.array([1 - squared[:, rows].mean(axis=1) / truth[rows].var() for rows in samples])
-            yield {"metric": "r2", "parameter": self.names[column], "trial": trials} | _from_resamples(values)
-        if self.targets:
-            precise = np.stack([self._precise(run.digests) for run in runs])
-            needed = np.where(precise.any(axis=-1), precise.argmax(axis=-1) + 1, np.inf)
+                values = [1 - squared[:, rows].mean(axis=1) / truth[rows].var() for rows in _resamples(len(truth))]
+            yield {"metric": "r2", "parameter": self.names[column], "trial": trials} | _from_resamples(np.array(values))
+        if self.rule:
+            reached = np.stack([run.reached for run in runs])
+            needed = np.where(reached.any(axis=-1), reached.argmax(axis=-1) + 1, np.inf)
+            samples = _resamples(len(self.truth))
             for metric, share in (("trials_to_precision", 0.5), ("trials_to_precision_90", 0.9)):
-                values = np.array([np.quantile(needed[:, rows], share, axis=1, method="higher") for rows in samples])
-                yield {"metric": metric} | _from_resamples(values)
+                values = [np.quantile(needed[:, rows], share, axis=1, method="higher") for rows in samples]
+                yield {"metric": metric} | _from_resamples(np.array(values))
+
+
+def _resamples(people: int) -> list[np.ndarray]:
+    """The real sample of people, and then bootstrap samples of it."""
+    return [np.arange(people), *np.random.default_rng(0).integers(people, size=(RESAMPLES, people))]
 
 
 def estimate(values: np.ndarray, minus: np.ndarray | None = None) -> Row:
@@ -128,9 +179,11 @@ def _against_reference(runs: list[Result], digests: np.ndarray) -> Arrays:
     if runs[0].reference is None:
         return {}
     reference = np.array([run.reference for run in runs])
+    # A discrete parameter's posterior may be all at one value.
+    spread = np.where(reference[..., SD] > 0, reference[..., SD], 1.0)
     return {
-        "reference_distance": abs(digests[..., LOW:] - reference[..., LOW:]).mean(axis=-1) / reference[..., SD],
-        "reference_sd_ratio": digests[..., SD] / reference[..., SD],
+        "reference_distance": abs(digests[..., LOW:] - reference[..., LOW:]).mean(axis=-1) / spread,
+        "reference_sd_ratio": np.where(digests[..., SD] == reference[..., SD], 1.0, digests[..., SD] / spread),
     }
 
 

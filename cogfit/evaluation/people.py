@@ -1,25 +1,27 @@
 """The simulated people whom every contestant meets."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cogfit.errors import CogfitError, listed
+from cogfit.evaluation.digests import true_values
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
-from cogfit.model.priors import Params, scalars
-from cogfit.model.symmetry import in_order
+from cogfit.model.priors import Params
 
 
 @dataclass(frozen=True)
-class People:
-    """Attributes:
-    model: what simulates them.
-    seeds: each person's seed, for their own noise and for the policy's.
-    origin: where they came from, in words.
-    from_prior: whether they are what the fitted model expects. Only then do the information bounds hold.
+class SimulatedPeople:
+    """People with known parameters.
+
+    Attributes:
+        model: what simulates them.
+        seeds: each person's seed, for their own noise and for the policy's.
+        origin: where they came from, in words.
+        from_prior: whether they are what the fitted model expects. Only then do the information bounds hold.
     """
 
     model: BaseModel
@@ -29,7 +31,7 @@ class People:
     from_prior: bool
 
     @classmethod
-    def drawn(cls, model: BaseModel, source: Any, count: int, seed: int) -> "People":
+    def drawn(cls, model: BaseModel, source: Any, count: int, seed: int) -> "SimulatedPeople":
         """People from the model's prior, from another model's, or from a pilot's `Fit` or its file."""
         rng = np.random.default_rng([seed, 0])
         seeds = np.random.default_rng([seed, 1]).integers(2**32, size=count, dtype=np.uint32)
@@ -54,13 +56,16 @@ class People:
 
     def truth(self, model: BaseModel) -> np.ndarray:
         """The true value of each of `model`'s numbers, shaped (people, numbers). It is NaN where they have none."""
-        count = len(self.seeds)
-        known = {name: np.broadcast_to(it, (count, *it.shape)) for name, it in self.model.fixed.items()} | self.params
-        values = {
-            name: known[name] if np.shape(known.get(name, 0)) == (count, *shape) else np.full((count, *shape), np.nan)
-            for name, shape in model.priors.shapes.items()
+        fixed = {
+            name: np.broadcast_to(value, (len(self.seeds), *value.shape)) for name, value in self.model.fixed.items()
         }
-        return np.column_stack(list(scalars(in_order(model, values)).values()))
+        return true_values(model, fixed | self.params)
+
+    def take(self, rows: slice) -> "SimulatedPeople":
+        """Return these people alone."""
+        return replace(
+            self, params={name: values[rows] for name, values in self.params.items()}, seeds=self.seeds[rows]
+        )
 
 
 def _from_pilot(model: BaseModel, pilot: Fit, rng: np.random.Generator, count: int) -> Params:

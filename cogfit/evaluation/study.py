@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +14,38 @@ import jax
 import numpy as np
 
 from cogfit.design.base import Training
+from cogfit.design.filter import Filter
 from cogfit.design.loading import load
-from cogfit.design.particle_filter import has_filter, particle_filter
+from cogfit.design.particle_filter import ParticleFilter, has_filter, particle_filter
 from cogfit.design.policy import Policy
 from cogfit.design.sessions import Sessions, proposed
+from cogfit.design.stopping import StoppingRule
 from cogfit.design.training import train
 from cogfit.design.values import trial_values
 from cogfit.errors import CogfitError, CogfitWarning, SimulationError, StorageError
 from cogfit.evaluation import inferring
 from cogfit.evaluation.contestants import Contestant
 from cogfit.evaluation.information import Bounds
-from cogfit.evaluation.people import People
+from cogfit.evaluation.people import SimulatedPeople
 from cogfit.inference.exact import Exact
 from cogfit.inference.fitting import choose_method
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
+from cogfit.model.blackbox import BlackBox
 from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.settings import code_of, identity
+from cogfit.model.snapshot import Snapshot
 from cogfit.progress import progress
 from cogfit.simulation.failures import MOST_FAILING
-from cogfit.simulation.stepping import History
+from cogfit.simulation.stepping import History, stacked
 from cogfit.simulation.workers import Workers, run_jobs
 from cogfit.storage.archive import Arrays, part_of
 from cogfit.storage.atomic import replacing
 from cogfit.storage.checkpoint import Journal, fingerprint
 
 PEOPLE_AT_ONCE = 64
+FITTED_AT_ONCE, FEWEST_JOBS = 32, 4
+"""Each call of a fitting method has a fixed cost, which people share. There are still some jobs for the workers."""
 TIMED_TRIALS, TIMED_SECONDS = 500, 3.0
 
 
@@ -49,6 +55,7 @@ class Result:
 
     Attributes:
         digests: shaped (people, trials, numbers, digest), and NaN after the trials that had no fit.
+        reached: shaped (people, trials), whether any stopping rule has been met by then.
         each: other values for each person, by metric.
         reference: the reference posterior's digests, after the last trial.
     """
@@ -57,6 +64,7 @@ class Result:
     inference: str
     histories: History
     digests: np.ndarray
+    reached: np.ndarray
     each: Arrays
     latencies: np.ndarray
     reference: np.ndarray | None
@@ -64,21 +72,18 @@ class Result:
 
 @dataclass
 class Study:
-    """What all contestants share. `at` lists the trial counts after which a fitting method is run.
-
-    `precise` says that there is a target precision.
-    """
+    """What all contestants share. `at` lists the trial counts after which a fitting method is run."""
 
     model: BaseModel
     known: Fingerprint
     trials: int
-    people: People
+    people: SimulatedPeople
     seed: int
     seeds: int
     at: list[int]
     reference: FittingMethod | None
     contrastive: int | None
-    precise: bool
+    rule: StoppingRule | None
     verbose: bool
     journal: Journal = field(default_factory=Journal)
     workers: Workers = 1
@@ -87,6 +92,7 @@ class Study:
     _done: dict[str, Arrays] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.truth = self.people.truth(self.model)
         measurable = self.people.from_prior and has_filter(self.model)
         self._bounds = Bounds(self.model, self.trials, self.contrastive) if measurable else None
 
@@ -95,7 +101,8 @@ class Study:
         maker, results = self._maker(contestant), []
         for index in range(self.seeds):
             policy = self._policy(contestant, maker, (self.seed + index) % 2**32)
-            title, key = contestant.title + f", seed {index + 1}" * bool(index), fingerprint(maker, policy.label, index)
+            title = f"{contestant.title}, seed {index + 1}" if index else contestant.title
+            key = fingerprint(maker, policy.label, index)
             results.append(self._result(title, fingerprint(key, code_of(policy)), policy, contestant.inference))
             if policy is contestant.design or not _learned(policy):
                 break
@@ -160,73 +167,89 @@ class Study:
         return self._policies[key]
 
     def _result(self, title: str, key: str, policy: Policy, method: FittingMethod | None) -> Result:
-        people, sessions = self.people, Sessions(policy, self.people.model)
+        histories = self._simulated(title, key, policy)
+        source = self._filter_for(policy, method)
+        if source is None and method is None:
+            method, _ = choose_method(self.model, inferring.as_data(policy, histories.take([0]), np.zeros(1)))
+
+        found = self._filtered(title, key, source, histories) if source else {}
+        name = source.name if source else ""
+        if method:
+            name = type(method).__name__
+            for count in [self.trials] if source else self.at:
+                fits = self._fitted(f"{title}: fits to {count} trials", key, policy, method, histories, count)
+                found = self._with_fits(found, fits, count)
+
+        each = {"seconds_a_person": found["seconds"], "simulations_a_person": found["calls"]}
+        if method:
+            each["warned"] = found["warned"]
+        posteriors = found["points"] if isinstance(source, ParticleFilter) else None
+        each |= self._information(title, key, histories, posteriors)
+        if not histories.seen.all():
+            each["lost_trials"] = (~histories.seen).sum(axis=1)
+        reference = None
+        if self.reference:
+            fits = self._fitted(f"{title}: reference", key, policy, self.reference, histories, self.trials, True)
+            reference = fits["digest"]
+        timed = self._kept(fingerprint(key, "latency"), lambda: _latencies(policy, histories, self.people.seeds))
+        reached = np.logical_or.accumulate(found["reached"], axis=1)
+        return Result(policy.training, name, histories, found["digest"], reached, each, timed["seconds"], reference)
+
+    def _simulated(self, title: str, key: str, policy: Policy) -> History:
+        sessions = Sessions(policy, self.people.model)
 
         def simulate(rows: slice) -> Arrays:
-            run = sessions.run({name: values[rows] for name, values in people.params.items()}, people.seeds[rows])
-            return (
-                {f"d/{n}": it for n, it in run.designs.items()}
-                | {f"o/{n}": it for n, it in run.outcomes.items()}
-                | {"seen": run.seen}
-            )
+            people = self.people.take(rows)
+            histories = sessions.run(people.params, people.seeds)
+            designs = {f"d/{name}": codes for name, codes in histories.designs.items()}
+            outcomes = {f"o/{name}": codes for name, codes in histories.outcomes.items()}
+            return designs | outcomes | {"seen": histories.seen}
 
         flat = self._gathered(f"{title}: sessions", key, simulate)
-        histories = History(part_of(flat, "d/"), part_of(flat, "o/"), flat["seen"])
-        if (lost := 1 - histories.seen.mean()) > MOST_FAILING:
+        if (lost := 1 - flat["seen"].mean()) > MOST_FAILING:
             raise SimulationError(f"{lost:.0%} of the simulated trials failed, too many for a comparison.")
-        name, digests, each = self._inferred(title, key, policy, method, histories)
-        if bounds := self._bounds:
+        return History(part_of(flat, "d/"), part_of(flat, "o/"), flat["seen"])
 
-            def measure(rows: slice) -> Arrays:
-                params = {name: values[rows] for name, values in people.params.items()}
-                lower, upper = bounds(params, histories.take(rows), people.seeds[rows])
-                return {"information_lower": lower, "information_upper": upper}
+    def _filter_for(self, policy: Policy, method: FittingMethod | None) -> Filter | None:
+        """What gives the posterior after every trial, if anything does."""
+        if method is None and policy.own_filter:
+            return policy.own_filter
+        is_exact = method is None or isinstance(method, Exact)
+        return particle_filter(self.model, self.trials) if is_exact and has_filter(self.model) else None
 
-            each |= self._gathered(f"{title}: information", (key, self.contrastive), measure)
-        each |= {"lost_trials": (~histories.seen).sum(axis=1)} if lost else {}
-        reference = (
-            self._fitted(f"{title}: reference", key, policy, self.reference, histories, self.trials, True)["digest"]
-            if self.reference
-            else None
+    def _filtered(self, title: str, key: str, source: Filter, histories: History) -> Arrays:
+        seeds, rule = self.people.seeds, self.rule
+
+        def follow(rows: slice) -> Arrays:
+            return inferring.by_filter(source, histories.take(rows), seeds[rows], self.truth[rows])
+
+        found = self._gathered(f"{title}: posteriors", (key, source.name), follow)
+        if rule is None:
+            return found | {"reached": np.zeros(histories.seen.shape, bool)}
+        return found | self._gathered(
+            f"{title}: stopping",
+            (key, source.name, self._rule_key),
+            lambda rows: inferring.stops(source, rule, histories.take(rows), seeds[rows]),
         )
-        latencies = self._kept(
-            fingerprint(key, "latency"), lambda: {"all": _latencies(policy, histories, people.seeds)}
-        )["all"]
-        return Result(policy.training, name, histories, digests, each, latencies, reference)
 
-    def _inferred(
-        self, title: str, key: str, policy: Policy, method: FittingMethod | None, histories: History
-    ) -> tuple[str, np.ndarray, Arrays]:
-        """The inference method's name, everyone's digests, and their costs."""
-        tracker = policy.own_filter if method is None else None
-        if tracker is None and has_filter(self.model) and (method is None or isinstance(method, Exact)):
-            tracker = particle_filter(self.model, self.trials)
-        digests = None
-        if tracker:
-            found = self._gathered(
-                f"{title}: posteriors",
-                (key, tracker.name, self.precise),
-                lambda rows: inferring.by_filter(tracker, histories.take(rows), self.people.seeds[rows], self.precise),
-            )
-            name, digests = tracker.name, found["digest"].copy()
-        elif method is None:
-            method, _ = choose_method(self.model, inferring.as_data(policy, histories.take(0)))
-        for count in [] if method is None else [self.trials] if tracker else self.at:
-            assert method is not None
-            name, found = (
-                type(method).__name__,
-                self._fitted(f"{title}: fits to {count} trials", key, policy, method, histories, count),
-            )
-            if digests is None:
-                digests = np.full((len(histories.seen), self.trials, *found["digest"].shape[1:]), np.nan, np.float32)
-            digests[:, count - 1] = found["digest"]
-        assert digests is not None
-        return (
-            name,
-            digests,
-            {"seconds_a_person": found["seconds"], "simulations_a_person": found["calls"]}
-            | ({"warned": found["warned"]} if method else {}),
-        )
+    def _with_fits(self, found: Arrays, fits: Arrays, count: int) -> Arrays:
+        """The results so far, with those of a fitting method after `count` trials."""
+        shape = len(self.truth), self.trials
+        digests = found["digest"] if found else np.full((*shape, *fits["digest"].shape[1:]), np.nan, np.float32)
+        reached = found["reached"] if found else np.zeros(shape, bool)
+        digests[:, count - 1], reached[:, count - 1] = fits["digest"], fits["reached"]
+        return found | fits | {"digest": digests, "reached": reached}
+
+    def _information(self, title: str, key: str, histories: History, posteriors: np.ndarray | None) -> Arrays:
+        if (bounds := self._bounds) is None:
+            return {}
+
+        def measure(rows: slice) -> Arrays:
+            people, known = self.people.take(rows), None if posteriors is None else posteriors[rows]
+            lower, upper = bounds(people.params, histories.take(rows), people.seeds, known)
+            return {"information_lower": lower, "information_upper": upper}
+
+        return self._gathered(f"{title}: information", (key, self.contrastive, posteriors is None), measure)
 
     def _fitted(
         self,
@@ -238,23 +261,33 @@ class Study:
         count: int,
         reference: bool = False,
     ) -> Arrays:
-        """A fitting method's results for everyone, one job a person."""
-        job = key, self._makers.setdefault(id(method), identity(method)), count, reference
-        keys = [fingerprint(job, row) for row in range(len(self.people.seeds))]
-        left = [row for row, it in enumerate(keys) if it not in self._done and self.journal.get(it) is None]
+        """A fitting method's results for everyone's first `count` trials."""
+        job = key, self._makers.setdefault(id(method), identity(method)), count, reference, self._rule_key
+        keys = [fingerprint(job, row) for row in range(len(self.truth))]
+        left = [row for row, own in enumerate(keys) if own not in self._done and self.journal.get(own) is None]
+        # A black box's fit takes so long that nothing is gained by sharing a call, and much lost by an interruption.
+        shares_calls = inferring.fits_people_apart(method) and not isinstance(self.model, BlackBox)
+        size = int(np.clip(len(left) // FEWEST_JOBS, 1, FITTED_AT_ONCE)) if shares_calls else 1
+        batches = [np.array(left[start : start + size]) for start in range(0, len(left), size)]
+        shortened = jax.tree.map(lambda codes: codes[:, :count], histories)
         seeds = self.people.seeds ^ reference
-        jobs = ((histories.take(row), count, int(seeds[row])) for row in left)
+        jobs = (
+            (shortened.take(rows), rows, self.truth[rows], int(seeds[0 if shares_calls else rows[0]]))
+            for rows in batches
+        )
         # A fit on a worker starts no workers of its own.
-        one = partial(inferring.by_method, policy, method, None if self.workers == 1 else 1)
-        with (
-            progress(label, self.verbose) as report,
-            closing(run_jobs(one, jobs, self.workers)) as results,
-        ):
-            parts = []
-            for it in keys:
-                parts.append(self._kept(it, lambda: next(results)))
-                report(len(parts) / len(keys))
-        return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
+        fit_some = partial(inferring.by_method, policy, method, self.rule, None if self.workers == 1 else 1)
+        with progress(label, self.verbose) as report, closing(run_jobs(fit_some, jobs, self.workers)) as results:
+            for rows, people in zip(batches, results, strict=True):
+                for row, found in zip(rows, people, strict=True):
+                    self._kept(keys[row], found.copy)
+                report((rows[-1] + 1) / len(keys))
+        parts = [self._done.get(own) or self.journal.get(own) for own in keys]
+        return stacked(parts)
+
+    @cached_property
+    def _rule_key(self) -> str | None:
+        return self.rule and fingerprint(self.rule.record(), Snapshot(self.rule.function).digest())
 
     def _gathered(self, label: str, key: Any, compute: Callable[[slice], Arrays]) -> Arrays:
         """`compute` for everyone, some people at a time."""
@@ -288,7 +321,7 @@ def _learned(policy: Policy) -> bool:
     return bool(policy.training.sessions or (outside and policy.arrays()))
 
 
-def _latencies(policy: Policy, histories: History, seeds: np.ndarray) -> np.ndarray:
+def _latencies(policy: Policy, histories: History, seeds: np.ndarray) -> Arrays:
     """Seconds to take in a trial and propose the next, one person at a time, once compiled."""
     model, times, started = policy.model, [], time.perf_counter()
     for row in range(TIMED_TRIALS):
@@ -303,4 +336,4 @@ def _latencies(policy: Policy, histories: History, seeds: np.ndarray) -> np.ndar
             started = time.perf_counter() if len(times) == 1 else started
         if len(times) > TIMED_TRIALS or (len(times) > 1 and time.perf_counter() - started > TIMED_SECONDS):
             break
-    return np.array(times[1:])
+    return {"seconds": np.array(times[1:])}

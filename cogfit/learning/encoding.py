@@ -15,7 +15,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
-from cogfit.model.spaces import Binary, Choice, Integer, Items, Real, Space
+from cogfit.model.spaces import Binary, Choice, Circular, Integer, Items, Real, Space
 
 MOST_LISTED = 16
 """An `Integer` with more values than this counts as a number."""
@@ -46,6 +46,11 @@ class Encoding:
             self.steps.setdefault(space.length, ([], space.most))[0].append(name)
         self._scalars = {name: it for name, it in model.recorded.items() if name not in sequences(model.recorded)}
         widths = [len(space.options) if isinstance(space, Choice) else 1 for space in self._scalars.values()]
+        self._angles = {name: it for name, it in (model.designs | self._scalars).items() if isinstance(it, Circular)}
+        self._directions = [name for name in self._angles if name in model.designs]
+        # An angle is its cosine and sine, and an outcome has those of its distance from each angle of the design too.
+        reported = len(self._angles) - len(self._directions)
+        widths += [2 * len(self._directions), reported * (1 + 2 * len(self._directions))]
         self.flat = len(self.numbers) + sum(traits.shape[1] for traits in self.traits.values()) + sum(widths)
         self.size = self.flat + sum((self.step_features(names) + 1) * most for names, most in self.steps.values())
 
@@ -80,7 +85,8 @@ class Encoding:
         """A warning for each outcome that is a hundred times off those of training."""
         doubts = []
         for name, space in self.model.recorded.items():
-            if isinstance(space, Real) and space.unit and not logged(space) and outcome[name] not in (None, []):
+            sized = isinstance(space, Real) and space.unit and not logged(space) and name not in self._angles
+            if sized and outcome[name] not in (None, []):
                 size, (centre, scale) = abs(np.ravel(outcome[name])).max(), np.abs(self.scaling[name])
                 if size > 100 * (centre + scale) or 0 < size < (centre - scale) / 100:
                     value = str(outcome[name])
@@ -92,7 +98,8 @@ class Encoding:
     def design_features(self, design: Params) -> list[jax.Array]:
         """The first rows of `features`."""
         rows = [self.scaled(name, design[name], jnp)[None] for name in self.numbers]
-        return rows + [jnp.asarray(self.traits[name]).T[:, self.position(name, design[name])] for name in self.lists]
+        rows += [jnp.asarray(self.traits[name]).T[:, self.position(name, design[name])] for name in self.lists]
+        return rows + [_on_circle(self._angles[name].radians(design[name])) for name in self._directions]
 
     def features(self, design: Params, outcome: Params) -> jax.Array:
         """A trial, shaped (features, people)."""
@@ -102,6 +109,9 @@ class Encoding:
                 rows.append(2.0 * outcome[name][None] - 1)
             elif isinstance(space, Choice):
                 rows.append(jnp.isclose(outcome[name], space.codes[:, None], rtol=1e-6, atol=0))
+            elif isinstance(space, Circular):
+                origins = [0.0, *(self._angles[other].radians(design[other]) for other in self._directions)]
+                rows += [_on_circle(space.radians(outcome[name]) - origin) for origin in origins]
             else:
                 # Nearly linear where most outcomes fall, and logarithmic in a long tail.
                 rows.append(3 * jnp.arcsinh(self.scaled(name, outcome[name], jnp)[None] / 3))
@@ -165,6 +175,11 @@ def rescaled(model: BaseModel, scaling: np.ndarray, factors: Mapping[str, float]
         factor = factors.get(name, 1.0)
         rows.append([centre + np.log(factor), scale] if logged(space) else [centre * factor, scale * factor])
     return np.array(rows)
+
+
+def _on_circle(radians: jax.Array) -> jax.Array:
+    """Scaled so that each has an SD of 1 when all directions are alike."""
+    return 2**0.5 * jnp.stack([jnp.cos(radians), jnp.sin(radians)])
 
 
 def _turns(points: jax.Array) -> list[jax.Array]:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from cogfit.design.experiment import Experiment
+from cogfit.design.following import filter_of
 from cogfit.design.histories import logged_history
-from cogfit.design.precision import filter_of
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitWarning
+from cogfit.evaluation.digests import HIGH, LOW, MEDIAN, digest, given_members, is_choice_of_model, numbers_of
 from cogfit.inference.checks import IN_THE_TAIL
 from cogfit.live.sessions import Sessions
 from cogfit.live.store import Participant
-from cogfit.model.priors import scalars
-from cogfit.model.symmetry import in_order
+from cogfit.model.members import MODEL, members_of
 
 KEPT, DRAWS, MOST_PARAMETERS = 256, 512, 8
 
@@ -33,12 +33,16 @@ class Estimates:
         """Return the counts of `trials` and of those `lost`, the `parameters`, any `warnings`, and `unlike_model`.
 
         Each parameter has an estimate and a 90% credible interval. There are none until a trial has an outcome.
+        `probabilities` has the rows of `Fit.probabilities`, if any parameter is discrete.
         """
         with self._turn:
             return self._estimate(person.number, person.trials)
 
     def course(self, person: Participant) -> dict[str, list[list[float]]]:
-        """Each parameter's 5th, 50th and 95th percentile, from the prior on, if that is cheap to know."""
+        """Each parameter's 5th, 50th and 95th percentile, from the prior on, if that is cheap to know.
+
+        Each member of a `one_of` has its probability, three times over.
+        """
         with self._turn:
             return self._course(person.number, person.trials) if self._filter else {}
 
@@ -62,22 +66,27 @@ class Estimates:
         counts = {"trials": person.trials, "lost": lost}
         if lost == person.trials:
             warning = "No trial has an outcome, so there is nothing to estimate from."
-            return counts | {"parameters": [], "unlike_model": False, "warnings": [warning]}
+            return counts | {"parameters": [], "probabilities": [], "unlike_model": False, "warnings": [warning]}
         return counts | _described(self._sessions.experiment(person))
 
     def _followed(self, number: int, trials: int) -> dict[str, list[list[float]]]:
         policy, person = self._sessions.policy, self._sessions.store.by_number(number)
         assert self._filter and person
         model, records = policy.model, self._sessions.store.records(person)
-        prior = scalars(in_order(model, model.priors.sample(np.random.default_rng(0), DRAWS)))
-        found = {name: values[None] for name, values in prior.items()}
+        draws = {name: values[None, None] for name, values in model.priors.pilot(DRAWS).items()}
         if records:
             history = logged_history(model, records, policy.trials).take(np.newaxis)
-            draws = self._filter.courses(history, np.array([person.seed], np.uint32), DRAWS)
-            flat = in_order(model, {n: it[0, : len(records)].reshape(-1, *it.shape[3:]) for n, it in draws.items()})
-            found = {name: np.vstack([found[name], it.reshape(-1, DRAWS)]) for name, it in scalars(flat).items()}
-        shown = list(found.items())[:MOST_PARAMETERS]
-        return {name: np.quantile(values, [0.05, 0.5, 0.95], axis=1).T.tolist() for name, values in shown}
+            later = self._filter.courses(history, np.array([person.seed], np.uint32), DRAWS).draws
+            draws = {name: np.concatenate([draws[name], later[name][:, : len(records)]], axis=1) for name in draws}
+        digests = digest(model, given_members(model, draws), np.full(1, np.nan))[0]
+        found = {
+            f"P({member})": np.repeat((draws[MODEL][0] == code).mean(axis=1, keepdims=True), 3, axis=1)
+            for code, member in enumerate(members_of(model.priors))
+        }
+        for column, name in enumerate(numbers_of(model)):
+            if not is_choice_of_model(model, name):
+                found[name] = digests[:, column, [LOW, MEDIAN, HIGH]]
+        return {name: found[name].tolist() for name in list(found)[:MOST_PARAMETERS]}
 
 
 def _described(experiment: Experiment) -> dict[str, Any]:
@@ -85,8 +94,12 @@ def _described(experiment: Experiment) -> dict[str, Any]:
         warnings.simplefilter("ignore", CogfitWarning)
         fit = experiment.posterior()
     table = fit.summary().reset_index().rename(columns={"5%": "low", "95%": "high"})
+    # A member of a `one_of` that is too improbable has no estimates, and JSON has no NaN.
+    table = table[["parameter", "estimate", "median", "low", "high", "unit"]].dropna()
+    is_discrete = bool(experiment.policy.model.priors.discrete)
     return {
-        "parameters": table[["parameter", "estimate", "median", "low", "high", "unit"]].to_dict("records"),
+        "parameters": table.to_dict("records"),
+        "probabilities": fit.probabilities().to_dict("records") if is_discrete else [],
         "unlike_model": any(map(_is_unlike_model, fit.warnings)),
         "warnings": fit.warnings,
     }

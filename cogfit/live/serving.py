@@ -5,7 +5,7 @@ import gc
 import re
 import shlex
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from importlib.util import find_spec
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cogfit.design.policy import Policy
+from cogfit.design.stopping import Precision
 from cogfit.errors import CogfitError, counted, whole_number
 from cogfit.live.sessions import ENROLMENTS_A_MINUTE, Sessions
 from cogfit.live.stopping import stop_requests
@@ -37,7 +38,7 @@ def serve(
     origins: Iterable[str] = (),
     pages: PathLike | None = None,
     show_estimates: bool = False,
-    precision: Mapping[str, float] | None = None,
+    precision: Precision | None = None,
     enrolments_a_minute: int = ENROLMENTS_A_MINUTE,
 ) -> None:
     """Run sessions for any number of people, until Ctrl-C or SIGTERM. Serving the same folder again resumes them all.
@@ -52,7 +53,7 @@ def serve(
             `https://lab.example.org`.
         pages: a folder of your own pages, served to anyone who can connect.
         show_estimates: let each participant see their own estimates.
-        precision: end a session at these posterior SDs, as in `Experiment`.
+        precision: a rule for ending a session early, as in `Experiment`.
     """
     check_installed()
     from cogfit.live.api import application

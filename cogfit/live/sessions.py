@@ -6,12 +6,12 @@ import secrets
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Mapping
 from typing import Any
 
 from cogfit.design.experiment import Experiment
 from cogfit.design.policy import Policy
 from cogfit.design.replaying import is_edited
+from cogfit.design.stopping import Precision, StoppingRule
 from cogfit.design.values import Values, checked_outcome
 from cogfit.errors import CogfitError, cause, whole_number
 from cogfit.live.store import Participant, Store
@@ -39,9 +39,7 @@ class Sessions:
         quick: whether a trial is no more than a pass through a network.
     """
 
-    def __init__(
-        self, policy: Policy, folder: PathLike, precision: Mapping[str, float] | None, enrolments_a_minute: int
-    ) -> None:
+    def __init__(self, policy: Policy, folder: PathLike, precision: Precision | None, enrolments_a_minute: int) -> None:
         self.policy, self._precision = policy, precision
         chooses_quickly = policy.compiled_steps and policy.compiled_steps.in_step
         stops_quickly = precision is None or (policy.own_filter and policy.own_filter.in_step)
@@ -51,7 +49,8 @@ class Sessions:
         self._shared, self._locks = threading.Lock(), [threading.Lock() for _ in range(LOCKS)]
         # This compiles all that a trial needs, before anyone is waiting.
         Experiment(policy, transcript := Transcript(), precision=precision, seed=0).ask()
-        about = {"header": transcript.header, "trials": policy.trials, "precision": precision and dict(precision)}
+        rule = None if precision is None else StoppingRule.of(policy.model, precision).record()
+        about = {"header": transcript.header, "trials": policy.trials, "precision": rule}
         self.store = Store(folder, about)
         assert transcript.header
         if is_edited(self.store.about["header"].get("code"), transcript.header["code"]):

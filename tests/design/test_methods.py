@@ -62,7 +62,7 @@ def test_rasch_designs_come_near_the_optimum_of_0_451(kind, people, most):
 def test_own_posteriors_match_quadrature_after_every_trial_and_do_not_collapse(kind):
     policy = toys.rasch_policy(kind)
     truth, histories = toys.sessions(policy, 128, seed=1)
-    draws = policy.own_filter.courses(histories, np.arange(128, dtype=np.uint32), 400)["ability"]
+    draws = policy.own_filter.courses(histories, np.arange(128, dtype=np.uint32), 400).draws["ability"]
     for trials in (1, 4, 10):
         mean, variance = toys.rasch_moments(
             *(it[:, :trials] for it in (*histories.designs.values(), *histories.outcomes.values()))

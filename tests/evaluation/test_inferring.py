@@ -19,7 +19,7 @@ def test_a_simulated_session_becomes_the_data_that_its_table_is_read_as(kind):
         outcomes = {"y": np.float32([1, 2, 3, 4, 5, 6])}
     table = pd.DataFrame(outcomes).where(pd.Series(seen), axis=0).assign(**designs)
     expected = cogfit.read(model, table, allow_lost=True).datasets[0]
-    data = as_data(toys.Stairs(model, 6, 1.0), History(designs, outcomes, seen))
+    data = as_data(toys.Stairs(model, 6, 1.0), History(designs, outcomes, seen).take(np.newaxis), [0])
     for name in ("schedule", "outcomes", "scored", "order"):
         np.testing.assert_equal(getattr(data.datasets[0], name), getattr(expected, name))
     assert data.adaptive

@@ -24,14 +24,16 @@ function band(course, trials) {
     Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, value));
     return made;
   };
-  const [least, most] = [Math.min(...course.flat()), Math.max(...course.flat())];
+  // A model's probability is one number, and has no interval.
+  const isProbability = course.every(([low, , high]) => low === high && low >= 0 && low <= 1);
+  const [least, most] = isProbability ? [0, 1] : [Math.min(...course.flat()), Math.max(...course.flat())];
   const scale = least > 0 && course[0][2] > 50 * course[0][0] ? Math.log : (value) => value;
   const height = (value) => HEIGHT - 1 - ((HEIGHT - 2) * (scale(value) - scale(least))) / (scale(most) - scale(least) || 1);
   const line = (which) => course.map((row, trial) => `${(WIDTH * trial) / trials},${height(row[which])}`);
   const picture = shape("svg", { width: WIDTH, height: HEIGHT, role: "img", "aria-label": "The posterior after each trial" });
   picture.append(shape("polygon", { points: [...line(0), ...line(2).reverse()].join(" ") }), shape("polyline", { points: line(1).join(" ") }));
   const [low, median, high] = course[course.length - 1].map(rounded);
-  return element("td", picture, element("small", `${median} (${low} to ${high})`));
+  return element("td", picture, element("small", isProbability ? `${median}` : `${median} (${low} to ${high})`));
 }
 
 function row(person, trials) {
