@@ -15,6 +15,9 @@ from cogfit.model.base import BaseModel
 from cogfit.model.sequences import code_shape, sequences
 from cogfit.model.spaces import Binary, Choice, Circular, Space
 
+PEOPLE_COUNT = "participants"
+"""The column of an aggregate table that says how many people its SDs across people are of."""
+
 
 @dataclass(frozen=True)
 class Reported:
@@ -49,10 +52,10 @@ def count_column(model: BaseModel) -> str:
 
 def known_names(model: BaseModel) -> list[str]:
     """Every column name that means something to this model."""
-    statistics = [column for name in reported_columns(model) for column in (name, f"{name}_se")]
+    statistics = [column for name in reported_columns(model) for column in (name, f"{name}_se", f"{name}_sd")]
     block = [model.reset_on] if model.reset_on else []
     variables = [*model.designs, *optional_columns(model), *model.outcomes]
-    return list(dict.fromkeys(["participant", *block, *variables, count_column(model), *statistics]))
+    return list(dict.fromkeys(["participant", *block, *variables, count_column(model), PEOPLE_COUNT, *statistics]))
 
 
 def optional_columns(model: BaseModel) -> dict[str, Space]:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from cogfit.data.cells import Cells
-from cogfit.data.columns import count_column, missing_column, optional_columns, reported_columns
+from cogfit.data.columns import PEOPLE_COUNT, count_column, missing_column, optional_columns, reported_columns
 from cogfit.data.gaps import derivable
 from cogfit.data.spare import spared
 from cogfit.data.tables import plain
@@ -32,7 +32,11 @@ def shape_of(cells: Cells, model: BaseModel) -> tuple[bool, list[str]]:
             raise missing_column(table, what, name, list(positions.values()))
     if aggregate:
         _refuse_stray_errors(cells, model)
-        used = [*statistics, *(f"{name}_se" for name in reported), count_column(model)]
+        used = [*statistics, *(f"{name}_{kind}" for name in reported for kind in ("se", "sd")), count_column(model)]
+        # With standard errors and no SDs across people, or with several values, it is not a count that is needed.
+        has = {kind: any(f"{name}_{kind}" in positions for name in statistics) for kind in ("se", "sd")}
+        constant = PEOPLE_COUNT in positions and len(pd.unique(table.columns[positions[PEOPLE_COUNT]])) == 1
+        used += [PEOPLE_COUNT] if has["sd"] or (constant and not has["se"]) else []
         recorded = [name for name in model.outcomes if any(reported[it].outcome == name for it in statistics)]
     else:
         _refuse_hidden_aggregates(cells, model, recorded, statistics)
