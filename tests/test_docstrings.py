@@ -8,7 +8,7 @@ import pytest
 
 import cogfit
 
-SLOW = ("fit", "load", "compare_models")
+SLOW = ("fit", "load", "compare_models", "Fit.predict")
 
 
 def public_things():

@@ -1,13 +1,16 @@
 """Reading `name=value` flags and priors. Nothing in a flag is run as code."""
 
 import ast
-from collections.abc import Sequence
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from cogfit.errors import CogfitError, cause, suggestion
+from cogfit.errors import flag as with_value
 
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False)]
 """A flag that may be given several times."""
@@ -72,6 +75,30 @@ def prior(text: str) -> Any:
         return getattr(dist, call.func.id)(*positional, **named, validate_args=True)
     except Exception as error:
         raise CogfitError(f"Cannot make the prior {text}: {cause(error)}") from error
+
+
+def command_line(command: Callable[..., Any], given: Mapping[str, Any]) -> str:
+    """The line that calls a command with these arguments, without any flag that is at its default."""
+    words = ["cogfit", command.__name__]
+    for name, parameter in inspect.signature(command).parameters.items():
+        value = given[name]
+        if parameter.kind is not parameter.KEYWORD_ONLY:
+            words += [with_value("", item).lstrip() for item in (value if isinstance(value, tuple) else [value])]
+        elif dataclasses.is_dataclass(value):
+            for field in dataclasses.fields(value):
+                words += _flags(field.name, getattr(value, field.name), field.default)
+        else:
+            words += _flags(name, value, parameter.default)
+    return " ".join(words)
+
+
+def _flags(name: str, value: Any, default: Any) -> list[str]:
+    name = f"--{name.replace('_', '-')}"
+    if value == default:
+        return []
+    if value is True:
+        return [name]
+    return [with_value(name, item) for item in (value if isinstance(value, tuple | list) else [value])]
 
 
 def stated(flags: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import cogfit
-from cogfit.cli.arguments import Repeated
+from cogfit.cli.arguments import Repeated, command_line
 from cogfit.cli.loading import load_fitting_method, load_trained
 from cogfit.cli.paths import data_files
 from cogfit.cli.reading import PLAIN, Reading
@@ -47,7 +47,7 @@ def fit(
         model: A built-in model, or file.py:name.
         data: CSV, TSV, xlsx, JSON, Parquet, SPSS, Stata, SAS or R files, or logs. Several files with no participant
             column are one person each.
-        out: The folder for posterior.nc, summary.csv, diagnostics.csv and report.html.
+        out: The folder for posterior.nc, summary.csv, diagnostics.csv, methods.txt and report.html.
         method: exact, group, snl, amortised, bolfi, bolfi-discrepancy, bolfi-likelihood, smc-abc, pretrained, a
             saved estimator's .cogfit file, or file.py:name. By default a sound one is chosen.
         group: Fit everyone together, with partial pooling. It is short for --method group.
@@ -62,6 +62,7 @@ def fit(
         workers: Processes for a black box, or a Dask scheduler's address. By default, every core if it is slow.
         seed: The random seed.
     """
+    command = command_line(fit, locals())
     if not data:
         raise CogfitError("Name at least one data file: cogfit fit MODEL DATA --out DIR.")
     if (group and method not in (None, "group")) or (learn and likelihood):
@@ -70,6 +71,7 @@ def fit(
     options = reading.options()
 
     from cogfit.data.reading import with_data
+    from cogfit.inference.calls import record_call
     from cogfit.inference.fitting import as_trained, choose_method
     from cogfit.storage.ownership import check_replaceable
 
@@ -99,6 +101,9 @@ def fit(
                 "--check needs a --method, since a policy's own estimator fits only the trials that it chose."
             )
         result = (chooser.fit if chooser else partial(cogfit.fit, loaded))(table, chosen, **run)
+        result.tree.attrs["command"] = command
+        if chooser is None:
+            record_call(result.tree, chosen, seed, vary=list(vary), **options)
 
         def checks() -> list[Any]:
             return cogfit.checks.every(loaded, table, result, chosen, participants=check_participants, seed=seed)

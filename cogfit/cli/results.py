@@ -9,7 +9,7 @@ import cogfit
 from cogfit.errors import StorageError
 from cogfit.progress import say
 from cogfit.storage.atomic import PathLike
-from cogfit.storage.kinds import CHECK_REPORT, CHECK_TABLE, FIT_FILES, FIT_TABLE, TRAINED_FILES
+from cogfit.storage.kinds import CHECK_REPORT, CHECK_TABLE, FIT_FILES, FIT_TABLE, METHODS_TEXT, TRAINED_FILES
 from cogfit.storage.receipts import receipt_kind, write_receipt
 
 MOST_WARNINGS = 12
@@ -113,6 +113,7 @@ def _check_files(name: str) -> dict[str, str]:
 
 def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
     from cogfit.storage.folder import replacing_results
+    from cogfit.storage.ownership import write_file
     from cogfit.storage.spreadsheet import write_table
 
     tables = _tables(fit)
@@ -121,6 +122,8 @@ def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
         fit.save(folder / "posterior.nc")
         for name, table in tables.items():
             write_table(folder / name, table, FIT_TABLE)
+        text = f"{fit.methods()}\n".encode("utf-8", "backslashreplace")
+        write_file(folder / "methods.txt", METHODS_TEXT, text, receipt=True)
         for name, network in trained.items():
             network.save(folder / name)
         try:
@@ -132,7 +135,7 @@ def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
             fault = error
     if fault:
         raise fault
-    say(f"Wrote {', '.join(['posterior.nc', *tables])} and the report, {folder / 'report.html'}")
+    say(f"Wrote {', '.join(['posterior.nc', *tables, 'methods.txt'])} and the report, {folder / 'report.html'}")
 
 
 def _tables(fit: Any) -> dict[str, Any]:

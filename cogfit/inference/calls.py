@@ -13,9 +13,19 @@ import cogfit
 
 def record_call(tree: xr.DataTree, method: object, seed: int, **options: Any) -> None:
     """Store the call of `cogfit.fit` with this method and these keyword arguments. Empty ones are left out."""
+    tree.attrs["call"] = _call("cogfit.fit", ["model", "data", method_call(method)], seed, options)
+
+
+def record_policy_call(tree: xr.DataTree, method: object | None, seed: int, **options: Any) -> None:
+    """Store the same for `Policy.fit`. With no `method`, the policy's own filter made the fit."""
+    tree.attrs["call"] = _call(
+        "policy.fit", ["data"] if method is None else ["data", method_call(method)], seed, options
+    )
+
+
+def _call(function: str, arguments: list[str], seed: int, options: Mapping[str, Any]) -> str:
     given = {name: value for name, value in options.items() if _is_given(value)}
-    arguments = ["model", "data", method_call(method), *_keywords(given | {"seed": seed})]
-    tree.attrs["call"] = f"cogfit.fit({', '.join(arguments)})"
+    return f"{function}({', '.join([*arguments, *_keywords(given | {'seed': seed})])})"
 
 
 def method_call(method: object) -> str:

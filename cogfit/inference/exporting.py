@@ -2,18 +2,13 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import RUN_ONCE, compiled, in_chunks
-from cogfit.model.priors import Params
-from cogfit.model.support import log_density
 from cogfit.report import tables
 
-DRAWS_A_CALL = 4096
 BY_DRAW = ("posterior", "log_prior", "log_likelihood", "sample_stats", "posterior_predictive")
 """The groups that ArviZ reads side by side, draw for draw."""
 
@@ -21,15 +16,9 @@ BY_DRAW = ("posterior", "log_prior", "log_likelihood", "sample_stats", "posterio
 def log_prior_group(model: BaseModel, posterior: xr.Dataset) -> xr.Dataset:
     """Return each parameter's log prior density at its draws, in natural units, summed over a vector's elements."""
     priors = model.priors
-
-    def densities(params: Params) -> Params:
-        return {name: log_density(prior, params[name]).sum() for name, prior in priors.items()}
-
-    if "log prior" not in model.compiled:
-        model.compiled["log prior"] = compiled(jax.vmap(densities), RUN_ONCE)
     dimensions = [name for name in ("chain", "draw", "participant") if name in posterior.dims]
     draws = {name: posterior[name].values.reshape(-1, *shape) for name, shape in priors.shapes.items()}
-    found = in_chunks(model.compiled["log prior"], draws, DRAWS_A_CALL)
+    found = priors.log_probs(draws)
     shape = [posterior.sizes[name] for name in dimensions]
     variables = {name: (dimensions, found[name].reshape(shape).astype(np.float32)) for name in priors}
     return xr.Dataset(variables, {name: posterior[name].values for name in dimensions})

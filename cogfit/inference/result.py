@@ -1,8 +1,8 @@
 """`Fit`: the one result type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import xarray as xr
@@ -10,14 +10,21 @@ import xarray as xr
 from cogfit.diagnostics import stored
 from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table
 from cogfit.errors import CogfitError
+from cogfit.inference.expectations import expected_outcomes
 from cogfit.inference.exporting import for_arviz
 from cogfit.inference.latents import latents_table
+from cogfit.inference.replay import check_replays
+from cogfit.inference.restoring import as_fitted
 from cogfit.model.base import BaseModel
-from cogfit.report import probabilities, tables
+from cogfit.report import methods, probabilities, tables
 from cogfit.report.check import Check
+from cogfit.report.trials import Choices
 from cogfit.storage.archive import Format
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.netcdf import read_tree, write_tree
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FIT = Format("fit", 2)
 
@@ -125,6 +132,95 @@ class Fit:
         """
         return latents_table(self._tree)
 
+    def predict(
+        self,
+        designs: Any = None,
+        *,
+        participant: str | int | None = None,
+        average: bool = False,
+        interval: float = 0.9,
+        model: BaseModel | None = None,
+        simulations: int | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Predict each outcome's mean on these designs, with a credible interval for that mean.
+
+        Args:
+            designs: a DataFrame or a dict of columns, in the model's names and units. A learner runs them in order,
+                from its first state. With a column `participant`, each row is for that person alone.
+            participant: predict for this person alone.
+            average: give the mean over the participants, and not each one's.
+            model: the model that was fitted, for a fit that was loaded without it.
+            simulations: the most trials to simulate for each participant, though at least two runs of the designs
+                at each draw are made. More can only narrow an interval that Monte Carlo error has left too wide.
+
+        Returns:
+            A DataFrame with a row for each design, and for each participant if there are several. It has the designs,
+            each outcome's mean under its name, and the interval from `<name>_low` to `<name>_high`. A `Choice` has
+            each option's probability as `<name>=<option>`, and if its options are labels, the likeliest under its
+            name. An outcome that may be absent is averaged over the trials that have it.
+
+        Example:
+            >>> model = cogfit.catalog.retention()
+            >>> fit = cogfit.fit(model, model.simulate(trials=100), verbose=False)
+            >>> fit.predict({"lag": [1, 10]}).columns.tolist()
+            ['lag', 'recalled', 'recalled_low', 'recalled_high']
+        """
+        fitted = self._model if model is None else as_fitted(self._tree, model)
+        if fitted is None:
+            raise CogfitError(
+                "A saved fit holds no code, so predict needs the model that was fitted: Fit.load(path, model), or "
+                "fit.predict(designs, model=model)."
+            )
+        fitted.refresh()
+        check_replays(self._tree, fitted)
+        return expected_outcomes(self._tree, fitted, designs, participant, average, interval, simulations, seed)
+
+    def plot(
+        self,
+        kind: str,
+        *,
+        participant: str | int | None = None,
+        by: str | Sequence[str] = (),
+        outcome: str | None = None,
+        design: str | None = None,
+        correct: Any = None,
+        parameters: str | Sequence[str] = (),
+    ) -> "Figure":
+        """Draw the data under the fitted model's 90% band, or draw the posterior.
+
+        Args:
+            kind: of behaviour, "distribution", "quantile_probability", "delta", "conditional_accuracy", "learning",
+                "psychometric" or "predicted"; of parameters, "forest", "posterior", "pairs" or "trace".
+                `plot_kinds` lists those that apply to this fit.
+            participant: show this person alone.
+            by: the designs whose values are the conditions. By default, those that have a few values.
+            outcome: the outcome to show, where several could be the time or the response.
+            design: the design along a psychometric curve's horizontal axis.
+            correct: the response that is correct, or the design that holds each trial's.
+            parameters: the parameters to show. By default, the first 12.
+
+        Returns:
+            A matplotlib `Figure`, to edit or to `savefig`. pyplot does not hold it, so it need not be closed.
+        """
+        from cogfit.report.figures import plot  # Plotting is slow to import.
+
+        by, parameters = ([names] if isinstance(names, str) else list(names) for names in (by, parameters))
+        return plot(self._tree, kind, participant, parameters, Choices(by, outcome, design, correct))
+
+    def plot_kinds(self) -> list[str]:
+        """Return the kinds of `plot` that apply to this fit's designs, outcomes and draws."""
+        from cogfit.report.figures import Figures
+
+        return list(Figures(self._tree).applicable())
+
+    def methods(self) -> str:
+        """Return a paragraph for a paper: the data, priors, formulas, method, diagnostics, warnings and versions.
+
+        It ends with the call that repeats the fit.
+        """
+        return methods.paragraph(self._tree)
+
     def diagnostics(self) -> pd.DataFrame:
         """List the warnings by their codes, which stay the same when a message is reworded.
 
@@ -163,12 +259,15 @@ class Fit:
         write_tree(path, FIT, self._tree)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Fit":
-        """Return the fit that `save` wrote, in this release or an earlier one."""
+    def load(cls, path: PathLike, model: BaseModel | None = None) -> "Fit":
+        """Return the fit that `save` wrote, in this release or an earlier one.
+
+        Only `predict` needs the `model`. The fit's formulas, fixed values and options from the data are put back.
+        """
         tree, version = read_tree(path, FIT)
         if version == 1:
             tree.attrs |= stored.attributes_from_format_1(tables.about(tree, "warnings"), tables.people_of(tree))
-        return cls(tree)
+        return cls(tree, None if model is None else as_fitted(tree, model))
 
     def table(self) -> str:
         """Return the summary as text."""

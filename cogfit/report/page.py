@@ -15,15 +15,16 @@ import xarray as xr
 from cogfit.diagnostics import stored
 from cogfit.diagnostics.diagnostic import coded
 from cogfit.errors import CogfitError
-from cogfit.report import plots, probabilities, tables
+from cogfit.report import methods, plots, probabilities, tables
 from cogfit.report.checks import KINDS, picture
+from cogfit.report.figures import KINDS as EVERY_KIND
+from cogfit.report.figures import MOST_CURVES, Figures, with_unit
 from cogfit.report.finding import Finding
 from cogfit.storage import kinds
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.ownership import write_file
 from cogfit.storage.seal import sealed
 
-MOST_CURVES = 60
 MOST_CHECKS = 300
 MOST_FAILURES = 10
 FILE_KINDS = {
@@ -36,14 +37,13 @@ FILE_KINDS = {
 
 def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = ()) -> None:
     """Render the report and write it atomically."""
-    people = tables.people_of(tree)
-    summary = tables.summary(tree).reset_index().rename(columns={"5%": "low", "95%": "high"})
-    summary = summary[~summary["parameter"].isin(["model"] if probabilities.members(tree) else [])].copy()
-    summary["label"] = list(map(_with_unit, summary["parameter"], summary["unit"]))
-    checks = tables.predictions(tree)
-    checks["label"] = list(map(_with_unit, checks["measure"], checks["unit"]))
+    people, figures = tables.people_of(tree), Figures(tree)
+    summary, checks = figures.summary, figures.checks
     with drawing():
-        images = _images(tree, people, summary, checks) | _effect_images(tree)
+        drawings = figures.applicable(_kinds(figures))
+        images = {kind: plots.png(draw()) for kind, draw in drawings.items()} | _effect_images(tree)
+        if histories := [history for history in tables.about(tree, "history")[:MOST_CURVES] if len(history) > 1]:
+            images["progress"] = plots.png(plots.progress(histories))
         sections = _sections(extra, images)
     shown = checks if len(people) == 1 else checks[checks["missed"]]
     failures = (
@@ -59,6 +59,8 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
         contrasts=_effects(tree, "contrasts"),
         discrete=probabilities.sections(tree),
         attrs=tree.attrs,
+        methods=methods.paragraph(tree),
+        one_trial_ahead="posterior_predictive" in tree and tree["posterior_predictive"].attrs.get("one_trial_ahead"),
         warnings=stored.as_read(tree.attrs),
         people=people,
         several=len(people) > 1,
@@ -71,7 +73,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
         cut=summary["parameter"].nunique() > plots.MOST_PAIRED
         or checks["label"].nunique() > plots.MOST_PANELS
         or len(people) > MOST_CURVES,
-        **{name: tables.about(tree, name) for name in ("notes", "priors", "fixed", "units", "settings", "versions")},
+        **{name: tables.about(tree, name) for name in ("notes", "priors", "fixed", "units")},
     )
 
 
@@ -166,7 +168,7 @@ def _effect_images(tree: xr.DataTree) -> dict[str, bytes]:
     for group in {"population", "contrasts"} & set(tree.children):
         array = tree[group].dataset["value"]
         labels = [
-            _with_unit(f"{name}: {words}" if words else name, unit)
+            with_unit(f"{name}: {words}" if words else name, unit)
             for name, words, unit in zip(*(array[it].values for it in ("parameter", "contrast", "unit")), strict=True)
         ]
         if "participant" in array.dims:
@@ -175,38 +177,20 @@ def _effect_images(tree: xr.DataTree) -> dict[str, bytes]:
                 .reset_index()
                 .rename(columns={"mean": "estimate", "5%": "low", "95%": "high"})
             )
-            images[group] = plots.intervals(table.assign(label=np.resize(labels, len(table))))
+            images[group] = plots.png(plots.intervals(table.assign(label=np.resize(labels, len(table)))))
         else:
             rows = np.flatnonzero(array["quantity"] == "typical") if "quantity" in array.coords else range(len(labels))
             differences = [labels[row] for row in rows if array["contrast"].values[row]]
-            images[group] = plots.effects({labels[row]: array.values[..., row] for row in rows}, differences)
+            images[group] = plots.png(plots.effects({labels[row]: array.values[..., row] for row in rows}, differences))
     return images
 
 
-def _with_unit(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit else name
-
-
-def _images(tree: xr.DataTree, people: list[Any], summary: pd.DataFrame, checks: pd.DataFrame) -> dict[str, bytes]:
-    def draws(group: str) -> list[dict[str, np.ndarray]]:
-        shown = [it for it in tables.everyone(tree, group) if it[0] not in probabilities.discrete_names(tree)]
-        found = {_with_unit(name, unit): values[:MOST_CURVES] for name, unit, values in shown}
-        return [dict(zip(found, person, strict=True)) for person in zip(*found.values(), strict=True)]
-
-    posteriors = draws("posterior")
-    images = {"densities": plots.densities(draws("prior")[0], posteriors)} if posteriors else {}
-    if len(people) == 1:
-        images |= {"predicted": plots.predicted(checks)} if len(checks) else {}
-        paired = posteriors[0] if posteriors else {}
-        if paired and tree["posterior"].sizes["chain"] > 1:
-            images["traces"] = plots.traces(paired)
-    else:
-        images |= {"intervals": plots.intervals(summary)} if len(summary) else {}
-        images["predicted"] = plots.agreement(checks.dropna(subset="observed"))
-        paired = {str(label): rows["estimate"].to_numpy() for label, rows in summary.groupby("label", sort=False)}
-    paired = {name: values for name, values in paired.items() if np.ptp(values) > 0}
-    if len(paired) > 1:
-        images["pairs"] = plots.pairs(paired)
-    if histories := [history for history in tables.about(tree, "history")[:MOST_CURVES] if len(history) > 1]:
-        images["progress"] = plots.progress(histories)
-    return images
+def _kinds(figures: Figures) -> list[str]:
+    """The plots to show, if they apply. One person's table says all that their forest would."""
+    attrs, group = figures.tree.attrs, "population" in figures.tree
+    left_out = {
+        "forest": not figures.several,
+        "trace": figures.several and not group,
+        "psychometric": not attrs.get("independent_trials", 1),
+    }
+    return [kind for kind in EVERY_KIND if not left_out.get(kind)]

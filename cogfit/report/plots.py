@@ -1,4 +1,4 @@
-"""The report's plots, as PNG bytes. Drawing them leaves matplotlib's settings and open figures as they were."""
+"""Plots of a posterior, and what all plots share. They leave matplotlib's settings and open figures as they were."""
 
 import io
 import textwrap
@@ -17,7 +17,8 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 
 BLUE, GREY, RED, INK = "#1f6fb2", "#9aa3ad", "#c2410c", "#1c2430"
 MOST_PANELS, MOST_PAIRED, MOST_LABELLED = 12, 6, 40
-DENSITY_BINS = 512
+DENSITY_BINS, TRACED_DRAWS = 512, 500
+LEGEND_LETTERS_AN_INCH = 13
 STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -31,6 +32,13 @@ STYLE = {
 }
 
 
+class Plot(Figure):
+    """A figure that pyplot does not hold, and that a notebook still shows."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     """The context in which to call the functions below."""
@@ -38,7 +46,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def densities(prior: Mapping[str, np.ndarray], people: Sequence[Mapping[str, np.ndarray]]) -> bytes:
+def densities(prior: Mapping[str, np.ndarray], people: Sequence[Mapping[str, np.ndarray]]) -> Figure:
     """Each parameter's prior, under one posterior for each person."""
     figure, grid = panels(list(prior))
     for name, axes in grid.items():
@@ -48,29 +56,37 @@ def densities(prior: Mapping[str, np.ndarray], people: Sequence[Mapping[str, np.
         for index, draws in enumerate(people):
             faint = {"alpha": 0.45, "linewidth": 1} if len(people) > 1 else {"linewidth": 2}
             axes.plot(*_density(draws[name], low, high), color=BLUE, label=None if index else "posterior", **faint)
-        axes.set(xlabel=name, yticks=[], ylim=(0, None))
+        axes.set(xlabel=wrapped(name, 30), yticks=[], ylim=(0, None))
         axes.spines["left"].set_visible(False)
     legend(figure)
-    return png(figure)
+    return figure
 
 
-def intervals(table: pd.DataFrame) -> bytes:
-    """Everyone's estimates. `table` has the columns participant, label, estimate, low and high."""
+def intervals(table: pd.DataFrame, typical: Mapping[str, np.ndarray] | None = None) -> Figure:
+    """Everyone's estimates, over the band of any `typical` person's draws, by label.
+
+    `table` has the columns participant, label, estimate, low and high.
+    """
     people = table["participant"].unique()
     figure, grid = panels(list(table["label"].unique()), height=1.0 + 0.19 * min(len(people), MOST_LABELLED))
     for name, axes in grid.items():
         rows = table[table["label"] == name]
         rows = rows if len(people) <= MOST_LABELLED else rows.sort_values("estimate")
         places = -np.arange(len(rows))
-        axes.hlines(places, rows["low"], rows["high"], color=BLUE, alpha=0.6)
+        axes.hlines(places, rows["low"], rows["high"], color=BLUE, alpha=0.6, label="90% credible interval")
         axes.plot(rows["estimate"], places, "o", color=BLUE, markersize=4 if len(people) <= MOST_LABELLED else 2)
-        axes.set(xlabel=name, yticks=[])
-        if len(people) <= MOST_LABELLED:
+        if typical and name in typical:
+            ends = np.quantile(typical[name], [0.05, 0.95])
+            axes.axvspan(*ends, color=GREY, alpha=0.3, linewidth=0, zorder=0, label="the typical person's")
+        axes.set(xlabel=wrapped(name, 30), yticks=[], ylim=(0.3 - len(rows), 0.7))
+        if 1 < len(people) <= MOST_LABELLED:
             axes.set_yticks(places, [shortened(person, 16) for person in rows["participant"]])
-    return png(figure)
+        axes.spines["left"].set_visible(len(people) > 1)
+    legend(figure)
+    return figure
 
 
-def pairs(values: Mapping[str, np.ndarray]) -> bytes:
+def pairs(values: Mapping[str, np.ndarray]) -> Figure:
     """Each pair of parameters, under each one's histogram."""
     names = list(values)[:MOST_PAIRED]
     stride = -(-values[names[0]].size // 1500)
@@ -80,7 +96,7 @@ def pairs(values: Mapping[str, np.ndarray]) -> bytes:
     )
     side = min(9.0, 2.4 * len(names))
     # Fixed margins, in inches, spare a layout that measures every tick.
-    figure = Figure(figsize=(side, 0.85 * side))
+    figure = Plot(figsize=(side, 0.85 * side))
     figure.set_layout_engine("none")
     margins = {"left": 1.1 / side, "bottom": 0.9 / side, "right": 0.98, "top": 0.99}
     grid = figure.add_gridspec(len(names), len(names), wspace=0.3, hspace=0.12, **margins)
@@ -92,23 +108,24 @@ def pairs(values: Mapping[str, np.ndarray]) -> bytes:
             axes.plot(draws[column], draws[row], "o", color=BLUE, markeredgewidth=0, **dots)
         if row == len(names) - 1:
             axes.xaxis.set_major_locator(MaxNLocator(3))
-            axes.set_xlabel(textwrap.fill(names[column], 18))
+            axes.set_xlabel(wrapped(names[column], 18))
         if column == 0 < row:
             axes.yaxis.set_major_locator(MaxNLocator(3))
-            axes.set_ylabel(textwrap.fill(names[row], 18))
-    return png(figure)
+            axes.set_ylabel(wrapped(names[row], 18))
+    return figure
 
 
-def traces(chains: Mapping[str, np.ndarray]) -> bytes:
+def traces(chains: Mapping[str, np.ndarray]) -> Figure:
     """Each chain's path. The draws are shaped (chain, draw)."""
     figure, grid = panels(list(chains), height=2.2)
     for name, axes in grid.items():
-        axes.plot(chains[name].T, linewidth=0.5, alpha=0.7)
-        axes.set(title=textwrap.fill(name, 30), xlabel="draw")
-    return png(figure)
+        step = -(-chains[name].shape[1] // TRACED_DRAWS)
+        axes.plot(np.arange(chains[name].shape[1])[::step], chains[name].T[::step], linewidth=0.5, alpha=0.7)
+        axes.set(title=wrapped(name, 30), xlabel="draw")
+    return figure
 
 
-def predicted(checks: pd.DataFrame) -> bytes:
+def predicted(checks: pd.DataFrame) -> Figure:
     """One data set's summaries, condition by condition: a panel for each measure."""
     figure, grid = panels(list(checks["label"].unique()))
     for name, axes in grid.items():
@@ -136,12 +153,12 @@ def predicted(checks: pd.DataFrame) -> bytes:
         step = -(-len(rows) // 10)
         slant = {"rotation": 35, "ha": "right"} if rows["condition"].str.len().sum() > 28 else {}
         axes.set_xticks(rows.index[::step], [shortened(text, 28) for text in rows["condition"][::step]], **slant)
-        axes.set(title=textwrap.fill(name, 30), xlim=(-0.6, len(rows) - 0.4))
+        axes.set(title=wrapped(name, 30), xlim=(-0.6, len(rows) - 0.4))
     legend(figure)
-    return png(figure)
+    return figure
 
 
-def agreement(checks: pd.DataFrame) -> bytes:
+def agreement(checks: pd.DataFrame) -> Figure:
     """Everyone's observed summaries against the predicted ones: a panel for each measure."""
     figure, grid = panels(list(checks["label"].unique()))
     for name, axes in grid.items():
@@ -154,32 +171,32 @@ def agreement(checks: pd.DataFrame) -> bytes:
                 axes.vlines(part["observed"], part["low"], part["high"], color=colour, alpha=0.25)
                 axes.plot(part["observed"], part["predicted"], "o", color=colour, markersize=3.5, label=label)
         axes.axline((rows["observed"].mean(),) * 2, slope=1, color=GREY, linewidth=1, zorder=0)
-        axes.set(title=textwrap.fill(name, 30), xlabel="observed", ylabel="predicted")
+        axes.set(title=wrapped(name, 30), xlabel="observed", ylabel="predicted")
     legend(figure)
-    return png(figure)
+    return figure
 
 
-def effects(draws: Mapping[str, np.ndarray], contrasts: Collection[str]) -> bytes:
+def effects(draws: Mapping[str, np.ndarray], contrasts: Collection[str]) -> Figure:
     """The posterior of each of a population's values. A contrast is shown beside zero."""
     figure, grid = panels(list(draws), height=2.0)
     for name, axes in grid.items():
         axes.fill_between(*_density(draws[name], *np.quantile(draws[name], [0.001, 0.999])), color=BLUE, alpha=0.5)
         if name in contrasts:
             axes.axvline(0, color=INK, linewidth=1)
-        axes.set(xlabel=textwrap.fill(name, 40), yticks=[], ylim=(0, None))
+        axes.set(xlabel=wrapped(name, 40), yticks=[], ylim=(0, None))
         axes.spines["left"].set_visible(False)
-    return png(figure)
+    return figure
 
 
-def progress(histories: Sequence[Mapping[str, Sequence[float]]]) -> bytes:
+def progress(histories: Sequence[Mapping[str, Sequence[float]]]) -> Figure:
     """How each fit's search narrowed."""
-    figure = Figure(figsize=(6, 2.9))
+    figure = Plot(figsize=(6, 2.9))
     axes = figure.subplots()
     for history in histories:
         axes.plot(*list(history.values())[:2], "o-", color=BLUE, markersize=3, alpha=1 if len(histories) == 1 else 0.4)
     across, up = list(histories[0])[:2]
-    axes.set(xlabel=across, ylabel=textwrap.fill(up, 32), ylim=(0, None))
-    return png(figure)
+    axes.set(xlabel=across, ylabel=wrapped(up, 32), ylim=(0, None))
+    return figure
 
 
 def panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, Any]]:
@@ -187,7 +204,7 @@ def panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, Any
     names = names[:MOST_PANELS]
     columns = 2 if len(names) == 4 else min(3, len(names))
     rows = -(-len(names) // columns)
-    figure = Figure(figsize=(min(9.5, 3 + 3 * columns), height * rows))
+    figure = Plot(figsize=(min(9.5, 3 + 3 * columns), height * rows))
     grid = {name: figure.add_subplot(rows, columns, index + 1) for index, name in enumerate(names)}
     for axes in grid.values():
         # Ticks take most of a plot's time to draw.
@@ -208,12 +225,21 @@ def _density(draws: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np
     return (edges[:-1] + edges[1:]) / 2, smooth / (edges[1] - edges[0]) / draws.size
 
 
-def legend(figure: Figure) -> None:
-    """One legend above all the panels."""
-    entries = {
+def legend(figure: Figure, entries: Mapping[str, Any] | None = None) -> None:
+    """One legend above all the panels, in as many columns as fit. By default it has all that is labelled in them."""
+    entries = entries or {
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), 4))
+    if not entries:
+        return
+    labels, (width, height) = [wrapped(label, 36) for label in entries], figure.get_size_inches()
+    letters = [8 + max(map(len, label.splitlines() or [""])) for label in labels]
+    # Entries fill one column after another.
+    needed = {count: sum(map(max, np.array_split(letters, count))) for count in range(1, min(len(labels), 5) + 1)}
+    columns = max((count for count in needed if needed[count] <= LEGEND_LETTERS_AN_INCH * width), default=1)
+    lines = max(sum(label.count("\n") + 1 for label in part) for part in np.array_split(labels, columns))
+    figure.set_size_inches(width, height + 0.2 * max(lines - 1, 0))
+    figure.legend(entries.values(), labels, loc="outside upper center", ncols=columns)
 
 
 def log_scale(axes: Any) -> None:
@@ -221,6 +247,11 @@ def log_scale(axes: Any) -> None:
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:,.12g}")
     axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.4)))
+
+
+def wrapped(text: str, width: int) -> str:
+    """A label on up to three lines."""
+    return "\n".join(textwrap.wrap(shortened(text, 3 * width - 8), width))
 
 
 def shortened(text: object, most: int) -> str:

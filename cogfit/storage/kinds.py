@@ -6,6 +6,7 @@ These names are stored with the files, so a change would make earlier files coun
 SIMULATED_TRIALS = "table of simulated trials"
 ITEM_BANK = "item bank"
 FIT_TABLE, FIT_REPORT = "table of estimates", "fit report"
+METHODS_TEXT, PREDICTIONS, PLOT = "methods paragraph", "table of predictions", "plot"
 CHECK_TABLE, CHECK_REPORT = "table of findings", "check report"
 COMPARISON_TABLE, COMPARISON_REPORT = "table that compares methods", "comparison report"
 ASSIST_TABLE, ASSIST_REPORT = "table that compares assistants", "assistance report"
@@ -18,6 +19,7 @@ FIT_FILES = {
     "contrasts.csv": FIT_TABLE,
     "probabilities.csv": FIT_TABLE,
     "latents.csv": FIT_TABLE,
+    "methods.txt": METHODS_TEXT,
     "report.html": FIT_REPORT,
 }
 TRAINED_FILES = {"estimator.cogfit": "estimator", "likelihood.cogfit": "likelihood"}

@@ -1,0 +1,24 @@
+"""The model of a saved fit, made again from the plain one that it started as."""
+
+import numpy as np
+import xarray as xr
+
+from cogfit.errors import ModelError, listed
+from cogfit.model.base import BaseModel, check_model
+from cogfit.report import tables
+
+
+def as_fitted(tree: xr.DataTree, model: BaseModel) -> BaseModel:
+    """Return the model with the options, formulas and fixed values that it was fitted with."""
+    check_model(model)
+    model = model.with_options(tables.about(tree, "options") if "options" in tree.attrs else {})
+    free, fixed = tables.about(tree, "priors"), tables.about(tree, "fixed")
+    known = {*model.priors, *model.fixed}
+    if known != {*free, *fixed}:
+        hint = " With vary=, give the model that cogfit.vary makes." if "contrasts" in tree else ""
+        raise ModelError(
+            f"The fit has the parameters {listed([*free, *fixed])}, but {model.name} has {listed(sorted(known))}. Give "
+            f"the model that was fitted.{hint}"
+        )
+    changed = {name: it for name, it in fixed.items() if not np.array_equal(model.fixed.get(name, np.nan), it)}
+    return model.fix(changed) if changed else model
