@@ -26,7 +26,7 @@ def sentence_for(code: str, values: Values) -> str:
 
 def whom(participants: Sequence[object], people: int, most: int = 6) -> str:
     """Return some of a study's people in words, such as `12 of 28 participants`. Up to `most` are named."""
-    if len(participants) <= most:
+    if len(participants) <= most and not 2 < people == len(participants):
         return f"participant{'s' if len(participants) > 1 else ''} {listed(participants)}"
     return f"{'all' if len(participants) == people else f'{len(participants):,} of'} {people:,} participants"
 

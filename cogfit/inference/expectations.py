@@ -24,12 +24,14 @@ from cogfit.report import tables
 from cogfit.simulation.simulator import Simulator
 
 DRAWS, BLACK_BOX_DRAWS = 400, 100
-TRIALS_A_PERSON, TRIALS_A_STUDY, TRIALS_AT_ONCE = 16_000_000, 64_000_000, 2_000_000
+TRIALS_A_PERSON, TRIALS_A_STUDY, TRIALS_AT_ONCE = 8_000_000, 64_000_000, 2_000_000
 """By default, a compiled model simulates no more trials than these."""
 TRIALS_A_SET = 256
 """Independent trials are repeated until a simulated data set has about this many."""
 NOISE_SHARE = 0.2
 """Simulation stops once Monte Carlo error makes up no more than this share of the variance between draws."""
+NEGLIGIBLE = 0.002
+"""An error this small in an option's probability is always allowed, or a rare option would take the whole budget."""
 MOST_VALUES = 50_000
 """The most designs, times participants."""
 
@@ -198,7 +200,7 @@ def _simulated(model: BaseModel, schedule: Schedule, draws: Params, budget: int,
                 sums[column] = sums.get(column, 0) + whole.reshape(repeats, 2, count, copies, designs).sum(axis=(0, 3))
         done += repeats
         means = {column: _ratios(totals[column], weights[column]) for column in totals}
-        if done == most or all(map(_is_precise, means.values())):
+        if done == most or all(_is_precise(values, name not in model.outcomes) for name, values in means.items()):
             return means
 
 
@@ -247,9 +249,10 @@ def _spread(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.angle(centre) if np.iscomplexobj(means) else centre, deviations[0], np.nan_to_num(noise)
 
 
-def _is_precise(means: np.ndarray) -> bool:
+def _is_precise(means: np.ndarray, is_probability: bool) -> bool:
     _, deviations, noise = _spread(means)
-    return bool((noise <= NOISE_SHARE * (np.nan_to_num(deviations) ** 2).mean(axis=0)).all())
+    allowed = NOISE_SHARE * (np.nan_to_num(deviations) ** 2).mean(axis=0)
+    return bool((noise <= np.maximum(allowed, NEGLIGIBLE**2 if is_probability else 0)).all())
 
 
 def _interval(means: np.ndarray, ends: tuple[float, float]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Checking a fit against its own predictions."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +25,8 @@ INTERVAL = (0.05, 0.95)
 SHAPE = "_shape_misfit"
 SETS_A_CALL = 224
 """So many data sets at a time share the compiled code of a fit's check."""
+MOST_SECONDS = 15
+"""The processor time that a study may spend on a data set at every draw. The built-in models need a few at most."""
 
 
 @dataclass(frozen=True)
@@ -87,16 +90,25 @@ def predict(problem: Problem, draws: Params, rows: np.ndarray) -> Prediction:
     return Prediction(rows[done], outcomes, table, problem.simulator.seed, first + done)
 
 
-def at_every_draw(problem: Problem, draws: Params, prediction: Prediction) -> Prediction:
-    """Return the prediction with a data set at each draw that it left out. The check stays as it is."""
+def at_every_draw(problem: Problem, draws: Params, prediction: Prediction, people: int) -> Prediction:
+    """Return the prediction with a data set at each draw that it left out, unless the simulator is too slow for that.
+
+    The posterior and the check are the same either way.
+    """
     model, simulator, parts = problem.model, problem.simulator, [prediction]
     missing = np.setdiff1d(np.arange(len(next(iter(draws.values())))), prediction.rows)
+    fastest = np.inf
     for start in range(0, len(missing), SETS_A_CALL):
         rows = missing[start : start + SETS_A_CALL]
         indices = simulator.calls + np.arange(len(rows))
         simulator.calls += len(rows)
         params = {name: values[rows] for name, values in draws.items()}
+        started = time.process_time()
         outcomes = model.run(params, simulator.schedule, simulator.seed, indices)
+        fastest = min(fastest, (time.process_time() - started) / len(rows))
+        # The first batch may have had to compile.
+        if start == SETS_A_CALL and fastest * len(missing) * people > MOST_SECONDS:
+            return prediction
         part = replace(prediction, rows=rows, outcomes=outcomes, indices=indices)
         # The check has already counted how often simulations fail.
         parts.append(part.take(np.delete(np.arange(len(rows)), list(model.faults(outcomes)))))

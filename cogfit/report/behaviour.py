@@ -81,7 +81,7 @@ def delta(trials: Trials, choices: Choices) -> list[Panel]:
             parts = [Part("", it.mask & other.mask) for it in (level, base)]
             if level is not base and all(np.isfinite(times[0, it.mask]).sum() >= FEWEST_TRIALS for it in parts):
                 slow, fast = (_over_people(trials, part, statistic, times) for part in parts)
-                label = f"{level.label} minus {base.label.removeprefix(f'{factors[0].name} = ')}"
+                label = f"{level.label} minus {base.label}"
                 label = f"{label}, {other.label}" if other.label else label
                 curves.append(Curve(label, len(curves), (slow + fast) / 2, slow - fast))
     if not curves:
@@ -181,8 +181,25 @@ def _edges(column: Column, trials: int) -> np.ndarray:
         return np.linspace(*column.ends, count // 2 * 2 + 2)
     low, high = np.nanquantile(observed, [0.002, 0.995])
     step = np.diff(column.levels).min() if len(column.levels) > 1 else 1.0
+    if step < (high - low) / count / 4 and (tick := _tick(observed, (high - low) / count)):
+        step, phase = tick
+        low = phase + step * np.round((low - phase) / step)
     width = step * max(np.ceil((high - low) / count / step), 1)
     return np.arange(low - (step / 2 if step > width / 8 else width / 2), high + width, width)
+
+
+def _tick(values: np.ndarray, width: float) -> tuple[float, float] | None:
+    """The period and phase of a clock that the values cluster on, as times do on a screen's frames.
+
+    Bins of about this `width` would hold one tick or two in turn, and so look jagged.
+    """
+    some = values[~np.isnan(values)][:: -(-len(values) // 300)]
+    periods = width / np.arange(0.7, 4, 0.005)
+    strengths = np.exp(2j * np.pi * some / periods[:, None]).mean(axis=1)
+    best = abs(strengths).argmax()
+    if len(some) < 100 or abs(strengths[best]) < 0.5 or periods[best] > np.ptp(np.quantile(some, [0.25, 0.75])):
+        return None
+    return periods[best], np.angle(strengths[best]) * periods[best] / (2 * np.pi)
 
 
 def _sums(bins: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:

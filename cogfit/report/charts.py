@@ -59,6 +59,7 @@ def chart(panels: list[Panel]) -> Figure:
         axes.set(title=plots.wrapped(panel.title, width), xlabel=plots.wrapped(panel.across, width))
         axes.set_ylabel(plots.wrapped(panel.up, 40 if len(panels) == 1 else 28))
         axes.locator_params(axis="x", integer=panel.whole, nbins=6 if len(panels) == 1 else 4)
+        axes.locator_params(axis="y", nbins=5)
         if panel.log:
             plots.log_scale(axes)
         if panel.zero:
@@ -95,7 +96,16 @@ def _lines(axes: Any, curve: Curve, colour: str) -> None:
     predicted, (mean, low, high) = mean_of_present(across[1:]), band(curve.up)
     axes.fill_between(predicted, low, high, color=colour, alpha=0.2, linewidth=0)
     axes.plot(predicted, mean, color=colour, linewidth=1.3)
-    axes.plot(across[0], curve.up[0], "o", color=colour, markersize=5, markeredgecolor="white", markeredgewidth=0.6)
+    axes.plot(
+        across[0],
+        curve.up[0],
+        "o:",
+        color=colour,
+        linewidth=0.7,
+        markersize=6,
+        markeredgecolor="white",
+        markeredgewidth=0.6,
+    )
 
 
 def _histogram(axes: Any, curve: Curve, colour: str) -> None:
@@ -111,7 +121,9 @@ def _columns(axes: Any, curve: Curve, colour: str) -> None:
     axes.vlines(share, low, high, linewidth=6, **look)
     axes.hlines(mean, least, most, linewidth=1.5, **look)
     marker = MARKERS[curve.marker % len(MARKERS)]
-    axes.plot(curve.across[0], curve.up[0], marker, color=colour, markeredgecolor="white", markeredgewidth=0.6)
+    axes.plot(
+        curve.across[0], curve.up[0], marker, color=colour, markersize=7, markeredgecolor="white", markeredgewidth=0.6
+    )
 
 
 def _join_quantiles(axes: Any, curves: list[Curve]) -> None:
