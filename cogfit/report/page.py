@@ -40,10 +40,7 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
     people, figures = tables.people_of(tree), Figures(tree)
     summary, checks = figures.summary, figures.checks
     with drawing():
-        drawings = figures.applicable(_kinds(figures))
-        images = {kind: plots.png(draw()) for kind, draw in drawings.items()} | _effect_images(tree)
-        if histories := [history for history in tables.about(tree, "history")[:MOST_CURVES] if len(history) > 1]:
-            images["progress"] = plots.png(plots.progress(histories))
+        images = _images(figures) | _effect_images(tree)
         sections = _sections(extra, images)
     shown = checks if len(people) == 1 else checks[checks["missed"]]
     failures = (
@@ -185,12 +182,17 @@ def _effect_images(tree: xr.DataTree) -> dict[str, bytes]:
     return images
 
 
-def _kinds(figures: Figures) -> list[str]:
-    """The plots to show, if they apply. One person's table says all that their forest would."""
-    attrs, group = figures.tree.attrs, "population" in figures.tree
+def _images(figures: Figures) -> dict[str, bytes]:
+    """Each kind of plot that applies, but for those that would only repeat a table or show one person of many."""
+    tree = figures.tree
     left_out = {
         "forest": not figures.several,
-        "trace": figures.several and not group,
-        "psychometric": not attrs.get("independent_trials", 1),
+        "trace": figures.several and "population" not in tree,
+        # A learner's behaviour follows what it has seen, more than the designs.
+        "psychometric": not tree.attrs.get("independent_trials", 1),
     }
-    return [kind for kind in EVERY_KIND if not left_out.get(kind)]
+    drawings = figures.applicable([kind for kind in EVERY_KIND if not left_out.get(kind)])
+    images = {kind: plots.png(draw()) for kind, draw in drawings.items()}
+    if histories := [history for history in tables.about(tree, "history")[:MOST_CURVES] if len(history) > 1]:
+        images["progress"] = plots.png(plots.progress(histories))
+    return images

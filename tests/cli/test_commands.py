@@ -46,6 +46,7 @@ def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == [
         ".cogfit-files",
         "diagnostics.csv",
+        "methods.txt",
         "posterior.nc",
         "report.html",
         "summary.csv",

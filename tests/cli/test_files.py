@@ -124,6 +124,7 @@ def test_a_full_disk_prints_the_estimates_keeps_the_old_results_and_resumes(caps
     assert sorted(os.listdir("out")) == [
         ".cogfit-files",
         "diagnostics.csv",
+        "methods.txt",
         "posterior.nc",
         "report.html",
         "summary.csv",

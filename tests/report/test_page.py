@@ -36,7 +36,7 @@ def test_a_report_holds_the_estimates_warnings_and_plots_and_nothing_from_outsid
     b = result.summary().loc["b"]
     assert f"{b['5%']:.3f} to {b['95%']:.3f}" in page.text and "R-hat" in page.text
     assert result.warnings and all(sentence in page.text for sentence in result.warnings + result.notes)
-    assert len(page.links) == 4 and all(
+    assert len(page.links) == 5 and all(
         base64.b64decode(link.removeprefix("data:image/png;base64,"))[1:4] == b"PNG" for link in page.links
     )
     assert not plt.get_fignums() and {k: v for k, v in plt.rcParams.items() if k != "backend"} == {
