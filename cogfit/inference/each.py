@@ -65,6 +65,7 @@ def fit_each(
     scores: bool = True,
     quick: bool = False,
     shared: Params | None = None,
+    together: Callable[[list[Problem]], Data] | None = None,
 ) -> Fit:
     """Probe the model, call `infer` on each data set, check each result, and gather them into a `Fit`.
 
@@ -73,6 +74,7 @@ def fit_each(
     `quick=True`, `infer` takes no time and may be called from two threads. If the method has a
     `describe(diagnostics)`, it is given each posterior's diagnostics, and its sentences go into `Fit.methods`.
     `shared` has a value of some fixed parameters for each draw, such as the effects of items, for the checks.
+    `together` is given everyone's problem before `infer` is given any, and returns `data` with any further notes.
 
     Returns:
         A `Fit` of every data set, with its posterior predictive check and its warnings.
@@ -110,9 +112,11 @@ def fit_each(
             replay_or_discard(kept, problems, before, run.verbose)
         if kept.resumed and run.verbose:
             say("Resuming an interrupted fit.")
+        for problem in problems:
+            problem.simulator.journal = kept
+        data = together(problems) if together else data
 
         def finished(problem: Problem) -> Outcome:
-            problem.simulator.journal = kept
             problem.report = lambda share: report((len(outcomes) + share) / len(data.datasets))
             posterior = _posterior(problem, infer, name)
             draws = posterior.draws | (shared or {})

@@ -48,6 +48,10 @@ def read_tree(path: PathLike, kind: Format) -> tuple[xr.DataTree, int]:
             if version not in range(FIRST_SEALED_VERSION) and not has_seal(content):
                 raise changed
             tree = opened.load()
+            # xarray passes over a variable that has the name of a group.
+            for node in tree.subtree:
+                for variable in node.variables.values():
+                    variable.load()
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise kind.unreadable(path, error) from error
     del tree.attrs["cogfit_format"]
