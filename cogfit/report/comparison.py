@@ -24,6 +24,9 @@ METRICS = {
     "coverage": "Coverage of 90% intervals",
     "posterior_variance": "Mean posterior variance",
     "relative_error": "Squared error over prior variance",
+    "accuracy": "Share whose likeliest value is the true one",
+    "true_probability": "Posterior probability of the true value",
+    "entropy_fall": "Information about it (nats)",
     "reference_distance": "Distance to the reference, in its SDs",
     "reference_sd_ratio": "SD over the reference's",
     "information_lower": "Information, lower bound (nats)",
@@ -57,6 +60,7 @@ def write_comparison(comparison: Any, path: PathLike) -> None:
     with drawing():
         images = {
             "error": _by_trial(table, styles),
+            "truth": _true_probability(table[table["metric"] == "true_probability"], styles),
             "behaviour": _behaviour(comparison.behaviour),
             "precision": _reached(table[table["metric"] == "reached_precision"], styles),
             "recovery": _recovery(comparison.estimates.dropna(subset="truth"), styles),
@@ -74,6 +78,7 @@ def write_comparison(comparison: Any, path: PathLike) -> None:
         {name: image for name, image in images.items() if image},
         about=about,
         titles=titles,
+        discrete=bool(images["truth"]),
         scores=_rows(wide, METRICS),
         costs=_rows(wide, COSTS),
         differences={(row.title, row.other): (row.value, row.se) for row in differences.itertuples()},
@@ -123,6 +128,19 @@ def _by_trial(table: pd.DataFrame, styles: dict[str, Any]) -> bytes:
             ylabel="root mean squared error" if name in known else "posterior SD",
             ylim=(0, None),
         )
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    legend(figure)
+    return png(figure)
+
+
+def _true_probability(rows: pd.DataFrame, styles: dict[str, Any]) -> bytes | None:
+    if rows.empty:
+        return None
+    figure, grid = panels(list(rows["parameter"].unique())[:MOST_PANELS], 3.1)
+    for name, axes in grid.items():
+        for title, style in styles.items():
+            _band(axes, rows[(rows["parameter"] == name) & (rows["title"] == title)], "trial", title, style)
+        axes.set(title=name, xlabel="trials", ylabel="probability of the true value", ylim=(0, 1.02))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend(figure)
     return png(figure)
