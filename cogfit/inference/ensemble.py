@@ -27,17 +27,19 @@ BLOCK_COMPONENTS = 6
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Draws of the unconstrained parameters.
+    """Draws of the unconstrained parameters, with one particle's after another's.
 
     Attributes:
-        rounds: how many the particles took to leave their starts. A round moves every parameter.
+        rounds: how many the particles made. A round moves every parameter.
         memory: the highest rank correlation with the starts that was left then.
+        effective_size: of the parameter that moves least, from its correlation between rounds.
         acceptance: the share of the last round's proposals that were accepted.
     """
 
     points: np.ndarray
     rounds: int
     memory: float
+    effective_size: float
     acceptance: float
 
 
@@ -46,32 +48,31 @@ def sample(
     log_likelihood: LogLikelihood,
     rng: np.random.Generator,
     starts: np.ndarray,
-    draws: int,
+    wanted: int,
     across_modes: Proposal | None = None,
     report: Report = lambda share: None,
 ) -> Ensemble:
-    """Return `draws` draws, from particles that begin at `starts`. `across_modes` has a part at each known mode."""
+    """Return the later half of the particles' paths from `starts`, with about the `wanted` effective sample size.
+
+    `across_modes` is a proposal with a part at each known mode.
+    """
 
     def evaluate(points: np.ndarray) -> Particles:
         return Particles(points, priors.log_density(points), log_likelihood(points))
 
     sampler, particles = BlockSampler(priors, rng, len(starts), across_modes), evaluate(starts)
-    history, spacing = [starts], 1
-    for rounds in range(1, MOST_ROUNDS + 1):
+    history = [starts]
+    for rounds in range(1, MOST_ROUNDS + wanted // len(starts) * 4 + 1):
         particles, acceptance = sampler.move(rng, particles, 1.0, evaluate)
         history.append(particles.points)
-        memory = _memory(starts, particles.points)
-        spacing = rounds // 3 + 1 if memory > FORGOTTEN else spacing
-        report(0.6 * np.log(max(memory, FORGOTTEN)) / np.log(FORGOTTEN))
-        if rounds >= FEWEST_ROUNDS and memory <= FORGOTTEN and _drift(history[rounds // 2], history[-1]) <= STEADY:
+        kept = history[(rounds + 1) // 2 :]
+        memory, lag_one = _memory(starts, history[-1]), _memory(history[-2], history[-1])
+        effective = len(starts) * (1 + (len(kept) - 1) * (1 - lag_one) / (1 + lag_one))
+        report(min(effective / wanted, np.log(max(memory, FORGOTTEN)) / np.log(FORGOTTEN)))
+        settled = rounds >= FEWEST_ROUNDS and memory <= FORGOTTEN and _drift(kept[0], kept[-1]) <= STEADY
+        if settled and effective >= wanted:
             break
-    kept: list[np.ndarray] = []
-    while len(kept) * len(starts) < draws:
-        for _ in range(spacing):
-            particles, acceptance = sampler.move(rng, particles, 1.0, evaluate)
-        kept.append(particles.points)
-        report(0.6 + 0.4 * min(1, len(kept) * len(starts) / draws))
-    return Ensemble(np.concatenate(kept)[-draws:], rounds, memory, float(acceptance))
+    return Ensemble(np.stack(kept, axis=1).reshape(-1, priors.size), rounds, memory, effective, float(acceptance))
 
 
 class BlockSampler(NumpySampler):

@@ -8,6 +8,7 @@ import numpy as np
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference import ensemble, importance, particles
 from cogfit.inference.particles import LogLikelihood
+from cogfit.inference.proposal import Proposal
 from cogfit.model.priors import Priors
 from cogfit.progress import Report
 
@@ -59,20 +60,25 @@ class Target:
         }
         return Draws(found, diagnostics, _unfinished_search(survey))
 
-    def by_ensemble(self, survey: importance.Survey | None, draws: int) -> Draws:
-        """Return draws by Markov chains, which start from the survey's draws, or else from sequential Monte Carlo's."""
-        count = self.particle_count or max(512, 80 * self.priors.size)
+    def by_ensemble(self, survey: importance.Survey | None, draws: int, share: float = 1.0) -> Draws:
+        """Return the same by Markov chains, which start from the survey's draws or from sequential Monte Carlo's."""
+        count = self.particle_count or max(512, 50 * self.priors.size)
         if survey and survey.pooled.effective_size >= FEWEST_TO_START:
             starts = survey.pooled.points[particles.resample(self.rng, survey.pooled.log_weights, count)]
         else:
             starts = self._tempered(survey, count, count).points
-        across_modes = survey.proposal if survey else None
-        found = ensemble.sample(self.priors, self.log_likelihood, self.rng, starts, draws, across_modes, self.report)
+        across_modes, wanted = survey.proposal if survey else None, int(share * max(draws / 4, FEWEST_EFFECTIVE))
+        found = ensemble.sample(self.priors, self.log_likelihood, self.rng, starts, wanted, across_modes, self.report)
         warnings = _unfinished_search(survey)
         if found.memory > STUCK:
             warnings.append(Diagnostic("particles_stuck", acceptance=found.acceptance, stages=found.rounds))
-        diagnostics = {"Sampler": "ensemble", "Rounds": found.rounds, "Moves accepted": round(found.acceptance, 2)}
-        return self._equally_weighted(found.points, diagnostics, warnings)
+        diagnostics = {
+            "Sampler": "ensemble",
+            "Effective draws": round(min(found.effective_size, draws)),
+            "Rounds": found.rounds,
+            "Moves accepted": round(found.acceptance, 2),
+        }
+        return self._equally_weighted(found.points, diagnostics, warnings, across_modes)
 
     def by_particles(self, draws: int) -> Draws:
         """Return draws by sequential Monte Carlo from the prior."""
@@ -94,8 +100,10 @@ class Target:
         # Particles that started from the prior would lose a narrow mode.
         return particles.sample(start, log_ratio, self.rng, count, draws, self.report)
 
-    def _equally_weighted(self, points: np.ndarray, diagnostics: dict[str, Any], warnings: list[Diagnostic]) -> Draws:
-        evidence = importance.bridged_evidence(self.priors, self.log_likelihood, self.rng, points)
+    def _equally_weighted(
+        self, points: np.ndarray, diagnostics: dict[str, Any], warnings: list[Diagnostic], known: Proposal | None = None
+    ) -> Draws:
+        evidence = importance.bridged_evidence(self.priors, self.log_likelihood, self.rng, points, known)
         distinct = {"Distinct draws": len(np.unique(points.sum(axis=1)))}
         return Draws(importance.Weighted(points, np.full(len(points), evidence)), diagnostics | distinct, warnings)
 

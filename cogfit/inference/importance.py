@@ -22,7 +22,7 @@ MOST_ROUNDS, MOST_TRIES = 24, 3
 """Rounds on the way to the posterior, and rounds there in which to find an efficient proposal."""
 WIDENINGS = {1.0: 0.6, 2.0: 0.25, 5.0: 0.15}
 """The first proposal's share at each multiple of a mode's width. The wide ones find shoulders and long tails."""
-BRIDGE_DRAWS, BRIDGE_COMPONENTS = 4096, 6
+BRIDGE_DRAWS, BRIDGE_COMPONENTS = 2048, 6
 MOST_SEARCHED = 30
 """With more parameters, finite differences for a Hessian cost more than they save."""
 HIGHEST_PARETO_K = 0.7
@@ -170,16 +170,21 @@ def around(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generat
 
 
 def bridged_evidence(
-    priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, draws: np.ndarray
+    priors: Priors,
+    log_likelihood: LogLikelihood,
+    rng: np.random.Generator,
+    draws: np.ndarray,
+    known: Proposal | None = None,
 ) -> float:
     """Return the log evidence by bridge sampling (Meng and Wong, 1996), given draws of the posterior.
 
-    It needs only that a proposal overlaps the posterior, and not that it covers it.
+    It needs only that a proposal overlaps the posterior, and not that it covers it. The proposal is fitted to the
+    first half of the draws, so the second half should not be near copies of those. Any `known` proposal joins it,
+    since there may be more modes than a fit can find.
     """
-    _, distinct, copy_of = np.unique(draws.sum(axis=1), return_index=True, return_inverse=True)
-    is_fitted = (rng.permutation(len(distinct)) % 2 == 0)[copy_of]
-    fitted, held_out = draws[is_fitted], draws[~is_fitted] if len(distinct) > 1 else draws
+    fitted, held_out = np.array_split(draws, 2)
     proposal = Proposal.fitted(rng, fitted, np.ones(len(fitted)), BRIDGE_COMPONENTS)
+    proposal = proposal if known is None else Proposal.mixed([proposal, known], [0.5, 0.5])
     held_out = held_out[:: -(-len(held_out) // BRIDGE_DRAWS)]
     proposed = _drawn(priors, log_likelihood, rng, proposal, BRIDGE_DRAWS).log_weights
     posterior = priors.log_density(held_out) + log_likelihood(held_out) - proposal.log_density(held_out)

@@ -136,7 +136,7 @@ def _fitted(problem: Problem, member: Member, count: int, particles: int | None)
         samples[row] = survey.pooled
         if shares[row] > NEGLIGIBLE:
             found = target.by_importance(survey, count, shares[row])
-            samplers.append(found or target.by_ensemble(survey, max(int(shares[row] * count), 512)))
+            samplers.append(found or target.by_ensemble(survey, count, shares[row]))
             samples[row] = samplers[-1].weighted
             log_masses[row] = member.log_priors[row] + samples[row].log_evidence
 
