@@ -35,7 +35,7 @@ def train(
         method: analyst, greedy, dad, fixed, random, random-analyst, or file.py:name.
         seconds: A time limit. Training also stops when it no longer improves.
         budget: The most people to simulate.
-        interest: A parameter that the Analyst's designs should reveal. By default, all.
+        interest: A parameter that the designs of the Analyst or Greedy should reveal, such as model. By default, all.
         table: Your own trials, for --method fixed.
         setting: Any other setting of the method, as name=value.
         likelihood: The file of a learned likelihood, to train on in place of the simulator.

@@ -1,6 +1,7 @@
 """`Greedy`: the design that is expected to tell the most on the next trial alone."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -10,6 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.coding import Action, Coding, Used
+from cogfit.design.interest import (
+    cells_of,
+    checked_interest,
+    information_from_listed,
+    information_from_simulated,
+    interest_setting,
+)
 from cogfit.design.optimising import PilotSimulations
 from cogfit.design.particle_filter import PARTICLES, ParticleBelief, particle_filter, require_likelihood, resample
 from cogfit.design.policy import CompiledPolicy, Policy
@@ -24,6 +32,8 @@ from cogfit.simulation.stepping import Person, narrowed
 CANDIDATES, BEST = 32, 4
 IMAGINED, WEIGHED = 96, 512
 """How many particles judge a design: if its outcomes have to be simulated, and if they can be listed."""
+WEIGHED_IN_CELLS, A_HALF = 2048, 256
+"""With nuisances, more are needed: so many if outcomes can be listed, and else so many in each of two halves."""
 MOST_ENUMERATED, MOST_OUTCOMES = 2000, 16
 
 
@@ -33,17 +43,25 @@ class Greedy:
 
     Attributes:
         particles: how many particles hold the posterior.
+        interest: the parameters that the designs should reveal. The posterior covers the others too. With `["model"]`,
+            the designs tell the members of a `one_of` apart.
     """
 
     particles: int = PARTICLES
+    interest: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         whole_number("particles", self.particles, 128, 100_000)
+        object.__setattr__(self, "interest", interest_setting(self.interest))
+        if self.interest is None:
+            # A policy's label is made from its method's attributes, and older logs have a label without this one.
+            object.__delattr__(self, "interest")
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         require_likelihood("Greedy", model)
-        return GreedyPolicy(PilotSimulations(model, trials, "Greedy").coding, trials, self.particles)
+        interest = checked_interest(model, self.interest)
+        return GreedyPolicy(PilotSimulations(model, trials, "Greedy").coding, trials, self.particles, interest)
 
 
 class GreedyPolicy(CompiledPolicy):
@@ -53,9 +71,9 @@ class GreedyPolicy(CompiledPolicy):
     of earlier trials, which are as sharp as the posterior has needed, and refines the best at mixed scales.
     """
 
-    def __init__(self, coding: Coding, trials: int, particles: int) -> None:
+    def __init__(self, coding: Coding, trials: int, particles: int, interest: list[str]) -> None:
         super().__init__(coding.model, trials, in_step=False)
-        self.coding = coding
+        self.coding, self.interest = coding, interest
         self.own_filter = self.filter = particle_filter(coding.model, trials, particles)
         levels: list[Any] = [options(space) for space in coding.model.outcomes.values()]
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
@@ -73,13 +91,9 @@ class GreedyPolicy(CompiledPolicy):
         """See `CompiledPolicy`."""
         (particles, used), coding = memory, self.coding
         people_key, outcome_key, start_key, search_key = jax.random.split(key, 4)
-        rows = resample(people_key, particles.log_weights, IMAGINED if self._outcomes is None else WEIGHED)
-        few = jax.tree.map(lambda it: it[rows], particles.people)
+        gain = self._gain(people_key, outcome_key, particles)
 
         def gains(actions: Action) -> jax.Array:
-            def gain(design: Params) -> jax.Array:
-                return self._imagined(outcome_key, few, design) if self._outcomes is None else self._exact(few, design)
-
             values = jnp.nan_to_num(jax.lax.map(gain, coding.design(actions)), nan=-1.0, posinf=-1.0, neginf=-1.0)
             for name, spent in used.items():
                 values = jnp.where(spent[actions.positions[name], 0], -jnp.inf, values)
@@ -87,9 +101,7 @@ class GreedyPolicy(CompiledPolicy):
 
         def refine(best: tuple[Action, jax.Array], key: jax.Array) -> tuple[Any, None]:
             actions = self._varied(key, _taken(best[0], np.arange(CANDIDATES) % BEST), best[0])
-            return _best(
-                *jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), best, (actions, gains(actions)))
-            ), None
+            return _best(*_joined(best, (actions, gains(actions)))), None
 
         sizes = {name: np.arange(len(codes)) for name, codes in coding.lists.items()}
         if not coding.numbers and math.prod(map(len, sizes.values())) <= MOST_ENUMERATED:
@@ -102,20 +114,57 @@ class GreedyPolicy(CompiledPolicy):
             chosen = best[0]
         return {name: codes[0] for name, codes in coding.design(chosen).items()}
 
-    def _exact(self, people: Person, design: Params) -> jax.Array:
-        """The mutual information between the particles and an outcome that can be listed."""
-        score = jax.vmap(jax.vmap(self.filter.stepper.score, (0, None, None)), (None, None, 0))
-        logs = jnp.nan_to_num(score(people, design, self._outcomes), nan=-1e30, neginf=-1e30)
-        weighted = jnp.exp(logs) / WEIGHED
-        return (weighted * logs).sum() + jax.scipy.special.entr(weighted.sum(axis=1)).sum()
+    def _gain(self, key: jax.Array, outcome_key: jax.Array, belief: ParticleBelief) -> Callable[[Params], jax.Array]:
+        """A design's expected information gain. Every design meets the same particles and the same noise."""
+        if len(self.interest) < len(self.model.priors):
+            return self._gain_with_nuisances(key, outcome_key, belief)
+        people = _people(belief, resample(key, belief.log_weights, IMAGINED if self._outcomes is None else WEIGHED))
 
-    def _imagined(self, key: jax.Array, people: Person, design: Params) -> jax.Array:
-        """The same from one simulated outcome for each of a few particles. Every design meets the same noise."""
-        stepper = self.filter.stepper
-        outcomes, _ = jax.vmap(stepper.respond, (0, 0, None))(jax.random.split(key, IMAGINED), people, design)
-        logs = jax.vmap(jax.vmap(stepper.score, (None, None, 0)), (0, None, None))(people, design, outcomes)
-        shares = jax.nn.log_softmax(jnp.nan_to_num(logs, nan=-1e30, neginf=-1e30), axis=0)
-        return (jnp.exp(shares) * shares).sum(axis=0).mean() + math.log(IMAGINED)
+        def from_listed(design: Params) -> jax.Array:
+            logs = self._log_likelihoods(people, design, self._outcomes)
+            joint = jnp.exp(logs) / WEIGHED
+            return (joint * logs).sum() + jax.scipy.special.entr(joint.sum(axis=1)).sum()
+
+        def from_simulated(design: Params) -> jax.Array:
+            logs = self._log_likelihoods(people, design, self._simulated(outcome_key, people, design), outcome_axis=1)
+            log_posteriors = jax.nn.log_softmax(logs, axis=0)
+            return (jnp.exp(log_posteriors) * log_posteriors).sum(axis=0).mean() + math.log(IMAGINED)
+
+        return from_simulated if self._outcomes is None else from_listed
+
+    def _gain_with_nuisances(
+        self, key: jax.Array, outcome_key: jax.Array, belief: ParticleBelief
+    ) -> Callable[[Params], jax.Array]:
+        keys, count = jax.random.split(key, 4), len(belief.log_weights)
+        if self._outcomes is not None:
+            people = _people(belief, resample(keys[0], belief.log_weights, min(WEIGHED_IN_CELLS, count)))
+            cells = cells_of(keys[3], self.model, self.interest, people.params)
+            return lambda design: information_from_listed(self._log_likelihoods(people, design, self._outcomes), cells)
+
+        def third(index: int, wanted: int) -> jax.Array:
+            """The two halves, and the particles whose outcomes are simulated, have none in common."""
+            return index + 3 * resample(keys[index], belief.log_weights[index::3], wanted)
+
+        people = _people(belief, jnp.concatenate([third(0, A_HALF), third(1, A_HALF)]))
+        responding = _people(belief, third(2, IMAGINED))
+        cells = cells_of(keys[3], self.model, self.interest, people.params)
+
+        def from_simulated(design: Params) -> jax.Array:
+            outcomes = self._simulated(outcome_key, responding, design)
+            return information_from_simulated(self._log_likelihoods(people, design, outcomes), cells)
+
+        return from_simulated
+
+    def _simulated(self, key: jax.Array, people: Person, design: Params) -> Params:
+        return jax.vmap(self.filter.stepper.respond, (0, 0, None))(jax.random.split(key, IMAGINED), people, design)[0]
+
+    def _log_likelihoods(self, people: Person, design: Params, outcomes: Params, outcome_axis: int = 0) -> jax.Array:
+        """Of each outcome under each particle. One that is impossible or undefined is very low, but finite."""
+        outer, inner = (None, None, 0), (0, None, None)
+        if outcome_axis:
+            outer, inner = inner, outer
+        logs = jax.vmap(jax.vmap(self.filter.stepper.score, inner), outer)(people, design, outcomes)
+        return jnp.nan_to_num(logs, nan=-1e30, neginf=-1e30)
 
     def _first(self, key: jax.Array, particles: ParticleBelief, used: Used) -> Action:
         coding, keys = self.coding, jax.random.split(key, 4)
@@ -132,7 +181,7 @@ class GreedyPolicy(CompiledPolicy):
         earlier = jax.tree.map(
             lambda new, old: jnp.where(repeated, new, old), self._varied(keys[3], earlier, random), earlier
         )
-        return jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), random, earlier)
+        return _joined(random, earlier)
 
     def _varied(self, key: jax.Array, actions: Action, others: Action) -> Action:
         """Each action with some of its parts changed: by steps of very different sizes, or along a ridge."""
@@ -156,8 +205,16 @@ class GreedyPolicy(CompiledPolicy):
         return Action(numbers, positions)
 
 
+def _people(belief: ParticleBelief, rows: jax.Array) -> Person:
+    return jax.tree.map(lambda leaf: leaf[rows], belief.people)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda *both: jnp.concatenate(both, axis=-1), first, second)
+
+
 def _taken(actions: Action, rows: Any) -> Action:
-    return jax.tree.map(lambda it: it[..., rows], actions)
+    return jax.tree.map(lambda part: part[..., rows], actions)
 
 
 def _best(actions: Action, gains: jax.Array) -> tuple[Action, jax.Array]:

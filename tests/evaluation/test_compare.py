@@ -5,9 +5,11 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from scipy import stats
 
 import cogfit
 from cogfit.cli import main
+from cogfit.evaluation.inferring import by_method
 from cogfit.evaluation.information import Bounds
 from cogfit.evaluation.metrics import estimate
 from cogfit.model.settings import identity
@@ -252,3 +254,51 @@ def test_two_policies_with_one_label_each_get_their_own_sessions():
     result = compare(toys.line(), {"middle": policy(0.0), "end": policy(0.9)}, participants=8)
     middle, end = (row(result, it, "posterior_variance", parameter="b", trial=4)[0] for it in ("middle", "end"))
     assert end < 0.7 < middle
+
+
+@pytest.mark.slow
+def test_rival_models_are_scored_by_their_probability_and_their_own_peoples_parameters():
+    """Four answers' mean has an SD of 0.25, and mu one of 0.25 around -0.3 or 0.3."""
+    members = {
+        name: toys.gaussian(
+            lambda params, design: params["mu"], lambda design: 0.5, priors={"mu": dist.Normal(at, 0.25)}
+        )
+        for name, at in (("low", -0.3), ("high", 0.3))
+    }
+    model, accuracy = cogfit.one_of(members), stats.norm.cdf(0.3 / np.hypot(0.25, 0.25))
+    result = compare(model, {"any": cogfit.Random()}, participants=256, precision={"model": {"probability": 0.9}})
+    means = np.linspace(-3, 3, 2001)
+    joint = stats.norm.pdf(means, [[-0.3], [0.3]], np.hypot(0.25, 0.25)) / 2 * (means[1] - means[0])
+    posterior = joint / joint.sum(axis=0)
+    expected = {
+        ("accuracy", "model"): accuracy,
+        ("true_probability", "model"): (joint * posterior).sum(),
+        ("entropy_fall", "model"): (joint * np.log(2 * posterior)).sum(),
+        ("mse", "low.mu"): 0.25**2 / 2,
+        ("coverage", "high.mu"): 0.9,
+    }
+    for (metric, parameter), truth in expected.items():
+        value, se = row(result, "any", metric, parameter=parameter, trial=4)
+        assert abs(value - truth) < 4 * se + 0.002
+    lower, se = row(result, "any", "information_lower")
+    assert (
+        abs(lower - (-(joint.sum(axis=0) @ np.log(joint.sum(axis=0) / 0.003)) - stats.norm.entropy(0, 0.25))) < 4 * se
+    )
+    assert row(result, "any", "reached_precision", trial=4)[0] > joint[posterior > 0.9].sum() - 0.12
+    assert result.estimates.query("parameter != 'model'")["truth"].count() == 256
+
+    table = cogfit.checks.recovery(model, trials=4, participants=40, verbose=False).table
+    assert abs(table["accuracy"]["model"] - accuracy) < 4 * 0.4 / np.sqrt(40)
+
+
+def test_people_who_share_a_call_get_the_fits_that_they_would_alone():
+    policy = toys.train(toys.line(), cogfit.Fixed(ENDS), trials=4)
+    _, histories = toys.sessions(policy, 3)
+
+    def fitted(rows):
+        return by_method(policy, cogfit.Exact(), None, 1, histories.take(rows), rows, np.zeros((len(rows), 2)), 5)
+
+    together, alone = fitted(np.arange(3))[2], fitted(np.array([2]))[0]
+    np.testing.assert_array_equal(together["digest"], alone["digest"])
+    mean, _ = toys.line_posterior(ENDS["x"], histories.outcomes["y"][2])
+    assert together["digest"][:, 0] == pytest.approx(mean, abs=4 * 0.25 / np.sqrt(1000))

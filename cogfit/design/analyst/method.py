@@ -10,11 +10,12 @@ from cogfit.design.analyst.learning import loss
 from cogfit.design.base import Training
 from cogfit.design.coding import Coding
 from cogfit.design.contrasts import ContrastiveSamples
+from cogfit.design.interest import checked_interest, interest_setting
 from cogfit.design.optimising import EARLY_UPDATES, Limits, PilotSimulations, Trainer
 from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.policy import Policy
 from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
-from cogfit.errors import CogfitError, listed, one_of, suggestion, whole_number
+from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel
 from cogfit.storage.archive import Arrays
@@ -68,10 +69,7 @@ class Analyst(Limits):
             raise CogfitError(f"adaptive must be True or False, not {self.adaptive!r}.")
         if self.width is not None:
             whole_number("width", self.width, 8, 1024)
-        if self.interest is not None:
-            object.__setattr__(
-                self, "interest", (self.interest,) if isinstance(self.interest, str) else tuple(self.interest)
-            )
+        object.__setattr__(self, "interest", interest_setting(self.interest))
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
@@ -110,14 +108,7 @@ class Analyst(Limits):
     def _interest(self, model: BaseModel) -> list[str]:
         if model.priors.size > MOST_PARAMETERS:
             raise CogfitError(f"The Analyst infers up to {MOST_PARAMETERS} numbers, not {model.priors.size}. Fix some.")
-        names = list(model.priors if self.interest is None else self.interest)
-        for name in names or [""]:
-            if name not in model.priors:
-                raise CogfitError(
-                    f"interest must name free parameters ({listed(model.priors)}), not {name!r}."
-                    + suggestion(name, model.priors)
-                )
-        return [name for name in model.priors if name in names]
+        return checked_interest(model, self.interest)
 
 
 class AnalystPolicy(NetworkPolicy):
