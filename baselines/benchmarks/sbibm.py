@@ -1,12 +1,15 @@
-"""`Amortised` on three tasks of the simulation-based inference benchmark (Lueckmann et al., 2021).
+"""`Amortised` on six tasks of the simulation-based inference benchmark (Lueckmann et al., 2021).
 
-It takes a folder and any seeds. `TASK/1/` in the folder holds the benchmark's files for its first observation. The
-score is their classifier's accuracy at telling our draws from the 10,000 reference draws: 0.5 is perfect, and fewer
-draws would flatter it. It needs scikit-learn.
+It takes a folder, in which `TASK/N/` holds the benchmark's files for observation N. Each observation is one trial with
+several outcomes. The score is their classifier's accuracy at telling our draws from the 10,000 reference draws: 0.5 is
+perfect, and fewer draws would flatter it. It needs scikit-learn.
 """
 
-import sys
+import argparse
 import time
+import warnings
+from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -35,21 +38,73 @@ def gaussian_mixture(key: jax.Array, params: Any, design: Any) -> dict[str, Any]
     return {"x": x, "y": y}
 
 
+def gaussian_linear_uniform(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
+    return numbered(params["t"] + 0.1**0.5 * jax.random.normal(key, (10,)))
+
+
 def slcp(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
     t = params["t"]
     covariance = jnp.outer(t[2:4] ** 2, t[2:4] ** 2) * jnp.where(jnp.eye(2), 1, jnp.tanh(t[4])) + 1e-6 * jnp.eye(2)
-    x, y = jax.random.multivariate_normal(key, t[:2], covariance)
-    return {"x": x, "y": y}
+    return numbered(jax.random.multivariate_normal(key, t[:2], covariance, (4,)).ravel())
 
 
-TASKS = {two_moons: (1.0, 2), gaussian_mixture: (10.0, 2), slcp: (3.0, 5)}
+def sir(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
+    contact, recovery = params["t"]
+
+    def change(logs: jax.Array) -> jax.Array:
+        susceptible, infected = jnp.exp(logs)
+        return jnp.array([-contact * infected, contact * susceptible - recovery])
+
+    infected = jnp.exp(solved(change, jnp.log(jnp.array([1 - 1e-6, 1e-6])), 17.0, 68)[:, 1])
+    return numbered(jax.random.binomial(key, 1000, jnp.clip(infected, 0, 1)))
 
 
-def model_of(simulator: Any) -> cogfit.Model:
-    """The summaries are for sbi: those of one trial are its two outcomes."""
-    reach, size = TASKS[simulator]
-    priors, outcomes = {"t": dist.Uniform(-reach, reach).expand([size])}, {"x": cogfit.Real(), "y": cogfit.Real()}
-    return cogfit.Model(simulator, priors=priors, outcomes=outcomes, summaries=["mean"])
+def lotka_volterra(key: jax.Array, params: Any, design: Any) -> dict[str, Any]:
+    alpha, beta, gamma, delta = params["t"]
+
+    def change(logs: jax.Array) -> jax.Array:
+        prey, predators = jnp.exp(logs)
+        return jnp.array([alpha - beta * predators, delta * prey - gamma])
+
+    logs = jnp.clip(solved(change, jnp.log(jnp.array([30.0, 1.0])), 2.1, 105).T.ravel(), np.log(1e-10), np.log(1e4))
+    return numbered(jnp.exp(logs + 0.1 * jax.random.normal(key, (20,))))
+
+
+def solved(change: Callable[[jax.Array], jax.Array], start: jax.Array, interval: float, steps: int) -> jax.Array:
+    """Return the state at ten times from 0, an `interval` apart, by so many Runge-Kutta `steps` for each."""
+    size = interval / steps
+
+    def step(_: int, state: jax.Array) -> jax.Array:
+        first = change(state)
+        second = change(state + size / 2 * first)
+        third = change(state + size / 2 * second)
+        return state + size / 6 * (first + 2 * second + 2 * third + change(state + size * third))
+
+    return jax.lax.scan(lambda state, _: (jax.lax.fori_loop(0, steps, step, state), state), start, length=10)[1]
+
+
+def numbered(values: Any) -> dict[str, Any]:
+    return {f"x{index}": value for index, value in enumerate(values)}
+
+
+def uniform(reach: float, size: int) -> Any:
+    return dist.Uniform(-reach, reach).expand([size])
+
+
+PAIR = {"x": cogfit.Real(), "y": cogfit.Real()}
+TASKS = {
+    two_moons: (uniform(1.0, 2), PAIR),
+    gaussian_mixture: (uniform(10.0, 2), PAIR),
+    gaussian_linear_uniform: (uniform(1.0, 10), numbered([cogfit.Real()] * 10)),
+    slcp: (uniform(3.0, 5), numbered([cogfit.Real()] * 8)),
+    sir: (dist.LogNormal(np.log([0.4, 0.125]), np.array([0.5, 0.2])), numbered([cogfit.Integer(0, 1000)] * 10)),
+    lotka_volterra: (dist.LogNormal(np.array([-0.125, -3, -0.125, -3]), 0.5), numbered([cogfit.Real(0)] * 20)),
+}
+
+
+def model_of(simulator: Any, **declared: Any) -> cogfit.Model:
+    prior, outcomes = TASKS[simulator]
+    return cogfit.Model(simulator, priors={"t": prior}, outcomes=outcomes, **declared)
 
 
 def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
@@ -59,27 +114,31 @@ def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
     return float(cross_val_score(classifier, both, labels, cv=folds).mean())
 
 
-def posterior_draws(model: cogfit.Model, table: pd.DataFrame, estimator: Any, count: int) -> np.ndarray:
-    """One fit keeps too few draws, so this joins several from the same network."""
-    parts: list[np.ndarray] = []
-    while sum(map(len, parts)) < count:
-        fit = cogfit.fit(model, table, estimator, seed=len(parts), verbose=False, checkpoint=False)
-        parts.append(fit.tree["posterior"].dataset["t"].values[0])
-    return np.concatenate(parts)[:count]
+def observation(folder: Path, simulator: Any, number: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the observed trial, and the reference draws."""
+    files = folder / simulator.__name__ / str(number)
+    table = pd.read_csv(files / "observation.csv").set_axis(list(TASKS[simulator][1]), axis=1)
+    return table, pd.read_csv(files / "reference_posterior_samples.csv.bz2").to_numpy()
 
 
-def main(folder: Path, seeds: list[int]) -> None:
-    for simulator in TASKS:
-        files = folder / simulator.__name__ / "1"
-        table = pd.DataFrame(pd.read_csv(files / "observation.csv").to_numpy().reshape(-1, 2), columns=["x", "y"])
-        reference = pd.read_csv(files / "reference_posterior_samples.csv.bz2").to_numpy()
-        for seed in seeds:
-            started, model = time.monotonic(), model_of(simulator)
-            estimator = cogfit.amortise(model, table, budget=10_000, seed=seed, verbose=False, checkpoint=False)
-            seconds = time.monotonic() - started
-            draws = posterior_draws(model, table, estimator, len(reference))
-            print(f"{model.name}, seed {seed}: {two_sample_score(draws, reference):.3f}, {seconds:.0f} s", flush=True)
+def main() -> None:
+    tasks = {simulator.__name__: simulator for simulator in TASKS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("tasks", nargs="*", default=list(tasks))
+    parser.add_argument("--budgets", type=int, nargs="+", default=[1000, 10_000])
+    parser.add_argument("--observations", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    warnings.simplefilter("ignore", cogfit.CogfitWarning)
+    for name, budget, number in product(given.tasks, given.budgets, given.observations):
+        table, reference = observation(given.folder, tasks[name], number)
+        started, method = time.process_time(), cogfit.Amortised(budget, draws=len(reference))
+        fit = cogfit.fit(model_of(tasks[name]), table, method, seed=given.seed, verbose=False, checkpoint=False)
+        seconds, draws = time.process_time() - started, fit.tree["posterior"].dataset["t"].values[0]
+        score = two_sample_score(draws, reference)
+        print(f"{name}, {budget:,} simulations, observation {number}: {score:.3f}, {seconds:.0f} CPU s", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), [int(seed) for seed in sys.argv[2:]] or [0, 1, 2])
+    main()

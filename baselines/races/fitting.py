@@ -149,7 +149,8 @@ def _moons(seed: int) -> Case:
     def score(fit: cogfit.Fit) -> float:
         return sbibm.two_sample_score(_draws(fit)[:DRAWS], moons_posterior()[:DRAWS])
 
-    return sbibm.model_of(sbibm.two_moons), pd.DataFrame([MOONS]), score
+    # The summaries are for sbi: those of one trial are its two outcomes.
+    return sbibm.model_of(sbibm.two_moons, summaries=["mean"]), pd.DataFrame([MOONS]), score
 
 
 @cache

@@ -6,19 +6,20 @@ A simulation's own parameters never enter its reduced statistics, or the posteri
 In every array of statistics, the last row is the observed data's.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cogfit.inference.snl.inputs import products, tamed
+from cogfit.inference.snl.inputs import products, tamed, waves
 from cogfit.inference.snl.terms import skewness
 from cogfit.learning.encoding import centre_and_scale
 
 RIDGES = np.array([1e-5, 1e-4, 1e-3, 1e-2, 0.1, 0.4])
-STRONG, LEAST_CURVED = 0.7, 0.2
+STRONG, LEAST_CURVED = 0.7, 0.3
 """A close correlation with the parameters, and the least with a curve of them that is worth a reduced statistic."""
 MOST_CURVED = 4
 """How many reduced statistics there may be beyond one for each parameter."""
+BLUR, WAVES = 0.15, 40
 BEYOND = 1.5
 """The observed data are out of the model's reach if their squared distance is so many times any simulation's."""
 
@@ -41,6 +42,22 @@ class Targets(NamedTuple):
         linear, most = _orthonormal(main[fitted]), main.shape[1] + min(main.shape[1], MOST_CURVED)
         curves = curves[fitted, : len(fitted) // 12]
         return cls(fitted, linear, _orthonormal(curves - linear @ (linear.T @ curves) / len(linear)), most)
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """Return what the functions leave unexplained of each column, in the fitted rows."""
+        centred, functions = values[self.fitted] - values[self.fitted].mean(axis=0), np.hstack([self.linear, self.curved])
+        return centred - functions @ (functions.T @ centred) / len(centred)
+
+
+def blurred(statistics: np.ndarray, targets: Targets, rng: np.random.Generator, columns: Any = True) -> np.ndarray:
+    """Return the statistics with a little noise in these columns of the simulated ones.
+
+    Ties, and statistics that nearly fix each other, give a density sharp ridges. A network's small errors in where those
+    lie would pass for information. The noise costs about 1% of the posterior's width.
+    """
+    noise = BLUR * columns * targets.residuals(statistics).std(axis=0) * rng.standard_normal(statistics.shape)
+    noise[-1] = 0
+    return statistics + noise
 
 
 def standardised(statistics: np.ndarray) -> np.ndarray:
@@ -154,14 +171,21 @@ class _Variates:
         values[self._fitted] -= self._leverage / (1 - self._leverage) * residuals / strengths
         if only_within_reach and (abs(values[-1]) > abs(values[:-1]).max(axis=0)).any():
             return 0
+        # A variate that the others nearly fix would put the density on a thin, curved sheet.
+        values = self.unexplained(values) if count else values
         self._used, self.values = np.hstack([self._used, directions]), np.hstack([self.values, values])
         return count
 
     def unexplained(self, functions: np.ndarray) -> np.ndarray:
-        """What is left of the functions by curves of the variates so far, which a density can follow unaided."""
-        known = tamed(self.values[self._fitted], 2.5)
-        basis = _orthonormal(np.column_stack([known, known**3, abs(known), *products(known)]))
-        return functions - basis @ (basis.T @ functions) / len(functions)
+        """What curves of the variates so far leave of some columns, given for the fitted rows or for all of them."""
+        if not self.count:
+            return functions
+        known = tamed(self.values / self.values[self._fitted].std(axis=0), 2.5)
+        curves = np.column_stack([np.ones(len(known)), known, known**3, *products(known), waves(known, WAVES)])
+        fitted, is_whole = curves[self._fitted], len(functions) == len(curves)
+        ridge = 1e-3 * len(fitted) * np.diag(np.arange(curves.shape[1]) > self.count) + 1e-9 * np.eye(curves.shape[1])
+        slopes = np.linalg.solve(fitted.T @ fitted + ridge, fitted.T @ (functions[self._fitted] if is_whole else functions))
+        return functions - (curves if is_whole else fitted) @ slopes
 
 
 def _best_ridge(rotated: np.ndarray, variances: np.ndarray, targets: np.ndarray) -> float:

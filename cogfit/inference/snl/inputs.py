@@ -12,7 +12,7 @@ from cogfit.model.priors import Priors
 MOST_INDICATORS = 12
 """A discrete parameter with more values than this counts as a number."""
 LINEAR_WITHIN = 3.5
-MOST_PAIRED, RANDOM_CURVES = 12, 24
+MOST_PAIRED, WAVES = 12, 24
 
 
 def tamed(values: np.ndarray, knee: float = LINEAR_WITHIN) -> np.ndarray:
@@ -30,14 +30,12 @@ class Inputs:
         main: how many of the first columns say all that there is about the parameters. The others repeat them.
     """
 
-    def __init__(self, priors: Priors, points: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, priors: Priors, points: np.ndarray) -> None:
         self._priors = priors
         main, repeats = self._columns(points)
         self.main = main.shape[1]
         known = [column[~np.isnan(column)] for column in np.hstack([main, repeats]).T]
         self._centre, self._scale = np.array([centre_and_scale(it) if len(it) else (0, 1) for it in known], float).T
-        self._frequencies = rng.standard_normal((self.main, RANDOM_CURVES)) * 1.5 / np.sqrt(self.main)
-        self._phases = rng.uniform(0, 2 * np.pi, RANDOM_CURVES)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """Return the inputs, shaped (point, input), for points shaped (point, size)."""
@@ -46,8 +44,7 @@ class Inputs:
     def curves(self, inputs: np.ndarray) -> np.ndarray:
         """Return smooth functions of the inputs that are not linear in them, the simplest first."""
         main = inputs[:, : self.main]
-        waves = np.cos(main @ self._frequencies + self._phases)
-        return np.column_stack([*products(main), inputs[:, self.main :], waves])
+        return np.column_stack([*products(main), inputs[:, self.main :], waves(main, WAVES)])
 
     def _columns(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         priors, main, repeats = self._priors, [], [points[:, :0]]
@@ -68,6 +65,13 @@ class Inputs:
             main.append(forms[0])
             repeats += forms[1:]
         return np.hstack(main), np.hstack(repeats)
+
+
+def waves(columns: np.ndarray, count: int) -> np.ndarray:
+    """Return cosines of the columns in `count` directions, which are always the same."""
+    rng, size = np.random.default_rng(0), columns.shape[1]
+    frequencies = rng.standard_normal((size, count)) * 1.5 / np.sqrt(size)
+    return np.cos((columns @ frequencies + rng.uniform(0, 2 * np.pi, count)).astype(np.float32))
 
 
 def products(columns: np.ndarray) -> list[np.ndarray]:

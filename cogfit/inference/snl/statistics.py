@@ -7,7 +7,7 @@ import numpy as np
 from scipy import spatial
 
 from cogfit.inference.problem import Problem
-from cogfit.inference.snl.compression import Targets, reduced, standardised, weighted_sums, within_reach
+from cogfit.inference.snl.compression import Targets, blurred, reduced, standardised, weighted_sums, within_reach
 from cogfit.inference.snl.history import History
 from cogfit.inference.snl.terms import Terms
 from cogfit.model.schedule import Columns
@@ -18,6 +18,8 @@ MOST_VALUES = 12_000
 """A longer session is known by its summary statistics alone, so that its simulations need not be kept whole."""
 VALUES_AT_ONCE, SIMULATIONS_AT_ONCE = 2**17, 2048
 REFERENCE, MOST_CELLS = 384, 320
+TIED = 0.01
+"""A statistic is discrete if this share of its values are repeats."""
 WORTH_KEEPING = 0.005
 """A simulation that takes fewer seconds than this is quicker to run again after an interruption than to store."""
 
@@ -72,7 +74,10 @@ class Simulations:
             found = np.hstack([found, *self._of_trials(trials, targets)])
         found = standardised(found)
         kept = within_reach(found, targets)
-        return found if kept.all() and len(kept) <= targets.most else reduced(found[:, kept], targets)
+        if kept.all() and len(kept) <= targets.most:
+            tied = (np.diff(np.sort(found, axis=0), axis=0) == 0).mean(axis=0) > TIED
+            return blurred(found, targets, self._problem.rng, tied)
+        return blurred(reduced(found[:, kept], targets), targets, self._problem.rng)
 
     def _are_few_numbers(self, most: int) -> bool:
         """Whether the data need no reducing."""
@@ -98,10 +103,8 @@ class Simulations:
     def _with_stated_noise(self, summaries: np.ndarray, targets: Targets) -> np.ndarray:
         if not self._problem.summaries.stated_covariance.any():
             return summaries
-        centred = summaries[targets.fitted] - summaries[targets.fitted].mean(axis=0)
-        functions = np.hstack([targets.linear, targets.curved])
-        residuals = centred - functions @ (functions.T @ centred) / len(centred)
-        noise = residuals.T @ residuals / len(centred) + np.diag(1e-12 * summaries.var(axis=0) + 1e-200)
+        residuals = targets.residuals(summaries)
+        noise = residuals.T @ residuals / len(residuals) + np.diag(1e-12 * summaries.var(axis=0) + 1e-200)
         return summaries + self._problem.summaries.missing_noise(noise, self._problem.rng, len(summaries))
 
     def _of_trials(self, trials: Columns, targets: Targets) -> Iterator[np.ndarray]:

@@ -17,8 +17,6 @@ from cogfit.model.priors import Priors
 
 OUTSKIRTS = 0.12
 """This share of the simulations lie too far out to have a say in which statistics are best near the posterior."""
-TIED, JITTER = 0.01, 0.2
-"""If this share of data sets have twins, noise of so many SDs is added, since no density has a value at a tie."""
 TESTED, RIVALS, NEIGHBOURS = 300, 1200, 8
 ROWS_AT_ONCE = 2048
 
@@ -54,14 +52,14 @@ class Surrogate:
     ) -> None:
         rows = np.flatnonzero(region.holds(simulations.points))
         self.priors, self.region, self.points, self.temperature = priors, region, simulations.points[rows], 1.0
-        self._held_out, self._inputs_of = simulations.held_out[rows], Inputs(priors, self.points, rng)
+        self._held_out, self._inputs_of = simulations.held_out[rows], Inputs(priors, self.points)
         self._inputs = inputs = self._inputs_of(self.points)
         curves = self._inputs_of.curves(inputs)
         heights = region.mixture.log_density(self.points)
         central = ~self._held_out & (heights > np.quantile(heights, OUTSKIRTS))
         targets = Targets.of(np.flatnonzero(central), inputs[:, : self._inputs_of.main], curves)
         found = simulations.statistics(rows, targets)
-        self._statistics, self._observed = self._untied(found[:-1], targets, rng), found[-1:]
+        self._statistics, self._observed = found[:-1], found[-1:]
         trend = Trend.fitted(inputs, self._inputs_of.curves, self._statistics, self._held_out)
         self._density = Density.fitted(trend, inputs, self._statistics, self._held_out, targets.most, most_updates, rng)
         failed = simulations.failed[region.holds(simulations.failed)]
@@ -96,10 +94,3 @@ class Surrogate:
         rivals = np.concatenate([tested, rng.permutation(np.delete(np.arange(len(self.points)), tested))[:RIVALS]])
         scores = self._density.log_density(self._inputs[rivals], self._statistics[tested])
         return calibrated(scores, self.priors.from_points(self.points[rivals]), rng)
-
-    def _untied(self, statistics: np.ndarray, targets: Targets, rng: np.random.Generator) -> np.ndarray:
-        held = np.sort(statistics[self._held_out].round(6), axis=0)
-        tied = (np.diff(held, axis=0) == 0).mean(axis=0) > TIED
-        fitted = statistics[targets.fitted]
-        noise = (fitted - targets.linear @ (targets.linear.T @ fitted) / len(fitted)).std(axis=0)
-        return statistics + JITTER * tied * noise * rng.standard_normal(statistics.shape)
