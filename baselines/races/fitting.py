@@ -23,12 +23,7 @@ Case = tuple[Any, pd.DataFrame, Callable[[cogfit.Fit], float]]
 """A model, data, and a fit's score."""
 DRAWS = 2000
 MOONS = {"x": -0.6396706, "y": 0.16234657}
-MOONS_CAVEAT = (
-    "The ratio to sbi does not carry over to other problems. `Amortised` has faster settings for at most four\n"
-    "trials, at most two parameters and a budget of 8,000 or more, and they were chosen on two moons. An experiment\n"
-    "of ordinary length does not get them. sbi has its default flow, which is not its best."
-)
-"""The first observation of the benchmark of Lueckmann et al. (2021)."""
+MOONS_CAVEAT = "sbi has its default flow, which is not its best, and trains once where `Amortised` works in rounds."
 
 
 def races(quick: bool, folder: Path) -> list[Race]:

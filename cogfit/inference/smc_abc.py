@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import spatial, special
@@ -58,6 +59,13 @@ class SmcAbc:
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         return fit_each(self, model, data, run, _infer, budget=self.budget)
+
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return the method's part of a methods paragraph."""
+        return (
+            "Posteriors were estimated by population Monte Carlo approximate Bayesian computation (Beaumont et al., "
+            "2009) on summary statistics, with a regression adjustment (Beaumont et al., 2002)."
+        )
 
 
 def _infer(problem: Problem) -> Posterior:

@@ -24,6 +24,15 @@ class Learned:
         return cogfit.Exact().fit(learned, data, run)
 
 
+class Shared:
+    """An estimator that is trained once, as `Amortised` trains one for many people."""
+
+    def fit(self, model, data, run):
+        return cogfit.amortise(model, data, budget=6000, seed=run.seed, verbose=False, checkpoint=False).fit(
+            model, data, run
+        )
+
+
 class Alike:
     """`Group` on one person's trials, dealt to three people who can hardly differ. Each has the whole posterior."""
 
@@ -50,7 +59,7 @@ WORTH = {
 }
 NAMES = ["nuts", "particles", "importance", "algorithm 1", "smc-abc", "bolfi"]
 QUICK = [pytest.param(method, id=name) for method, name in zip(WORTH, NAMES, strict=True)]
-AMORTISED, LEARNED, GROUP = cogfit.Amortised(6000), Learned(), Alike()
+AMORTISED, LEARNED, GROUP = Shared(), Learned(), Alike()
 SNL = pytest.param(cogfit.Snl(), id="snl", marks=pytest.mark.slow)
 WORTH |= {cogfit.Snl(): 60, AMORTISED: 60, LEARNED: 60, GROUP: 200}
 NETWORKS = [

@@ -9,6 +9,7 @@ import numpy as np
 from cogfit.data.dataset import Data, Dataset
 from cogfit.errors import CogfitError, DataError, listed
 from cogfit.inference.amortised.flattening import Flattening
+from cogfit.inference.amortised.locating import reweighted
 from cogfit.inference.amortised.network import Batch, Network, prepared
 from cogfit.inference.each import draws_each, fit_each
 from cogfit.inference.practice.files import save
@@ -58,10 +59,23 @@ class Estimator:
         """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
         if difference := self._fingerprint.difference(model.recording(self.model.recorded)):
             raise CogfitError(f"This estimator is for another model: {difference}. Train one for this model.")
-        return self.fit_unchecked(model, data, run)
+        return self.fit_unchecked(model, data, run, draws_each(data))
 
-    def fit_unchecked(self, model: BaseModel, data: Data, run: Run) -> Fit:
-        """Return what `fit` does, for the model that it has just been trained on."""
+    @staticmethod
+    def describe(diagnostics: list[dict[str, Any]]) -> str:
+        """Return the method's part of a methods paragraph."""
+        return (
+            "Posteriors were estimated from simulations alone, by amortised neural posterior estimation (Papamakarios "
+            "and Murray, 2016), with a network that read each participant's trials."
+        )
+
+    def fit_unchecked(
+        self, model: BaseModel, data: Data, run: Run, draws: int, narrowed: bool = False, method: object = None
+    ) -> Fit:
+        """Return what `fit` does, for the model that a `method` has just trained it on.
+
+        If it was trained under `narrowed` priors, its posteriors are reweighted to the model's own.
+        """
         check_sessions(data)
         for dataset in data.datasets:
             if reason := self._obstacle(dataset):
@@ -73,11 +87,18 @@ class Estimator:
         mixtures = dict(zip((it.participant for it in data.datasets), self._mixtures(data), strict=True))
 
         def infer(problem: Problem) -> Posterior:
-            return Posterior(self.draws(mixtures[problem.dataset.participant], problem.rng, draws_each(data)))
+            mixture, rng = mixtures[problem.dataset.participant], problem.rng
+            if not narrowed:
+                return Posterior(self.draws(mixture, rng, draws))
+            points = self._points(mixture, rng, 4 * draws)
+            # The network's farthest tail is a guess, and the weights would magnify it most.
+            heights = self.model.priors.log_density(points)
+            points = points[heights >= np.quantile(heights, 0.005)]
+            return Posterior(model.priors.from_points(reweighted(self.model.priors, model.priors, points, rng, draws)))
 
         notes, warnings = (*data.notes, self.training.verdict), (*data.warnings, *self.training.warnings)
         return fit_each(
-            self,
+            method or self,
             model,
             replace(data, notes=notes, warnings=warnings),
             replace(run, checkpoint=False),
@@ -97,13 +118,16 @@ class Estimator:
 
     def draws(self, mixture: Any, rng: np.random.Generator, count: int) -> Params:
         """Return `count` draws from one of those posteriors."""
+        return self.model.priors.from_points(self._points(mixture, rng, count))
+
+    def _points(self, mixture: Any, rng: np.random.Generator, count: int) -> np.ndarray:
         size, weights = mixture.means.shape[1], np.exp(mixture.log_weights)
         roots = np.tile(np.eye(size), (len(weights), 1, 1))
         roots[:, *np.tril_indices(size, -1)] = mixture.shears
         roots *= np.exp(mixture.log_scales)[..., None]
         which = rng.choice(len(weights), count, p=weights / weights.sum())
         values = mixture.means[which] + np.einsum("nij,nj->ni", roots[which], rng.standard_normal((count, size)))
-        return self.model.priors.from_points(self._flattening.inverse(values))
+        return self._flattening.inverse(values)
 
     def save(self, path: PathLike) -> None:
         """Write a file that `cogfit.load` opens."""

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,12 +17,14 @@ from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.inference.amortised.estimator import Estimator, check_sessions
 from cogfit.inference.amortised.flattening import Flattening
+from cogfit.inference.amortised.locating import where_people_lie
 from cogfit.inference.amortised.network import Batch, Network, prepared
-from cogfit.inference.each import refuse_adaptive, refuse_between
-from cogfit.inference.practice.people import People, TrainingSimulations, check_limits
+from cogfit.inference.each import draws_each, fit_each, refuse_adaptive, refuse_between
+from cogfit.inference.practice.people import FEWEST, People, TrainingSimulations, budget_for, check_limits
 from cogfit.inference.practice.plans import Plans
 from cogfit.inference.protocol import Run
 from cogfit.inference.result import Fit
+from cogfit.inference.snl import method as snl
 from cogfit.learning.encoding import options
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.priors import scalars
@@ -34,34 +36,66 @@ from cogfit.storage.checkpoint import Checkpoint, in_stages, journal
 
 SECONDS = 300.0
 EPOCHS, MOST_PARAMETERS = 60, 32
+OWN_ROUNDS, LOCATING_SHARE = 2000, 0.3
 
 
 @dataclass(frozen=True)
 class Amortised:
     """Trains a network on simulated people with the data's own trials, and then fits everyone at once.
 
+    The first simulations find the part of the prior where the real people lie, and the network learns that part. If
+    the budget is for one person, or has 2,000 simulations for each, sharing them gains nothing. Each person then gets
+    rounds of their own, as with `Snl`.
+
     Attributes:
         budget: how many people to simulate, in all. By default a compiled model gives new ones until training levels
             off, and a `BlackBox` gives 10,000.
-        seconds: the time limit for training, compilation included. A `BlackBox`'s simulations come on top.
+        seconds: the time limit for training a shared network, compilation included. A `BlackBox`'s simulations come
+            on top.
+        draws: posterior draws for each participant. By default 4,000, or 1,000 past 100 people.
     """
 
     budget: int | None = None
     seconds: float = SECONDS
+    draws: int | None = None
 
     def __post_init__(self) -> None:
         check_limits(self.budget, self.seconds)
+        snl.check_draws(self.draws)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
-        return self.estimator(model, data, None, run).fit_unchecked(model, data, run)
+        self._check(model, data)
+        budget, draws = budget_for(model, self.budget), self.draws or draws_each(data)
+        if budget and (len(data.datasets) == 1 or budget >= OWN_ROUNDS * len(data.datasets)):
+            each = min(budget // len(data.datasets), snl.MOST_BUDGET)
+            return fit_each(self, model, data, run, partial(snl.Snl(each).posterior, draws=draws), budget=each)
+        Probe.of(model, data, needs_noise=True)
+        spare = budget and min(int(LOCATING_SHARE * budget), budget - FEWEST)
+        narrowed, calls = where_people_lie(model, data, spare, run)
+        estimator = replace(self, budget=budget and budget - calls)._trained(narrowed, data, None, run)
+        if narrowed is not model:
+            estimator.training.verdict += f" It covered only where the people lie, found by {calls:,} simulations."
+        return estimator.fit_unchecked(model, data, run, draws, narrowed is not model, self)
+
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return the method's part of a methods paragraph."""
+        return snl.Snl().describe(diagnostics) if any(diagnostics) else Estimator.describe(diagnostics)
 
     def estimator(self, model: BaseModel, data: Data | None, trials: Any, run: Run) -> Estimator:
         """Return a trained `Estimator`; see `amortise`."""
+        self._check(model, data)
+        if data:
+            Probe.of(model, data, needs_noise=True)
+        return self._trained(model, data, trials, run)
+
+    def _check(self, model: BaseModel, data: Data | None) -> None:
         if model.priors.size > MOST_PARAMETERS:
             raise CogfitError(f"Amortised takes up to {MOST_PARAMETERS} parameters, not {model.priors.size}.")
         if data:
             _check(model, data)
+
+    def _trained(self, model: BaseModel, data: Data | None, trials: Any, run: Run) -> Estimator:
         shown = model.recording(data.datasets[0].outcomes) if data else model
         simulations = TrainingSimulations(shown, Plans(shown, data, trials), self.budget, run)
         with journal(run.checkpoint, simulations.identity) as kept:
@@ -100,7 +134,7 @@ def amortise(
     verbose: bool = True,
     **options: Any,
 ) -> Estimator:
-    """Train an estimator once, to give to `cogfit.fit` as its method for any number of people.
+    """Train an estimator once, over the whole prior, to give to `cogfit.fit` as its method for any number of people.
 
     Args:
         data: a study whose designs the simulated people get. With none, designs are random.
@@ -138,7 +172,6 @@ def _check(model: BaseModel, data: Data) -> None:
     check_sessions(data)
     refuse_between(model, data)
     refuse_adaptive("Amortised", data)
-    Probe.of(model, data, needs_noise=True)
     if name := _unlisted(model, data):
         raise CogfitError(
             f"Amortised needs {name} to be {model.designs[name]}, and the data go beyond that. Widen its space."

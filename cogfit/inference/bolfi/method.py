@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -88,6 +88,19 @@ class Bolfi:
             return fit_each(self, model, data, run, self._infer, budget=self.budget)
         return fit_each(self, model, data, run, self._infer, likelihood=True, scores=False)
 
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return the method's part of a methods paragraph."""
+        modelled = {
+            "summaries": "each summary statistic, which gave a synthetic likelihood (Wood, 2010) whose calibration was "
+            "tested on held-out simulations",
+            "discrepancy": "the discrepancy (Kangasrääsiö and Kaski, 2017, Algorithm 2)",
+            "likelihood": "the log likelihood (Kangasrääsiö and Kaski, 2017, Algorithm 1)",
+        }
+        return (
+            "Posteriors were estimated by Bayesian optimisation for likelihood-free inference (Gutmann and Corander, "
+            f"2016), with a Gaussian process for {modelled[self.surrogate]}."
+        )
+
     def _infer(self, problem: Problem) -> Posterior:
         priors, rng, budget = problem.model.priors, problem.rng, problem.budget or self.budget
         surrogate = SURROGATES[self.surrogate](problem)
@@ -115,12 +128,15 @@ class Bolfi:
         warnings, best = surrogate.warnings(current), surrogate.estimate(np.vstack([points, current]))
         if self.budget < CALLS_A_PARAMETER * priors.size:
             warnings.append(Diagnostic("small_budget", budget=self.budget, needed=CALLS_A_PARAMETER * priors.size))
+        diagnostics = {"Surrogate": self.surrogate, "Points in the surrogate": int((~np.isnan(values[:, 0])).sum())}
+        if isinstance(surrogate, SummariesSurrogate):
+            diagnostics |= surrogate.calibration.diagnostics | {"Variance inflation": round(surrogate.temperature, 2)}
         return Posterior(
             priors.from_points(across_people(problem, current) if self.surrogate == "likelihood" else current),
             estimate=None
             if best is None
             else {name: value[0] for name, value in priors.from_points(best[None]).items()},
             warnings=warnings,
-            diagnostics={"Surrogate": self.surrogate, "Points in the surrogate": int((~np.isnan(values[:, 0])).sum())},
+            diagnostics=diagnostics,
             history={"Points evaluated": spent, "Width of the region searched, as a share of the prior's": widths},
         )

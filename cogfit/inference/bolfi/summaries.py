@@ -8,6 +8,7 @@ from cogfit.inference.bolfi.geometry import Region
 from cogfit.inference.bolfi.gp import Processes
 from cogfit.inference.bolfi.inflation import variance_inflation
 from cogfit.inference.bolfi.noise import Warp, correlation_of
+from cogfit.inference.calibration import Calibration, calibrated
 from cogfit.inference.particles import largest_power
 from cogfit.inference.problem import Problem
 
@@ -23,6 +24,7 @@ class SummariesSurrogate:
     region: Region
     warp: Warp
     observed: np.ndarray
+    calibration: Calibration
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.priors, self.summaries = problem, problem.model.priors, problem.summaries
@@ -48,7 +50,7 @@ class SummariesSurrogate:
         own = self._misfit(self.warp(values))
         predicted = np.where(self.region.holds(points), self._misfit(self._residuals(points) + self.observed), np.inf)
         outputs = self._fit(points, values, np.minimum(predicted - predicted.min(), own - own.min() + 10))
-        worst = self._calibrate(outputs)
+        worst = self._calibrate(points[self.region.kept], outputs)
         candidates = np.vstack([points, candidates])
         self.inflation = variance_inflation(
             self._residuals, self.covariance, candidates[self.region.holds(candidates)], worst, self.shared_fault
@@ -72,7 +74,7 @@ class SummariesSurrogate:
     def warnings(self, draws: np.ndarray) -> list[Diagnostic]:
         """See `Surrogate`."""
         mean, variance = self.processes.predict(self.region.inputs(draws[:500]))
-        found = []
+        found = self.calibration.warnings
         eased = np.flatnonzero(self.inflation > 16 * np.diag(self.covariance))
         if len(eased):
             names = [self.summaries.words(index) for index in eased.tolist()]
@@ -128,11 +130,12 @@ class SummariesSurrogate:
         usual = (values == np.median(values, axis=0)).mean(axis=0)
         return outputs, floor, usual <= max(0.5, usual.min())
 
-    def _calibrate(self, outputs: np.ndarray) -> float:
+    def _calibrate(self, points: np.ndarray, outputs: np.ndarray) -> float:
         """Test the surrogate on the simulations near the best fit, each held out in turn as if it were the data.
 
         If its likelihood picks out their true parameters with too much confidence, as it does where summaries
-        jump or have long tails, its `temperature` is raised. Returns the worst match among them.
+        jump or have long tails, its `temperature` is raised, and again until intervals cover them. Returns
+        the worst match among them.
         """
         rows = np.argsort(-self.nearness)[:MOST_HELD_OUT]
         weights = self.nearness[rows] / self.nearness[rows].sum()
@@ -147,6 +150,9 @@ class SummariesSurrogate:
             return -weights @ np.diag(guesses)
 
         self.temperature = float(np.exp(optimize.minimize_scalar(surprise, bounds=(0, 6)).x))
+        params, rng = self.priors.from_points(points[rows]), np.random.default_rng(0)
+        self.calibration = calibrated(scores / self.temperature, params, rng)
+        self.temperature *= self.calibration.temperature
         return float(np.quantile(worst, 0.98, weights=weights, method="inverted_cdf"))
 
     def _density(self, residuals: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -34,9 +34,6 @@ HELD_OUT, ALIKE = 768, 8
 """At least `ALIKE` people share each plan."""
 FINGERPRINT_SESSIONS = 32
 TRIALS_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH = 16_384, 16, 128
-BRIEF, LARGE_BATCH, LARGE_STEPS = 4, 320, {"rate": 0.01, "decay": 0.05}
-"""With sessions this brief, an update costs more than its gradient. A budget of 25 large batches then takes fewer and
-bolder ones. With more than two parameters, that would lose accuracy."""
 
 
 class People(NamedTuple):
@@ -95,6 +92,11 @@ def check_limits(budget: object, seconds: object) -> None:
         whole_number("budget", budget, FEWEST, MOST_BUDGET)
 
 
+def budget_for(model: BaseModel, budget: int | None) -> int | None:
+    """Return the budget that was given, or a black box's default. None means new people for every update."""
+    return BLACK_BOX_BUDGET if budget is None and isinstance(model, BlackBox) else budget
+
+
 class TrainingSimulations:
     """A compiled model with no budget gives new people for every update.
 
@@ -106,7 +108,7 @@ class TrainingSimulations:
         """`reserved` simulations of the budget are left for the caller."""
         check_free(model)
         self.model, self.plans, self.run, self.started = model, plans, run, time.monotonic()
-        self.budget = BLACK_BOX_BUDGET if budget is None and isinstance(model, BlackBox) else budget
+        self.budget = budget_for(model, budget)
         if (self.budget or 0) * plans.high * values_a_trial(model.designs | model.outcomes) > MOST_VALUES:
             raise CogfitError(
                 f"A budget of {self.budget:,} sessions of up to {plans.high:,} trials is over the limit of "
@@ -123,7 +125,6 @@ class TrainingSimulations:
         self.failures, self.workers = Failures(), 1
         self.held_out: dict[int, People] = {}
         self._pool: dict[int, People] = {}
-        self._large = plans.high <= BRIEF and model.priors.size <= 2 and (self.budget or 0) >= 25 * LARGE_BATCH
 
     def simulate(self, kept: Journal) -> None:
         """Spend the budget, or with none simulate only the held-out people."""
@@ -189,7 +190,6 @@ class TrainingSimulations:
                 lambda rng, count: map(prepare, self._batches(rng, count)),
                 held_out if self.budget else [],
                 updates,
-                **(LARGE_STEPS if self._large else {}),
             ),
             started=started,
             # Some time is kept for judging the result.
@@ -233,4 +233,4 @@ class TrainingSimulations:
     def _size(self, length: int) -> int:
         """How many people a batch of this length has."""
         usual = np.clip(TRIALS_A_BATCH // length // FEWEST_A_BATCH * FEWEST_A_BATCH, FEWEST_A_BATCH, MOST_A_BATCH)
-        return LARGE_BATCH if self._large else int(usual)
+        return int(usual)

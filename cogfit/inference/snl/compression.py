@@ -45,15 +45,18 @@ class Targets(NamedTuple):
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         """Return what the functions leave unexplained of each column, in the fitted rows."""
-        centred, functions = values[self.fitted] - values[self.fitted].mean(axis=0), np.hstack([self.linear, self.curved])
+        centred, functions = (
+            values[self.fitted] - values[self.fitted].mean(axis=0),
+            np.hstack([self.linear, self.curved]),
+        )
         return centred - functions @ (functions.T @ centred) / len(centred)
 
 
 def blurred(statistics: np.ndarray, targets: Targets, rng: np.random.Generator, columns: Any = True) -> np.ndarray:
     """Return the statistics with a little noise in these columns of the simulated ones.
 
-    Ties, and statistics that nearly fix each other, give a density sharp ridges. A network's small errors in where those
-    lie would pass for information. The noise costs about 1% of the posterior's width.
+    Ties, and statistics that nearly fix each other, give a density sharp ridges. A network's small errors in where
+    those lie would pass for information. The noise costs about 1% of the posterior's width.
     """
     noise = BLUR * columns * targets.residuals(statistics).std(axis=0) * rng.standard_normal(statistics.shape)
     noise[-1] = 0
@@ -184,7 +187,9 @@ class _Variates:
         curves = np.column_stack([np.ones(len(known)), known, known**3, *products(known), waves(known, WAVES)])
         fitted, is_whole = curves[self._fitted], len(functions) == len(curves)
         ridge = 1e-3 * len(fitted) * np.diag(np.arange(curves.shape[1]) > self.count) + 1e-9 * np.eye(curves.shape[1])
-        slopes = np.linalg.solve(fitted.T @ fitted + ridge, fitted.T @ (functions[self._fitted] if is_whole else functions))
+        slopes = np.linalg.solve(
+            fitted.T @ fitted + ridge, fitted.T @ (functions[self._fitted] if is_whole else functions)
+        )
         return functions - (curves if is_whole else fitted) @ slopes
 
 

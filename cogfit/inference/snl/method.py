@@ -52,8 +52,7 @@ class Snl:
     def __post_init__(self) -> None:
         if self.budget is not None:
             whole_number("Snl's budget (use Bolfi for a smaller one)", self.budget, FEWEST, MOST_BUDGET)
-        if self.draws is not None:
-            whole_number("draws", self.draws, 100, MOST_DRAWS)
+        check_draws(self.draws)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
@@ -89,6 +88,12 @@ class Snl:
         # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
         with threadpool_limits(1):
             return _Rounds(problem, problem.budget if self.budget else None).run()
+
+
+def check_draws(draws: int | None) -> None:
+    """Refuse a number of posterior draws that is too few to summarise, or too many to hold."""
+    if draws is not None:
+        whole_number("draws", draws, 100, MOST_DRAWS)
 
 
 class Learned(NamedTuple):
