@@ -29,7 +29,7 @@ def for_arviz(tree: xr.DataTree, participant: Any, matched: bool) -> xr.DataTree
     tree = tree.copy(deep=True) if participant is None else tables.of_participant(tree, participant).copy(deep=True)
     if matched and "posterior_predictive" in tree:
         predicted = tree["posterior_predictive"].dataset
-        if "replay" not in tree:
+        if tables.is_from_format_1(tree):
             raise CogfitError("This fit is from an earlier cogfit, which did not record its predictions' draws.")
         for name in filter(tree.__contains__, BY_DRAW):
             tree[name] = xr.DataTree(tree[name].to_dataset().sel(draw=predicted["draw"].values))

@@ -110,8 +110,10 @@ def _band(axes: Any, rows: pd.DataFrame, across: str, label: str, style: dict[st
         axes.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0)
 
 
-def _by_trial(table: pd.DataFrame, styles: dict[str, Any]) -> bytes:
+def _by_trial(table: pd.DataFrame, styles: dict[str, Any]) -> bytes | None:
     """The error of a parameter that the people have, and the posterior SD of one that they do not."""
+    if not (table["metric"] == "posterior_variance").any():
+        return None
     known = set(table.loc[table["metric"] == "mse", "parameter"])
     figure, grid = panels(
         list(table.loc[table["metric"] == "posterior_variance", "parameter"].unique())[:MOST_PANELS], 3.1

@@ -17,6 +17,11 @@ def about(tree: xr.DataTree, name: str) -> Any:
     return json.loads(tree.attrs[name])
 
 
+def is_from_format_1(tree: xr.DataTree) -> bool:
+    """Whether release 0.3.0 made the fit, which then lacks its predictions' draws and its variables' kinds."""
+    return "log_prior" not in tree
+
+
 def people_of(tree: xr.DataTree) -> list[Any]:
     """The participants' labels, or `[None]` for a fit of one data set."""
     posterior = tree.children["posterior"].dataset

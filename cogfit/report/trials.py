@@ -119,7 +119,7 @@ class Trials:
         self.constant, count = constant, next(iter(constant.sizes.values()))
         self.person = pd.factorize(constant["participant"].values)[0] if "participant" in constant else np.zeros(count)
         names = [str(name) for name, array in constant.data_vars.items() if "kind" in array.attrs]
-        if "replay" not in tree and not self.is_table:
+        if tables.is_from_format_1(tree) and not self.is_table:
             names = [str(name) for name in constant.data_vars if name not in ("source_row", "participant")]
         self.designs = {name: Column.of(constant[name], constant[name].values) for name in names}
         self.outcomes = {}
