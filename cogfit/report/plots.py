@@ -7,16 +7,19 @@ from contextlib import contextmanager
 from itertools import combinations_with_replacement
 from typing import Any
 
+import matplotlib.image
 import matplotlib.rcsetup
 import matplotlib.style
 import numpy as np
 import pandas as pd
 import scipy.ndimage
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 BLUE, GREY, RED, INK = "#1f6fb2", "#9aa3ad", "#c2410c", "#1c2430"
 MOST_PANELS, MOST_PAIRED, MOST_LABELLED = 12, 6, 40
+DPI = 150
 DENSITY_BINS, TRACED_DRAWS = 512, 500
 LEGEND_LETTERS_AN_INCH = 13
 STYLE = {
@@ -126,8 +129,11 @@ def traces(chains: Mapping[str, np.ndarray]) -> Figure:
 
 
 def predicted(checks: pd.DataFrame) -> Figure:
-    """One data set's summaries, condition by condition: a panel for each measure."""
-    figure, grid = panels(list(checks["label"].unique()))
+    """One data set's summaries, condition by condition: a panel for each measure that has several."""
+    labels = checks["label"][checks["label"].duplicated(keep=False)].unique()
+    if not len(labels):
+        return _overall(checks.head(MOST_LABELLED))
+    figure, grid = panels(list(labels))
     for name, axes in grid.items():
         rows = checks[checks["label"] == name].reset_index()
         axes.vlines(
@@ -154,6 +160,24 @@ def predicted(checks: pd.DataFrame) -> Figure:
         slant = {"rotation": 35, "ha": "right"} if rows["condition"].str.len().sum() > 28 else {}
         axes.set_xticks(rows.index[::step], [shortened(text, 28) for text in rows["condition"][::step]], **slant)
         axes.set(title=wrapped(name, 30), xlim=(-0.6, len(rows) - 0.4))
+    legend(figure)
+    return figure
+
+
+def _overall(checks: pd.DataFrame) -> Figure:
+    """Measures that have no conditions, on one scale: the width of each one's interval."""
+    figure = Plot(figsize=(6.5, 1.1 + 0.26 * len(checks)))
+    axes, places = figure.subplots(), -np.arange(len(checks))
+    reach = ((checks["high"] - checks["low"]) / 2).replace(0, 1)
+    centre = (checks["high"] + checks["low"]) / 2
+    observed, missed = ((checks["observed"] - centre) / reach).clip(-4, 4).to_numpy(), checks["missed"].to_numpy()
+    axes.axvspan(-1, 1, color=BLUE, alpha=0.2, linewidth=0, label="model, 90% interval")
+    for rows, colour, label in ((~missed, INK, "observed"), (missed, RED, "observed, and missed")):
+        if rows.any():
+            axes.plot(observed[rows], places[rows], "o", color=colour, label=label)
+    axes.set_yticks(places, [shortened(label, 44) for label in checks["label"]])
+    axes.set_xticks([-4, 0, 4], ["far below", "as predicted", "far above"])
+    axes.set(xlim=(-4.3, 4.3), ylim=(0.4 - len(checks), 0.6))
     legend(figure)
     return figure
 
@@ -261,6 +285,10 @@ def shortened(text: object, most: int) -> str:
 
 def png(figure: Figure) -> bytes:
     """A finished figure."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=150)
+    # `savefig` would draw it twice, and spend as long again on compression.
+    dpi, canvas, buffer = figure.dpi, FigureCanvasAgg(figure), io.BytesIO()
+    figure.set_dpi(DPI)
+    canvas.draw()
+    matplotlib.image.imsave(buffer, np.asarray(canvas.buffer_rgba()), format="png", pil_kwargs={"compress_level": 3})
+    figure.set_dpi(dpi)
     return buffer.getvalue()
