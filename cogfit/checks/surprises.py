@@ -1,6 +1,5 @@
 """Checks of a fit against its own predictions: measure by measure, and person by person."""
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import special
@@ -8,12 +7,10 @@ from scipy import special
 from cogfit.errors import CogfitError, listed
 from cogfit.inference.predictive import SHAPE
 from cogfit.inference.result import Fit
+from cogfit.inference.verdict import by_measure
 from cogfit.report import tables
 from cogfit.report.check import Check
 
-MISSED_SHARE, SHARED_Z, SHARED_SIZE = 0.1, 4.0, 0.5
-"""A measure fails if it is missed for this share of people, or if its errors average this size in one direction, by
-this many standard errors."""
 ODD_SHAPE = 0.04
 """The flag is a screen, so it takes a weaker sign than a fit's warning does. Fitting makes the real chance lower."""
 
@@ -25,22 +22,7 @@ def posterior_predictive(fit: Fit) -> Check:
         A `Check`, whose `table` has each summary statistic's observed and predicted means, and whether it `failed`.
     """
     details = _observed(fit)
-    people = details.groupby(["measure", "participant"], sort=False).agg(z=("z", "mean"), missed=("missed", "any"))
-    each = people.groupby("measure", sort=False)
-    table = details.groupby("measure", sort=False)[["observed", "predicted"]].mean()
-    table = table.assign(mean_z=each["z"].mean(), people_missed=each["missed"].sum())
-    # An error in one condition may be undone in another, so each is also judged by itself.
-    cells = (
-        details[~details["summary"].str.endswith(SHAPE)].groupby(["measure", "condition"])["z"].agg(["mean", "count"])
-    )
-    shared = cells[
-        (cells["mean"].abs() > SHARED_SIZE)
-        & (cells["mean"].abs() * np.sqrt(cells["count"]) > SHARED_Z)
-        & (cells["count"] > 1)
-    ]
-    table["failed"] = (table["people_missed"] > MISSED_SHARE * each.size()) | table.index.isin(
-        shared.index.get_level_values(0)
-    )
+    table = by_measure(details)
     failed = table.index[table["failed"]]
     verdict = (
         f"The fitted model does not reproduce: {listed(failed)}."

@@ -168,7 +168,7 @@ class Experiment:
     def posterior(self, method: FittingMethod | None = None) -> Fit:
         """Return the `Fit` of the trials so far, by the policy's own estimator or else by a sound method."""
         if not any(record["outcome"] for record in self._records):
-            return Fit(prior_only(self.policy.model, self.seed))
+            return Fit(prior_only(self.policy.model, self.seed), self.policy.model)
         return self.policy.fit(self.table(), method, seed=self.seed, allow_lost=True, verbose=False, checkpoint=False)
 
     def probabilities(self) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,7 +11,15 @@ from scipy import stats
 from cogfit.data.dataset import Data, Dataset
 from cogfit.design.loading import OtherModelError, load
 from cogfit.design.policy import Policy
-from cogfit.design.refitting import MOST_PARTS, OwnEstimator, beyond_training, chose_all, fit_by_filter, is_whole
+from cogfit.design.refitting import (
+    MOST_PARTS,
+    OwnEstimator,
+    beyond_training,
+    chose_all,
+    described_network,
+    fit_by_filter,
+    is_whole,
+)
 from cogfit.errors import CogfitError, StorageError, listed
 from cogfit.inference.protocol import Run
 from cogfit.inference.result import Fit
@@ -54,6 +63,10 @@ class Pretrained:
             if reason := _obstacle(policy, dataset, random):
                 return reason + (f" (participant {dataset.participant})" if len(data.datasets) > 1 else "")
         return None
+
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return the method's part of a methods paragraph."""
+        return described_network(diagnostics)
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """Return the `Fit`. Trials that one of the model's own policies chose are fitted by that policy's estimator."""

@@ -17,6 +17,7 @@ from cogfit.design.values import widened
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import AdaptiveDataError, DataError, listed
 from cogfit.inference import particles
+from cogfit.inference.calls import record_policy_call
 from cogfit.inference.each import fit_each
 from cogfit.inference.fitting import choose_method, fit
 from cogfit.inference.problem import Problem
@@ -39,7 +40,14 @@ PARTICLES = 1000
 def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options: Any) -> Fit:
     """See `Policy.fit`."""
     policy.check_model()
-    model, run = policy.model, {name: options.pop(name) for name in RUN_OPTIONS if name in options}
+    run = {name: options.pop(name) for name in RUN_OPTIONS if name in options}
+    result = _refitted(policy, data, method, run, options)
+    record_policy_call(result.tree, method, result.tree.attrs["seed"], **options)
+    return result
+
+
+def _refitted(policy: BasePolicy, data: Any, method: FittingMethod | None, run: Any, options: Any) -> Fit:
+    model = policy.model
     data = data if isinstance(data, Data) and not options else read(model, data, **options)
     if policy.own_filter and model.with_options(data.model_options) is not model:
         needed = listed(f"{name}={value}" for name, value in data.model_options.items())
@@ -59,7 +67,9 @@ def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options
     datasets = tuple(_designs_as_outcomes(policy, dataset) for dataset in data.datasets)
     through = policy.through = policy.through or ThroughPolicy(policy)
     note = f"Simulated people get their designs from {policy.label}, so the designs count as outcomes."
-    return fit(through, replace(data, datasets=datasets, policies=(), notes=(*data.notes, note)), method, **run)
+    tree = fit(through, replace(data, datasets=datasets, policies=(), notes=(*data.notes, note)), method, **run).tree
+    # Predictions are for designs that the user gives, so they come from the plain model.
+    return Fit(tree.drop_nodes("replay", errors="ignore"), model)
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,12 @@ class OwnEstimator:
         """The method's name in a fit."""
         assert self.policy.own_filter
         return self.policy.own_filter.name
+
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return the method's part of a methods paragraph."""
+        if self.policy.network:
+            return described_network(diagnostics)
+        return "Posteriors under the model's exact likelihood were found by sequential Monte Carlo, trial by trial."
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
@@ -93,6 +109,20 @@ def fit_by_filter(method: object, policy: BasePolicy, model: BaseModel, data: Da
     """Return the `Fit` that a policy's own filter gives, for a `method` which has found that it suits these data."""
     data = replace(data, policies=(), warnings=(*data.warnings, *policy.training.warnings))
     return fit_each(method, model, data, replace(run, checkpoint=False), partial(_filtered, policy))
+
+
+def described_network(diagnostics: list[dict[str, Any]]) -> str:
+    """Return sentences for a paper on a policy's neural estimator, given each data set's diagnostics."""
+    sentence = (
+        "Posteriors were estimated by a recurrent neural network that had been trained on simulated participants "
+        "(amortised inference, after Keurulainen et al., 2023)."
+    )
+    if any("Parts" in found for found in diagnostics):
+        sentence += (
+            " Sessions longer than those of training were split into parts, whose approximate likelihoods were "
+            "multiplied and tempered to allow for their shared error."
+        )
+    return sentence
 
 
 def _filtered(policy: BasePolicy, problem: Problem) -> Posterior:
