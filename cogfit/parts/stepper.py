@@ -71,9 +71,7 @@ class Stepper(TimedChoice):
         def whole(value: Number) -> Number:
             return jnp.broadcast_to(value, shape).astype(jnp.float32)
 
-        # Random bits are most of the cost, so each word gives a step both its noise and its chance of a crossing.
-        bits = jax.random.bits(key, (self.steps, *shape), jnp.uint32)
-        normals, chances = standard_normal(_uniform(bits >> 16)), _uniform(bits & 0xFFFF)
+        noise, chances = _two_uniforms(key, numbers[:-1], shape)
         lengths = time_at(numbers[1:]) - time_at(numbers[:-1])
         variances = jnp.asarray(self.noise**2 * lengths, jnp.float32)
 
@@ -83,7 +81,7 @@ class Stepper(TimedChoice):
             return evidence + whole(self._drift(middle, halfway) * length) + kick, evidence
 
         middles = jnp.broadcast_to(time_at(numbers[:-1] + 0.5), (self.steps, *shape))
-        rows = middles, jnp.broadcast_to(lengths, middles.shape), jnp.sqrt(variances) * normals
+        rows = middles, jnp.broadcast_to(lengths, middles.shape), jnp.sqrt(variances) * standard_normal(noise)
         last, path = jax.lax.scan(step, whole(self.start), rows)
         path = jnp.concatenate([path, last[None]])
 
@@ -117,5 +115,16 @@ class Stepper(TimedChoice):
         return (bound[0], bound[1]) if isinstance(bound, tuple | list) else (-bound, bound)
 
 
-def _uniform(sixteen_bits: Number) -> Number:
-    return (sixteen_bits.astype(jnp.float32) + 0.5) / 2**16
+def _two_uniforms(key: jax.Array, steps: np.ndarray, shape: tuple[int, ...]) -> tuple[Number, Number]:
+    """Each step's two uniform numbers, of 16 bits each, from a hash of its number and of the trial's two seeds.
+
+    JAX's own generator would take as long as all the rest of the step. The mixer is Wellons's lowbias32.
+    """
+    word: Number = steps.astype(np.uint32)
+    for seed in jax.random.bits(key, (2, *shape), jnp.uint32):
+        word = word + seed
+        word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
+        word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+        word = word ^ (word >> 16)
+    high, low = ((half.astype(jnp.float32) + 0.5) / 2**16 for half in (word >> 16, word & 0xFFFF))
+    return high, low
