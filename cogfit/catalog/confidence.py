@@ -53,9 +53,10 @@ def both_below(first: jax.Array, second: jax.Array, angle: jax.Array) -> jax.Arr
     """
     span = jnp.log(jnp.pi / 2 / jnp.maximum(angle, 1e-4))
     angles = jnp.pi / 2 * jnp.exp(-span * (NODES + 1) / 2)
-    density = jnp.exp(-((first - second) ** 2) / (2 * jnp.sin(angles) ** 2) - first * second / (1 + jnp.cos(angles)))
+    apart, together = 1 / (2 * jnp.sin(angles) ** 2), 1 / (1 + jnp.cos(angles))
+    density = jnp.exp(-apart * (first - second) ** 2 - together * first * second)
     independent = erfc(-first / 2**0.5) * erfc(-second / 2**0.5) / 4
-    return independent + (density * (WEIGHTS * angles * span)).sum() / (4 * jnp.pi)
+    return independent + (density * angles) @ WEIGHTS * span / (4 * jnp.pi)
 
 
 def _mean_confidence(params: Values, support: jax.Array) -> jax.Array:

@@ -115,6 +115,6 @@ def stop_signal() -> cogfit.Model:
         outcomes={"pressed": cogfit.Binary(), "rt": cogfit.Real(0, unit="s")},
         absent={"rt": {"pressed": 0}, "delay": {"stop": 0}},
         log_likelihood=log_likelihood,
-        from_data=cogfit.FromData(options={}, remake=None, infer=lambda trials, others: {}, complete=complete),
+        from_data=cogfit.FromData(complete=complete),
         name="stop-signal",
     )

@@ -64,8 +64,6 @@ def pavlovian_go_no_go(reliability: float = 0.8) -> cogfit.Model:
         designs={"win": cogfit.Binary(), "go_is_correct": cogfit.Binary()},
         outcomes={"go": cogfit.Binary(), "better_outcome": cogfit.Binary()},
         state=cogfit.State(lambda params: jnp.full(2, 0.5), learn, reset_on="cue"),
-        from_data=cogfit.FromData(
-            options={}, remake=None, infer=lambda trials, others: {}, complete=complete, supplies=("go_is_correct",)
-        ),
+        from_data=cogfit.FromData(complete=complete, supplies=("go_is_correct",)),
         name="pavlovian-go-no-go",
     )

@@ -111,8 +111,6 @@ def two_step(common: float = 0.7) -> cogfit.Model:
         designs={"crossed": cogfit.Binary(probability=0.0), **chances},
         outcomes={"choice_1": either, "state": either, "choice_2": either, "reward": cogfit.Binary()},
         state=cogfit.State(begin, learn),
-        from_data=cogfit.FromData(
-            options={}, remake=None, infer=lambda trials, others: {}, complete=complete, supplies=("crossed", *CHANCES)
-        ),
+        from_data=cogfit.FromData(complete=complete, supplies=("crossed", *CHANCES)),
         name="two-step",
     )

@@ -1,5 +1,7 @@
 """Races between independent accumulators, one for each choice."""
 
+import copy
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import erfc, log_ndtr, ndtri
@@ -13,6 +15,7 @@ class Race(TimedChoice):
     """The accumulator that finishes first gives the choice. A subclass describes each one's finishing time."""
 
     pytree_data_fields: tuple[str, ...] = ("drifts", "threshold")
+    per_accumulator: tuple[str, ...] = ("drifts", "threshold")
     draws_each: int
 
     def __init__(
@@ -36,17 +39,27 @@ class Race(TimedChoice):
 
     def log_density(self, choice: Number, time: Number) -> Number:
         """Return the log density that this accumulator finishes at this time, and that no other has."""
-        finishing, running = self._log_finishing_and_running(jnp.maximum(time, SOONEST)[..., None])
-        return jnp.where(jnp.arange(self.choices) == jnp.expand_dims(choice, -1), finishing, running).sum(axis=-1)
+
+        def accumulator(number: int) -> "Race":
+            own = copy.copy(self)
+            for name in self.per_accumulator:
+                values = getattr(self, name)
+                setattr(own, name, jnp.broadcast_to(values, (*values.shape[:-1], self.choices))[..., number])
+            return own
+
+        # With a short last axis for the accumulators, a CPU could not work on several trials at once.
+        time = jnp.maximum(time, SOONEST)
+        return sum(accumulator(number)._log_state(time, choice == number) for number in range(self.choices))
 
     def log_undecided(self, time: Number) -> Number:
         """Return the log probability that no accumulator has finished by this time."""
-        return self._log_finishing_and_running(jnp.maximum(time, SOONEST)[..., None])[1].sum(axis=-1)
+        return self._log_state(jnp.maximum(time, SOONEST)[..., None], False).sum(axis=-1)
 
     def _times(self, draws: Draws) -> PerOption:
         raise NotImplementedError
 
-    def _log_finishing_and_running(self, time: PerOption) -> tuple[PerOption, PerOption]:
+    def _log_state(self, time: Number, finishes: Number) -> Number:
+        """The log density of finishing now where it `finishes`, and elsewhere the log chance of still running."""
         raise NotImplementedError
 
 
@@ -66,6 +79,7 @@ class Ballistic(Race):
     """
 
     pytree_data_fields = ("start_range", "drift_sd")
+    per_accumulator = ("drifts", "threshold", "start_range", "drift_sd")
     draws_each = 2
 
     def __init__(
@@ -87,13 +101,13 @@ class Ballistic(Race):
         rates = self.drifts - self.drift_sd * ndtri(draws[..., 0] * positive)
         return (self.threshold + self.start_range * draws[..., 1]) / jnp.maximum(rates, 1e-9)
 
-    def _log_finishing_and_running(self, time: PerOption) -> tuple[PerOption, PerOption]:
+    def _log_state(self, time: Number, finishes: Number) -> Number:
         # These are the standard scores of the rates that finish now, from the highest start and from the lowest.
         near = (self.threshold / time - self.drifts) / self.drift_sd
         far = ((self.threshold + self.start_range) / time - self.drifts) / self.drift_sd
         near_tail, far_tail = _upper_tail(abs(near)), _upper_tail(abs(far))
         near_height, far_height = _height(near), _height(far)
-        positive, negative = _upper_tail(-self.drifts / self.drift_sd), _upper_tail(self.drifts / self.drift_sd)
+        positive = _upper_tail(-self.drifts / self.drift_sd)
 
         # Each difference is taken between tails, so that it keeps its digits where it is small.
         straddling = jnp.where(far < 0, far_tail - near_tail, 1 - near_tail - far_tail)
@@ -105,8 +119,8 @@ class Ballistic(Race):
         width = self.start_range / (time * self.drift_sd)
         slower = (jnp.where(near >= 0, width, jnp.maximum(far, 0)) + excess) / width
         faster = (jnp.where(far < 0, width, jnp.maximum(-near, 0)) - excess) / width
-        running = jnp.where(self.drifts > 0, slower - negative, positive - faster)
-        return _log(finishing / positive), _log(running / positive)
+        running = jnp.where(self.drifts > 0, slower - _upper_tail(self.drifts / self.drift_sd), positive - faster)
+        return _log(jnp.where(finishes, finishing, running) / positive)
 
 
 class Racing(Race):
@@ -131,13 +145,13 @@ class Racing(Race):
         times = self.threshold / speed * wald_ratio(1 / (self.threshold * speed), draws)
         return jnp.where(jnp.log(draws[..., 2]) < 2 * self.drifts * self.threshold, times, jnp.inf)
 
-    def _log_finishing_and_running(self, time: PerOption) -> tuple[PerOption, PerOption]:
+    def _log_state(self, time: Number, finishes: Number) -> Number:
         root = jnp.sqrt(time)
         direct, mirrored = self.threshold / root - self.drifts * root, -self.threshold / root - self.drifts * root
         finishing = jnp.log(self.threshold / (jnp.sqrt(2 * jnp.pi) * root**3)) - direct**2 / 2
         below = log_ndtr(direct)
         came_back = 2 * self.drifts * self.threshold + log_ndtr(mirrored) - below
-        return finishing, below + _log(-jnp.expm1(came_back))
+        return jnp.where(finishes, finishing, below + _log(-jnp.expm1(came_back)))
 
 
 def _upper_tail(z: PerOption) -> PerOption:

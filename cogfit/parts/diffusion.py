@@ -13,7 +13,7 @@ from cogfit.parts.shapes import ChoiceAndTime, Draws, Number
 from cogfit.parts.timed import SOONEST, TimedChoice, shape_of, standard_normal
 
 LOWER, UPPER = range(2)
-DENSITY_NODES, TIME_OUT_NODES = (5, 8), (3, 3)
+DENSITY_NODES, TIME_OUT_NODES = (4, 8), (3, 3)
 """The nodes of Gauss's rule over the start, and over the non-decision time."""
 RAREST = 1e-30
 
@@ -87,25 +87,31 @@ class Diffusion(TimedChoice):
 
     def log_density(self, choice: Number, time: Number) -> Number:
         """Return the log density of making this choice at this decision time."""
+        if self.bias_range is None and self.non_decision_range is None:
+            exponent, factor = self._density(choice == UPPER, self.bias, time)
+            return exponent + jnp.log(factor)
 
-        def at(start: Number, time: Number) -> Number:
-            scaled, stretch = self._scaled_time(time)
-            density = wiener.log_density(choice == UPPER, scaled, *self._scaled_drift(start), start)
-            return density + 2 * jnp.log(stretch / self.boundary)
+        def at(rule: "Diffusion", start: Number, time: Number) -> Number:
+            exponent, factor = rule._density(jnp.expand_dims(choice == UPPER, -1), start, time)
+            return jnp.exp(exponent) * factor
 
-        return self._log_average(at, time, DENSITY_NODES)
+        return jnp.log(jnp.maximum(self._average(at, time, DENSITY_NODES), RAREST))
 
     def log_undecided(self, time: Number) -> Number:
         """Return the log probability that neither boundary is reached by this decision time."""
+        if self.bias_range is None and self.non_decision_range is None:
+            return jnp.log(self._undecided(self.bias, time))
+        waiting = 0.0 if self.non_decision_range is None else 1 - self._share_begun(time)
+        return jnp.log(waiting + self._average(Diffusion._undecided, time, TIME_OUT_NODES))
 
-        def at(start: Number, time: Number) -> Number:
-            given = self._scaled_time(time)[0], *self._scaled_drift(start), start
-            return jnp.log(jnp.clip(wiener.late(False, *given) + wiener.late(True, *given), RAREST, 1))
+    def _density(self, upper: Number, start: Number, time: Number) -> tuple[Number, Number]:
+        scaled, stretch = self._scaled_time(time)
+        exponent, factor = wiener.density(upper, scaled, *self._scaled_drift(start), start)
+        return exponent, factor * (stretch / self.boundary) ** 2
 
-        begun = jnp.exp(self._log_average(at, time, TIME_OUT_NODES))
-        if self.non_decision_range is None:
-            return jnp.log(jnp.where(time > 0, begun, 1))
-        return jnp.log(1 - self._share_begun(time) + begun)
+    def _undecided(self, start: Number, time: Number) -> Number:
+        given = self._scaled_time(time)[0], *self._scaled_drift(start), start
+        return jnp.where(time > 0, jnp.clip(wiener.late(False, *given) + wiener.late(True, *given), RAREST, 1), 1)
 
     def _start(self, place: Number) -> Number:
         return self.bias if self.bias_range is None else self.bias + self.bias_range * (place - 0.5)
@@ -133,25 +139,24 @@ class Diffusion(TimedChoice):
         """The share of the non-decision time's range that leaves any time to decide."""
         return jnp.clip(0.5 + time / jnp.maximum(self.non_decision_range, SOONEST), 0, 1)
 
-    def _log_average(self, log_value: Callable[..., Number], time: Number, counts: tuple[int, int]) -> Number:
-        """The log of a value's integral over the starts, and over the non-decision times that leave time to decide."""
-        if self.bias_range is None and self.non_decision_range is None:
-            return log_value(self.bias, time)
+    def _average(self, value: Callable[..., Number], time: Number, counts: tuple[int, int]) -> Number:
+        """A value's integral over the starts, and over the non-decision times that leave any time to decide.
 
-        def at(node: jax.Array) -> Number:
-            (start_place, start_weight), (time_place, time_weight) = node
-            own_time, weight = time, start_weight * time_weight
-            if self.non_decision_range is not None:
-                # The density rises sharply from 0, so the nodes are spaced in the square root of time.
-                first = jnp.sqrt(jnp.maximum(time - self.non_decision_range / 2, SOONEST))
-                last = jnp.sqrt(jnp.maximum(time + self.non_decision_range / 2, SOONEST))
-                root = first + (last - first) * time_place
-                own_time, weight = root**2, weight * self._share_begun(time) * 2 * root / (first + last)
-            return log_value(self._start(start_place), own_time) + jnp.log(jnp.maximum(weight, RAREST))
-
+        `value(rule, start, time)` gets a last axis of nodes, in 32 bits, which is finer than the rule and far quicker.
+        """
         starts = _gauss(1 if self.bias_range is None else counts[0])
         times = _gauss(1 if self.non_decision_range is None else counts[1])
-        return jax.nn.logsumexp(jax.lax.map(at, np.array(list(product(starts, times)))), axis=0)
+        (start_places, start_weights), (time_places, time_weights) = np.stack(list(product(starts, times)), -1)
+        rule, time = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32)[..., None], (self, time))
+        share = 1.0
+        if rule.non_decision_range is not None:
+            # The density rises sharply from 0, so the nodes are spaced in the square root of time.
+            first = jnp.sqrt(jnp.maximum(time - rule.non_decision_range / 2, SOONEST))
+            last = jnp.sqrt(jnp.maximum(time + rule.non_decision_range / 2, SOONEST))
+            root = first + (last - first) * time_places
+            time, share = root**2, rule._share_begun(time) * 2 / (first + last) * root
+        values = share * value(rule, rule._start(start_places), time)
+        return (values @ (start_weights * time_weights)).astype(float)
 
 
 class GoNoGoDiffusion(Diffusion):
@@ -191,4 +196,4 @@ class GoNoGoDiffusion(Diffusion):
 def _gauss(count: int) -> np.ndarray:
     """The place and weight of each node of Gauss's rule on the interval from 0 to 1."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
-    return np.column_stack([(nodes + 1) / 2, weights / 2])
+    return np.column_stack([(nodes + 1) / 2, weights / 2]).astype(np.float32)

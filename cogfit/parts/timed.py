@@ -88,8 +88,10 @@ class TimedChoice(Distribution):
         silent = -jnp.inf if self.deadline is None else self.log_undecided(self.deadline - self.non_decision)
         if self.lapse is not None:
             attentive = jnp.log1p(-self.lapse)
-            lapsing = jnp.log(self.lapse / (self.choices * self.lapse_window))
-            answered = jnp.logaddexp(attentive + answered, jnp.where(rt <= self.lapse_window, lapsing, -jnp.inf))
+            lapsing = jnp.where(rt <= self.lapse_window, self.lapse / (self.choices * self.lapse_window), 0)
+            # A lapse keeps the sum from underflowing. This is quicker than `logaddexp`.
+            mixed = (1 - self.lapse) * jnp.exp(answered) + lapsing
+            answered = jnp.where(lapsing > 0, jnp.log(jnp.where(lapsing > 0, mixed, 1)), attentive + answered)
             silent = attentive + silent
         return jnp.where(choice == self.choices, silent, answered)
 

@@ -51,17 +51,24 @@ def passage(draws: Draws, drift: Number, start: Number) -> tuple[Number, Number]
     return upper, waits.sum() + mean * wald_ratio(variance / mean**2, draws[1:3])
 
 
-def log_density(upper: Number, time: Number, drift: Number, variance: Number | None, start: Number) -> Number:
-    """The log density of reaching a boundary at this time. Each series is divided by its first exponential."""
+def density(
+    upper: Number, time: Number, drift: Number, variance: Number | None, start: Number
+) -> tuple[Number, Number]:
+    """The density of reaching a boundary at this time: exp of the first number, times the second.
+
+    The first holds each series' first exponential, so the second never underflows.
+    """
     gap, early = jnp.where(upper, 1 - start, start), time < SWITCH
-    fall = jnp.exp(jnp.where(early, -2 * (1 - gap) / time, -(jnp.pi**2) * time / 2))
-    near = jnp.exp(-4 * gap / time)
+    # Both are below 1 anyway. Saying so stops XLA from making each of their powers another exponential.
+    fall = jnp.minimum(jnp.exp(jnp.where(early, -2 * (1 - gap) / time, -(jnp.pi**2) * time / 2)), 1)
+    near = jnp.minimum(jnp.exp(-4 * gap / time), 1)
     small = gap + fall * (gap - 2 + (gap + 2) * near) + fall**4 * near * (gap - 4 + (gap + 4) * near**2)
-    signs = {k: jnp.where(upper, (-1) ** (k + 1), 1) for k in range(1, 6)}
-    large = sum(sign * (k * jnp.pi * jnp.sin(k * jnp.pi * start)) * fall ** (k * k - 1) for k, sign in signs.items())
+    sines = _sines(jnp.pi * start, 5)
+    odd, even = (sum(k * sines[k] * fall ** (k * k - 1) for k in terms) for terms in ((1, 3, 5), (2, 4)))
+    large = jnp.pi * (odd + jnp.where(upper, -even, even))
     series = jnp.where(early, small / jnp.sqrt(2 * jnp.pi * time**3), large)
     exponent, scale = _tilt(jnp.where(upper, gap, -gap), time, drift, variance)
-    return jnp.log(series * scale) - jnp.where(early, gap**2 / time, jnp.pi**2 * time) / 2 + exponent
+    return exponent - jnp.where(early, gap**2 / time, jnp.pi**2 * time) / 2, series * scale
 
 
 def late(upper: bool, time: Number, drift: Number, variance: Number | None, start: Number) -> Number:
@@ -86,6 +93,18 @@ def chance_of_lower(drift: Number, start: Number) -> Number:
     pull = 2 * jnp.maximum(abs(drift), 1e-6)
     against = jnp.expm1(-pull * (1 - start)) / jnp.expm1(-pull)
     return against * jnp.where(drift > 0, jnp.exp(-pull * start), 1)
+
+
+def _sines(angle: Number, most: int) -> list[Number]:
+    """The sine of each multiple of an angle, from 0 to `most`.
+
+    XLA takes a sine to be cheap, and would work it out again for every trial. It keeps a quotient.
+    """
+    tangent = jnp.tan(angle / 2)
+    sines, cosine = [0.0, 2 * tangent / (1 + tangent**2)], (1 - tangent**2) / (1 + tangent**2)
+    while len(sines) <= most:
+        sines.append(2 * cosine * sines[-1] - sines[-2])
+    return sines
 
 
 def _tilt(distance: Number, time: Number, drift: Number, variance: Number | None) -> tuple[Number, Number]:
