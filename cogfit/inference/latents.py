@@ -51,7 +51,18 @@ def latents_table(tree: xr.DataTree) -> pd.DataFrame:
     for position, name in enumerate(group["latent"].values.tolist()):
         columns[name] = group["mean"].values[:, position].copy()
         columns[f"{name}_sd"] = group["sd"].values[:, position].copy()
-    return pd.DataFrame(columns)
+    return _without_unestimated(pd.DataFrame(columns), tree.children["point_estimate"].to_dataset())
+
+
+def _without_unestimated(table: pd.DataFrame, estimates: xr.Dataset) -> pd.DataFrame:
+    """A member of a `one_of` that a person's fit never visited has no estimate, and its draws are the prior's."""
+    for parameter, values in estimates.data_vars.items():
+        member, dot, _ = str(parameter).partition(".")
+        blank = values.isnull().any([axis for axis in values.dims if axis != "participant"])
+        if dot and blank.any():
+            rows = blank.sel(participant=table["participant"].to_numpy()).values if blank.ndim else slice(None)
+            table.loc[rows, [name for name in table if name.startswith(f"{member}.")]] = np.nan
+    return table
 
 
 def _one_person(replay: Replay, dataset: Dataset, draws: Params, most: int) -> pd.DataFrame:
@@ -66,6 +77,8 @@ def _one_person(replay: Replay, dataset: Dataset, draws: Params, most: int) -> p
             moments.setdefault(name, _Moments(values[0])).add(values)
 
     columns = {"source_row": dataset.places, "scored": dataset.scored.astype(np.int8)}
+    if dataset.files is not None:
+        columns["file"] = dataset.files
     for name, found in moments.items():
         columns[name], columns[f"{name}_sd"] = found.mean_and_sd()
     rows = np.arange(schedule.trials) if dataset.order is None else np.argsort(dataset.order)

@@ -19,7 +19,7 @@ from cogfit.model.sequences import code_shape
 from cogfit.model.spaces import Choice, Real, Space, stand_in, typed
 from cogfit.model.unknown import unknown_designs, unmarked
 
-IDENTIFIERS = ("participant", "trial", "source_row", "scored")
+IDENTIFIERS = ("participant", "trial", "file", "source_row", "scored")
 MOST_LATENTS = 200
 SETS_A_CALL = 256
 
