@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cogfit.data.cells import Cells, Invalid
-from cogfit.data.columns import Reported, count_column, reported_columns
-from cogfit.data.dataset import Dataset, Entry
+from cogfit.data.columns import PEOPLE_COUNT, Reported, count_column, reported_columns
+from cogfit.data.dataset import Data, Dataset, Entry
 from cogfit.data.numbers import is_missing, text_of
 from cogfit.data.statistics import MOST_SUMMARIES, Condition, condition_label, outcome_statistic, where_present
 from cogfit.data.units import unit_advice
-from cogfit.errors import DataError, counted
+from cogfit.errors import DataError, counted, flag
 from cogfit.model.absence import Absence
 from cogfit.model.base import MOST_ROWS, BaseModel
 from cogfit.model.schedule import Schedule
@@ -24,22 +24,45 @@ from cogfit.model.spaces import Space, decoded, typed, without_range
 # Where standard errors set a row's weight and trials are independent, it is simulated with this many trials.
 FEWEST_STAND_INS, MOST_STAND_INS = 1000, 5000
 
+MOST_PARTICIPANTS = 2000
+ONE_SAMPLE = (
+    "A table of SDs across people must be of the same people in every row. Fit each sample alone, with --where."
+)
+
 Mix = tuple[tuple[float, float], ...]
 """The codes that a row averages over, each with its share."""
 
 
 @dataclass(frozen=True)
+class AcrossPeople(Entry):
+    """The mean of a statistic over so many `participants`, with its `sd` across them, or NaN if that is not given."""
+
+    sd: float
+    participants: int
+
+
+def of_a_sample(data: Data) -> bool:
+    """Return whether the data are a table of means and SDs across people."""
+    return any(isinstance(entry, AcrossPeople) for dataset in data.datasets for entry in dataset.entries)
+
+
+@dataclass(frozen=True)
 class Row:
-    """One condition. `values` holds each statistic with its standard error, which may be NaN, as may `n`."""
+    """One condition. `values` holds each statistic with its standard error, which may be NaN, as may `n`.
+
+    If they are means over some `participants`, then `sds` has their SDs across them, and `n` is one person's trials.
+    """
 
     designs: tuple[Mix, ...]
     n: float
     values: dict[Reported, tuple[float, float]]
     place: int
+    participants: int = 0
+    sds: dict[Reported, float] = field(default_factory=dict)
 
     def trials(self, model: BaseModel) -> int:
         """How many trials to simulate. A learner's statistics depend on how long it runs, so it gets exactly `n`."""
-        if not model.independent_trials or any(math.isnan(se) for _, se in self.values.values()):
+        if self.participants or not model.independent_trials or any(math.isnan(se) for _, se in self.values.values()):
             return int(self.n)
         return int(np.clip(np.nan_to_num(self.n), FEWEST_STAND_INS, MOST_STAND_INS))
 
@@ -69,14 +92,18 @@ class Aggregates:
             f"a whole number of trials from 1 to {MOST_ROWS:,}",
         )
         values: list[dict[Reported, tuple[float, float]]] = [{} for _ in range(count)]
+        sds: list[dict[Reported, float]] = [{} for _ in range(count)]
+        participants = _participants(cells, model, n)
         for name, reported in reported_columns(model).items():
             if name not in cells.positions:
-                if f"{name}_se" in cells.positions:
-                    raise DataError(f"{table.source} has a column for {name}_se but none for {name}.")
+                for column in {f"{name}_se", f"{name}_sd"} & set(cells.positions):
+                    raise DataError(f"{table.source} has a column for {column} but none for {name}.")
                 continue
-            value, se = _statistic(cells, name, reported, model.outcomes[reported.outcome], n)
+            value, se, sd = _statistic(cells, name, reported, model.outcomes[reported.outcome], n)
             key = replace(reported, statistic="mean") if reported.statistic == "count" else reported
             for row in np.flatnonzero(~np.isnan(value)).tolist():
+                if not math.isnan(sd[row]):
+                    sds[row][key], se[row] = sd[row], sd[row] / math.sqrt(participants) or math.nan
                 if math.isnan(se[row]) and not n[row] > (reported.statistic == "sd"):
                     raise DataError(
                         f"{table.place(row)}: {name} needs the number of trials behind it"
@@ -103,7 +130,10 @@ class Aggregates:
                 shares = [it[0] for key, it in values[row].items() if key.outcome == name and key.level is not None]
                 if sum(shares) > 1 + 0.005 * len(shares):
                     raise DataError(f"{table.place(row)}: the proportions of {name} sum to {sum(shares):.3g}, above 1.")
-        return cls([Row(tuple(d[i] for d in designs), n[i], values[i], table.numbers[i]) for i in range(count)], people)
+        mixes = [tuple(design[row] for design in designs) for row in range(count)]
+        return cls(
+            [Row(mixes[i], n[i], values[i], table.numbers[i], participants, sds[i]) for i in range(count)], people
+        )
 
     @classmethod
     def join(cls, parts: list["Aggregates"]) -> "Aggregates":
@@ -133,6 +163,9 @@ class Aggregates:
         numbers = sum(len(row.values) for row in self.rows)
         errors = sum(not math.isnan(se) for row in self.rows for _, se in row.values.values())
         rows, statistics = counted(len(self.rows), "row"), counted(numbers, "statistic")
+        if participants := self.rows[0].participants:
+            spread = sum(len(row.sds) for row in self.rows)
+            return f"a table of {rows}, with {statistics} averaged over {participants:,} people ({spread} with an SD)"
         return f"an aggregate table of {rows}, with {statistics} ({errors} with a standard error)"
 
     def datasets(self, model: BaseModel, groups: dict[str | int | None, np.ndarray]) -> list[Dataset]:
@@ -140,6 +173,8 @@ class Aggregates:
         found = []
         for participant, indices in groups.items():
             rows = [self.rows[index] for index in indices]
+            if len({row.participants for row in rows}) > 1 or (rows[0].participants and len(set(self.people)) > 1):
+                raise DataError(ONE_SAMPLE)
             if len(set(self.people[indices])) > 1:
                 rows = _across_people(model, rows, self.people[indices])
             found.append(_dataset(model, participant, rows))
@@ -175,14 +210,41 @@ def _numbers(
     return cells.each(name, one).astype(float)
 
 
-def _statistic(
-    cells: Cells, name: str, reported: Reported, space: Space, n: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A statistic's column and its standard errors, in the model's unit. A count becomes a proportion."""
+def _participants(cells: Cells, model: BaseModel, n: np.ndarray) -> int:
+    """How many people the table's statistics are means over, or 0 if it does not describe a sample."""
+    source, reported = cells.table.source, [name for name in reported_columns(model) if name in cells.positions]
+    spread = [f"{name}_sd" for name in reported if f"{name}_sd" in cells.positions]
+    allowed = f"a whole number of people from 3 to {MOST_PARTICIPANTS:,}"
+    if not spread:
+        if (_numbers(cells, PEOPLE_COUNT, 1, lambda value: True, allowed) > 1).any():
+            name = reported[0]
+            given = next((it for it in reported if it.endswith("_sd")), "COLUMN")
+            raise DataError(
+                f"{source} counts {PEOPLE_COUNT}, so it needs to say how they differ. Name the SD of {name} across "
+                f"people with {flag('--column', f'{name}_sd={given}')}, or give its standard error as {name}_se."
+            )
+        return 0
+    counts = _numbers(cells, PEOPLE_COUNT, 1, lambda it: 3 <= it <= MOST_PARTICIPANTS and it.is_integer(), allowed)
+    if np.isnan(counts).any() or np.isnan(n).any():
+        raise DataError(
+            f"{spread[0]} is an SD across people, so each row of {source} needs {PEOPLE_COUNT}, the number of people, "
+            f"and {count_column(model)}, one person's number of trials. Add the columns, or --constant "
+            f"{PEOPLE_COUNT}=16 (constants=)."
+        )
+    if np.ptp(counts):
+        raise DataError(ONE_SAMPLE)
+    return int(counts[0])
+
+
+def _statistic(cells: Cells, name: str, reported: Reported, space: Space, n: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A statistic, its standard errors and its SDs across people, in the model's unit. A count becomes a proportion."""
     share, count = reported.level is not None, reported.statistic == "count"
     factor = 1.0 if share else cells.factor(name, reported.outcome, space)
     if count:
-        value = _numbers(cells, name, 1, lambda it: it >= 0 and it.is_integer(), "a whole number of at least 0")
+        averaged = f"{name}_sd" in cells.positions
+        value = _numbers(
+            cells, name, 1, lambda it: it >= 0 and (averaged or it % 1 == 0), "a whole number of at least 0"
+        )
     elif share:
         value = _numbers(
             cells,
@@ -203,12 +265,15 @@ def _statistic(
             cells, name, factor, lambda it: low <= it <= high, f"a number from {low:g} to {high:g}", advice
         )
     se = _numbers(cells, f"{name}_se", factor, lambda it: it > 0, "a number above 0", percent=share and not count)
+    sd = _numbers(
+        cells, f"{name}_sd", factor, lambda it: it >= 0, "a number of at least 0", percent=share and not count
+    )
     if count and (wrong := np.flatnonzero(~np.isnan(value) & ~(value <= n))).size:
         raise DataError(
             f"{cells.table.place(wrong[0])}: {name} is {value[wrong[0]]:g}, so the row needs an n at least as "
             "large. Add a column n, or --constant n=100 (constants=)."
         )
-    return (value / n, se / n) if count else (value, se)
+    return (value / n, se / n, sd / n) if count else (value, se, sd)
 
 
 def _mix_reader(cells: Cells, name: str, space: Space, absence: Absence | None) -> Callable[[Any], Mix]:
@@ -291,7 +356,8 @@ def _dataset(model: BaseModel, participant: str | int | None, rows: list[Row]) -
         start += row.trials(model)
         for key, (value, se) in row.values.items():
             statistic = outcome_statistic(key.outcome, model.outcomes[key.outcome], key.statistic, condition, key.level)
-            entries.append(Entry(statistic, value, se, index))
+            spread = AcrossPeople(statistic, value, se, index, row.sds.get(key, math.nan), row.participants)
+            entries.append(spread if row.participants else Entry(statistic, value, se, index))
     columns = np.concatenate(blocks).T
     designs = {name: typed(space, column) for (name, space), column in zip(model.designs.items(), columns, strict=True)}
     conditions = np.repeat(np.arange(len(rows)), [row.trials(model) for row in rows])

@@ -1,6 +1,6 @@
 """A first look at the columns that a formula names, to give each a space."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,13 +12,16 @@ from cogfit.data.columns import known_names, match, missing_column
 from cogfit.data.dataset import Data
 from cogfit.data.numbers import AmbiguousNumber, Labelled, is_missing, text_of, unwrapped
 from cogfit.data.options import checked_options
+from cogfit.data.people import person_column
 from cogfit.data.selection import Selection
 from cogfit.data.sources import read_table, sources_of
+from cogfit.data.tables import plain
 from cogfit.errors import CogfitError, DataError, listed
 from cogfit.model.base import RESERVED, BaseModel
+from cogfit.model.effects import PARTICIPANT
 from cogfit.model.spaces import Binary, Choice, Real, Space, decoded, without_range
 
-MOST_LEVELS = 50
+MOST_LEVELS, MOST_ITEMS = 50, 5000
 
 
 class Covariate(NamedTuple):
@@ -28,11 +31,25 @@ class Covariate(NamedTuple):
     codes: np.ndarray
     levels: dict[str, float]
 
+    @property
+    def numeric(self) -> bool:
+        """Whether its codes are the numbers in the table, and not the positions of labels."""
+        return not (isinstance(self.space, Choice) and self.space.labelled)
+
+
+def names_people(grouping: str, given: Mapping[str, Any]) -> bool:
+    """Return whether the name after a bar is the participant, or the column that says who is who."""
+    column = checked_options(given).columns.get(PARTICIPANT, PARTICIPANT)
+    return plain(grouping) in (PARTICIPANT, plain(text_of(column)))
+
 
 def covariates(
-    model: BaseModel, forced: Mapping[str, bool], data: Any, given: Mapping[str, Any]
+    model: BaseModel, forced: Mapping[str, bool], groupings: Sequence[str], data: Any, given: Mapping[str, Any]
 ) -> dict[str, Covariate]:
-    """Text is categorical, as is a column with two values or one that is `forced` to be. Any other is a number."""
+    """Text has levels, as has a grouping, a column with two values, or one that is `forced` to."""
+    forced = {**forced, **dict.fromkeys(groupings, True)}
+    if not forced:
+        return {}
     if isinstance(data, Data):
         raise CogfitError(
             "vary needs the tables themselves, since data that have been read lack the formula's columns."
@@ -49,6 +66,10 @@ def covariates(
         for name in forced:
             if name not in cells.positions:
                 raise missing_column(cells.table, f"the formula's {name!r}", name, list(cells.positions.values()))
+        if groupings and PARTICIPANT not in cells.positions and options.file_names is None:
+            # It raises if a grouping is really the column of people, as in (1 | subject).
+            others = {position for name, position in cells.positions.items() if name not in groupings}
+            person_column(cells.table, others, pool=False, aggregate=False)
         parts.append((cells, Selection(options.where).apply(cells)[0]))
     wanted = np.concatenate([rows for _, rows in parts])
     if not wanted.any():
@@ -65,8 +86,10 @@ def covariates(
         if len(distinct) < 2:
             raise DataError(f"{name} has only one value in the rows to be fitted, so it can have no effect.")
         if categorical or len(distinct) == 2 or (isinstance(space, Choice) and space.labelled):
-            if len(distinct) > MOST_LEVELS:
-                raise DataError(f"{name} has {len(distinct):,} levels, and a formula takes up to {MOST_LEVELS}.")
+            if name in groupings:
+                distinct = np.unique(codes[~np.isnan(codes)])
+            if len(distinct) > (most := MOST_ITEMS if name in groupings else MOST_LEVELS):
+                raise DataError(f"{name} has {len(distinct):,} levels, and a formula takes up to {most:,}.")
             levels = dict(zip(map(text_of, decoded(space, distinct).tolist()), distinct.tolist(), strict=True))
         else:
             levels = {}

@@ -1,41 +1,48 @@
-"""`vary`: from a formula such as `drift ~ congruent` to a model whose parameters follow the data's columns.
+"""`vary`: from a formula such as `drift ~ congruent` to a model whose parameters follow the data's columns."""
 
-Formulaic parses the formula and chooses a coding of full rank. No part of a formula is ever run as code.
-"""
-
-import re
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cogfit.data.covariates import Covariate, covariates
-from cogfit.errors import CogfitError, ModelError, listed, suggestion
+from cogfit.data.covariates import Covariate, covariates, names_people
+from cogfit.data.formula_syntax import Column, Formula, Terms, parse
+from cogfit.errors import CogfitError, DataError, ModelError, listed, suggestion
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.compiled import Model
-from cogfit.model.regression import Effect, Factor, varied
+from cogfit.model.effects import PARTICIPANT, Effect, Factor, Predictor, RandomEffect, design_matrix, in_terms_of
+from cogfit.model.regression import Regression, varied
 
 MOST_EFFECTS = 100
-CATEGORICAL = re.compile(r"""C\(\s*`?([^`,()]+?)`?\s*(?:,\s*(?:reference\s*=\s*)?['"]?([^'"()]*?)['"]?\s*)?\)""")
-EXAMPLE = '"drift ~ congruent"'
 
 
-class Column(NamedTuple):
-    """A column as a formula names it: plainly, or as `C(name)` or `C(name, reference)`."""
+class Named(NamedTuple):
+    """A factor, with its part of an effect's name and of its contrast's words, and how large it typically is."""
 
+    factor: Factor
     name: str
-    categorical: bool = False
-    reference: str | None = None
+    words: str
+    size: float = 1.0
+
+
+class Coding(NamedTuple):
+    """A column's factors where the lower terms are in the formula, and where they are not. See `Predictor.levels`."""
+
+    reduced: list[Named]
+    full: list[Named]
+    levels: dict[str, float]
 
 
 def vary(model: BaseModel, formulas: str | Sequence[str], data: Any, **options: Any) -> Model:
     """Return the model in which parameters depend on columns of the data. `cogfit.fit(..., vary=)` makes it for you.
 
     Args:
-        formulas: one or more, such as `"drift ~ congruent * dose"` or `"drift + boundary ~ C(session)"`.
+        formulas: one or more, such as `"drift ~ congruent * dose"`, `"drift ~ 0 + coherence"` or
+            `"log(boundary) ~ scale(theta) + (1 + scale(theta) | participant) + (1 | item)"`.
         data: the tables, from which each column gets its levels or its mean.
         options: how to read them; see `ReadOptions`.
     """
@@ -47,117 +54,168 @@ def vary(model: BaseModel, formulas: str | Sequence[str], data: Any, **options: 
         )
     if model.regression:
         raise ModelError("This model's parameters vary already. Give all the formulas at once, as a list.")
-    terms: dict[str, list[list[Column]]] = {}
-    for formula in [formulas] if isinstance(formulas, str) else formulas:
-        for parameter, found in _parsed(model, formula):
-            if terms.setdefault(parameter, found) is not found:
-                raise CogfitError(f"{parameter} has two formulas. Join them with +, as in {parameter} ~ a + b.")
-    columns = list(dict.fromkeys(column for each in terms.values() for term in each for column in term))
-    if len(names := [column.name for column in columns]) > len(set(names)):
-        raise CogfitError(f"Write {max(names, key=names.count)} in the same way in every formula.")
-    known = covariates(model, {column.name: column.categorical for column in columns}, data, options)
-    factors = {column: _factors(column, known[column.name]) for column in columns}
-    effects = [effect for name, each in terms.items() for effect in _effects(name, each, factors, known)]
-    if len(effects) > MOST_EFFECTS:
-        raise CogfitError(f"These formulas have {len(effects):,} effects, and the limit is {MOST_EFFECTS}.")
-    return varied(model, effects, {name: it.space for name, it in known.items() if name not in model.designs})
+    texts = (formulas,) if isinstance(formulas, str) else tuple(formulas)
+    parsed: dict[str, Formula] = {}
+    for formula in map(parse, texts):
+        bars = [
+            bar._replace(grouping=PARTICIPANT) if names_people(bar.grouping, options) else bar for bar in formula.bars
+        ]
+        for name in formula.links:
+            _check_parameter(model, name)
+            if name in parsed:
+                raise CogfitError(f"{name} has two formulas. Join them with +, as in {name} ~ a + b.")
+            parsed[name] = formula._replace(bars=bars)
+    columns = [column for formula in parsed.values() for column in formula.columns]
+    groupings = list(dict.fromkeys(bar.grouping for formula in parsed.values() for bar in formula.bars))
+    groupings = [name for name in groupings if name != PARTICIPANT]
+    categorical = {column.name for column in columns if column.coding}
+    known = covariates(model, {it.name: it.name in categorical for it in columns}, groupings, data, options)
+
+    predictors, effects, random = {}, [], []
+    for name, formula in parsed.items():
+        predictors[name], own_effects, own_random = _of_parameter(name, formula, known)
+        effects += own_effects
+        random += own_random
+    _check_count(len(effects) + len(random))
+    items = {name: dict(sorted(known[name].levels.items(), key=lambda level: level[1])) for name in groupings}
+    spaces = {name: covariate.space for name, covariate in known.items() if name not in model.designs}
+    return varied(model, Regression(model.priors, texts, predictors, tuple(effects), tuple(random), items, spaces))
 
 
-def _parsed(model: Model, text: object) -> list[tuple[str, list[list[Column]]]]:
-    from formulaic import Formula  # Slow to import.
-
-    if not isinstance(text, str) or text.count("~") != 1:
-        raise CogfitError(f"A formula has a parameter, a tilde and columns, as in {EXAMPLE}, and {text!r} does not.")
-    if "|" in text:
-        raise CogfitError(f"Leave the bar out of {text!r}. Group() or --group lets every effect differ between people.")
-    try:
-        formula: Any = Formula(text)
-    except Exception as error:
-        raise CogfitError(f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}") from error
-    if not any(str(term) == "1" for term in formula.rhs):
-        raise CogfitError(f"{text!r} needs its intercept, which is the parameter itself. Leave out the 0 or -1.")
-    terms = [[_column(factor, text) for factor in term.factors] for term in formula.rhs if str(term) != "1"]
-    names = [str(term) for term in formula.lhs]
-    if not terms or not names:
-        raise CogfitError(f"{text!r} needs a parameter on its left and a column on its right, as in {EXAMPLE}.")
-    for name in names:
-        if name not in model.priors:
-            raise CogfitError(
-                f"{name} is not one of the free parameters, {listed(model.priors)}.{suggestion(name, model.priors)}"
-            )
-        if model.priors.shapes[name]:
-            raise CogfitError(f"Only a parameter that is one number can vary, and {name} is not.")
-    return [(name, terms) for name in names]
+def _check_parameter(model: Model, name: str) -> None:
+    if name not in model.priors:
+        raise CogfitError(
+            f"{name} is not one of the free parameters, {listed(model.priors)}.{suggestion(name, model.priors)}"
+        )
+    if model.priors.shapes[name]:
+        raise CogfitError(f"Only a parameter that is one number can vary, and {name} is not.")
+    if name in model.priors.discrete:
+        raise CogfitError(f"{name} is discrete, so no effect can be added to it. Fit each condition apart.")
 
 
-def _column(factor: Any, text: str) -> Column:
-    if factor.eval_method.value == "lookup":
-        return Column(factor.expr)
-    if found := CATEGORICAL.fullmatch(factor.expr):
-        return Column(found[1], True, found[2])
-    raise CogfitError(
-        f"A formula takes columns, C(column), + and interactions, but not {factor.expr} as in {text!r}. Put that in a "
-        "column of its own. A name with spaces goes in backticks."
-    )
+def _check_count(count: int) -> None:
+    if count > MOST_EFFECTS:
+        raise CogfitError(f"These formulas have {count:,} effects or more, and the limit is {MOST_EFFECTS}.")
 
 
-def _factors(column: Column, covariate: Covariate) -> dict[str, Factor]:
-    """Each level's factor by its label, with the reference's first; or a number's one factor."""
-    if not covariate.levels:
-        scale = float(f"{covariate.codes.std():.2g}")
-        centre = round(float(covariate.codes.mean()), 1 - int(np.floor(np.log10(scale))))
-        return {"": Factor(column.name, centre, scale=scale)}
-    wanted = [label for label in covariate.levels if label.casefold() == (column.reference or label).casefold()]
+def _of_parameter(
+    name: str, formula: Formula, known: Mapping[str, Covariate]
+) -> tuple[Predictor, list[Effect], list[RandomEffect]]:
+    """What a formula makes of one parameter."""
+    if len(used := [column.name for column in formula.columns]) > len(set(used)):
+        raise CogfitError(f"Write {max(used, key=used.count)} in the same way throughout the formula of {name}.")
+    # With a bar or with no intercept, numbers are taken as they are, as in lme4.
+    literal = bool(formula.bars) or not formula.fixed.intercept
+    codings = {column: _coding(column, known[column.name], literal) for column in formula.columns}
+    rows = pd.DataFrame({column.name: known[column.name].codes for column in codings}).drop_duplicates()
+    designs = {str(column): codes.to_numpy() for column, codes in rows.items()}
+    intercept = [Effect(name, (), name)] if formula.fixed.intercept else []
+    effects = _effects(name, formula.fixed, codings)
+    _check_rank([*intercept, *effects], designs)
+
+    random: list[RandomEffect] = []
+    for number, bar in enumerate(formula.bars):
+        terms = [Effect(name, (), name)] if bar.terms.intercept else []
+        terms += _effects(name, bar.terms, codings)
+        # A parameter's first bar is correlated with every other parameter's.
+        earlier = [term.effect for term in random if term.grouping == bar.grouping]
+        block = bar.label or (f"{name} {number}" if earlier else "")
+        _check_rank([*earlier, *terms], designs)
+        for effect in terms:
+            random.append(RandomEffect(effect, bar.grouping, block if bar.correlated else effect.name + " alone"))
+            if bar.grouping == PARTICIPANT and in_terms_of([*intercept, *effects], effect, designs) is None:
+                own_name = effect.name if effect.factors else f"{name}~1"
+                effects.append(replace(effect, name=own_name, cell=False, averages_zero=True))
+    levels = {column.name: coding.levels for column, coding in codings.items()}
+    return Predictor(formula.links[name], formula.fixed.intercept, formula.mixed, levels), effects, random
+
+
+def _coding(column: Column, covariate: Covariate, literal: bool) -> Coding:
+    transformed = column.log or bool(column.shift)
+    if transformed and not covariate.numeric:
+        raise DataError(f"{column.label} needs numbers, and {column.name} holds {listed(covariate.levels, 3)}.")
+    two_levels = len(covariate.levels) == 2 and not (literal or transformed)
+    if column.coding or two_levels or not covariate.numeric:
+        return _of_levels(column, covariate.levels)
+    named = [_of_number(column, covariate.codes, literal)]
+    middle = np.exp(np.log(covariate.codes).mean()) if column.log else covariate.codes.mean()
+    return Coding(named, named, {"": float(middle)})
+
+
+def _of_levels(column: Column, levels: dict[str, float]) -> Coding:
+    name = column.name
+    wanted = [label for label in levels if label.casefold() == (column.reference or label).casefold()]
     if not wanted:
-        raise CogfitError(f"{column.name} has no level {column.reference!r}. It has: {listed(covariate.levels)}.")
-    ordered = {wanted[0]: covariate.levels[wanted[0]]} | covariate.levels
-    gap = float(np.diff(sorted(ordered.values())).min(initial=10**9))
-    return {label: Factor(column.name, ordered[wanted[0]], code, gap=gap) for label, code in ordered.items()}
+        raise CogfitError(f"{name} has no level {column.reference!r}. It has: {listed(levels)}.")
+    summed, (reference, last) = column.coding == "sum", (wanted[0], list(levels)[-1])
+    ordered = {reference: levels[reference]} | levels
+    gap = float(np.diff(sorted(levels.values())).min())
+    reduced, full = [], []
+    for label, code in ordered.items():
+        factor, effect = Factor(name, (None, code), level=code, gap=gap), f"{name}[{label}]"
+        resting = 1 / len(levels) if summed else float(label == reference)
+        full.append(Named(replace(factor, nested=True, resting=resting), effect, f"{name} at {label}"))
+        if summed and label != last:
+            reduced.append(Named(replace(factor, opposite=levels[last]), effect, f"{name} {label} vs the mean"))
+        elif not summed and label != reference:
+            reduced.append(Named(factor, effect, f"{name} {label} vs {reference}"))
+    return Coding(reduced, full, ordered)
 
 
-def _effects(
-    parameter: str, terms: list[list[Column]], factors: dict[Column, dict[str, Factor]], known: dict[str, Covariate]
-) -> list[Effect]:
+def _of_number(column: Column, codes: np.ndarray, literal: bool) -> Named:
+    """A slope. Its contrast is measured over one SD up from the mean, or between the values if there are two."""
+    if column.log and codes.min() <= 0:
+        raise DataError(f"{column.label} needs numbers above 0, and {column.name} has {codes.min():g}.")
+    values, label = np.log(codes) if column.log else codes, column.label
+    step = float(f"{values.std():.2g}")
+    start = round(float(values.mean()), 1 - int(np.floor(np.log10(step))))
+    words = f"{label}, per unit at {start:g}"
+    reference, scale = (0.0, 1.0) if literal else (start, step)
+    if column.shift:
+        reference, scale = float(values.mean()), float(values.std(ddof=1)) if column.shift == "scale" else 1.0
+    if len(distinct := np.unique(values)) == 2:
+        start, step = float(distinct[0]), float(distinct[1] - distinct[0])
+        words = f"{label} 1 vs 0" if (start, step) == (0, 1) else f"{label}, per unit"
+    per = step
+    if column.shift == "scale":
+        per, words = step / scale, f"{label}, per SD"
+    ends = (math.exp(start), math.exp(start + step)) if column.log else (start, start + step)
+    factor = Factor(column.name, ends, per, reference, scale, column.log, automatic=not (literal or column.shift))
+    return Named(factor, label, words, 1.0 if factor.automatic else step / scale)
+
+
+def _effects(parameter: str, terms: Terms, codings: Mapping[Column, Coding]) -> list[Effect]:
+    """Formulaic chooses a coding of full rank, for stand-ins with two levels each."""
+    if not terms.products:
+        return []
     from formulaic import model_matrix
 
-    columns = {f"x{index}": column for index, column in enumerate(factors)}
+    columns = {f"x{index}": column for index, column in enumerate(codings)}
     stand_in = {column: name for name, column in columns.items()}
-    frame = pd.DataFrame({n: ["a", "b"] if known[it.name].levels else [0.0, 1.0] for n, it in columns.items()})
-    formula = " + ".join(":".join(stand_in[column] for column in term) for term in terms)
-    effects = []
-    for term in (scoped for part in model_matrix(formula, frame).model_spec.structure for scoped in part.scoped_terms):
-        choices = [_levels(factors[columns[it.factor.expr]], it.reduced) for it in term.factors]
-        for chosen in product(*choices) if choices else ():
-            parts, names, words = zip(*chosen, strict=True)
-            effects.append(
-                Effect(parameter, parts, f"{parameter}~{':'.join(names)}".replace("/", "_"), " by ".join(words))
-            )
-            if len(effects) > MOST_EFFECTS:
-                return effects
-    _check_rank(effects, known)
+    frame = pd.DataFrame({n: ["a", "b"] if len(codings[it].levels) > 1 else [0.0, 1.0] for n, it in columns.items()})
+    products = [":".join(stand_in[column] for column in term) for term in terms.products]
+    structure = model_matrix(" + ".join([str(int(terms.intercept)), *products]), frame).model_spec.structure
+    effects: list[Effect] = []
+    for term in (scoped for part in structure for scoped in part.scoped_terms if scoped.factors):
+        own = [(codings[columns[factor.factor.expr]], factor.reduced) for factor in term.factors]
+        choices = [coding.reduced if reduced else coding.full for coding, reduced in own]
+        for chosen in islice(product(*choices), MOST_EFFECTS + 1):
+            factors, names, words, sizes = zip(*chosen, strict=True)
+            cell = all(factor.nested for factor in factors)
+            name = f"{parameter}{'@' if cell else '~'}{':'.join(names)}".replace("/", "_")
+            effects.append(Effect(parameter, factors, name, "" if cell else " by ".join(words), math.prod(sizes), cell))
+        _check_count(len(effects))
     return effects
 
 
-def _levels(factors: dict[str, Factor], reduced: bool) -> list[tuple[Factor, str, str]]:
-    """The factors of one column in one term, each with its name and its words."""
-    (reference, first), *others = factors.items()
-    name = first.column
-    if first.level is None:
-        return [(first, name, f"{name}, per unit at {first.reference:g}")]
-    if reduced:
-        return [(factor, f"{name}[{label}]", f"{name} {label} vs {reference}") for label, factor in others]
-    return [(replace(it, nested=True), f"{name}[{label}]", f"{name} at {label}") for label, it in factors.items()]
-
-
-def _check_rank(effects: list[Effect], known: dict[str, Covariate]) -> None:
+def _check_rank(effects: list[Effect], designs: Mapping[str, np.ndarray]) -> None:
     """An effect that the others add up to would be set by its prior alone, and would blur theirs."""
-    rows = pd.DataFrame({name: it.codes for name, it in known.items()}).drop_duplicates()
-    matrix = [np.ones(len(rows))]
-    matrix += [np.prod([it.at(rows[it.column].to_numpy()) for it in effect.factors], axis=0) for effect in effects]
-    products = np.array(matrix) @ np.array(matrix).T
-    for count, effect in enumerate(effects, 2):
+    matrix = design_matrix(effects, designs)
+    matrix /= np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
+    products = matrix.T @ matrix
+    for count, effect in enumerate(effects, 1):
         if np.linalg.matrix_rank(products[:count, :count], rtol=1e-10, hermitian=True) < count:
             raise CogfitError(
-                f"These data cannot tell the effect of {effect.words} on {effect.parameter} from the others: its "
-                "columns go together, or a combination of levels has no trials. Simplify the formula."
+                f"These data cannot tell the effect of {effect.words or effect.name} on {effect.parameter} from the "
+                "others: its columns go together, or a combination of levels has no trials. Simplify the formula."
             )

@@ -95,6 +95,8 @@ def held_out(fits: Mapping[str, Fit], leave_out: str) -> tuple[str, dict[str, Pr
         # A person's own parameter takes up a difference between groups, so only a new person can show it.
         between = {frozenset(json.loads(tree.attrs.get("between", "{}"))) for tree in trees.values()}
         leave_out = "people" if len(between) > 1 else leave_out
+    if leave_out == "people" and (joint := [name for name in trees if "person_log_likelihood" not in trees[name]]):
+        raise CogfitError(f"The people of {listed(joint)} were fitted with other tasks, so leave out trials or blocks.")
     if leave_out == "trials" and dependent:
         raise CogfitError(f"The trials of {listed(dependent)} depend on each other, so leave out blocks or people.")
     if leave_out == "blocks" and not shared:
@@ -107,7 +109,8 @@ def _check_comparable(trees: Mapping[str, xr.DataTree]) -> None:
         if "likelihood_units" not in tree:
             raise CogfitError(
                 f"The fit of {name} holds no likelihood to compare by. Fit it again with Exact or Group. A simulator "
-                "gets a likelihood from cogfit.learn_likelihood, or --learn."
+                "gets a likelihood from cogfit.learn_likelihood, or --learn. Or fit cogfit.one_of the models, which "
+                "needs none."
             )
         if tree.attrs["pooled"]:
             raise CogfitError(f"The fit of {name} pools people, whose trials are not independent. Fit with Group().")

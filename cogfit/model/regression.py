@@ -1,109 +1,186 @@
 """Parameters that vary with columns of the data.
 
-A parameter keeps its name and prior, and is now its value where every column is at its reference. Each effect is a new
-parameter, added on the parameter's unbounded scale, so that no trial's value leaves the prior's support.
+A parameter keeps its name and prior, and is now the intercept. Each effect is a new parameter, added on the scale of a
+link function, so that no trial's value leaves the prior's support.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from numpyro.distributions import Distribution
 
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel
-from cogfit.model.compiled import Model, State
+from cogfit.model.compiled import Model
+from cogfit.model.effects import PARTICIPANT, Effect, Factor, Predictor, RandomEffect, in_terms_of
 from cogfit.model.priors import Params, Priors
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import Spaces
+from cogfit.model.spaces import Binary, Choice, Real, Spaces
 
-
-@dataclass(frozen=True)
-class Factor:
-    """One level of a column, against its `reference` level; or a number, in `scale`s from its `reference`.
-
-    A `nested` level is not a contrast, but says where the effect's other factors apply.
-    """
-
-    column: str
-    reference: float
-    level: float | None = None
-    scale: float = 1.0
-    nested: bool = False
-    gap: float = math.inf
-    """How far apart the closest two levels are."""
-
-    def at(self, code: Any) -> Any:
-        """Its column of the design matrix."""
-        if self.level is None:
-            return (code - self.reference) / self.scale
-        return 1.0 * (abs(code - self.level) <= min(1e-6 * abs(self.level), self.gap / 3))
-
-    @property
-    def moved(self) -> float:
-        """The code at which it is 1."""
-        return self.reference + self.scale if self.level is None else self.level
-
-
-@dataclass(frozen=True)
-class Effect:
-    """A product of factors, acting on a parameter. `name` is its coefficient's, and `words` its contrast's."""
-
-    parameter: str
-    factors: tuple[Factor, ...]
-    name: str
-    words: str
+LINKS = {"identity": (-math.inf, math.inf), "log": (0.0, math.inf), "logit": (0.0, 1.0)}
+"""The values that each link function takes."""
+MOST_CELLS = 256
+CLIPPED = 0.02
+"""A fit warns if a larger share of trials would pass a prior's bound, and are held at it."""
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Effects, with the priors of the parameters that they act on."""
+    """Formulas, as they apply to one model.
+
+    Attributes:
+        priors: those of the model before anything varied.
+        predictors: by the name of each parameter that has a formula.
+        effects: all that have a coefficient for each person.
+        items: for each grouping but the participant, its levels' codes by their labels, in rising order.
+        spaces: of the columns that were not among the model's designs.
+        alone: whether this is one person's part of a hierarchical model, and so needs no other people.
+    """
 
     priors: Priors
+    formulas: tuple[str, ...]
+    predictors: dict[str, Predictor]
     effects: tuple[Effect, ...]
+    random: tuple[RandomEffect, ...] = ()
+    items: dict[str, dict[str, float]] = field(default_factory=dict)
+    spaces: Spaces = field(default_factory=dict)
+    alone: bool = False
 
     @property
     def columns(self) -> list[str]:
-        """The columns that the effects use."""
-        return list(dict.fromkeys(factor.column for effect in self.effects for factor in effect.factors))
+        """The columns that the formulas use."""
+        effects = [*self.effects, *(term.effect for term in self.random)]
+        return list(dict.fromkeys([*(factor.column for effect in effects for factor in effect.factors), *self.items]))
+
+    @property
+    def of_items(self) -> list[RandomEffect]:
+        """The random effects of groupings other than the participant."""
+        return [term for term in self.random if term.grouping != PARTICIPANT]
+
+    @cached_property
+    def linked(self) -> Priors:
+        """The priors whose unconstrained scale is each formula's link."""
+        changes = {name: _under_link(self.priors, name, self.predictors[name].link) for name in self._clipped}
+        return Priors({**self.priors, **changes}) if changes else self.priors
+
+    def coefficients(self, parameter: str) -> list[Effect]:
+        """Return the effects on a parameter, with any intercept first."""
+        intercept = [Effect(parameter, (), parameter)] if self.predictors[parameter].intercept else []
+        return [*intercept, *(effect for effect in self.effects if effect.parameter == parameter)]
+
+    def width(self, effect: Effect) -> float:
+        """Return the SD of an effect's prior. It may be as large as the parameter's own uncertainty."""
+        scale = self.linked.standardisation[1][self.linked.coordinates(effect.parameter)]
+        return float(f"{scale / effect.size:.1g}")
 
     def check_priors(self, priors: Priors) -> None:
         """Effects are added on a scale that a parameter's bounds set, so those must stay."""
-        for name in {effect.parameter for effect in self.effects} & set(priors):
-            if not np.array_equal(priors.bounds(name), self.priors.bounds(name)):
+        cells = {effect.name: effect.parameter for effect in self.effects if effect.cell}
+        for name, parameter in ({name: name for name in self.predictors} | cells).items():
+            if name in priors and not np.array_equal(priors.bounds(name), self.linked.bounds(parameter)):
                 raise ModelError(f"{name} varies, so its bounds are set. Change its prior first, and then call vary.")
 
     def at(self, params: Params, design: Params) -> Params:
-        """The parameters on one trial."""
-        shifts: dict[str, Any] = {}
-        for effect in self.effects:
-            size = math.prod(factor.at(design[factor.column]) for factor in effect.factors)
-            shifts[effect.parameter] = shifts.get(effect.parameter, 0.0) + size * params[effect.name]
-        links = {name: self.priors.supports[name].link for name in shifts}
-        return params | {name: links[name](links[name].inv(params[name]) + shift) for name, shift in shifts.items()}
+        """The parameters on one trial. A column that `design` lacks rests, and an item that it lacks is typical."""
+        values = self.unclipped(params, design)
+        for name in self._clipped:
+            low, high = (float(end) for end in self.priors.bounds(name))
+            margin = 1e-6 * min(high - low, 1.0)
+            values[name] = jnp.clip(values[name], low + margin, high - margin)
+        return params | values
 
-    def contrast(self, effect: Effect, params: Params) -> Any:
-        """An effect in natural units, with other columns at their reference. An interaction is a difference of them."""
-        base = {it.column: it.reference for each in self.effects for it in each.factors}
-        base |= {it.column: it.moved for it in effect.factors if it.nested}
-        moving, total = [it for it in effect.factors if not it.nested], 0.0
-        for count in range(len(moving) + 1):
-            for some in combinations(moving, count):
-                value = self.at(params, base | {it.column: it.moved for it in some})[effect.parameter]
-                total += (-1) ** (len(moving) - count) * value
-        return total / math.prod(it.scale for it in moving)
+    def unclipped(self, params: Params, design: Params) -> Params:
+        """The value of each parameter that has a formula. Under a chosen link it may be past the prior's bounds."""
+        values = {}
+        for name, predictor in self.predictors.items():
+            link = self.linked.supports[name].link
+            total = link.inv(params[name]) if predictor.intercept else 0.0
+            for effect in self.effects:
+                if effect.parameter == name:
+                    coefficient = link.inv(params[effect.name]) if effect.cell else params[effect.name]
+                    total = total + effect.at(design) * coefficient
+            for term in self.of_items:
+                if term.effect.parameter == name and term.grouping in design:
+                    position = self.position(term.grouping, design[term.grouping])
+                    total = total + term.effect.at(design) * jnp.asarray(params[term.name])[..., position]
+            values[name] = link(total)
+        return values
+
+    def position(self, grouping: str, code: Any) -> Any:
+        """Return which of a grouping's levels each code is."""
+        codes = np.array(list(self.items[grouping].values()))
+        edges = (codes[1:] + codes[:-1]) / 2
+        if isinstance(code, np.ndarray | float):
+            return np.searchsorted(edges, code)
+        if (np.diff(codes) == 1).all():
+            return jnp.round(code - float(codes[0])).astype(int)
+        return jnp.searchsorted(jnp.array(edges.tolist()), code, method="scan_unrolled")
+
+    def contrast(self, effect: Effect, params: Params, item: Params | None = None) -> Any:
+        """An effect in natural units, where the other columns rest. An interaction is a difference of differences.
+
+        For an intercept or a cell it is the parameter's value. `item` has the code of any item that it is for.
+        """
+        base = {factor.column: factor.level for factor in effect.factors if factor.nested} | (item or {})
+        moving = [factor for factor in effect.factors if not factor.nested]
+        total = 0.0
+        for ends in product((0, 1), repeat=len(moving)):
+            design = base | {factor.column: factor.ends[end] for factor, end in zip(moving, ends, strict=True)}
+            total = total + (-1) ** ends.count(0) * self.at(params, design)[effect.parameter]
+        return total / math.prod(factor.per for factor in moving)
+
+    def uncentred(self, parameters: Collection[str]) -> "Regression":
+        """Return the regression in which these parameters are their values where each plain number is 0."""
+
+        def moved(effect: Effect) -> Effect:
+            if effect.parameter not in parameters:
+                return effect
+            factors = (replace(it, reference=0.0, automatic=False) if it.automatic else it for it in effect.factors)
+            return replace(effect, factors=tuple(factors))
+
+        return replace(self, effects=tuple(map(moved, self.effects)))
+
+    @property
+    def _clipped(self) -> list[str]:
+        """The parameters whose chosen link reaches further than their prior."""
+        chosen = {name: LINKS[predictor.link] for name, predictor in self.predictors.items() if predictor.link}
+        return [name for name, reach in chosen.items() if reach != tuple(map(float, self.priors.bounds(name)))]
 
 
-def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
-    """The model with these effects, and with these `columns` as further designs."""
-    regression, (_, scales) = Regression(model.priors, tuple(effects)), model.priors.standardisation
-    names = {effect.parameter for effect in effects}
+class VariedModel(Model):
+    """A model whose parameters follow formulas. `plain` is the one that it was made from."""
+
+    plain: Model
+
+    def fix(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
+        """Return a copy with these parameters held at these values. A fixed intercept is where each number is 0."""
+        held = {**(values or {}), **named}
+        uncentred = self.regression.uncentred(held)
+        if uncentred.effects == self.regression.effects:
+            return super().fix(held)
+        remade: Any = varied(self.plain, uncentred)
+        return remade._variant(dict(self.priors), self.fixed).fix(held)
+
+    def describe(self) -> str:
+        """Return the model's formulas, parameters, designs and outcomes, as text."""
+        return "\n".join(["Formulas", *(f"  {text}" for text in self.regression.formulas), super().describe()])
+
+
+def varied(model: Model, regression: Regression) -> VariedModel:
+    """The model with these effects, and with their columns as further designs."""
+    regression = replace(regression, priors=model.priors)
+    names = set(regression.predictors)
+    if names & set(model.exchangeable):
+        raise ModelError(f"{listed(model.exchangeable)} has arbitrary labels, so it cannot vary.")
 
     def given(params: Params, design: Params) -> tuple[Params, Params]:
         return regression.at(params, design), design
@@ -111,9 +188,9 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
     def start(params: Params) -> Any:
         assert model.state
         try:
-            return model.state.start({name: value for name, value in params.items() if name not in names})
+            return model.state.start({name: value for name, value in params.items() if name not in changing})
         except KeyError as error:
-            if error.args[0] not in names:
+            if error.args[0] not in changing:
                 raise
             raise ModelError(
                 f"{error.args[0]} cannot vary between trials, since State's start(params) uses it."
@@ -122,27 +199,26 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
     def remade(**options: Any) -> Model:
         other = model.with_options({name: value for name, value in options.items() if value is not None})
         assert isinstance(other, Model)
-        return varied(other, effects, columns)
+        return varied(other, regression)
 
-    # An effect may be as large as the parameter's own uncertainty.
-    effect_priors = {
-        effect.name: dist.Normal(0.0, float(f"{scales[model.priors.coordinates(effect.parameter)]:.1g}"))
-        for effect in effects
-    }
+    changing = {effect.parameter for effect in [*regression.effects, *(term.effect for term in regression.of_items)]}
+    dropped = {name for name, predictor in regression.predictors.items() if not predictor.intercept}
+    priors = {name: prior for name, prior in regression.linked.items() if name not in dropped}
+    units = {name: unit for name, unit in model.units.items() if name not in dropped}
+    for effect in regression.effects:
+        own = regression.linked[effect.parameter]
+        priors[effect.name] = own if effect.cell else dist.Normal(0.0, regression.width(effect))
+        if effect.cell and effect.parameter in model.units:
+            units[effect.name] = model.units[effect.parameter]
+    typical_items = {term.name: np.zeros(len(regression.items[term.grouping])) for term in regression.of_items}
     hooks = model.from_data
-    update, score = model.state.update if model.state else None, model.log_likelihood
-    found = Model(
-        lambda key, params, design, *state: model.simulator(key, *given(params, design), *state),
-        log_likelihood=score and (lambda seen, params, design, *state: score(seen, *given(params, design), *state)),
-        state=model.state
-        and State(
-            start,
-            update and (lambda now, params, design, seen: update(now, *given(params, design), seen)),
-            model.reset_on,
-        ),
+    found = VariedModel(
+        **model.kernel.adapted(given, start=start),
         **model.declaration.arguments(
-            priors={**model.priors, **effect_priors},
-            designs=model.designs | dict(columns),
+            priors=priors,
+            fixed=model.fixed | typical_items,
+            units=units,
+            designs=model.designs | dict(regression.spaces),
             # A function of the user's knows nothing of the new columns, and nor does anything trained.
             summaries=None if callable(model.summaries) else model.summaries,
             discrepancy=None,
@@ -151,13 +227,29 @@ def varied(model: Model, effects: list[Effect], columns: Spaces) -> Model:
             from_data=hooks and replace(hooks, remake=hooks.remake and remade),
         ),
     )
-    if names & set(model.exchangeable):
-        raise ModelError(f"{listed(model.exchangeable)} has arbitrary labels, so it cannot vary.")
-    found.regression, found.costly_designs = regression, model.costly_designs
+    found.plain, found.regression, found.costly_designs = model, regression, model.costly_designs
     source = model.source
     if isinstance(source, Model) and (source.state is None) == (model.state is None):
-        found.source = varied(source, effects, columns)
+        found.source = varied(source.with_priors(dict(model.priors)), regression)
     return found
+
+
+def _under_link(priors: Priors, name: str, link: str) -> Distribution:
+    """A normal prior on the link's scale, with the median and the central 68% of the parameter's own."""
+    low, high = LINKS[link]
+    if priors.bounds(name)[0] < low or priors.bounds(name)[1] > high:
+        raise ModelError(f"{link}({name}) needs a prior from {low:g} to {high:g}, and that of {name} reaches further.")
+    values = np.quantile(priors.pilot(4096)[name], [0.1587, 0.5, 0.8413])
+    below, middle, above = values if link == "identity" else np.log(values / (1 - values if link == "logit" else 1))
+    centre, scale = float(f"{middle:.3g}"), float(f"{(above - below) / 2:.3g}")
+    if link == "logit":
+        return dist.TransformedDistribution(dist.Normal(centre, scale), dist.transforms.SigmoidTransform())
+    return dist.LogNormal(centre, scale) if link == "log" else dist.Normal(centre, scale)
+
+
+def units_of(model: BaseModel) -> dict[str, str]:
+    """Return the units of a model's parameters, with those of any that a formula with no intercept has replaced."""
+    return model.plain.units | model.units if isinstance(model, VariedModel) else model.units
 
 
 def contrasts(model: BaseModel, draws: Params) -> dict[tuple[str, ...], np.ndarray]:
@@ -166,8 +258,27 @@ def contrasts(model: BaseModel, draws: Params) -> dict[tuple[str, ...], np.ndarr
         return {}
     with jax.enable_x64(True):
         params = jax.tree.map(jnp.asarray, model.fixed | draws)
-        free = [effect for effect in regression.effects if effect.name in model.priors]
+        free = [effect for effect in regression.effects if effect.name in model.priors and effect.words]
         return {(it.parameter, it.words): np.asarray(regression.contrast(it, params)) for it in free}
+
+
+def cell_values(model: BaseModel, draws: Params) -> dict[tuple[str, tuple[tuple[str, str], ...]], np.ndarray]:
+    """Each varying parameter in each combination of its columns' levels, with any number at its mean.
+
+    A key is the parameter, with pairs of a column and a level. One with over `MOST_CELLS` cells is left out.
+    """
+    found = {}
+    with jax.enable_x64(True):
+        params = jax.tree.map(jnp.asarray, model.fixed | draws)
+        for name, predictor in model.regression.predictors.items() if model.regression else ():
+            levels = predictor.levels
+            if not 1 < math.prod(map(len, levels.values())) <= MOST_CELLS:
+                continue
+            for labels in product(*levels.values()):
+                cell = dict(zip(levels, labels, strict=True))
+                value = model.regression.at(params, {column: levels[column][label] for column, label in cell.items()})
+                found[name, tuple(pair for pair in cell.items() if pair[1])] = np.asarray(value[name])
+    return found
 
 
 def between_people(model: BaseModel, schedules: list[Schedule]) -> dict[Effect, tuple[Factor, ...]]:
@@ -179,12 +290,107 @@ def between_people(model: BaseModel, schedules: list[Schedule]) -> dict[Effect, 
     return {effect: factors for effect, factors in found.items() if factors}
 
 
-def strays(model: BaseModel, designs: Columns, draws: Mapping[str, np.ndarray]) -> list[Diagnostic]:
-    """Warnings if effects or pooling took a trained model's parameters outside what it was trained on."""
-    if model.trained_range is None:
-        return []
+def needs_group(model: BaseModel, schedules: list[Schedule]) -> str | None:
+    """Return why these people must be fitted together, if they must."""
+    if model.regression is None or model.regression.alone:
+        return None
+    if between := between_people(model, schedules):
+        return f"{next(iter(between.values()))[0].column} differs only between people"
+    if any(predictor.mixed for predictor in model.regression.predictors.values()):
+        return "a formula says what differs between people and what they share"
+    return None
+
+
+def pooled_designs(model: BaseModel, schedules: list[Schedule]) -> Columns:
+    """Return everyone's codes of the formulas' columns, end to end."""
+    columns = model.regression.columns if model.regression else []
+    return {name: np.concatenate([schedule.designs[name] for schedule in schedules]) for name in columns}
+
+
+def absorbed(model: BaseModel, schedules: list[Schedule]) -> dict[str, tuple[np.ndarray, dict[str, float]]]:
+    """Return the effects between people that, for any one person, only add to that person's other coefficients.
+
+    Each has its size for each person, and the weight with which it adds to each of those coefficients.
+    """
+    between, found = between_people(model, schedules), {}
+    designs = pooled_designs(model, schedules) if between else {}
+    for effect, factors in between.items():
+        own = [it for it in model.regression.coefficients(effect.parameter) if it.name in model.priors]
+        own = [it for it in own if it not in between]
+        rest = replace(effect, factors=tuple(factor for factor in effect.factors if factor not in factors))
+        if not effect.cell and (weights := in_terms_of(own, rest, designs)) is not None:
+            sizes = [math.prod(it.at(schedule.designs[it.column][:1]) for it in factors) for schedule in schedules]
+            found[effect.name] = np.ravel(sizes), dict(zip([it.name for it in own], weights, strict=True))
+    return found
+
+
+def one_person(model: BaseModel, schedules: list[Schedule]) -> BaseModel:
+    """Return the model of any one of these people, whose parameters include the effects of their group."""
     if model.regression is None:
-        return model.trained_range.strays(draws)
+        return model
+    own = model.fix(dict.fromkeys(absorbed(model, schedules), 0.0))
+    own.regression = replace(own.regression, alone=True)
+    return own
+
+
+def strays(model: BaseModel, designs: Columns, draws: Mapping[str, np.ndarray]) -> list[Diagnostic]:
+    """Warnings if effects or pooling took parameters past their priors, or outside what a model was trained on."""
+    regression, trained = model.regression, model.trained_range
+    if regression is None or not (trained or regression._clipped):
+        return trained.strays(draws) if trained else []
     with jax.enable_x64(True):
-        some = {name: values[:: -(-len(values) // 50), None] for name, values in draws.items()}
-        return model.trained_range.strays(jax.tree.map(np.asarray, model.regression.at(model.fixed | some, designs)))
+        some = model.fixed | {name: values[:: -(-len(values) // 50), None] for name, values in draws.items()}
+        found = trained.strays(jax.tree.map(np.asarray, regression.at(some, designs))) if trained else []
+        values = jax.tree.map(np.asarray, regression.unclipped(some, designs))
+    for name in regression._clipped:
+        low, high = map(float, regression.priors.bounds(name))
+        for end, bound, beyond in (("lower", low, values[name] < low), ("upper", high, values[name] > high)):
+            if beyond.mean() > CLIPPED:
+                found.append(Diagnostic("prior_bound", parameter=name, end=end, bound=bound, share=beyond.mean()))
+    return found
+
+
+def to_record(model: BaseModel) -> dict[str, Any]:
+    """Return a model's formulas, with all that they took from the data, in a form that JSON can hold."""
+    regression = model.regression
+    spaces: dict[str, Any] = {}
+    for name, space in regression.spaces.items():
+        if isinstance(space, Choice):
+            spaces[name] = {"options": list(space.options)}
+        else:
+            spaces[name] = {"low": float(space.low), "high": float(space.high)} if isinstance(space, Real) else {}
+    return {
+        "formulas": list(regression.formulas),
+        "predictors": {name: asdict(predictor) for name, predictor in regression.predictors.items()},
+        "effects": [asdict(effect) for effect in regression.effects],
+        "random": [asdict(term) for term in regression.random],
+        "items": regression.items,
+        "spaces": spaces,
+        "alone": regression.alone,
+    }
+
+
+def from_record(model: Model, record: Mapping[str, Any]) -> VariedModel:
+    """Return the model that `to_record` described, given the one that it was made from."""
+
+    def effect(fields: Mapping[str, Any]) -> Effect:
+        factors = tuple(Factor(**factor | {"ends": tuple(factor["ends"])}) for factor in fields["factors"])
+        return Effect(**{**fields, "factors": factors})
+
+    if missing := [name for name in record["predictors"] if name not in model.priors]:
+        raise ModelError(f"The fit's formulas need {listed(missing)} to be free in this model.")
+    spaces = {
+        name: Choice(**fields) if "options" in fields else Real(**fields) if fields else Binary()
+        for name, fields in record["spaces"].items()
+    }
+    regression = Regression(
+        model.priors,
+        tuple(record["formulas"]),
+        {name: Predictor(**fields) for name, fields in record["predictors"].items()},
+        tuple(map(effect, record["effects"])),
+        tuple(RandomEffect(effect(term["effect"]), term["grouping"], term["block"]) for term in record["random"]),
+        record["items"],
+        spaces,
+        record["alone"],
+    )
+    return varied(model, regression)

@@ -108,8 +108,6 @@ def test_a_formulas_columns_are_read_as_people_save_them(tmp_path):
         ("nu ~ cue", "Did you mean|free parameters"),
         ("mu ~ cues", "Did you mean 'cue'"),
         ("mu ~ y", "known before the trial"),
-        ("mu ~ 0 + cue", "needs its intercept"),
-        ("mu ~ cue + (1 | mood)", "Leave the bar out"),
         ("mu ~ cue +", "Cannot read the formula"),
         ("mu ~ exit(1)", "but not exit"),
         ("mu ~ C(mood, 'odd')", "no level 'odd'"),

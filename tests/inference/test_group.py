@@ -9,8 +9,9 @@ import pytest
 from scipy import special, stats
 
 import cogfit
-from cogfit.inference.group.results import natural_sds
-from cogfit.inference.group.rows import Rows
+from cogfit.inference.group.hierarchy import Hierarchy
+from cogfit.inference.group.likelihoods import Exactly
+from cogfit.inference.group.results import Population
 from tests import toys
 
 COUNTS = np.array([2, 30, 5, 12, 3, 20, 8, 4, 15, 6, 1, 9])
@@ -94,7 +95,8 @@ def test_rows_hold_each_persons_likelihood(kind):
         model.score({name: it[[index]] for name, it in params.items()}, own.schedule, own.outcomes)[0, own.scored].sum()
         for index, own in enumerate(data.datasets)
     ]
-    np.testing.assert_allclose(Rows.of(model, data.datasets).log_likelihoods(model, params), expected, rtol=1e-4)
+    found = Exactly(Hierarchy(model, data.datasets))(model.priors.to_points(params)[None])[0]
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
 def test_what_a_group_fit_needs_is_named():
@@ -103,8 +105,8 @@ def test_what_a_group_fit_needs_is_named():
         toys.fit(toys.normal(), table, cogfit.Exact(), vary="mu ~ group")
     with pytest.raises(cogfit.CogfitError, match="at least 3 people"):
         toys.fit(toys.normal(), table, cogfit.Group(), pool=True)
-    with pytest.raises(cogfit.CogfitError, match="learn_likelihood"):
-        toys.fit(toys.box(), table, cogfit.Group())
+    with pytest.raises(cogfit.CogfitError, match="needs no budget"):
+        toys.fit(toys.normal(), table, cogfit.Group(budget=2000))
 
 
 @pytest.mark.slow
@@ -126,12 +128,19 @@ def test_the_cavanagh_boundary_is_hddms(real_data):
 
 
 def test_the_sds_of_a_log_normal_parameter_and_of_its_contrast_are_exact():
-    plain = toys.normal().with_priors(mu=dist.LogNormal(0.0, 1.0))
-    model = cogfit.vary(plain, "mu ~ dose", pd.DataFrame({"dose": [0, 1], "y": 0.0}))
-    centre, scale = model.priors.standardisation
-    # log mu ~ N(-4, 2^2), and the effect on that scale ~ N(0.3, 0.5^2).
-    found = natural_sds(model, (np.array([-4, 0.3]) - centre) / scale, np.array([2, 0.5]) / scale)
-    level, ratio = stats.lognorm(2, scale=np.exp(-4)), stats.lognorm(0.5, scale=np.exp(0.3))
-    variance = level.moment(2) * (ratio.var() + (ratio.mean() - 1) ** 2) - (level.mean() * (ratio.mean() - 1)) ** 2
-    assert found["mu", ""] == pytest.approx(level.std(), rel=1e-6)
-    assert found["mu", "dose 1 vs 0"] == pytest.approx(variance**0.5, rel=0.01)
+    table = pd.DataFrame({"participant": [1, 1, 2, 2, 3, 3], "dose": [0, 1] * 3, "y": 0.0})
+    model = cogfit.vary(toys.normal().with_priors(mu=dist.LogNormal(0.0, 1.0)), "mu ~ dose", table)
+    hierarchy, (centre, scale) = Hierarchy(model, cogfit.read(model, table).datasets), model.priors.standardisation
+    # The log of mu, and the effect on that scale, have SDs of 2 and 0.5, and a correlation of -0.6.
+    mean, covariance = np.array([-4, 0.3]), np.array([[4, -0.6], [-0.6, 0.25]])
+    draw = {"typical": (mean - centre) / scale, "root 0": np.linalg.cholesky(covariance) / scale[:, None], "shares": []}
+    found = Population(hierarchy, {name: np.array([[values]]) for name, values in draw.items()}, 1.0).named
+
+    def moment(*powers):
+        return np.exp(mean @ powers + powers @ covariance @ powers / 2)
+
+    variance = moment(2, 2) - 2 * moment(2, 1) + moment(2, 0) - (moment(1, 1) - moment(1, 0)) ** 2
+    assert found["mean(mu)"].item() == pytest.approx(moment(1, 0), rel=1e-6)
+    assert found["sd(mu)"].item() == pytest.approx(np.sqrt(moment(2, 0) - moment(1, 0) ** 2), rel=1e-6)
+    assert found["sd(mu: dose 1 vs 0)"].item() == pytest.approx(variance**0.5, rel=0.01)
+    assert found["cor(mu, mu~dose[1])"].item() == pytest.approx(-0.6)

@@ -1,156 +1,181 @@
-"""The hierarchical model, in coordinates where NUTS needs few steps.
+"""From a model and its formulas to the arrays of a hierarchical model.
 
-On the unbounded scale, each person's parameters are normal around the typical person's, plus any effects of columns
-that differ between people. The typical person has the model's priors, and each SD a half-normal one.
-
-Centred coordinates suit people whose data say much, and non-centred ones those whose data say little. Here each person
-has coordinates of their own, which are standard normal if a Gaussian approximation to their likelihood holds. The
-approximation only sets the coordinates. The posterior that is sampled is exact.
+On the unconstrained scale, people's parameters are jointly normal around the typical person's, plus any effects of
+columns that differ between people. The typical person has the model's priors. The shares of people who have each value
+of a discrete parameter have a Dirichlet prior, whose mean is that parameter's prior.
 """
 
-from typing import NamedTuple
+import math
+from dataclasses import replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 
 from cogfit.data.dataset import Dataset
-from cogfit.errors import CogfitError
-from cogfit.inference.group.rows import Rows
-from cogfit.model.compiled import Model
-from cogfit.model.regression import Effect, Factor, between_people
+from cogfit.errors import CogfitError, listed
+from cogfit.inference.group.items import crossed
+from cogfit.inference.group.structure import Kinds, Structure
+from cogfit.model.base import BaseModel
+from cogfit.model.batching import ONE_THREAD, compiled
+from cogfit.model.effects import PARTICIPANT, RandomEffect, in_terms_of
+from cogfit.model.members import members_of
+from cogfit.model.priors import Priors, scalars
+from cogfit.model.regression import absorbed, one_person, pooled_designs
 
-
-class Study(NamedTuple):
-    """What the posterior depends on.
-
-    Attributes:
-        between: how each of the typical person's coordinates adds to each of a person's, shaped (people, own, all).
-        precisions, natural_means: the natural parameters of a Gaussian that approximates each person's likelihood. Its
-            log is `natural_mean @ z - z @ precision @ z / 2`, for their unconstrained parameters z.
-        centre, scale: a first guess at the population's coordinates, and at how far off it is.
-        alone: each person's posterior mean when fitted alone.
-    """
-
-    rows: Rows
-    between: np.ndarray
-    precisions: np.ndarray
-    natural_means: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray
-    alone: np.ndarray
+MOST_KINDS, MOST_CONTINUOUS = 64, 40
 
 
 class Hierarchy:
-    """A point holds the typical person's point, the log SDs, and then each person's coordinates.
+    """A model of a whole study.
 
     Attributes:
         own: the model of one person, whose parameters include any effects of their group.
-        size: how many of a point's coordinates are the population's.
+        free: where the typical person's coordinates lie in a point of `model`.
+        labels: of the people's random effects.
+        values: the parameter and the value that each share of the population is for.
+        groupings: the random effects of each grouping of items.
     """
 
-    def __init__(self, model: Model, datasets: tuple[Dataset, ...], spread: float) -> None:
-        self.model, self.datasets, self.spread = model, datasets, spread
-        self._shared = between_people(model, [dataset.schedule for dataset in datasets])
-        self.own = model.fix({effect.name: 0.0 for effect in self._shared}) if self._shared else model
-        self.size = model.priors.size + self.own.priors.size
-        self._typical, self._person = model.priors.traceable(), self.own.priors.traceable()
-        self.between = np.zeros((len(datasets), self.own.priors.size, model.priors.size))
-        for name in self.own.priors:
-            self.between[:, self.own.priors.coordinates(name), model.priors.coordinates(name)] = 1
-        self.reference = self.between[0].copy()
-        for effect, factors in self._shared.items():
-            sizes = [np.prod([it.at(d.schedule.designs[it.column][0]) for it in factors]) for d in datasets]
-            place = self.own.priors.coordinates(self._modified(effect, factors))
-            self.between[:, place, model.priors.coordinates(effect.name)] = sizes
-
-    def study(self, means: np.ndarray, covariances: np.ndarray) -> Study:
-        """From the moments of each person's posterior when fitted alone, as points."""
-        people, own = means.shape
-        values, vectors = np.linalg.eigh(np.linalg.inv(covariances))
-        # The prior is close to a standard normal.
-        precisions = (vectors * np.maximum(values - 1, 0)[:, None]) @ vectors.swapaxes(1, 2)
-        natural_means = means + np.einsum("pij,pj->pi", precisions, means)
-        offsets = np.asarray(self.means(np.zeros(self.model.priors.size), self.between))
-        slopes = self.between * self.model.priors.standardisation[1] / self.own.priors.standardisation[1][:, None]
-        variances = np.full(own, self.spread**2 / 4)
-        for _ in range(30):
-            # Expectation and maximisation, in the approximate model.
-            within = np.linalg.inv(precisions + np.diag(1 / variances))
-            kept = np.diag(1 / variances) @ within
-            spread = np.linalg.inv(
-                np.eye(slopes.shape[2]) + (slopes.swapaxes(1, 2) @ kept @ precisions @ slopes).sum(axis=0)
-            )
-            typical = spread @ (
-                slopes.swapaxes(1, 2) @ kept @ (natural_means[..., None] - precisions @ offsets[..., None])
-            ).sum(axis=0)
-            residuals = within @ (natural_means[..., None] - precisions @ (offsets[..., None] + slopes @ typical))
-            variances = (
-                (residuals[..., 0] ** 2 + np.diagonal(within, axis1=1, axis2=2)).sum(axis=0) + variances
-            ) / people
-            variances = np.minimum(variances, 4 * self.spread**2)
-        learned = 1 - np.diagonal(kept, axis1=1, axis2=2)
-        centre = np.append(typical, np.log(variances) / 2)
-        scale = np.append(np.diag(spread), 1 / (1 + 2 * (learned**2).sum(axis=0))) ** 0.5
-        return Study(Rows.of(self.own, self.datasets), self.between, precisions, natural_means, centre, scale, means)
-
-    def means(self, typical: jax.Array | np.ndarray, between: np.ndarray) -> jax.Array | np.ndarray:
-        """Where each person's point is expected, given the typical person's."""
-        (centre, scale), (own_centre, own_scale) = self.model.priors.standardisation, self.own.priors.standardisation
-        return (between @ (typical * scale + centre) - own_centre) / own_scale
-
-    def population(self, point: jax.Array, study: Study) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The typical person's point, the SDs, and their log prior density."""
-        typical, logs = jnp.split(study.centre + study.scale * point[: self.size], [self.model.priors.size])
-        density = self._typical(typical)[1] + (dist.HalfNormal(self.spread).log_prob(jnp.exp(logs)) + logs).sum()
-        return typical, jnp.exp(logs), density
-
-    def people(self, point: jax.Array, study: Study) -> tuple[jax.Array, jax.Array]:
-        """Each person's point, and the log density of their coordinates given the population."""
-        typical, sds, _ = self.population(point, study)
-        means = self.means(typical, study.between)
-        roots = jnp.linalg.cholesky(jnp.eye(len(sds)) + sds[:, None] * study.precisions * sds)
-        natural_means = sds * (study.natural_means - (study.precisions * means[:, None]).sum(axis=2))
-        half = jax.scipy.linalg.solve_triangular(roots, natural_means[..., None], lower=True)
-        half += point[self.size :].reshape(half.shape)
-        steps = jax.scipy.linalg.solve_triangular(roots, half, lower=True, trans=1)[..., 0]
-        density = dist.Normal().log_prob(steps) - jnp.log(jnp.diagonal(roots, axis1=1, axis2=2))
-        return means + sds * steps, density.sum(axis=1)
-
-    def each(self, point: jax.Array, study: Study) -> jax.Array:
-        """Each person's term of the log posterior."""
-        points, density = self.people(point, study)
-        return density + study.rows.log_likelihoods(self.own, jax.vmap(self._person)(points)[0])
-
-    def feasible(self, point: jax.Array, study: Study) -> jax.Array:
-        """A start for a chain. Anyone whose data are nearly impossible at `point` moves to their own fit."""
-        points, own = self.people(point, study)[0], point[self.size :].reshape(study.alone.shape)
-        # People's points are linear in their own coordinates, so one pass for each of those gives all the slopes.
-        steps = jnp.pad(jnp.tile(jnp.eye(own.shape[1]), len(own)), ((0, 0), (self.size, 0)))
-        slopes = jax.vmap(lambda step: self.people(point + step, study)[0] - points, out_axes=2)(steps)
-        moved = own + jnp.linalg.solve(slopes, (study.alone - points)[..., None])[..., 0]
-        gain = jnp.subtract(
-            *jax.vmap(lambda it: self.each(point.at[self.size :].set(it.ravel()), study))(jnp.stack([moved, own]))
-        )
-        return point.at[self.size :].set(jnp.where((gain < 20)[:, None], own, moved).ravel())
-
-    def potential(self, point: jax.Array, study: Study) -> jax.Array:
-        """Minus the log posterior."""
-        return -self.population(point, study)[2] - self.each(point, study).sum()
-
-    def _modified(self, effect: Effect, shared: tuple[Factor, ...]) -> str:
-        """The person's own parameter or effect that a difference between people adds to."""
-        rest = set(effect.factors) - set(shared)
-        names = [
-            it.name
-            for it in self.model.regression.effects
-            if (it.parameter, set(it.factors)) == (effect.parameter, rest)
-        ]
-        name = next(iter(names), "") if rest else effect.parameter
-        if name not in self.own.priors:
+    def __init__(self, model: BaseModel, datasets: tuple[Dataset, ...], correlated: bool = True) -> None:
+        self.model, self.datasets = model, datasets
+        self.positions = {dataset.participant: index for index, dataset in enumerate(datasets)}
+        schedules, regression = [dataset.schedule for dataset in datasets], model.regression
+        self.own = one_person(model, schedules)
+        self._designs, self._continuous = pooled_designs(model, schedules), np.flatnonzero(~self.own.priors.is_discrete)
+        if len(self._continuous) > MOST_CONTINUOUS:
             raise CogfitError(
-                f"{effect.name} needs {effect.parameter} to be free and to have its main effects. Write * in "
-                "place of :."
+                f"A group fit takes up to {MOST_CONTINUOUS} parameters and effects for each person, and this model has "
+                f"{len(self._continuous)}. Fix some, or simplify the formulas."
             )
-        return name
+        self.held = [it.name for it in regression.effects if it.averages_zero] if regression else []
+        self.held = [name for name in self.held if name in model.priors]
+        centre, scale = model.priors.standardisation
+        self._base, free = np.zeros(model.priors.size), ~model.priors.is_discrete
+        for place in map(model.priors.coordinates, self.held):
+            self._base[place], free[place] = -centre[place] / scale[place], False
+        self.free = np.flatnonzero(free)
+
+        self._reference = np.zeros((self.own.priors.size, model.priors.size))
+        for name in self.own.priors:
+            self._reference[self.own.priors.coordinates(name), model.priors.coordinates(name)] = 1
+        between = np.tile(self._reference, (len(datasets), 1, 1))
+        for name, (sizes, weights) in absorbed(model, schedules).items():
+            for other, weight in weights.items():
+                between[:, self.own.priors.coordinates(other), model.priors.coordinates(name)] = weight * sizes
+        offsets, slopes = self._linear(between)
+
+        self.labels, loadings, blocks = self._random_effects()
+        kinds, self.values = _kinds(self.own.priors)
+        self.groupings: dict[str, list[RandomEffect]] = {}
+        for term in regression.of_items if regression else ():
+            self.groupings.setdefault(term.grouping, []).append(term)
+        items = [crossed(model, self.own, schedules, terms, self.free, loadings) for terms in self.groupings.values()]
+        if not correlated:
+            blocks = np.arange(len(blocks))
+            items = [grouping._replace(blocks=np.arange(len(grouping.blocks))) for grouping in items]
+        at_point = model.priors.traceable()
+        self._density = compiled(jax.vmap(lambda point: at_point(point)[1]), ONE_THREAD)
+        self.structure = Structure(
+            offsets, slopes, loadings, blocks, self._continuous, kinds, tuple(items), self._log_prior
+        )
+
+    def varies(self, name: str) -> bool:
+        """Return whether one of a person's parameters differs between people of the same group."""
+        loaded = self._continuous[self.structure.loadings.any(axis=1)]
+        return name in self.own.priors.discrete or bool(np.isin(self.own.priors.coordinates(name), loaded).any())
+
+    def whole(self, typical: np.ndarray) -> np.ndarray:
+        """Return the points of `model` that have these coordinates of the typical person along the last axis."""
+        points = np.tile(self._base, (*typical.shape[:-1], 1))
+        points[..., self.free] = typical
+        return points
+
+    def expected(self, typical: np.ndarray) -> np.ndarray:
+        """Return the mean of the continuous coordinates of a person whose columns between people all rest."""
+        offsets, slopes = self._linear(self._reference)
+        return offsets + typical @ slopes.T
+
+    def item_effects(self, deviations: list[np.ndarray]) -> dict[str, np.ndarray]:
+        """Return the model's parameters (..., item) for each grouping's deviations (..., item, effect)."""
+        return {
+            term.name: own[..., position] * self.model.regression.width(term.effect)
+            for terms, own in zip(self.groupings.values(), deviations, strict=True)
+            for position, term in enumerate(terms)
+        }
+
+    def _linear(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets and slopes between points, for weights (..., own, all) between unconstrained values."""
+        (centre, scale), (own_centre, own_scale) = self.model.priors.standardisation, self.own.priors.standardisation
+        offsets = (weights @ (self._base * scale + centre) - own_centre) / own_scale
+        slopes = weights * scale / own_scale[:, None]
+        return offsets[..., self._continuous], slopes[..., self._continuous, :][..., self.free]
+
+    def _log_prior(self, typical: np.ndarray) -> np.ndarray:
+        with jax.enable_x64(True):
+            return np.asarray(self._density(self.whole(typical)))
+
+    def _random_effects(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Their labels, their loadings on a person's continuous coordinates, and their blocks."""
+        priors, regression = self.own.priors, self.own.regression
+        parameter_of = {effect.name: effect.parameter for effect in regression.effects} if regression else {}
+        mixed = [name for name, predictor in regression.predictors.items() if predictor.mixed] if regression else []
+        found: list[tuple[str, np.ndarray, str]] = []
+        for name in priors:
+            if name not in priors.discrete and parameter_of.get(name, name) not in mixed:
+                places = scalars({name: priors.coordinates(name)[None]})
+                found += [(label, np.eye(priors.size)[place[0]], "") for label, place in places.items()]
+        for term in regression.random if regression else ():
+            if term.grouping == PARTICIPANT and term.name not in self.model.fixed:
+                found.append((term.name, self._loading(term), term.block))
+        found.sort(key=lambda effect: np.flatnonzero(effect[1])[0])
+        # No one uses two members of a one_of at once, so nothing could show a correlation between theirs.
+        members = list(members_of(priors))
+        owners = [[f"{member}." for member in members if label.startswith(f"{member}.")] for label, _, _ in found]
+        blocks = ["".join([*owner, block]) for owner, (_, _, block) in zip(owners, found, strict=True)]
+        loadings = np.reshape([loading for _, loading, _ in found], (len(found), priors.size)).T
+        return [label for label, _, _ in found], loadings[self._continuous], np.array(blocks, str)
+
+    def _loading(self, term: RandomEffect) -> np.ndarray:
+        """A deviation of 1 is about one SD of the effect's prior."""
+        priors, regression = self.own.priors, self.own.regression
+        own = [effect for effect in regression.coefficients(term.effect.parameter) if effect.name in priors]
+        weights = in_terms_of(own, replace(term.effect, name=""), self._designs)
+        if weights is None:
+            raise CogfitError(
+                f"{term.name} cannot differ between participants, since each has only one value of "
+                f"{listed(factor.column for factor in term.effect.factors) or 'it'}, or a coefficient is fixed. Leave "
+                "it out of the term with the bar."
+            )
+        loading, places = np.zeros(priors.size), [int(priors.coordinates(effect.name)) for effect in own]
+        loading[places] = weights / priors.standardisation[1][places]
+        if np.count_nonzero(loading) == 1:
+            return np.sign(loading)
+        return loading * regression.width(term.effect)
+
+
+def _kinds(priors: Priors) -> tuple[Kinds, list[tuple[str, str]]]:
+    """The combinations of the discrete parameters' values, and the parameter and label of each value."""
+    elements = [
+        (label, int(place[0]), discrete, index)
+        for name, discrete in priors.discrete.items()
+        for (label, place), index in zip(
+            scalars({name: priors.coordinates(name)[None]}).items(), np.ndindex(priors.shapes[name]), strict=True
+        )
+    ]
+    possible = [np.flatnonzero(discrete.probabilities[index]) for _, _, discrete, index in elements]
+    counts = [len(positions) for positions in possible]
+    if math.prod(counts) > MOST_KINDS:
+        raise CogfitError(
+            f"A group fit takes up to {MOST_KINDS} combinations of the values of discrete parameters, and those of "
+            f"{listed(priors.discrete)} have {math.prod(counts):,}. Narrow their priors."
+        )
+    combinations = np.array(list(np.ndindex(*counts)), int).reshape(math.prod(counts), len(counts))
+    points, values = np.zeros((len(combinations), priors.size)), [np.zeros((len(combinations), 0))]
+    labels, concentrations = [], []
+    for (name, place, discrete, index), positions, chosen in zip(elements, possible, combinations.T, strict=True):
+        points[:, place] = discrete.middles[index][positions][chosen]
+        values.append(np.eye(len(positions))[chosen])
+        concentrations += list(len(positions) * discrete.probabilities[index][positions])
+        names = getattr(priors.get(name), "names", None)
+        labels += [(name, names[value] if names else str(value)) for value in discrete.values[positions]]
+    return Kinds(points, np.hstack(values), np.repeat(np.arange(len(counts)), counts), np.array(concentrations)), labels

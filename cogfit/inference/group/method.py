@@ -2,35 +2,33 @@
 
 import json
 import time
-import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
 from cogfit import __version__
-from cogfit.data.dataset import Data
+from cogfit.data.aggregates import of_a_sample
+from cogfit.data.dataset import Data, Dataset
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, listed, positive_number, whole_number
-from cogfit.inference import importance
-from cogfit.inference.assembly import PRIOR_DRAWS
-from cogfit.inference.checks import PriorView
 from cogfit.inference.each import fit_each
-from cogfit.inference.group.hierarchy import Hierarchy, Study
-from cogfit.inference.group.results import left_out, population_group
+from cogfit.inference.group.hierarchy import Hierarchy
+from cogfit.inference.group.likelihoods import Exactly, Imprecise
+from cogfit.inference.group.results import DRAWS, Population
+from cogfit.inference.group.running import USUAL_DRAWS, Convergence, Result, Runner, Stranded
+from cogfit.inference.group.sampler import Sampler
+from cogfit.inference.group.structure import LogLikelihood
 from cogfit.inference.likelihood import obstacle
-from cogfit.inference.nuts import Chains, Nuts, convergence
-from cogfit.inference.particles import Impossible
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import CHAINS, Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.scores import person_group
 from cogfit.model.base import BaseModel, check_free
-from cogfit.model.batching import compiled, in_chunks
 from cogfit.model.compiled import Model
 from cogfit.model.priors import describe_prior
 from cogfit.model.program import likelihood_program
@@ -39,178 +37,254 @@ from cogfit.progress import progress, say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
 from cogfit.storage.archive import Arrays
-from cogfit.storage.checkpoint import Journal, fingerprint, journal
+from cogfit.storage.checkpoint import fingerprint, journal
 
-WARMUP, MOST_TURNS = 240, 3
-FEWEST_PEOPLE, MOST_COORDINATES = 3, 20_000
-LEARN = "cogfit.learn_likelihood(model), or --learn, gives a simulator one."
+FEWEST_PEOPLE, MOST_VALUES = 3, 200_000_000
+"""The most is of people times parameters times draws."""
+SMALL_STUDY = 10_000
+LEFT_OUT_DRAWS, TRIES = 100, 4
+"""Each person is integrated out at so many draws of each chain, with so many points."""
+LEARNED = (
+    " Each participant's likelihood was learned from simulations by sequential neural likelihood (Papamakarios et al., "
+    "2019), and tested on held-out ones."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """A hierarchical model, sampled by NumPyro's NUTS. It gives each person's posterior, and `fit.population()`.
+    """A hierarchical model. It gives each person's posterior, `fit.population()` and `fit.correlations()`.
+
+    It needs no gradient, and with no likelihood it learns one for each person. Four chains run until every parameter of
+    the population has an R-hat of at most 1.01 and 400 effective draws, and are then thinned.
 
     Attributes:
-        draws: how many posterior draws to keep, over four chains. If they have not converged, the chains run up to
-            three times as long, and are thinned.
+        draws: how many posterior draws to keep, over the chains. By default 4,000, or 2,000 past 10,000 trials or with
+            no likelihood. With under 2,000, convergence is judged more loosely.
         spread: the scale of the half-normal prior on each SD between people, in SDs of the parameter's own prior.
-        accept: the share of steps that NUTS aims to accept. Raise it if steps diverge.
+        correlated: whether random effects may be correlated. If not, it is as if every bar were `||`.
+        sweeps: the most steps that each chain takes after its warm-up. The fit warns if they were too few.
+        accept: the share of proposals for the covariance that its step size is tuned to have accepted.
+        budget: with no likelihood, the simulated data sets from which each person's is learned, as for `Snl`.
+            For a table of means and SDs across people, the simulated studies.
     """
 
-    draws: int = 2000
+    draws: int | None = None
     spread: float = 1.0
-    accept: float = 0.85
+    correlated: bool = True
+    sweeps: int = 10_000
+    accept: float = 0.8
+    budget: int | None = None
 
     def __post_init__(self) -> None:
-        whole_number("draws", self.draws, 400, 20_000)
+        if self.draws is not None:
+            whole_number("draws", self.draws, 400, 20_000)
+        whole_number("sweeps", self.sweeps, 100, 1_000_000)
         positive_number("spread", self.spread)
+        if self.budget is not None:
+            whole_number("budget", self.budget, 50, 200_000)
+        if not isinstance(self.correlated, bool):
+            raise CogfitError(f"correlated must be True or False, not {self.correlated!r}.")
         if not 0.5 <= positive_number("accept", self.accept) < 1:
             raise CogfitError(f"accept must be from 0.5 to under 1, not {self.accept!r}.")
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
-        started, hierarchy = time.monotonic(), Hierarchy(_checked(model, data), data.datasets, self.spread)
-        probe, trials = (
-            Probe.of(model, data, needs_noise=False),
-            [(it.schedule, it.outcomes, it.scored) for it in data.datasets],
+        exact = not any(obstacle(model, dataset) for dataset in data.datasets)
+        if self.draws is None:
+            return self.sized(data.datasets, exact).fit(model, data, run)
+        started, hierarchy = time.monotonic(), self.hierarchy(model, data)
+        if of_a_sample(data):
+            fit = self._from_a_table(hierarchy, data, run)
+        elif not exact:
+            fit = self._from_simulations(hierarchy, data, run)
+        elif self.budget is not None:
+            raise CogfitError(f"{model.name} has a likelihood for these data, so Group needs no budget of simulations.")
+        else:
+            identity = identity_of(hierarchy, data)
+            try:
+                likelihood = Exactly(hierarchy, may_be_rough=True)
+                population, sampler, sweeps = self._population(hierarchy, likelihood, identity, run)
+            except Imprecise:
+                likelihood = Exactly(hierarchy)
+                population, sampler, sweeps = self._population(hierarchy, likelihood, f"{identity} in 64 bits", run)
+            data = self.noted(population, population.named, sweeps, data, likelihood.warnings)
+            fit = self.with_likelihood(population, population.named, data, run)
+            fit.tree["person_log_likelihood"] = xr.DataTree(person_group(_left_out(sampler, population.draws)))
+        fit.tree.attrs["seconds"] = round(time.monotonic() - started, 2)
+        return fit
+
+    def sized(self, datasets: Sequence[Dataset], exact: bool) -> "Group":
+        """Return the method with its number of draws settled, for data that have an `exact` likelihood or not."""
+        small = exact and sum(dataset.schedule.trials for dataset in datasets) <= SMALL_STUDY
+        return replace(self, draws=self.draws or (2 * USUAL_DRAWS if small else USUAL_DRAWS))
+
+    def describe(self, diagnostics: list[dict[str, Any]]) -> str:
+        """Return some sentences for a paper on the hierarchical model and its sampler."""
+        correlations = (
+            "and each correlation a uniform one (Barnard, McCulloch and Meng, 2000)"
+            if self.correlated
+            else "and the random effects were uncorrelated"
         )
-        program = likelihood_program(hierarchy.model, data.datasets[0].schedule, data.datasets[0].outcomes)
-        with journal(run.checkpoint, fingerprint(probe.identity, program, trials, self, run.seed, __version__)) as kept:
+        return (
+            "Participants were fitted together in a hierarchical model, with random effects that were normal on the "
+            "unconstrained scale. The typical participant had the model's priors, each SD had a half-normal prior "
+            f"whose scale was {self.spread:g} times the SD of its parameter's prior, {correlations}. The posterior was "
+            "sampled by Metropolis-within-Gibbs, with centred and non-centred moves interwoven (Yu and Meng, 2011)."
+        ) + (LEARNED if any("Rounds" in found for found in diagnostics) else "")
+
+    def hierarchy(self, model: BaseModel, data: Data) -> Hierarchy:
+        """Return the model of the whole study, or refuse one that a group fit cannot take."""
+        if len(data.datasets) < FEWEST_PEOPLE and not of_a_sample(data):
+            raise CogfitError(
+                f"A group fit needs the trials of at least {FEWEST_PEOPLE} people, told apart and not pooled, "
+                "or a table of means and SDs across people."
+            )
+        check_free(model)
+        if model.exchangeable and set(model.exchangeable) <= set(model.priors):
+            names = listed(model.exchangeable)
+            raise CogfitError(f"The labels of {names} are arbitrary, so people have no typical value.")
+        if len(data.datasets) * model.priors.size * (self.draws or USUAL_DRAWS) > MOST_VALUES:
+            raise CogfitError(
+                f"A group fit keeps up to {MOST_VALUES:,} values, which is people times parameters times draws. Ask "
+                "for fewer draws, or fit each person alone."
+            )
+        return Hierarchy(model, data.datasets, self.correlated)
+
+    def sample(
+        self, sampler: Sampler, identity: str, run: Run, result_of: Callable[[Arrays], Result]
+    ) -> tuple[Result, int]:
+        """Return what `Runner.run` does, and how many sweeps it took."""
+        job = fingerprint(identity, self, run.seed, __version__)
+        with journal(run.checkpoint, job) as kept, progress("Sampling the group", run.verbose) as report:
             if kept.resumed and run.verbose:
                 say("Resuming an interrupted fit.")
-            sample = self._sample(hierarchy, _first_guess(hierarchy, run, kept), run, kept)
-            own, people = hierarchy.own, {it.participant: index for index, it in enumerate(data.datasets)}
+            runner = Runner(sampler, run.seed, kept, report)
+            if isinstance(sampler.log_likelihood, Exactly):
+                runner.audit = sampler.log_likelihood.check_precision
+            return runner.run(self.draws or USUAL_DRAWS, self.sweeps, result_of), runner.sweeps
 
-            def infer(problem: Problem) -> Posterior:
-                points = sample.people[:, :, people[problem.dataset.participant]]
-                r_hat = float(np.max(array_stats.rhat(points.transpose(2, 0, 1))))
-                return Posterior(
-                    own.priors.from_points(points.reshape(-1, points.shape[-1])),
-                    CHAINS,
-                    warnings=[Diagnostic("participant_not_converged", r_hat=r_hat)] if r_hat > 1.05 else [],
-                    diagnostics={"Highest R-hat": round(r_hat, 3)},
-                    log_evidence=np.nan,
-                )
-
-            notes = (*data.notes, "The participants are fitted as a group, by a hierarchical model.", sample.note)
-            between = {name: describe_prior(prior) for name, prior in model.priors.items() if name not in own.priors}
-            notes += tuple(
-                f"The prior of {name}, on the unbounded scale, is {prior}." for name, prior in between.items()
-            )
-            data = replace(data, notes=notes, warnings=(*data.warnings, *sample.warnings))
-            tree = fit_each(self, own, data, replace(run, checkpoint=False), infer, likelihood=True).tree
-            tree["population"] = xr.DataTree(population_group(hierarchy, *sample.population))
-            tree["person_log_likelihood"] = xr.DataTree(person_group(left_out(hierarchy, sample.study, sample.points)))
-        steps = {name: (["chain", "draw"], values) for name, values in sample.arrays.items() if name != "point"}
-        tree["sample_stats"] = xr.DataTree(
-            xr.Dataset(steps, {dim: tree["posterior"][dim] for dim in ("chain", "draw")})
+    def noted(
+        self, population: Population, named: Arrays, sweeps: int, data: Data, warnings: Sequence[Diagnostic] = ()
+    ) -> Data:
+        """Return the data with the notes and warnings about the population. `named` has all that had to converge."""
+        found, doubts = Convergence.of(named), list(warnings)
+        if found.disagreement > 1:
+            advice = f"Group(sweeps={4 * self.sweeps:_}), or fixing or sharing what the data say little about"
+            doubts.append(Diagnostic("not_converged", r_hat=found.r_hat, advice=advice))
+        elif found.shortfall > 1:
+            doubts.append(Diagnostic("low_ess", ess=found.effective))
+        notes = (
+            *data.notes,
+            "The participants are fitted as a group, by a hierarchical model.",
+            f"The population's chains took {sweeps:,} sweeps. Highest R-hat: {found.r_hat:.3f}. Fewest effective "
+            f"draws: {found.effective:.0f}, for {found.slowest}.",
+            *(f"The prior of {name}, on the link's scale, is {it}." for name, it in _between(population).items()),
         )
-        tree.attrs["between"] = json.dumps(between)
-        tree.attrs["prior_structure"] = json.dumps({name: prior_structure(it) for name, it in model.priors.items()})
-        tree.attrs["fixed"] = json.dumps({name: value.tolist() for name, value in model.fixed.items()})
-        tree.attrs["seconds"] = round(time.monotonic() - started, 2)
-        return Fit(tree)
+        return replace(data, notes=notes, warnings=(*data.warnings, *doubts, *population.warnings))
 
-    def _sample(self, hierarchy: Hierarchy, study: Study, run: Run, kept: Journal) -> "_Sample":
-        rng = np.random.default_rng([run.seed, 4])
-        starts = 0.5 * rng.standard_normal((CHAINS, hierarchy.size + study.natural_means.size))
-        starts = in_chunks(compiled(jax.vmap(hierarchy.feasible, (0, None))), starts, CHAINS, study)
-        with progress("Sampling the group", run.verbose) as report:
-            chains = Chains(hierarchy.potential, WARMUP, self.accept)
-            for turn, arrays in enumerate(chains.run(starts, study, rng, kept, self.draws // CHAINS, report), 1):
-                sample = _Sample(hierarchy, study, {name: values[:, ::turn] for name, values in arrays.items()})
-                if turn == MOST_TURNS or sample.converged:
-                    break
-        return sample
+    def with_likelihood(self, population: Population, named: Arrays, data: Data, run: Run) -> Fit:
+        """Return each person's results and checks, with the population's."""
+        shared = {name: values.reshape(-1, values.shape[-1]) for name, values in population.item_effects.items()}
+        own, infer = population.hierarchy.own, partial(_posterior, population)
+        fit = fit_each(self, own, data, replace(run, checkpoint=False), infer, likelihood=True, shared=shared)
+        return _with_population(fit, population, named)
 
+    def _population(
+        self, hierarchy: Hierarchy, likelihood: LogLikelihood, identity: str, run: Run
+    ) -> tuple[Population, Sampler, int]:
+        sampler = Sampler(hierarchy.structure, likelihood, self.spread, self.accept)
+        try:
+            population, sweeps = self.sample(sampler, identity, run, lambda it: Population(hierarchy, it, self.spread))
+        except Stranded as error:
+            raise impossible(hierarchy, error.person) from None
+        return population, sampler, sweeps
 
-@dataclass
-class _Sample:
-    """The chains, shaped (chains, draws, ...)."""
+    def _from_a_table(self, hierarchy: Hierarchy, data: Data, run: Run) -> Fit:
+        from cogfit.inference.group.samples import fit_sample  # Its methods are slow to import.
 
-    hierarchy: Hierarchy
-    study: Study
-    arrays: Arrays
+        fit, population = fit_sample(hierarchy, data, run, self.spread, self.draws, self.budget)
+        return _with_population(fit, population, population.named)
 
-    @property
-    def points(self) -> np.ndarray:
-        return self.arrays["point"]
+    def _from_simulations(self, hierarchy: Hierarchy, data: Data, run: Run) -> Fit:
+        from cogfit.inference.group.surrogates import Surrogates  # Its networks are slow to import.
 
-    @cached_property
-    def population(self) -> tuple[np.ndarray, ...]:
-        return self._each_draw(self.hierarchy.population)
+        surrogates, found = Surrogates(hierarchy, self.budget), []
 
-    @cached_property
-    def people(self) -> np.ndarray:
-        return self._each_draw(self.hierarchy.people)[0]
+        def together(problems: list[Problem]) -> Data:
+            surrogates.learn(problems, run.verbose)
+            population, _, sweeps = self._population(hierarchy, surrogates, "", replace(run, checkpoint=False))
+            found.append(population)
+            return self.noted(population, population.named, sweeps, data)
 
-    @property
-    def converged(self) -> bool:
-        return not self._convergence(np.zeros_like(self.arrays["diverging"]))[0]
+        def infer(problem: Problem) -> Posterior:
+            person = hierarchy.positions[problem.dataset.participant]
+            return surrogates.judged(person, _posterior(found[0], problem), found[0].person(person))
 
-    @property
-    def note(self) -> str:
-        found = self._convergence(self.arrays["diverging"])[1]
-        return "The population's chains. " + " ".join(f"{name}: {value}." for name, value in found.items())
-
-    @property
-    def warnings(self) -> list[Diagnostic]:
-        priors, typical = self.hierarchy.model.priors, self.population[0]
-        view = PriorView(priors, priors.pilot(PRIOR_DRAWS))
-        doubts = view.warnings(priors.from_points(typical.reshape(-1, priors.size)))
-        return [
-            *self._convergence(self.arrays["diverging"])[0],
-            *(doubt.about("The typical person") for doubt in doubts),
-        ]
-
-    def _convergence(self, diverging: np.ndarray) -> tuple[list[Diagnostic], dict[str, object]]:
-        advice = "Group(accept=0.95), or fixing a parameter that the data say little about"
-        return convergence(self.points[..., : self.hierarchy.size], diverging, advice)
-
-    def _each_draw(self, function: Any) -> tuple[np.ndarray, ...]:
-        flat = self.points.reshape(-1, self.points.shape[-1])
-        found = in_chunks(compiled(jax.vmap(function, (0, None))), flat, 50, self.study)
-        return tuple(values.reshape(*self.points.shape[:2], *values.shape[1:]) for values in found)
+        quietly = replace(run, verbose=False)
+        fit = fit_each(self, hierarchy.own, data, quietly, infer, budget=surrogates.budget, together=together)
+        return _with_population(fit, found[0], found[0].named)
 
 
-def _checked(model: BaseModel, data: Data) -> Model:
-    if data.aggregate or len(data.datasets) < FEWEST_PEOPLE:
-        raise CogfitError(
-            f"A group fit needs the trials of at least {FEWEST_PEOPLE} people, told apart and not pooled."
-        )
-    if reason := next(filter(None, (obstacle(model, dataset) for dataset in data.datasets)), None):
-        raise CogfitError(f"A group fit needs a likelihood, but {reason}. {LEARN}")
-    if not isinstance(model, Model):
-        raise CogfitError(f"A group fit needs a likelihood with a gradient, which a BlackBox's lacks. {LEARN}")
-    check_free(model)
-    if model.exchangeable and set(model.exchangeable) <= set(model.priors):
-        raise CogfitError(f"The labels of {listed(model.exchangeable)} are arbitrary, so people have no typical value.")
-    if len(data.datasets) * model.priors.size > MOST_COORDINATES:
-        raise CogfitError(f"A group fit takes up to {MOST_COORDINATES:,} people times parameters. Fit each alone.")
-    return model
+def _posterior(population: Population, problem: Problem) -> Posterior:
+    points = population.person(population.hierarchy.positions[problem.dataset.participant])
+    r_hat = _highest_r_hat(points[..., population.hierarchy.structure.continuous])
+    return Posterior(
+        problem.model.priors.from_points(points.reshape(-1, points.shape[-1])),
+        CHAINS,
+        warnings=[Diagnostic("participant_not_converged", r_hat=r_hat)] if r_hat > 1.05 else [],
+        diagnostics={"Highest R-hat": round(r_hat, 3)},
+        log_evidence=np.nan,
+    )
 
 
-def _first_guess(hierarchy: Hierarchy, run: Run, kept: Journal) -> Study:
-    """Fit each person roughly, alone."""
-    model = hierarchy.own
-    moments: list[Arrays] = []
-    with progress("Fitting each person alone", run.verbose) as report:
-        for dataset in hierarchy.datasets:
-            rng = np.random.default_rng([run.seed, 5, zlib.crc32(str(dataset.participant).encode())])
-            problem = Problem(model, dataset, rng, Simulator(model, dataset.schedule, 0))
-            moments.append(kept.remember(fingerprint(dataset.participant), partial(_moments, problem)))
-            if len(moments) == 1 and not Nuts.of(model).has_gradient(problem, moments[0]["mean"]):
-                raise CogfitError(f"A group fit needs a likelihood with a useful gradient, and this has none. {LEARN}")
-            report(len(moments) / len(hierarchy.datasets))
-    return hierarchy.study(*(np.array([it[name] for it in moments]) for name in ("mean", "covariance")))
+def _between(population: Population) -> dict[str, str]:
+    """The priors of the effects that belong to no one person."""
+    model, own = population.hierarchy.model, population.hierarchy.own
+    return {name: describe_prior(prior) for name, prior in model.priors.items() if name not in own.priors}
 
 
-def _moments(problem: Problem) -> Arrays:
-    priors = problem.model.priors
-    try:
-        found = importance.sample(priors, problem.at_points, problem.rng, 200)
-    except Impossible:
-        raise problem.impossible(priors.sample(problem.rng, 64)) from None
-    weights = np.exp(found.log_weights - found.log_weights.max())
-    covariance = np.atleast_2d(np.cov(found.points.T, aweights=weights, ddof=0)) + 1e-10 * np.eye(priors.size)
-    return {"mean": np.average(found.points, axis=0, weights=weights), "covariance": covariance}
+def _with_population(fit: Fit, population: Population, named: Arrays) -> Fit:
+    tree, groups, hierarchy = fit.tree, population.groups(), population.hierarchy
+    groups["posterior"] = tree["posterior"].to_dataset().assign({name: (DRAWS, it) for name, it in named.items()})
+    groups["log_prior"] = groups["population"][["log_prior"]].rename(log_prior="population")
+    for name, group in groups.items():
+        tree[name] = xr.DataTree(group)
+    model, items = hierarchy.model, list(population.item_effects)
+    attrs = {
+        "between": _between(population),
+        "common": [*(name for name in hierarchy.own.priors if not hierarchy.varies(name)), *items],
+        "prior_structure": {name: prior_structure(prior) for name, prior in model.priors.items()},
+        "fixed": {name: value.tolist() for name, value in model.fixed.items() if name not in items},
+    }
+    tree.attrs |= {name: json.dumps(value) for name, value in attrs.items()}
+    return fit
+
+
+def identity_of(hierarchy: Hierarchy, data: Data) -> str:
+    """Return a digest of the model and the data, once the model has been probed for mistakes."""
+    model, first = hierarchy.model, data.datasets[0]
+    probe = Probe.of(model, data, needs_noise=False)
+    trials = [(it.schedule, it.outcomes, it.scored, [entry.value for entry in it.entries]) for it in data.datasets]
+    program = ""
+    if isinstance(model, Model) and first.outcomes:
+        program = likelihood_program(model, first.schedule, first.outcomes)
+    return fingerprint(probe.identity, program, trials, model.regression and model.regression.formulas)
+
+
+def impossible(hierarchy: Hierarchy, person: int) -> CogfitError:
+    """Return the error for a person whose data have no likelihood anywhere that the chains looked."""
+    own, dataset, rng = hierarchy.own, hierarchy.datasets[person], np.random.default_rng(0)
+    return Problem(own, dataset, rng, Simulator(own, dataset.schedule, 0)).impossible(own.priors.sample(rng, 64))
+
+
+def _highest_r_hat(points: np.ndarray) -> float:
+    return float(np.max(array_stats.rhat(points.transpose(2, 0, 1)))) if points.size else 1.0
+
+
+def _left_out(sampler: Sampler, draws: Arrays) -> np.ndarray:
+    """Each person's log likelihood given the population alone, at some of the draws, shaped (chain, draw, person)."""
+    rng, found, count = np.random.default_rng(0), [], draws["typical"].shape[1]
+    for index in range(0, count, max(1, count // LEFT_OUT_DRAWS)):
+        sampler.go_to({name: values[:, index] for name, values in draws.items()})
+        found.append(sampler.integrated(rng, TRIES))
+    return np.stack(found, axis=1)

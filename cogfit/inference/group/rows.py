@@ -44,15 +44,18 @@ class Rows(NamedTuple):
             parts.append(cls(np.full(len(own), person), schedule, outcomes, dataset.scored[trials] & real))
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
-    def log_likelihoods(self, model: Model, people: Params) -> jax.Array:
-        """Each person's log likelihood, given their parameters along the first axis. For compiled code."""
+    def scores(self, model: Model, people: Params, shared: Params) -> jax.Array:
+        """Each trial's log likelihood (row, place), given each person's parameters along the first axis.
+
+        It is for compiled code. The `shared` parameters are the same for everyone.
+        """
 
         def row(params: Params, schedule: Schedule, outcomes: Columns, scored: Any) -> jax.Array:
+            params = model.fixed | shared | params
             if any(codes.ndim == 0 for codes in schedule.designs.values()):
-                scores = model.score_alike(model.fixed | params, schedule.designs, outcomes)
+                scores = model.score_alike(params, schedule.designs, outcomes)
             else:
-                scores = model.score_one(model.fixed | params, schedule, outcomes)
-            return jnp.where(scored, scores, 0.0).sum()
+                scores = model.score_one(params, schedule, outcomes)
+            return jnp.where(scored, scores, 0.0)
 
-        totals = jax.vmap(row)({name: it[self.person] for name, it in people.items()}, *self[1:])
-        return jax.ops.segment_sum(totals, self.person, len(next(iter(people.values()))), indices_are_sorted=True)
+        return jax.vmap(row)({name: values[self.person] for name, values in people.items()}, *self[1:])

@@ -1,0 +1,158 @@
+"""Each person's log likelihood at many points, which is all that the sampler asks of a model."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from cogfit.diagnostics.diagnostic import Diagnostic
+from cogfit.errors import CogfitError
+from cogfit.inference.group.hierarchy import Hierarchy
+from cogfit.inference.group.rows import Rows
+from cogfit.inference.group.structure import LogLikelihood
+from cogfit.inference.likelihood import evaluate, terms_of
+from cogfit.inference.protocol import CHAINS
+from cogfit.model.batching import ONE_THREAD, OPTIONS, compiled, padded
+from cogfit.model.compiled import Model
+from cogfit.model.priors import describe_values
+
+TRIALS_FOR_THREADS, TRIALS_FOR_32_BITS = 50_000, 1500
+VECTORISED = {name: True for name in OPTIONS if name == "xla_cpu_use_fusion_emitters"}
+"""XLA's newer code generator is slower to compile, but in 32 bits its code is four times as fast."""
+TOLERATED_FAILURES = 0.002
+"""A few proposals lie so far out that a sound likelihood overflows."""
+TOLERATED_ERROR, PLAUSIBLE = 0.01, 15.0
+"""How far 32 bits may be off in a person's log likelihood, wherever that is within so many nats of its best."""
+
+
+class Imprecise(Exception):
+    """The likelihood needs 64 bits."""
+
+
+class Exactly:
+    """A model's own likelihood, as a `LogLikelihood`. It keeps count of the points at which that is NaN.
+
+    Attributes:
+        rough: whether each trial is scored in 32 bits, which is several times as fast. Sums are always in 64.
+    """
+
+    def __init__(self, hierarchy: Hierarchy, may_be_rough: bool = False) -> None:
+        self._hierarchy, self._own, self._failed, self._total = hierarchy, hierarchy.own, 0, 0
+        together = isinstance(hierarchy.own, Model) and not hierarchy.datasets[0].entries
+        trials = sum(dataset.schedule.trials for dataset in hierarchy.datasets)
+        self.rough = may_be_rough and together and trials >= TRIALS_FOR_32_BITS
+        self._function = _compiled(hierarchy, not self.rough) if together else _one_by_one(hierarchy)
+        if hierarchy.groupings and not hierarchy.own.independent_trials:
+            self._check_items(hierarchy)
+
+    def check_precision(self, points: np.ndarray, effects: list[np.ndarray]) -> None:
+        """Raise `Imprecise` if 32 bits are not enough at these points, which should cover the posterior and more."""
+        if not self.rough:
+            return
+        given = (points, effects) if effects else (points,)
+        rough, exact = (np.nan_to_num(it(*given), nan=-1e30, neginf=-1e30) for it in (self._function, self._in_64_bits))
+        plausible = np.maximum(rough, exact) > exact.max(axis=0) - PLAUSIBLE
+        if not (abs(rough - exact)[plausible] < TOLERATED_ERROR).all():
+            raise Imprecise
+
+    @cached_property
+    def _in_64_bits(self) -> LogLikelihood:
+        """The model's own code is compiled for each person's checks in any case."""
+        return _compiled(self._hierarchy, True) if self._hierarchy.groupings else _one_by_one(self._hierarchy)
+
+    def __call__(self, points: np.ndarray, *items: object) -> np.ndarray:
+        scores = self._function(points, *items)
+        if scores.shape == points.shape[:2]:
+            broken = ~(scores < np.inf)
+            self._total, self._failed = self._total + broken.size, self._failed + int(broken.sum())
+            if broken.any():
+                self._example = points[broken][:1]
+        return scores
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """One if the likelihood was often undefined."""
+        if self._failed <= TOLERATED_FAILURES * self._total:
+            return []
+        at = describe_values({name: values[0] for name, values in self._own.priors.from_points(self._example).items()})
+        counts: Any = {"failed": self._failed, "total": self._total, "share": self._failed / self._total}
+        example = f"the log likelihood was NaN or +inf at {at}"
+        return [Diagnostic("simulations_failed", **counts, noun="evaluations of the likelihood", example=example)]
+
+    def _check_items(self, hierarchy: Hierarchy) -> None:
+        """Items are updated all at once, which is right only if each one's effect stays within its own trials."""
+        rng, structure = np.random.default_rng(0), hierarchy.structure
+        points = 0.3 * rng.standard_normal((CHAINS, len(hierarchy.datasets), self._own.priors.size))
+        effects = [np.zeros((CHAINS, *items.equivalents.shape[:2])) for items in structure.items]
+        for number, grouping in enumerate(hierarchy.groupings):
+            before = self._function(points, effects, number)
+            moved = (np.arange(before.shape[1]) % CHAINS == np.arange(CHAINS)[:, None])[..., None]
+            changed = [own + 0.3 * moved if index == number else own for index, own in enumerate(effects)]
+            after = self._function(points, changed, number)
+            if not np.isclose(after, before, rtol=1e-6, atol=0, equal_nan=True)[~moved[..., 0]].all():
+                raise CogfitError(
+                    f"The effects of {grouping} change what a person learns, and so the trials of other items. A group "
+                    f"fit cannot take that. Give (1 | {grouping}) only to parameters that the State's update does not "
+                    f"use, or make it a fixed effect with C({grouping})."
+                )
+
+
+def _compiled(hierarchy: Hierarchy, in_64_bits: bool) -> LogLikelihood:
+    """A whole study's likelihood is one array operation, for each of the chains."""
+    model = hierarchy.own
+    assert isinstance(model, Model)
+    at_point, rows = model.priors.traceable(), Rows.of(model, hierarchy.datasets)
+    first_rows = np.searchsorted(rows.person, np.arange(len(hierarchy.datasets)))
+    items = [
+        np.broadcast_to(model.regression.position(name, codes).reshape(len(codes), -1), rows.scored.shape).ravel()
+        for name, codes in ((name, rows.schedule.designs[name]) for name in hierarchy.groupings)
+    ]
+
+    def scores(points: jax.Array, shared: dict[str, jax.Array], rows: Rows) -> jax.Array:
+        found = rows.scores(model, jax.vmap(at_point)(points)[0], shared)
+        return found if items else found.sum(axis=1, keepdims=True)
+
+    options = ({} if in_64_bits else VECTORISED) | (ONE_THREAD if rows.scored.size < TRIALS_FOR_THREADS else {})
+    batched = compiled(jax.vmap(scores, (0, 0, None)), options)
+    with jax.enable_x64(in_64_bits):
+        rows = jax.device_put(rows)
+
+    def of_chains(points: np.ndarray, shared: dict[str, np.ndarray], by: int | None) -> np.ndarray:
+        with jax.enable_x64(in_64_bits):
+            found = np.asarray(batched(points, shared, rows), float)
+        if by is None:
+            return np.add.reduceat(found.sum(axis=2), first_rows, axis=1)
+        count = len(hierarchy.structure.items[by].equivalents)
+        return np.array([np.bincount(items[by], chain.ravel(), count) for chain in found])
+
+    def log_likelihood(points: np.ndarray, effects: Sequence[np.ndarray] = (), by: int | None = None) -> np.ndarray:
+        count, pieces = len(points), []
+        shared = hierarchy.item_effects(list(effects))
+        if count % CHAINS:
+            points, shared = padded((points, shared), count + -count % CHAINS)
+        with np.errstate(invalid="ignore"):
+            for some in (slice(start, start + CHAINS) for start in range(0, count, CHAINS)):
+                pieces.append(of_chains(points[some], {name: values[some] for name, values in shared.items()}, by))
+        return np.concatenate(pieces)[:count]
+
+    return log_likelihood
+
+
+def _one_by_one(hierarchy: Hierarchy) -> LogLikelihood:
+    """For a likelihood in plain Python, or of a table of counts."""
+    model = hierarchy.own
+    terms = [terms_of(model, dataset) for dataset in hierarchy.datasets]
+    if hierarchy.groupings:
+        raise CogfitError("The effects of items need a table with one row a trial.")
+
+    def log_likelihood(points: np.ndarray) -> np.ndarray:
+        params = model.priors.from_points(points.swapaxes(0, 1).reshape(-1, points.shape[-1]))
+        scores = np.empty(points.shape[:2])
+        for person, own in enumerate(terms):
+            some = {name: values[person * len(points) : (person + 1) * len(points)] for name, values in params.items()}
+            scores[:, person] = evaluate(model, own, some).sum(axis=1)
+        return scores
+
+    return log_likelihood

@@ -1,0 +1,196 @@
+"""Running the chains: a warm-up, and then for as long as they need to converge. No step depends on the clock."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from cogfit.inference.group.gaussians import dot
+from cogfit.inference.group.sampler import IMPOSSIBLE, Sampler
+from cogfit.inference.protocol import CHAINS
+from cogfit.progress import Report
+from cogfit.storage.archive import Arrays, part_of
+from cogfit.storage.checkpoint import Journal, fingerprint
+
+WINDOWS, LAST_WINDOW = (20, 30, 50), 30
+"""The sweeps of the warm-up. The proposals are fitted again after each window but the last."""
+PIECE = 50
+SWEEPS_A_FIT = 50
+"""About what fitting the proposals costs, for the estimate of the time left."""
+HIGHEST_R_HAT, FEWEST_EFFECTIVE, USUAL_DRAWS = 1.01, 400, 2000
+FIRST_LOOK = 250
+
+
+class Reported(Protocol):
+    """What is made of the draws."""
+
+    @property
+    def named(self) -> Arrays:
+        """The quantities that must converge, shaped (chain, draw)."""
+
+
+Result = TypeVar("Result", bound=Reported)
+
+
+class Stranded(Exception):
+    """No chain could find parameters that make this person's data possible."""
+
+    def __init__(self, person: int) -> None:
+        self.person = person
+
+
+class Convergence(NamedTuple):
+    """The worst R-hat and effective sample size among some quantities, each with its name, out of so many draws."""
+
+    r_hat: float
+    slowest: str
+    effective: float
+    draws: int
+
+    @classmethod
+    def of(cls, quantities: Arrays) -> "Convergence":
+        """From draws shaped (chain, draw), by name."""
+        varying = {name: draws for name, draws in quantities.items() if np.ptp(draws) > 0}
+        draws = np.array(list(varying.values()))
+        r_hats, effective = array_stats.rhat(draws), array_stats.ess(draws)
+        return cls(float(r_hats.max()), list(varying)[effective.argmin()], float(effective.min()), draws[0].size)
+
+    @property
+    def disagreement(self) -> float:
+        """Above 1 if R-hat is too high. With few draws it is high by chance, so the limit then gives way."""
+        return (self.r_hat - 1) / (HIGHEST_R_HAT - 1) * min(self.draws / USUAL_DRAWS, 1)
+
+    @property
+    def shortfall(self) -> float:
+        """Above 1 if too few draws are effective."""
+        return FEWEST_EFFECTIVE / self.effective * min(self.draws / USUAL_DRAWS, 1)
+
+    @property
+    def needed(self) -> float:
+        """About how many times as long the chains must be."""
+        return max(self.disagreement, self.shortfall)
+
+
+@dataclass
+class Runner:
+    """Runs a sampler in pieces, each of which is kept in the journal, and reports a share that only grows."""
+
+    sampler: Sampler
+    seed: int
+    journal: Journal
+    report: Report
+    audit: Callable[[np.ndarray, list[np.ndarray]], None] = lambda points, effects: None
+    """It is shown `Sampler.around` after the warm-up and at the end, and may raise."""
+
+    def __post_init__(self) -> None:
+        self.sweeps, self._pieces, self._share, self._left = 0, 0, 0.0, 0.0
+
+    def run(self, draws: int, most_sweeps: int, result_of: Callable[[Arrays], Result]) -> Result:
+        """Return the result of `Sampler.draw`s (chain, draw, ...), once they have converged or took `most_sweeps`."""
+        length = draws // CHAINS
+        self._left = sum(WINDOWS) + LAST_WINDOW + SWEEPS_A_FIT * (len(WINDOWS) + 2) + length
+        self._piece(self._start, 2 * SWEEPS_A_FIT)
+        for window in WINDOWS:
+            recent = self._sweeps(window, tuning=True)
+            self._adapt({name: values[window // 3 :] for name, values in recent.items()})
+        self._sweeps(LAST_WINDOW, tuning=True)
+        self.audit(*self.sampler.around(np.random.default_rng(0)))
+        if (stranded := (self.sampler.people.scores <= IMPOSSIBLE).sum(axis=0)).any():
+            raise Stranded(int(stranded.argmax()))
+
+        pieces: list[Arrays] = []
+        stride, done, look, retuned = 1, 0, min(FIRST_LOOK, length), False
+        while True:
+            while done < look:
+                pieces.append(self._sweeps(PIECE * stride, stride=stride))
+                done += PIECE * stride
+                if done >= 2 * length * stride and len(pieces) % 2 == 0:
+                    pairs = zip(pieces[::2], pieces[1::2], strict=True)
+                    pieces, stride = [_spaced(list(pair), PIECE) for pair in pairs], 2 * stride
+            kept = {name: values.swapaxes(0, 1) for name, values in _spaced(pieces, length).items()}
+            needed, result = Convergence.of(self._coordinates(kept)).needed, result_of(kept)
+            if done >= length and needed <= 1:
+                needed = Convergence.of(result.named).needed
+            self.sweeps = done
+            if done >= length and (needed <= 1 or done >= most_sweeps):
+                self.audit(*self.sampler.around(np.random.default_rng(1)))
+                return result
+            if needed > 6 and done >= length and not retuned:
+                # The warm-up was too short for this posterior, so all that has been drawn becomes part of it.
+                self._left = 2 * done + SWEEPS_A_FIT + 2 * LAST_WINDOW
+                self._adapt({name: values.swapaxes(0, 1)[length // 3 :] for name, values in kept.items()})
+                self._sweeps(2 * LAST_WINDOW, tuning=True)
+                pieces, stride, done, look, retuned = [], 1, 0, length, True
+                continue
+            # A short chain is judged leniently, so the first look sees only how far off it is.
+            expected = min(max(length, 1.2 * needed * max(done, length)), max(most_sweeps, length))
+            look = length if done < length else int(min(max(expected, 1.2 * done), 2 * done, most_sweeps))
+            self._left = max(expected, look) - done
+
+    def _coordinates(self, kept: Arrays) -> Arrays:
+        """The population's own coordinates, its SDs and its correlations."""
+        parts = [kept["typical"], kept["shares"]]
+        for number, level in enumerate(self.sampler.levels):
+            root = kept[f"root {number}"]
+            sds = np.sqrt(dot(root, root))
+            unit = root / sds[..., None]
+            parts += [sds, (unit @ unit.mT)[..., level.prior.rows, level.prior.columns]]
+        return {str(index): values for index, values in enumerate(np.moveaxis(np.concatenate(parts, axis=-1), -1, 0))}
+
+    def _start(self, rng: np.random.Generator) -> Arrays:
+        self.sampler.start(rng)
+        return {}
+
+    def _adapt(self, draws: Arrays) -> None:
+        def adapt(rng: np.random.Generator) -> Arrays:
+            self.sampler.adapt(rng, draws)
+            return {}
+
+        self._piece(adapt, SWEEPS_A_FIT)
+
+    def _sweeps(self, count: int, stride: int = 1, tuning: bool = False) -> Arrays:
+        """Every `stride`-th draw, shaped (draw, chain, ...)."""
+
+        def sweeps(rng: np.random.Generator) -> Arrays:
+            draws = []
+            for sweep in range(1, count + 1):
+                self.sampler.sweep(rng, 1.5 / np.sqrt(sweep + 1) if tuning else 0.0)
+                self._advance(1)
+                if sweep % stride == 0:
+                    draws.append(self.sampler.draw())
+            return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
+
+        return self._piece(sweeps, count)
+
+    def _piece(self, work: Callable[[np.random.Generator], Arrays], cost: float) -> Arrays:
+        self._pieces += 1
+        left = self._left - cost
+        arrays = self.journal.remember(fingerprint("group", self._pieces), partial(self._recorded, work))
+        self.sampler.restore(part_of(arrays, "state/"))
+        self._advance(self._left - max(left, 0))
+        return part_of(arrays, "draws/")
+
+    def _recorded(self, work: Callable[[np.random.Generator], Arrays]) -> Arrays:
+        # A proposal that overflows is rejected like any other.
+        with np.errstate(all="ignore"):
+            draws = work(np.random.default_rng([self.seed, 4, self._pieces]))
+        parts = {"draws": draws, "state": self.sampler.state()}
+        return {f"{part}/{name}": values for part, arrays in parts.items() for name, values in arrays.items()}
+
+    def _advance(self, cost: float) -> None:
+        """Work takes its part of the share that is left, and a little is held back in case the chains must go on."""
+        cost = min(cost, self._left)
+        self._share += (1 - self._share) * cost / (self._left + PIECE)
+        self._left -= cost
+        self.report(self._share)
+
+
+def _spaced(pieces: list[Arrays], count: int) -> Arrays:
+    """At most `count` of the pieces' draws, evenly spaced and ending with the last."""
+    total = sum(len(piece["typical"]) for piece in pieces)
+    count = min(count, total)
+    chosen = np.arange(1, count + 1) * total // count - 1
+    return {name: np.concatenate([piece[name] for piece in pieces])[chosen] for name in pieces[0]}
