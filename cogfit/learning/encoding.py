@@ -32,6 +32,7 @@ class Encoding:
         numbers: the designs that are a number.
         lists: the codes of each design that is one of a list.
         steps: for each outcome that counts the steps of some sequences, their names and greatest length.
+        design_size: how many features a design has.
         flat: how many of a trial's features are not of a sequence. They come first.
         size: how many features a trial has.
     """
@@ -50,8 +51,10 @@ class Encoding:
         self._directions = [name for name in self._angles if name in model.designs]
         # An angle is its cosine and sine, and an outcome has those of its distance from each angle of the design too.
         reported = len(self._angles) - len(self._directions)
-        widths += [2 * len(self._directions), reported * (1 + 2 * len(self._directions))]
-        self.flat = len(self.numbers) + sum(traits.shape[1] for traits in self.traits.values()) + sum(widths)
+        widths.append(reported * (1 + 2 * len(self._directions)))
+        listed = sum(traits.shape[1] for traits in self.traits.values())
+        self.design_size = len(self.numbers) + listed + 2 * len(self._directions)
+        self.flat = self.design_size + sum(widths)
         self.size = self.flat + sum((self.step_features(names) + 1) * most for names, most in self.steps.values())
 
     @classmethod
