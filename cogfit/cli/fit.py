@@ -32,6 +32,7 @@ def fit(
     vary: Repeated = (),
     check: bool = False,
     check_participants: int = 200,
+    every_draw: bool = False,
     learn: bool = False,
     likelihood: Path | None = None,
     budget: int | None = None,
@@ -54,6 +55,7 @@ def fit(
         vary: A formula by which a parameter depends on columns, as "drift ~ congruent".
         check: Add the checks of the priors, the predictions, recovery and calibration to the report.
         check_participants: How many simulated people the last two of those fit.
+        every_draw: Keep a simulated data set at every posterior draw, as ArviZ's loo_pit needs.
         learn: Learn a likelihood from the simulator first, fit with it, and keep it as likelihood.cogfit.
         likelihood: The file of a likelihood that was learned earlier.
         budget: Simulated data sets for each participant; or in all, for amortised and --learn.
@@ -108,7 +110,7 @@ def fit(
         def checks() -> list[Any]:
             return cogfit.checks.every(loaded, table, result, chosen, participants=check_participants, seed=seed)
 
-        write_results(result, out, checks if check else None, trained)
+        write_results(result, out, checks if check else None, trained, every_draw)
     for name in trained:
         say(f"Wrote {out / name}, which {USES[name]}.")
 

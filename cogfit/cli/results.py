@@ -58,7 +58,11 @@ def saving() -> Iterator[None]:
 
 
 def write_results(
-    fit: Any, folder: Path, checks: Callable[[], list[Any]] | None = None, trained: Mapping[str, Any] | None = None
+    fit: Any,
+    folder: Path,
+    checks: Callable[[], list[Any]] | None = None,
+    trained: Mapping[str, Any] | None = None,
+    every_draw: bool = False,
 ) -> None:
     """Print a fit, save it with its tables, report and any networks `trained` for it, and then add any checks."""
     try:
@@ -69,7 +73,7 @@ def write_results(
             say(f"{len(warnings) - MOST_WARNINGS} more warnings are in the report and in diagnostics.csv.")
     finally:
         # A closed pipe must not lose the fit.
-        _save_fit(fit, folder, trained or {})
+        _save_fit(fit, folder, trained or {}, every_draw)
     found = checks() if checks else []
     for check in found:
         print(f"{check.name.replace('_', ' ').capitalize()}{'' if check.passed else ' (read this)'}: {check.verdict}")
@@ -111,7 +115,7 @@ def _check_files(name: str) -> dict[str, str]:
     return {f"{name}.csv": CHECK_TABLE, f"{name}.html": CHECK_REPORT}
 
 
-def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
+def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any], every_draw: bool) -> None:
     from cogfit.storage.folder import replacing_results
     from cogfit.storage.ownership import write_file
     from cogfit.storage.spreadsheet import write_table
@@ -119,7 +123,7 @@ def _save_fit(fit: Any, folder: Path, trained: Mapping[str, Any]) -> None:
     tables = _tables(fit)
     fault = None
     with saving(), replacing_results(folder, FIT_FILES | {name: TRAINED_FILES[name] for name in trained}):
-        fit.save(folder / "posterior.nc")
+        fit.save(folder / "posterior.nc", quick=not every_draw)
         for name, table in tables.items():
             write_table(folder / name, table, FIT_TABLE)
         text = f"{fit.methods()}\n".encode("utf-8", "backslashreplace")

@@ -298,8 +298,8 @@ def _outcome_group(model: BaseModel, codes: Columns, dimensions: list[str]) -> x
 def _trial_groups(model: BaseModel, outcomes: list[Outcome], draws: dict[str, np.ndarray]) -> dict[str, xr.Dataset]:
     datasets = [outcome.dataset for outcome in outcomes]
     people, axis = [d.participant for d in datasets], _free_name("trial", model)
-    designs, observed, simulated = [], [], []
-    for outcome, dataset in zip(outcomes, datasets, strict=True):
+    designs, observed = [], []
+    for dataset in datasets:
         scored = dataset.scored
         given = {name: dataset.schedule.designs[name][scored] for name in model.designs}
         shown = with_gaps(model.absences, {name: decoded(model.designs[name], it) for name, it in given.items()}, given)
@@ -309,25 +309,43 @@ def _trial_groups(model: BaseModel, outcomes: list[Outcome], draws: dict[str, np
             designs[-1][_free_name("trial_in_block", model)] = _places_in_block(dataset.schedule.fresh)[scored]
         seen = {name: codes[scored] for name, codes in dataset.outcomes.items()}
         observed.append(with_gaps(model.absences, seen, given | seen))
-        made = {name: _stored(it, outcome.prediction.outcomes[name][:, scored]) for name, it in model.outcomes.items()}
-        simulated.append(with_gaps(model.absences, made, given | made))
     everyone = {name: np.concatenate([own[name] for own in observed]) for name in observed[0]}
     groups = {
         "constant_data": _stacked(designs, people, axis),
         "observed_data": _outcome_group(model, everyone, [axis]),
-        "posterior_predictive": _predictive_group(model, simulated, draws, axis),
+        "posterior_predictive": _predicted_trials(model, datasets, [it.prediction.outcomes for it in outcomes], draws),
     }
     _describe(groups["constant_data"], model.designs)
     _describe(groups["observed_data"], model.outcomes)
-    _describe(groups["posterior_predictive"], model.outcomes)
-    marks = datasets[0].schedule.designs
-    for name in given_outcomes(marks):
-        groups["posterior_predictive"].variables[name].attrs["copied_from_the_data"] = 1
-    groups["posterior_predictive"].attrs["one_trial_ahead"] = int(bool(history(marks)))
     if not model.independent_trials:
         groups["constant_data"].attrs["trial_in_block"] = _free_name("trial_in_block", model)
         groups["constant_data"].attrs["block"] = model.reset_on or ""
     return groups
+
+
+def predictions_as_run(
+    model: BaseModel, datasets: Sequence[Dataset], people: list[Columns], draws: dict[str, np.ndarray]
+) -> xr.Dataset:
+    """Return the group `posterior_predictive`, from each person's data sets at the draws with these coordinates."""
+    group = _predicted_trials(model, datasets, people, draws)
+    if all(dataset.order is None for dataset in datasets):
+        return group
+    return _in_the_order_run({"": group}, datasets, _free_name("trial", model))[""]
+
+
+def _predicted_trials(
+    model: BaseModel, datasets: Sequence[Dataset], people: list[Columns], draws: dict[str, np.ndarray]
+) -> xr.Dataset:
+    simulated = []
+    for dataset, outcomes in zip(datasets, people, strict=True):
+        given = {name: dataset.schedule.designs[name][dataset.scored] for name in model.designs}
+        made = {name: _stored(space, outcomes[name][:, dataset.scored]) for name, space in model.outcomes.items()}
+        simulated.append(with_gaps(model.absences, made, given | made))
+    group, marks = _predictive_group(model, simulated, draws, _free_name("trial", model)), datasets[0].schedule.designs
+    _describe(group, model.outcomes)
+    for name in given_outcomes(marks):
+        group.variables[name].attrs["copied_from_the_data"] = 1
+    return group.assign_attrs(one_trial_ahead=int(bool(history(marks))))
 
 
 def _places_in_block(fresh: np.ndarray) -> np.ndarray:

@@ -21,7 +21,8 @@ from cogfit.inference.calls import record_call
 from cogfit.inference.checks import PriorView
 from cogfit.inference.discrete import settled
 from cogfit.inference.likelihood import check_likelihood
-from cogfit.inference.predictive import Prediction, at_every_draw, predict
+from cogfit.inference.matching import Matcher
+from cogfit.inference.predictive import Prediction, predict
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
@@ -48,9 +49,6 @@ BLACK_BOX_STUDY, BLACK_BOX_PREDICTIONS = 2000, (20, 100)
 """With no budget, a black box's check makes about this many calls in all, within this range for each person."""
 PREDICTIONS_OF_MANY, MOST_PREDICTED = 32, 4_000_000
 """A large study's check simulates about this many trials in all, but at least so many data sets for each person."""
-MOST_MATCHED, SHORTEST_SET = 6_000_000, 32
-"""A fit with a likelihood simulates a data set at every draw, as ArviZ expects, if that takes no more trials. A shorter
-data set costs as much as one of this length."""
 
 
 def fit_each(
@@ -94,7 +92,6 @@ def fit_each(
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
     widest = max(math.prod(code_shape(space)) for space in model.outcomes.values())
     predictions = min(predictions, max(PREDICTIONS_OF_MANY, MOST_PREDICTED // (trials * widest) // 32 * 32))
-    cost = widest * sum(max(dataset.schedule.trials, SHORTEST_SET) for dataset in data.datasets)
     prior = in_order(model, model.priors.pilot(PRIOR_DRAWS))
     view, problems = PriorView(model.priors, prior), []
     for dataset in data.datasets:
@@ -124,8 +121,6 @@ def fit_each(
             scored = likelihood and scores
             rows = scored_rows(total, chains, trials) if scored and not data.aggregate else np.arange(total)
             prediction = predict(problem, draws, rows[spaced_rows(len(rows), chains, predictions)])
-            if scored and not data.aggregate and isinstance(model, Model) and total * cost <= MOST_MATCHED:
-                prediction = at_every_draw(problem, draws, prediction, len(data.datasets))
             kept_scores = scores_of(problem, dataclasses.replace(posterior, draws=draws), rows) if scored else None
             return _outcome(problem, view, posterior, prediction, kept_scores)
 
@@ -138,7 +133,9 @@ def fit_each(
         about["description"] = str(describe([outcome.posterior.diagnostics for outcome in outcomes]))
     tree = assemble(model, data, prior, outcomes, about, shared or {})
     record_call(tree, method, run.seed)
-    return Fit(tree, model)
+    if "log_likelihood" not in tree or not isinstance(model, Model):
+        return Fit(tree, model)
+    return Fit(tree, model, Matcher(model, data.datasets, tuple(outcome.prediction.seed for outcome in outcomes)))
 
 
 def refuse_adaptive(method: str, data: Data) -> None:

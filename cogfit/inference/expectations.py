@@ -114,7 +114,7 @@ def _means(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, person: Per
     schedule = model.schedule(table.iloc[order])
     added = {name: table[name].to_numpy(float)[order] for name in _worked_out(tree) if name in table}
     schedule = schedule._replace(designs=schedule.designs | added)
-    draws = _draws(tree, person.place)
+    draws = tables.draws_of(tree, person.place)
     means = _enumerated(model, schedule, draws)
     if means is None:
         own_seed = int(np.random.default_rng([seed, zlib.crc32(str(person.label).encode())]).integers(2**32))
@@ -145,14 +145,6 @@ def _own_columns(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, perso
                 )
             found |= {name: values[0]} if len(values) == 1 else {}
     return {name: value for name, value in found.items() if name not in table}
-
-
-def _draws(tree: xr.DataTree, place: int) -> Params:
-    """One person's draws, with those of any parameter that everyone shares."""
-    own = tree["posterior"].to_dataset()[list(tables.about(tree, "priors"))]
-    own = own.isel(participant=place) if "participant" in own.dims else own
-    arrays = {**own.data_vars, **(tree["shared"].dataset.data_vars if "shared" in tree else {})}
-    return {str(name): array.values.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
 
 
 def _thinned(draws: Params, count: int) -> Params:

@@ -1,6 +1,5 @@
 """Checking a fit against its own predictions."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,10 +22,6 @@ FALSE_ALARMS = 0.01
 """The chance that the summaries flag a data set which the model did produce. The shapes add half as much."""
 INTERVAL = (0.05, 0.95)
 SHAPE = "_shape_misfit"
-SETS_A_CALL = 224
-"""So many data sets at a time share the compiled code of a fit's check."""
-MOST_SECONDS = 15
-"""The processor time that a study may spend on a data set at every draw. The built-in models need a few at most."""
 
 
 @dataclass(frozen=True)
@@ -88,37 +83,6 @@ def predict(problem: Problem, draws: Params, rows: np.ndarray) -> Prediction:
         tables.append(_table(_described(unseen), np.full(len(unseen), np.nan), compute(unseen, outcomes)))
     table = {name: np.concatenate([it[name] for it in tables]) for name in tables[0]}
     return Prediction(rows[done], outcomes, table, problem.simulator.seed, first + done)
-
-
-def at_every_draw(problem: Problem, draws: Params, prediction: Prediction, people: int) -> Prediction:
-    """Return the prediction with a data set at each draw that it left out, unless the simulator is too slow for that.
-
-    The posterior and the check are the same either way.
-    """
-    model, simulator, parts = problem.model, problem.simulator, [prediction]
-    missing = np.setdiff1d(np.arange(len(next(iter(draws.values())))), prediction.rows)
-    fastest = np.inf
-    for start in range(0, len(missing), SETS_A_CALL):
-        rows = missing[start : start + SETS_A_CALL]
-        indices = simulator.calls + np.arange(len(rows))
-        simulator.calls += len(rows)
-        params = {name: values[rows] for name, values in draws.items()}
-        started = time.process_time()
-        outcomes = model.run(params, simulator.schedule, simulator.seed, indices)
-        fastest = min(fastest, (time.process_time() - started) / len(rows))
-        # The first batch may have had to compile.
-        if start == SETS_A_CALL and fastest * len(missing) * people > MOST_SECONDS:
-            return prediction
-        part = replace(prediction, rows=rows, outcomes=outcomes, indices=indices)
-        # The check has already counted how often simulations fail.
-        parts.append(part.take(np.delete(np.arange(len(rows)), list(model.faults(outcomes)))))
-    whole = replace(
-        prediction,
-        rows=np.concatenate([part.rows for part in parts]),
-        outcomes={name: np.concatenate([part.outcomes[name] for part in parts]) for name in model.outcomes},
-        indices=np.concatenate([part.indices for part in parts]),
-    )
-    return whole.take(np.argsort(whole.rows))
 
 
 def compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.random.Generator) -> Columns:

@@ -13,6 +13,7 @@ from cogfit.errors import CogfitError
 from cogfit.inference.expectations import expected_outcomes
 from cogfit.inference.exporting import for_arviz
 from cogfit.inference.latents import latents_table
+from cogfit.inference.matching import Matcher
 from cogfit.inference.replay import check_replays
 from cogfit.inference.restoring import as_fitted
 from cogfit.model.base import BaseModel
@@ -32,9 +33,20 @@ FIT = Format("fit", 2)
 class Fit:
     """A posterior, with everything needed to judge and report it."""
 
-    def __init__(self, tree: xr.DataTree, model: BaseModel | None = None) -> None:
+    def __init__(self, tree: xr.DataTree, model: BaseModel | None = None, matcher: Matcher | None = None) -> None:
         """`model` is the one whose parameters the posterior holds. Only `predict` needs it."""
-        self._tree, self._model = tree, model
+        self._tree, self._model, self._matcher = tree, model, matcher
+        self._predicted: xr.Dataset | None = None
+
+    def _for_export(self) -> xr.DataTree:
+        """The tree with a simulated data set at every draw, where that can be had."""
+        if self._matcher is None:
+            return self._tree
+        if self._predicted is None:
+            self._predicted = self._matcher(self._tree)
+        tree = self._tree.copy()
+        tree["posterior_predictive"] = xr.DataTree(self._predicted)
+        return tree
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A model holds functions and compiled code, which cannot be sent to another process.
@@ -42,7 +54,7 @@ class Fit:
 
     @property
     def tree(self) -> xr.DataTree:
-        """The fit's own `DataTree`, to be read and not changed. `to_arviz` gives a copy."""
+        """The fit's own `DataTree`, to be read and not changed. `to_arviz` gives a copy, made ready for ArviZ."""
         return self._tree
 
     @property
@@ -240,12 +252,14 @@ class Fit:
     def to_arviz(self, *, participant: str | int | None = None, matched: bool = False) -> xr.DataTree:
         """Return the fit as an ArviZ `DataTree`.
 
+        For a fit with a likelihood, the first call simulates a data set at every draw, unless the study is large.
+
         Args:
             participant: keep only this person's parameters and trials.
-            matched: keep only the posterior draws that have a simulated data set. ArviZ's `loo_pit` needs that in a
-                large study, and for a black box.
+            matched: keep only the posterior draws that have a simulated data set. ArviZ's `loo_pit` needs that if
+                some have none.
         """
-        return for_arviz(self._tree, participant, matched)
+        return for_arviz(self._for_export(), participant, matched)
 
     def report(self, path: PathLike, checks: Iterable[Check] = ()) -> Path:
         """Write a self-contained HTML report, with a section for each of these checks, and return its path."""
@@ -254,9 +268,14 @@ class Fit:
         write_report(self._tree, path, [checks] if isinstance(checks, Check) else list(checks))
         return Path(path)
 
-    def save(self, path: PathLike) -> None:
-        """Write a netCDF file, which `Fit.load` and ArviZ open."""
-        write_tree(path, FIT, self._tree)
+    def save(self, path: PathLike, *, quick: bool = False) -> None:
+        """Write a netCDF file, which `Fit.load` and ArviZ open.
+
+        Args:
+            quick: do not simulate a data set at every draw, as `to_arviz` does, unless that takes next to no time.
+        """
+        as_it_is = quick and not (self._matcher and self._matcher.is_quick)
+        write_tree(path, FIT, self._tree if as_it_is else self._for_export())
 
     @classmethod
     def load(cls, path: PathLike, model: BaseModel | None = None) -> "Fit":

@@ -38,6 +38,14 @@ def place_of(tree: xr.DataTree, participant: Any) -> int:
     return labels.index(str(participant))
 
 
+def draws_of(tree: xr.DataTree, place: int) -> dict[str, np.ndarray]:
+    """One person's draws with the chains end to end, and those of any parameter that everyone shares."""
+    own = tree["posterior"].to_dataset()[list(about(tree, "priors"))]
+    own = own.isel(participant=place) if "participant" in own.dims else own
+    arrays = {**own.data_vars, **(tree["shared"].dataset.data_vars if "shared" in tree else {})}
+    return {str(name): array.values.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
+
+
 def of_participant(tree: xr.DataTree, participant: Any) -> xr.DataTree:
     """The tree with one person's parameters, trials and checks, as if they had been fitted alone."""
     place = place_of(tree, participant)
