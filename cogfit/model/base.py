@@ -12,6 +12,7 @@ from numpyro.distributions import Distribution
 
 from cogfit.errors import CogfitError, DataError, ModelError, flag, listed, suggestion
 from cogfit.model.declaration import Declaration
+from cogfit.model.design_rules import DesignRules
 from cogfit.model.design_tables import design_table, random_table, schedule_of
 from cogfit.model.discrete import as_integer
 from cogfit.model.edits import LocalCache
@@ -73,6 +74,8 @@ class BaseModel(ABC):
         exchangeable: Sequence[str] = (),
         optional: Sequence[str] = (),
         absent: Mapping[str, Mapping[str, Any]] | None = None,
+        allowed: Callable[..., Any] | None = None,
+        cost: Callable[..., Any] | None = None,
         from_data: FromData | None = None,
         policies: Mapping[str, PathLike] | None = None,
         method: Any = None,
@@ -90,6 +93,8 @@ class BaseModel(ABC):
             "log_likelihood": log_likelihood,
             "latents": latents,
             "discrepancy": discrepancy,
+            "allowed": allowed,
+            "cost": cost,
         }
         for role, function in functions.items():
             if not callable(function) and (function is not None or role == "simulator"):
@@ -106,6 +111,7 @@ class BaseModel(ABC):
         self.latents = latents
         self.summaries = summaries
         self.discrepancy = discrepancy
+        self.allowed, self.cost = allowed, cost
         self.fixed = {key: self._value(key, value) for key, value in (fixed or {}).items()}
         self.units = dict(units or {})
         self.name = name or getattr(simulator, "__name__", "model")
@@ -153,7 +159,8 @@ class BaseModel(ABC):
 
     def functions(self) -> list[Any]:
         """Return the functions that the model was given, with None for any that it lacks."""
-        return [self.simulator, self.log_likelihood, self.summaries, self.discrepancy, self.latents]
+        rules = filter(None, [self.allowed, self.cost])
+        return [self.simulator, self.log_likelihood, self.summaries, self.discrepancy, self.latents, *rules]
 
     def watched_parts(self) -> dict[str, Any]:
         """Return what a `Snapshot` follows when another model's function refers to this one."""
@@ -236,7 +243,7 @@ class BaseModel(ABC):
 
     def random_designs(self, trials: int, seed: int = 0) -> pd.DataFrame:
         """Return a table of random trials. If the block is a design, each block's trials are together."""
-        return random_table(self.designs, self.reset_on, trials, seed)
+        return random_table(DesignRules.of(self), self.reset_on, trials, seed)
 
     def schedule(self, table: pd.DataFrame) -> Schedule:
         """Return the schedule for a clean table of designs."""

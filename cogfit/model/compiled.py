@@ -37,6 +37,8 @@ class Model(BaseModel):
         name: shown in messages and reports.
         optional: outcomes that the model predicts but an experiment need not record. No policy sees them.
         absent: when a design or outcome has no value, as in `{"rt": {"response": "withheld"}}`.
+        allowed: `f(design)`, True for a design that may be shown. Random and chosen designs obey it.
+        cost: `f(design)`, a number above 0 such as seconds. A policy then seeks information for each unit of it.
         from_data: a `FromData`, if some of the model's options or columns follow from the data.
         policies: the files of trained policies that come with the model, by the names that `load` then takes.
         method: a `Pretrained` estimator, for `fit` to choose wherever it applies.

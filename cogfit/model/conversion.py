@@ -58,6 +58,9 @@ def converted(
     def summaries(*trials: Params) -> Any:
         return own(*(with_arrays(model.vectors, times(values, 1 / factor), jnp) for values in trials))
 
+    def rule(function: Callable[..., Any] | None) -> Callable[..., Any] | None:
+        return function and (lambda design: function(with_arrays(model.vectors, times(design, 1 / factor), jnp)))
+
     limits = model.trained_range.limits if model.trained_range else {}
     scaled_limits = {name: tuple(np.multiply(ends, factor)) if name in names else ends for name, ends in limits.items()}
     arguments = model.declaration.arguments(
@@ -65,6 +68,8 @@ def converted(
         outcomes=spaces(model.outcomes),
         summaries=summaries if callable(own) else own,
         trained_range=replace(model.trained_range or TrainedRange({}), limits=scaled_limits),
+        allowed=rule(model.allowed),
+        cost=rule(model.cost),
         from_data=None,
     )
     return functions | arguments, dict.fromkeys(names, float(factor))
@@ -75,4 +80,5 @@ def _scaled(space: Real, unit: str, factor: float) -> Real:
         space.distribution, dist.transforms.AffineTransform(0.0, factor)
     )
     low, high = (float(f"{end * factor:.12g}") for end in (space.low, space.high))
-    return replace(space, low=low, high=high, unit=unit, distribution=drawn)
+    step = space.step and float(f"{space.step * factor:.12g}")
+    return replace(space, low=low, high=high, step=step, unit=unit, distribution=drawn)

@@ -30,6 +30,8 @@ class Declaration:
     exchangeable: Sequence[str]
     optional: Sequence[str]
     absent: Mapping[str, Mapping[str, Any]]
+    allowed: Callable[..., Any] | None
+    cost: Callable[..., Any] | None
     from_data: FromData | None
     policies: Mapping[str, PathLike]
     method: Any

@@ -9,16 +9,17 @@ import pandas as pd
 
 from cogfit.errors import ModelError, listed
 from cogfit.model.absence import Absences
+from cogfit.model.design_rules import DesignRules, exact_codes
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import Choice, Circular, Space, Spaces, decoded, sample_session, typed, without_range
+from cogfit.model.spaces import Choice, Circular, Space, Spaces, decoded, typed, without_range
 from cogfit.model.vectors import numbered_columns, vectors_among
 
 
-def random_table(spaces: Spaces, reset_on: str | None, trials: int, seed: int) -> pd.DataFrame:
+def random_table(rules: DesignRules, reset_on: str | None, trials: int, seed: int) -> pd.DataFrame:
     """Return random trials. If the block is a design, each block's trials are together."""
     with jax.enable_x64(True):
-        codes = sample_session(spaces, jax.random.key(seed), trials)
-    columns = {name: decoded(space, np.asarray(codes[name])) for name, space in spaces.items()}
+        codes = rules.session(jax.random.key(seed), trials)
+    columns = {name: decoded(space, exact_codes(space, codes[name])) for name, space in rules.spaces.items()}
     if reset_on:
         columns[reset_on] = np.sort(columns.get(reset_on, np.ones(trials, int)))
     return pd.DataFrame(columns, index=range(trials))

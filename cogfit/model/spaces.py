@@ -30,13 +30,14 @@ class Real:
     """A number from `low` to `high`. An outcome may leave out either bound.
 
     Random designs are uniform, or uniform in the logarithm with `log=True`, or drawn from
-    `distribution` and clipped to the bounds.
+    `distribution` and clipped to the bounds. A design with a `step` is always `low` plus a whole number of steps.
     """
 
     low: float = -math.inf
     high: float = math.inf
     unit: str = ""
     log: bool = field(default=False, kw_only=True)
+    step: float | None = field(default=None, kw_only=True, repr=False)
     distribution: Distribution | None = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
@@ -50,6 +51,25 @@ class Real:
             raise ModelError(f"Real needs low below high, not {self.low:g} and {self.high:g}.")
         if self.log and self.low <= 0:
             raise ModelError(f"A Real on a log scale needs low above 0, not {self.low:g}.")
+        if self.step is not None:
+            if not isinstance(self.step, numbers.Real) or not 0 < float(self.step) <= self.high - self.low < math.inf:
+                raise ModelError(
+                    f"A step needs both bounds, and must be above 0 and fit between them, not {self.step!r}."
+                )
+            object.__setattr__(self, "step", float(self.step))
+
+    def snapped(self, values: Any, xp: Any = np) -> Any:
+        """Return the nearest values that are on the steps, if there are any. `xp` is NumPy or jax.numpy."""
+        if self.step is None:
+            return values
+        nearest = self.low + self.step * xp.clip(xp.round((values - self.low) / self.step), 0, self._steps)
+        # Three steps of 0.1 are 0.3, and not 0.30000000000000004.
+        nearest = np.round(nearest, 9 - math.floor(math.log10(self.step))) if xp is np else nearest
+        return xp.clip(nearest, self.low, self.high)
+
+    @property
+    def _steps(self) -> int:
+        return math.floor((self.high - self.low) / (self.step or math.inf) + 1e-9)
 
     def contains(self, codes: np.ndarray) -> np.ndarray:
         """Return which codes belong to the space."""
@@ -58,10 +78,12 @@ class Real:
     def sample(self, key: jax.Array) -> jax.Array:
         """Return one random design."""
         if self.distribution is not None:
-            return jnp.clip(self.distribution.sample(key), self.low, self.high)
+            return self.snapped(jnp.clip(self.distribution.sample(key), self.low, self.high), jnp)
         if self.log:
             exponent = jax.random.uniform(key, minval=math.log(self.low), maxval=math.log(self.high))
-            return jnp.clip(jnp.exp(exponent), self.low, self.high)
+            return self.snapped(jnp.clip(jnp.exp(exponent), self.low, self.high), jnp)
+        if self.step is not None:
+            return self.snapped(self.low + self.step * jax.random.randint(key, (), 0, self._steps + 1), jnp)
         return jax.random.uniform(key, minval=self.low, maxval=self.high)
 
     def __str__(self) -> str:
@@ -149,7 +171,10 @@ class Circular(Real):
     def sample(self, key: jax.Array) -> jax.Array:
         """Return one random design."""
         if self.distribution is not None:
-            return self.wrapped(self.distribution.sample(key), jnp)
+            return self.snapped(self.wrapped(self.distribution.sample(key), jnp), jnp)
+        if self.step and math.isclose(self._steps * self.step, self.period):
+            # The last step is the first again.
+            return self.snapped(self.low + self.step * jax.random.randint(key, (), 0, self._steps), jnp)
         return super().sample(key)
 
     def __str__(self) -> str:
@@ -338,6 +363,8 @@ def decoded(space: Space, codes: np.ndarray) -> np.ndarray:
 
 def without_range(space: Space) -> Space:
     """The values that a recorded design may take. A range only limits what is proposed."""
+    if isinstance(space, Circular):
+        return replace(space, step=None)
     return type(space)(unit=space.unit) if type(space) in (Real, Integer) else space  # type: ignore[call-arg]
 
 
@@ -378,6 +405,8 @@ def checked_spaces(role: str, spaces: object) -> dict[str, Space]:
             )
         if role == "design" and isinstance(space, Sequence):
             raise ModelError(f"Only an outcome can be a Sequence, and {name!r} is a design.")
+        if role == "outcome" and isinstance(space, Real) and space.step:
+            raise ModelError(f"Only a design can have a step. For the outcome {name!r}, use Integer or Choice.")
         if role == "design" and not math.isfinite(space.high - space.low):
             raise ModelError(f"The design {name!r} needs a low and a high bound, to draw random trials from.")
     return {name: _sized(name, it, spaces) if isinstance(it, Sequence) else it for name, it in spaces.items()}

@@ -131,6 +131,12 @@ def test_summaries_and_networks_see_no_cut():
     np.testing.assert_allclose(features[:, 0], features[:, 1], atol=1e-5)
 
 
+def test_a_likelihood_network_takes_an_angle_of_the_design():
+    model = report()
+    encoding = Encoding(model, {"target": [180.0, 100.0], "report": [180.0, 100.0]})
+    assert sum(map(len, encoding.design_features({"target": jnp.zeros(1)}))) == encoding.design_size
+
+
 def reaching():
     def trial(params, design):
         numpyro.sample("end", dist.Normal(params["gain"] * design["target"], params["noise"]))
@@ -213,3 +219,8 @@ def test_the_command_line_reads_a_text_file_once(tmp_path, monkeypatch):
     data_files([path])
     path.write_bytes(gzip.compress(b"y,x_1,x_2\n1,1,2.25\n"))
     assert read_x(path) == [[1, 2.25]]
+
+
+def test_steps_round_a_circle_do_not_count_its_end_twice():
+    model = declared({"x": cogfit.Circular(0, 360, step=90)})
+    assert set(model.random_designs(200)["x"]) == {0, 90, 180, 270}
