@@ -195,6 +195,20 @@ def test_a_black_box_has_latents_vectors_and_angles():
 
 
 @pytest.mark.slow
+def test_latents_follow_fixed_values_and_formulas(model):
+    table = study(model, 1)
+    fit = cogfit.fit(
+        model.fix(sensitivity=4.0), table.assign(late=table["step"] >= 40), vary="rate ~ late", verbose=False
+    )
+    posterior = {name: it.values.ravel() for name, it in fit.tree["posterior"].data_vars.items()}
+    base = posterior.pop("rate")
+    (effect,) = posterior.values()
+    odds = base / (1 - base) * np.exp(effect * (table["step"].to_numpy() >= 40)[:, None])
+    expected = replayed(table, odds / (1 + odds))
+    np.testing.assert_allclose(fit.latents()["error"], expected[:, 2].mean(axis=-1), atol=1e-9)
+
+
+@pytest.mark.slow
 def test_a_group_fit_has_each_persons_latents(model):
     table = study(model, 4)
     check_against_replay(cogfit.fit(model, table.drop(columns=CHANCES), cogfit.Group(draws=400), verbose=False), table)
