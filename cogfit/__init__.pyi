@@ -38,6 +38,7 @@ from .inference.each import fit_each as fit_each
 from .inference.exact import Exact as Exact
 from .inference.fitting import fit as fit
 from .inference.group.method import Group as Group
+from .inference.group.tasks import fit_tasks as fit_tasks
 from .inference.learned.model import LearnedModel as LearnedModel
 from .inference.learned.training import learn_likelihood as learn_likelihood
 from .inference.problem import Problem as Problem

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 from rich.markup import escape
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 SECONDS_BETWEEN_LINES = 10.0
 
@@ -27,18 +27,21 @@ def progress(label: str, shown: bool = True) -> Iterator[Report]:
     if not shown:
         yield lambda share: None
     elif console.is_terminal:
-        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        times = TimeElapsedColumn(), TextColumn("left:"), TimeRemainingColumn()
+        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), *times
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(escape(label), total=1.0)
             yield lambda share: bar.update(task, completed=share)
     else:
         started = last = time.monotonic()
+        before = 0.0
 
         def line(share: float) -> None:
-            nonlocal last
-            if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
-                last = time.monotonic()
-                say(f"{label}: {share:.0%} after {last - started:.0f} s")
+            nonlocal last, before
+            if (seconds := time.monotonic() - last) >= SECONDS_BETWEEN_LINES:
+                left = f", about {seconds * (1 - share) / (share - before):.0f} s left" if before < share < 1 else ""
+                last, before = last + seconds, share
+                say(f"{label}: {share:.0%} after {last - started:.0f} s{left}")
 
         say(f"{label}...")
         yield line

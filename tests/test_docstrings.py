@@ -14,7 +14,7 @@ SLOW = ("fit", "load", "compare_models", "Fit.predict")
 def public_things():
     """Each public function and class, and each class's methods, by name."""
     found = {}
-    for package in (cogfit, cogfit.assist, cogfit.catalog, cogfit.checks):
+    for package in (cogfit, cogfit.assist, cogfit.catalog, cogfit.checks, cogfit.parts):
         for thing in (getattr(package, name) for name in package.__all__):
             members = inspect.getmembers(thing, inspect.isroutine) if inspect.isclass(thing) else []
             # A field's default function is not a method.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from cogfit.data import formulas
+from cogfit.data.aggregates import of_a_sample
 from cogfit.data.dataset import Data
 from cogfit.data.reading import with_data
 from cogfit.data.tables import Source
@@ -16,7 +17,7 @@ from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_free, check_model
-from cogfit.model.regression import between_people
+from cogfit.model.regression import needs_group
 from cogfit.progress import say
 from cogfit.simulation.cost import seconds_a_call
 from cogfit.simulation.workers import Workers, opened
@@ -103,10 +104,12 @@ def _sound_method(model: BaseModel, data: Data, budget: int | None) -> tuple[Fit
     Each method is imported only if it may be needed, since some take longer to import than a small fit takes to run.
     """
     reason = next(filter(None, (obstacle(model, dataset) for dataset in data.datasets)), None)
-    if between_people(model, [dataset.schedule for dataset in data.datasets]):
+    schedules = [dataset.schedule for dataset in data.datasets]
+    together = "the table has SDs across people" if of_a_sample(data) else needs_group(model, schedules)
+    if together:
         from cogfit.inference.group.method import Group
 
-        return Group(), "Method: Group, since a formula compares people with each other."
+        return Group(budget=budget), f"Method: Group, since {together}."
     if reason is None and budget is None:
         return Exact(), "Method: Exact, since the model has a likelihood for these data."
     if model.method is not None and budget is None:

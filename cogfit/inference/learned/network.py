@@ -50,8 +50,7 @@ class Trial:
     def weights(self, rng: np.random.Generator) -> Weights:
         """Weights to start from."""
         encoding = self.encoding
-        designs = len(encoding.numbers) + sum(traits.shape[1] for traits in encoding.traits.values())
-        first = Dense(rng, self.inputs.shape[1] + encoding.model.priors.size + designs, WIDTH, 1.5, 0.5)
+        first = Dense(rng, self.inputs.shape[1] + encoding.model.priors.size + encoding.design_size, WIDTH, 1.5, 0.5)
         known = [index + sum(self.shape) * (self.branches < self.cells) for index in range(len(self.numbers))]
         return Weights(
             (first, *(Dense(rng, WIDTH, WIDTH, 1.0, 0.2) for _ in range(2))),
