@@ -114,14 +114,15 @@ def in_chunks(function: Callable[..., Any], rows: Any, size: int, *shared: Any) 
             for start in range(0, count, size)
         )
         pieces = [function(chunk, *shared) for chunk in chunks]
-        return jax.tree.map(lambda *parts: np.concatenate([np.asarray(p) for p in parts])[:count], *pieces)
+    last = count - (len(pieces) - 1) * size
+    return jax.tree.map(lambda *parts: np.concatenate([*parts[:-1], np.asarray(parts[-1])[:last]]), *pieces)
 
 
 def in_tiles(score: Callable[..., jax.Array], widest: int) -> Callable[..., np.ndarray]:
     """Compile `score(params, given, outcomes)` once, for any number of parameter sets.
 
-    A call loops over only as many tiles of up to `widest` sets as it needs, so a few cost little and many need few
-    calls. The result is shaped (set, trial).
+    It is `in_chunks`, but within a chunk it loops over tiles of up to `widest` sets, and stops at the padding. So a few
+    sets cost little, and many need few calls. The result is shaped (set, trial).
     """
 
     def sizes(outcomes: Any) -> tuple[int, int, int]:
@@ -129,7 +130,8 @@ def in_tiles(score: Callable[..., jax.Array], widest: int) -> Callable[..., np.n
         block = 2 ** int(np.log2(np.clip(TRIALS_A_CALL // trials, 1, MOST_ROWS)))
         return trials, block, min(widest, block)
 
-    def score_block(block_params: Any, tiles: jax.Array, given: Any, outcomes: Any) -> jax.Array:
+    def score_block(rows: tuple[Any, jax.Array], given: Any, outcomes: Any) -> jax.Array:
+        block_params, positions = rows
         trials, block, tile = sizes(outcomes)
 
         def add_tile(index: jax.Array, scores: jax.Array) -> jax.Array:
@@ -140,18 +142,15 @@ def in_tiles(score: Callable[..., jax.Array], widest: int) -> Callable[..., np.n
                 found = jax.vmap(score, in_axes=(0, None, None))(params, given, outcomes)
             return jax.lax.dynamic_update_slice_in_dim(scores, found.astype(float), index * tile, 0)
 
+        # Padding repeats the last position.
+        tiles = (positions[-1] - positions[0]) // tile + 1
         return jax.lax.fori_loop(0, tiles, add_tile, jnp.zeros((block, trials)))
 
     executable = compiled(score_block)
 
     def call(params: Any, given: Any, outcomes: Any) -> np.ndarray:
-        _, block, tile = sizes(outcomes)
-        count, pieces = len(next(iter(params.values()))), []
-        with jax.enable_x64(True):
-            for start in range(0, count, block):
-                rows = padded({name: values[start : start + block] for name, values in params.items()}, block)
-                tiles = np.int32(-(-min(block, count - start) // tile))
-                pieces.append(executable(rows, tiles, given, outcomes))
-        return np.concatenate([np.asarray(piece)[: count - at * block] for at, piece in enumerate(pieces)])
+        _, block, _ = sizes(outcomes)
+        positions = np.arange(len(next(iter(params.values()))))
+        return in_chunks(executable, (params, positions), block, given, outcomes)
 
     return call

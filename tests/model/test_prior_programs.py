@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import cogfit
 from cogfit.model.priors import Priors, correlated_priors
+from tests import toys
 
 DECLARED = {"a": dist.Uniform(0.0, 2.0), "b": dist.LogNormal(0.0, 1.0), "c": dist.Normal(0.0, 1.0).expand([2])}
 MEAN = np.array([0.5, -1.0, 0.0, 2.0])
@@ -54,3 +55,20 @@ def test_replacing_one_part_of_a_joint_prior_leaves_the_marginal_of_the_rest():
     assert joint["b"].log_prob(0.5) == pytest.approx(stats.lognorm(0.5, scale=np.exp(-1)).logpdf(0.5), abs=1e-5)
     with pytest.raises(cogfit.ModelError, match="positive definite"):
         correlated_priors(priors, ["a", "b"], np.zeros(2), np.ones((2, 2)) - np.eye(2))
+
+
+def test_fixing_a_parameter_or_changing_a_priors_numbers_compiles_nothing():
+    model, other, events = cogfit.catalog.retention(), dist.Beta(3.0, 2), []
+    trials = model.simulate(trials=20)
+    toys.fit(model, trials)
+
+    def listener(event, seconds, **about):
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        for variant in (model.fix(b=0.3), model.with_priors(a=other), model.fix(a=0.9).with_priors(a=other)):
+            toys.fit(variant, trials)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
+    assert not [event for event in events if "backend_compile" in event]
