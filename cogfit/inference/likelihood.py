@@ -16,6 +16,8 @@ from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Binary, Choice, typed
 
 VALUES_AT_ONCE = 2**22
+FEWEST_TO_SHARE = 256
+"""With fewer trials, scoring repeated ones once saves less than another shape takes to compile."""
 
 
 class Terms(NamedTuple):
@@ -86,15 +88,36 @@ def terms_of(model: BaseModel, dataset: Dataset) -> Terms:
 def evaluate(model: BaseModel, terms: Terms, params: Params, groups: np.ndarray | None = None) -> np.ndarray:
     """Each term for a batch of parameter sets; or, given each term's group, their sums by group."""
     count, size = len(next(iter(params.values()))), max(1, VALUES_AT_ONCE // terms.schedule.trials)
+    rows, copy_of = _distinct_trials(model, terms)
+    schedule, outcomes = terms.schedule, terms.outcomes
+    if rows is not None:
+        schedule, outcomes = schedule.take(rows), {name: codes[rows] for name, codes in outcomes.items()}
+        if groups is not None and not groups.any():
+            terms, copy_of, groups = Terms(schedule, outcomes, np.bincount(copy_of, terms.weights)), None, groups[rows]
     pieces = []
     for start in range(0, count, size):
-        scores = model.score({n: v[start : start + size] for n, v in params.items()}, terms.schedule, terms.outcomes)
+        scores = model.score({n: v[start : start + size] for n, v in params.items()}, schedule, outcomes)
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = terms.combine(scores)
+            values = terms.combine(scores if copy_of is None else scores[:, copy_of])
             pieces.append(
                 values if groups is None else np.add.reduceat(values, np.unique(groups, return_index=True)[1], axis=1)
             )
     return np.concatenate(pieces)
+
+
+def _distinct_trials(model: BaseModel, terms: Terms) -> tuple[Any, Any]:
+    """A row for each distinct trial, and which of those each trial is. Both are None unless most are repeats."""
+    trials = terms.schedule.trials
+    if (
+        trials < FEWEST_TO_SHARE
+        or terms.mixing is not None
+        or not (isinstance(model, Model) and model.independent_trials)
+    ):
+        return None, None
+    columns = [*terms.schedule.designs.values(), *terms.outcomes.values()]
+    table = np.column_stack([np.reshape(column, (trials, -1)) for column in columns]).astype(float, order="C")
+    _, rows, copy_of = np.unique(table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+    return (rows, copy_of) if 4 * len(rows) <= trials else (None, None)
 
 
 def _counts(model: BaseModel, dataset: Dataset) -> Terms:
