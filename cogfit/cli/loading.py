@@ -10,6 +10,7 @@ from typing import Any
 
 import cogfit
 from cogfit.cli import arguments
+from cogfit.cli.members import members_named
 from cogfit.errors import CogfitError, StorageError, cause, listed, suggestion
 
 FITTING_METHODS = {
@@ -37,7 +38,10 @@ def load_model(
     """A model, with the `--option`, `--prior`, `--fix` and `--likelihood` flags applied."""
     from cogfit.model.base import BaseModel
 
-    found = _from_file(name) if ".py" in name else built_in("model", name, cogfit.catalog.MODELS)
+    if members := members_named(name):
+        found = cogfit.one_of({label: load_model(*member) for label, member in members.items()})
+    else:
+        found = _from_file(name) if ".py" in name else built_in("model", name, cogfit.catalog.MODELS)
     model = _made(name, found, arguments.values("--option", options), "model", "--option")
     if not isinstance(model, BaseModel):
         raise CogfitError(f"{name} is a {type(model).__name__}, not a cogfit.Model or cogfit.BlackBox.")
