@@ -6,7 +6,7 @@ from typing import Any
 
 import cogfit
 from cogfit.cli.arguments import Repeated, stated
-from cogfit.cli.loading import load_model
+from cogfit.cli.variant import UNCHANGED, Variant
 from cogfit.errors import CogfitError, counted, listed
 from cogfit.progress import say
 from cogfit.storage.kinds import PLOT, PREDICTIONS
@@ -25,9 +25,9 @@ def predict(
     average: bool = False,
     interval: float = 0.9,
     simulations: int | None = None,
-    option: Repeated = (),
     likelihood: Path | None = None,
     seed: int = 0,
+    variant: Variant = UNCHANGED,
 ) -> None:
     """Predict each outcome's mean on any designs, with its credible interval.
 
@@ -40,7 +40,6 @@ def predict(
         average: Give the mean over participants.
         interval: The credible interval's probability.
         simulations: The most trials to simulate for each participant.
-        option: One of the model's options, as name=value, if the fit was given any.
         likelihood: The file of a learned likelihood, if the fit used one.
         seed: The random seed.
     """
@@ -49,8 +48,8 @@ def predict(
     from cogfit.storage.spreadsheet import write_table
 
     if out:
-        check_output(out, PREDICTIONS, [designs] if designs else [])
-    loaded = load_model(model, option, likelihood=likelihood)
+        check_output(out, PREDICTIONS, [*filter(None, [designs]), *variant.files()])
+    loaded = variant.of(model, likelihood)
     table = cogfit.Fit.load(_posterior(fit), loaded).predict(
         _designs(designs, loaded) if designs else None,
         participant=participant,

@@ -147,6 +147,10 @@ def _tables(fit: Any) -> dict[str, Any]:
     for name in ("population", "contrasts"):
         if name in fit.tree:
             tables[f"{name}.csv"] = getattr(fit, name)().reset_index()
+    if "correlations" in fit.tree and len(correlations := fit.correlations()):
+        tables["correlations.csv"] = correlations
+    if "cells" in fit.tree:
+        tables["cell_means.csv"] = fit.cell_means().reset_index()
     if "probabilities" in fit.tree:
         tables["probabilities.csv"] = fit.probabilities()
     if "latents" in fit.tree:

@@ -19,6 +19,7 @@ from cogfit.diagnostics.stored import warning_attributes
 from cogfit.inference.discrete import point_estimate, probability_group
 from cogfit.inference.exporting import log_prior_group
 from cogfit.inference.latents import latents_group
+from cogfit.inference.population import cells_group
 from cogfit.inference.predictive import Prediction
 from cogfit.inference.protocol import Posterior
 from cogfit.inference.replay import replay_group
@@ -28,7 +29,7 @@ from cogfit.inference.verdict import study_warnings
 from cogfit.model.absence import with_gaps
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, describe_prior, scalars
-from cogfit.model.regression import contrasts
+from cogfit.model.regression import contrasts, to_record
 from cogfit.model.schedule import Columns
 from cogfit.model.sequences import code_shape, sequences
 from cogfit.model.spaces import Binary, Choice, Circular, Integer, Items, Real, Space, Spaces, decoded, typed
@@ -79,7 +80,9 @@ def assemble(
     if any(dataset.order is not None for dataset in data.datasets):
         groups = _in_the_order_run(groups, data.datasets, _free_name("trial", model))
     groups |= latents_group(model, data.datasets, [posterior.draws for posterior in posteriors])
-    if found := contrasts(model, {name: groups["posterior"].variables[name].values for name in model.priors}):
+    draws = {name: groups["posterior"].variables[name].values for name in model.priors}
+    groups |= cells_group(model, draws, people)
+    if found := contrasts(model, draws):
         groups["contrasts"] = effects_group(model, found, people)
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
         groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
@@ -197,6 +200,8 @@ def _tree(
         "units": model.units,
         "versions": _versions(),
     }
+    if model.regression:
+        about["regression"] = to_record(model)
     attrs = {
         name: value if isinstance(value, str | int | float) else json.dumps(value, default=float)
         for name, value in about.items()

@@ -33,7 +33,7 @@ from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model
 from cogfit.model.priors import Params
-from cogfit.model.regression import between_people, strays
+from cogfit.model.regression import needs_group, strays
 from cogfit.model.sequences import code_shape
 from cogfit.model.settings import settings_of
 from cogfit.model.snapshot import Snapshot
@@ -149,12 +149,9 @@ def refuse_adaptive(method: str, data: Data) -> None:
 
 
 def refuse_between(model: BaseModel, data: Data) -> None:
-    """An effect between people needs them fitted together."""
-    if between := between_people(model, [dataset.schedule for dataset in data.datasets]):
-        raise CogfitError(
-            f"{next(iter(between.values()))[0].column} differs only between people, so fitting each alone cannot show "
-            "its effect. Use Group(), or --group."
-        )
+    """An effect between people, or a formula with a bar, needs them fitted together."""
+    if reason := needs_group(model, [dataset.schedule for dataset in data.datasets]):
+        raise CogfitError(f"These people cannot be fitted one by one, since {reason}. Use Group(), or --group.")
 
 
 def draws_each(data: Data) -> int:

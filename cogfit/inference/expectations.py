@@ -257,7 +257,7 @@ def _interval(means: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
         real = np.minimum(np.maximum(total - noise, 4 * noise / np.sqrt(len(deviations))), total)
         quantiles = np.nanquantile if np.isnan(deviations).any() else np.quantile
         reach = quantiles(deviations, ends, axis=0) * np.sqrt(np.nan_to_num(real / total))
-    return np.vstack([centre, centre + reach])
+    return centre + np.array([0 * centre, np.minimum(reach[0], 0), np.maximum(reach[1], 0)])
 
 
 def _described(model: BaseModel, means: Means, ends: tuple[float, float]) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
 """`Fit`: the one result type."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import xarray as xr
 from cogfit.diagnostics import stored
 from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table
 from cogfit.errors import CogfitError
+from cogfit.inference import population
 from cogfit.inference.expectations import expected_outcomes
 from cogfit.inference.exporting import for_arviz
 from cogfit.inference.latents import latents_table
@@ -101,6 +102,51 @@ class Fit:
         if "population" not in self._tree:
             raise CogfitError("Only a group fit has a population. Fit with cogfit.Group(), or --group.")
         return tables.effects(self._tree, "population", interval)
+
+    def correlations(self, interval: float = 0.9) -> pd.DataFrame:
+        """A group fit's correlations between random effects, on the unconstrained scale and free of trial noise.
+
+        Returns:
+            A DataFrame with a row for each pair that may be correlated. Its columns are first, second, and those of
+            `population`.
+        """
+        return population.correlations(self._tree, interval)
+
+    def cell_means(self, interval: float = 0.9) -> pd.DataFrame:
+        """Each varying parameter in each combination of its columns' levels, with any number at its mean.
+
+        Returns:
+            A DataFrame indexed by parameter and cell, in natural units. It is of a group fit's typical person, and
+            otherwise of each participant.
+        """
+        return population.cell_means(self._tree, interval)
+
+    def simple_effects(self, parameter: str, column: str, interval: float = 0.9) -> pd.DataFrame:
+        """The difference between each pair of a column's levels, at each combination of the other columns' levels.
+
+        Returns:
+            A DataFrame like that of `contrasts`, of differences between `cell_means`.
+        """
+        return population.simple_effects(self._tree, parameter, column, interval)
+
+    def contrast(self, parameter: str, weights: Mapping[str, float], interval: float = 0.9) -> pd.DataFrame:
+        """Any linear contrast of `cell_means`, given weights such as `{"stim=WL, dose=1": 1, "stim=LL": -1}`.
+
+        A column that a cell does not name is averaged over, with equal weights.
+
+        Returns:
+            A DataFrame like that of `contrasts`.
+        """
+        return population.contrast(self._tree, parameter, weights, interval)
+
+    def population_prior(self) -> dict[str, Any]:
+        """What a group fit expects of a new person, for `model.with_priors(fit.population_prior())`.
+
+        Returns:
+            A dict with a prior for each of a person's parameters. They keep their correlations, and the uncertainty
+            about the population.
+        """
+        return population.population_prior(self._tree, self._model)
 
     def contrasts(self, interval: float = 0.9) -> pd.DataFrame:
         """Each person's effects in natural units, with the probability that each is positive.
@@ -291,7 +337,10 @@ class Fit:
     def table(self) -> str:
         """Return the summary as text."""
         if "population" in self._tree:
-            return f"{tables.as_text(self.population())}\nEach person's estimates are in the summary."
+            rest = (
+                "\nEach person's estimates are in the summary." if "participant" in self._tree["posterior"].dims else ""
+            )
+            return f"{tables.as_text(self.population())}{rest}"
         parts = [self.summary(), *([self.contrasts()] if "contrasts" in self._tree else [])]
         return "\n\n".join([*map(tables.as_text, parts), *probabilities.as_text(self._tree)])
 

@@ -35,6 +35,8 @@ METRICS = {
     "trials_to_precision": "Trials until half reach it",
     "trials_to_precision_90": "Trials until 90% reach it",
     "warned": "Share of fits with a warning",
+    "session_cost": "Cost of a session",
+    "session_trials": "Trials in a session",
     "lost_trials": "Failed simulated trials, each person",
 }
 COSTS = {

@@ -34,6 +34,8 @@ def _data(tree: xr.DataTree) -> str:
     sizes = tree["constant_data"].sizes
     count = next(iter(sizes.values()))
     data = counted(count, "summary statistic" if "entry" in sizes else "trial")
+    if "population" in tree and people == 1:
+        return f"We fitted {model} hierarchically to {data} of a sample of participants."
     if "population" in tree:
         return f"We fitted {model} hierarchically to {data} from {people:,} participants."
     if people > 1:
@@ -86,7 +88,8 @@ def _draws(tree: xr.DataTree) -> str:
         return ""
     if sizes["chain"] == 1:
         return f"We kept {sizes['draw']:,} posterior draws{' for each participant' if 'participant' in sizes else ''}."
-    rows = [tables.summary(tree), *([tables.effects(tree, "population")] if "population" in tree else [])]
+    others = [tables.effects(tree, "population"), tables.labelled_rows(tree, "correlations")]
+    rows = [table for table in (tables.summary(tree), *others) if len(table)]
     r_hat, ess = (np.concatenate([table[name].dropna() for table in rows]) for name in ("r_hat", "ess"))
     kept = f"We kept {sizes['draw']:,} draws from each of {sizes['chain']} chains."
     if not len(r_hat):

@@ -133,6 +133,16 @@ def effects(tree: xr.DataTree, group: str, interval: float = 0.9) -> pd.DataFram
     return table.set_index([name for name in ("participant", "parameter", "contrast", "quantity") if name in table])
 
 
+def labelled_rows(tree: xr.DataTree, group: str) -> pd.DataFrame:
+    """Each row of a fit's `correlations` or `cells`, with its labels. It is empty if the fit has none."""
+    if group not in tree or "value" not in tree[group]:
+        return pd.DataFrame()
+    array = tree[group].dataset["value"]
+    draws = array.transpose(..., "chain", "draw").values.reshape(-1, array.sizes["chain"], array.sizes["draw"])
+    labels = array.isel(chain=0, draw=0, drop=True).to_dataframe().reset_index().drop(columns=["value", "row"])
+    return labels.assign(**described(draws, ends_of(0.9)), **convergence(draws))
+
+
 def predictions(tree: xr.DataTree) -> pd.DataFrame:
     """Each summary's observed value beside the fitted model's."""
     order = [

@@ -17,6 +17,8 @@ FIT_FILES = {
     "diagnostics.csv": FIT_TABLE,
     "population.csv": FIT_TABLE,
     "contrasts.csv": FIT_TABLE,
+    "correlations.csv": FIT_TABLE,
+    "cell_means.csv": FIT_TABLE,
     "probabilities.csv": FIT_TABLE,
     "latents.csv": FIT_TABLE,
     "methods.txt": METHODS_TEXT,
