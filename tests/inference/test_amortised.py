@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cogfit
+from cogfit.inference.amortised import locating
 from cogfit.inference.amortised.flattening import Flattening
 from tests import toys
 
@@ -148,3 +149,24 @@ def test_it_reads_a_learners_trials_in_order():
         errors.append(abs(found.loc[(person, "carry"), "mean"] - mean) / sd)
         widths.append(found.loc[(person, "carry"), "sd"] / sd)
     assert np.median(errors) < 0.4 and 0.85 < np.median(widths) < 1.3
+
+
+def test_a_study_in_a_corner_of_the_prior_is_located_and_reweighted_to_the_prior():
+    model = toys.normal().with_priors(mu=dist.Normal(0.0, 200.0))
+    table = pd.DataFrame({"participant": np.repeat(range(20), 25)})
+    table["y"] = np.random.default_rng(0).normal(np.repeat(np.linspace(49, 51, 20), 25), 1)
+    narrowed, _ = locating.where_people_lie(model, cogfit.read(model, table), None, cogfit.Run())
+    low, high = np.quantile(narrowed.priors.pilot(2000)["mu"], [0.02, 0.98])
+    assert 30 < low < 49 and 51 < high < 70
+    # Under a prior that is flat here, draws near the centre are spread evenly.
+    rng = np.random.default_rng(0)
+    points = narrowed.priors.sample_points(rng, 20_000)
+    points = points[abs(points[:, 0]) < 1.5]
+    found = model.priors.from_points(locating.reweighted(narrowed.priors, model.priors, points, rng, 8000))["mu"]
+    assert found.std() == pytest.approx(np.ptp(found) / 12**0.5, rel=0.04)
+
+
+def test_people_who_fill_the_prior_leave_it_as_it_is():
+    model = toys.normal()
+    data = cogfit.read(model, model.simulate(trials=25, participants=30))
+    assert locating.where_people_lie(model, data, None, cogfit.Run())[0] is model

@@ -15,6 +15,7 @@ import numpy as np
 
 import cogfit
 from baselines.benchmarks.calibration.problems import PROBLEMS, Problem
+from baselines.benchmarks.calibration.unseen import UNSEEN
 from cogfit.model.schedule import Schedule
 
 METHODS: dict[str, Any] = {"default": lambda: None, "snl": cogfit.Snl, "bolfi": cogfit.Bolfi, "smc-abc": cogfit.SmcAbc}
@@ -24,18 +25,18 @@ QUIET: dict[str, Any] = {"verbose": False, "checkpoint": False, "workers": 1}
 
 def posed(model: cogfit.Model, form: str) -> Any:
     """Return the model as it is, without its likelihood, or as a black box that hides its state too."""
-    declared: dict[str, Any] = {"priors": model.priors, "designs": model.designs, "outcomes": model.outcomes}
     if form == "likelihood":
         return model
+    declared = model.declaration.arguments(from_data=None, method=None, policies={})
     if form == "compiled":
-        return cogfit.Model(model.simulator, state=model.state, fixed=model.fixed, **declared)
+        return cogfit.Model(model.simulator, state=model.state, **declared)
 
     def simulator(rng: np.random.Generator, params: Any, designs: Any) -> Any:
         schedule = Schedule.of({name: designs[name] for name in model.designs}, len(designs["trial"]))
         batch = {name: np.asarray(params[name])[None] for name in model.priors}
         return {name: codes[0] for name, codes in model.run(batch, schedule, 0, rng.integers(2**32, size=1)).items()}
 
-    return cogfit.BlackBox(simulator, **declared)
+    return cogfit.BlackBox(simulator, **declared | {"allowed": None, "cost": None})
 
 
 def draws_of(fit: cogfit.Fit) -> np.ndarray:
@@ -51,47 +52,52 @@ def inside(draws: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> n
     return abs((below + rng.random(np.shape(values)) * (up_to - below)) / len(ordered) - 0.5) <= 0.45
 
 
-def measured(problem: Problem, method: str, form: str, people: int, seed: int) -> dict[str, Any]:
+def measured(problem: Problem, method: str, form: str, people: int, seed: int, exactly: bool) -> dict[str, Any]:
     """Return the figures, each as a list with a row for each person and a column for each parameter."""
     model, rng = problem.model(), np.random.default_rng(0)
     data = model.simulate(trials=problem.trials, participants=people, seed=seed)
     truth = data.groupby("participant").first().filter(like="true_").to_numpy(float)
-    exact = draws_of(cogfit.fit(model, data, cogfit.Exact(), seed=1, **QUIET))
     started = time.process_time()
     fit = cogfit.fit(posed(model, form), data, METHODS[method](), **QUIET)
     seconds, draws = (time.process_time() - started) / people, draws_of(fit)
-    cells, spread = list(np.ndindex(truth.shape)), exact.std(axis=0)
-    known = spread > 1e-6 * abs(exact.mean(axis=0))
-    found = {
-        "held": np.reshape([inside(draws[:, *cell], truth[cell], rng) for cell in cells], truth.shape),
-        "mass": np.reshape([inside(draws[:, *cell], exact[:, *cell], rng).mean() for cell in cells], truth.shape),
-        "width": np.where(known, draws.std(axis=0) / np.where(known, spread, 1), np.nan),
-        "error": np.where(known, abs(draws.mean(axis=0) - exact.mean(axis=0)) / np.where(known, spread, 1), np.nan),
-    }
+    cells = list(np.ndindex(truth.shape))
+    found = {"held": np.reshape([inside(draws[:, *cell], truth[cell], rng) for cell in cells], truth.shape)}
+    if model.log_likelihood and exactly:
+        exact = draws_of(cogfit.fit(model, data, cogfit.Exact(), seed=1, **QUIET))
+        spread = np.where(np.ptp(exact, axis=0) > 0, exact.std(axis=0), np.nan)
+        masses = [inside(draws[:, *cell], exact[:, *cell], rng).mean() for cell in cells]
+        found |= {"mass": np.reshape(masses, truth.shape), "width": draws.std(axis=0) / spread}
+        found |= {"error": abs(draws.mean(axis=0) - exact.mean(axis=0)) / spread}
     about = {"method": fit.method, "seconds": seconds, "simulations": fit.tree.attrs["simulations"] // people}
     return {name: values.tolist() for name, values in found.items()} | about | {"codes": [*fit.diagnostics()["code"]]}
 
 
+def described(found: dict[str, Any]) -> str:
+    """Return one problem's figures as a line."""
+    text = f"held {np.mean(found['held']):.0%} of {np.size(found['held'])}"
+    if "mass" in found:
+        width, error = (np.nanmedian(found[name]) for name in ("width", "error"))
+        text += f", mass {np.mean(found['mass']):.1%}, width {width:.2f}, error {error:.2f}"
+    cost = f"{found['simulations']:,} simulations and {found['seconds']:.1f} CPU s a person"
+    return f"{text}; {cost}; warnings: {', '.join(sorted(set(found['codes']))) or 'none'}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
+    parser.add_argument("problems", nargs="*", default=[*PROBLEMS, *UNSEEN])
     parser.add_argument("--method", choices=METHODS, default="default")
     parser.add_argument("--form", choices=["likelihood", "compiled", "black-box"], default="compiled")
     parser.add_argument("--people", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--truth-only", action="store_true", help="spare the exact fits")
     parser.add_argument("--out", help="a file to which each problem's figures are added, as a line of JSON")
     given = parser.parse_args()
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
     for name in given.problems:
-        found = measured(PROBLEMS[name], given.method, given.form, given.people, given.seed)
-        widths = np.nanmedian(found["width"], axis=0)
-        print(
-            f"{name}, {found['method']}: held {np.mean(found['held']):.0%}, mass {np.mean(found['mass']):.1%} (least "
-            f"{np.min(found['mass']):.0%}), width {np.nanmedian(found['width']):.2f} (widest {np.nanmax(widths):.2f}), "
-            f"error {np.nanmedian(found['error']):.2f}; {found['simulations']:,} simulations and "
-            f"{found['seconds']:.1f} CPU s a person; {sorted(set(found['codes']))}",
-            flush=True,
+        found = measured(
+            (PROBLEMS | UNSEEN)[name], given.method, given.form, given.people, given.seed, not given.truth_only
         )
+        print(f"{name}, {found['method']}: {described(found)}", flush=True)
         if given.out:
             with open(given.out, "a") as file:
                 print(json.dumps({"problem": name, "asked": given.method, "form": given.form} | found), file=file)
