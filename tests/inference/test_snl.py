@@ -120,10 +120,10 @@ def test_a_black_box_is_called_no_more_than_its_budget_and_the_call_repeats_the_
 @pytest.mark.slow
 def test_where_the_simulator_always_fails_there_is_no_posterior():
     def simulator(rng, params, designs):
-        return {"y": rng.normal(params["mu"] if params["mu"] > 0.3 else np.nan, 1.0, len(designs["trial"]))}
+        return {"y": rng.normal(params["mu"] if params["mu"] > 0.1 else np.nan, 1.0, len(designs["trial"]))}
 
-    fit = toys.fit(toys.box(simulator), DATA - DATA.mean() + 0.3, cogfit.Snl(4000))
-    assert (toys.draws(fit, "mu") < 0.29).mean() < 0.01 and toys.warned(fit, "failures_not_random")
+    fit = toys.fit(toys.box(simulator), DATA - DATA.mean() + 0.15, cogfit.Snl(4000))
+    assert (toys.draws(fit, "mu") < 0.09).mean() < 0.01 and toys.warned(fit, "failures_not_random")
 
 
 @pytest.mark.slow
@@ -144,7 +144,6 @@ def test_rival_models_get_the_probabilities_that_quadrature_gives():
     fit = toys.fit(
         cogfit.one_of({name: rival(curve) for name, curve in curves.items()}), pd.DataFrame({"x": x, "y": y})
     )
-    print(exact, fit.probabilities())
     assert fit.method == "Snl" and 0.1 < exact[0] < 0.9
     assert fit.probabilities()["probability"].tolist() == pytest.approx(exact, abs=0.15)
 
