@@ -79,15 +79,10 @@ def assemble(
         groups |= likelihood_groups(scores, list(data.datasets), total, chains, _scored_name(model), axis)
     if any(dataset.order is not None for dataset in data.datasets):
         groups = _in_the_order_run(groups, data.datasets, _free_name("trial", model))
-<<<<<<< ours
-    groups |= latents_group(model, data.datasets, [posterior.draws for posterior in posteriors])
+    groups |= latents_group(model, data.datasets, [posterior.draws | shared for posterior in posteriors])
     draws = {name: groups["posterior"].variables[name].values for name in model.priors}
     groups |= cells_group(model, draws, people)
     if found := contrasts(model, draws):
-=======
-    groups |= latents_group(model, data.datasets, [posterior.draws | shared for posterior in posteriors])
-    if found := contrasts(model, {name: groups["posterior"].variables[name].values for name in model.priors}):
->>>>>>> theirs
         groups["contrasts"] = effects_group(model, found, people)
     if chains > 1 and all(posterior.sample_stats for posterior in posteriors):
         groups["sample_stats"] = _by_person([p.sample_stats for p in posteriors], people, chains)
