@@ -60,8 +60,9 @@ def _without_unestimated(table: pd.DataFrame, estimates: xr.Dataset) -> pd.DataF
         member, dot, _ = str(parameter).partition(".")
         blank = values.isnull().any([axis for axis in values.dims if axis != "participant"])
         if dot and blank.any():
-            rows = blank.sel(participant=table["participant"].to_numpy()).values if blank.ndim else slice(None)
-            table.loc[rows, [name for name in table if name.startswith(f"{member}.")]] = np.nan
+            of_row = blank.sel(participant=table["participant"].to_numpy()) if blank.ndim else blank
+            for name in table.columns[table.columns.str.startswith(f"{member}.")]:
+                table[name] = np.where(of_row.values, np.nan, table[name])
     return table
 
 

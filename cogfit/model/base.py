@@ -53,6 +53,10 @@ class BaseModel(ABC):
     """If the model is learned: the original, where it can simulate this model's people."""
     regression: Any = None
     """If parameters vary with columns of the data, how: a `Regression`."""
+    noise_source = "the key"
+    """What the simulator must draw from, for messages."""
+    call_advice = ""
+    """What to add when every simulation fails, if a wrong signature would show only so."""
     why_no_likelihood = ""
     """If the model is a NumPyro program that gives none, the reason."""
     independent_trials: bool
@@ -156,6 +160,15 @@ class BaseModel(ABC):
     @abstractmethod
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """Return the log likelihood of each trial under a batch of parameter sets, shaped (batch, trials)."""
+
+    def run_or_nan(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
+        """Return what `run` does, but with NaN for a simulation that raised."""
+        return self.run(params, schedule, seed, indices)
+
+    @property
+    def findings(self) -> dict[Any, Any]:
+        """Where to keep what holds until the functions are edited. Nothing is kept unless an edit would be noticed."""
+        return {}
 
     def functions(self) -> list[Any]:
         """Return the functions that the model was given, with None for any that it lacks."""

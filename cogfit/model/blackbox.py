@@ -11,7 +11,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.calling import Call, private
 from cogfit.model.priors import Params, describe_values
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.sequences import as_columns, sequences
+from cogfit.model.sequences import as_columns, code_shape, sequences
 from cogfit.model.spaces import Choice, Circular, decoded
 from cogfit.model.vectors import with_arrays
 
@@ -37,6 +37,9 @@ class BlackBox(BaseModel):
         >>> model.simulate({"mean": 0.5}, trials=20).shape
         (20, 1)
     """
+
+    noise_source = "the rng"
+    call_advice = " It is called as simulator(rng, params, designs)."
 
     def __init__(self, simulator: Callable[..., Any], *, independent_trials: bool = False, **declared: Any) -> None:
         super().__init__(simulator, **declared)
@@ -68,6 +71,14 @@ class BlackBox(BaseModel):
                 raise ModelError(f"The simulator failed at {describe_values(self.values(params, row))}: {result}.")
             results.append(result)
         return {name: np.stack([result[name] for result in results]) for name in self.outcomes}
+
+    def run_or_nan(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
+        """See `BaseModel.run_or_nan`."""
+        call = self.call(schedule, seed)
+        failed = {name: np.full((schedule.trials, *code_shape(space)), np.nan) for name, space in self.outcomes.items()}
+        answers = [call(self.values(params, row), int(index)) for row, index in enumerate(indices)]
+        results = [failed if isinstance(answer, str) else answer for answer in answers]
+        return {name: np.stack([result[name] for result in results]) for name in failed}
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """Return each trial's log likelihood, as `BaseModel.score` does."""

@@ -128,6 +128,11 @@ class Model(BaseModel):
         functions = self.simulator, self.log_likelihood, self.latents, self.state
         return Kernel(*functions, self.outcomes, self.absences, self.vectors, self.edits)
 
+    @property
+    def findings(self) -> dict[Any, Any]:
+        """See `BaseModel.findings`."""
+        return self.edits.cache
+
     def functions(self) -> list[Any]:
         """Return the model's functions, as `BaseModel.functions` does."""
         return [*super().functions(), *((self.state.start, self.state.update) if self.state else ())]

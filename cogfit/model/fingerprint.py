@@ -16,7 +16,6 @@ from cogfit.model.compiled import Model
 from cogfit.model.format_1 import declarations_1
 from cogfit.model.priors import Priors
 from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.sequences import code_shape
 from cogfit.model.structure import Part, Structure, difference, structure_of, values_of
 from cogfit.progress import say
 from cogfit.storage.archive import Arrays, part_of
@@ -100,7 +99,7 @@ class Fingerprint:
         declared = _from_text(declarations_1(model)) if self.version_1 else structure_of(model)
         if phrase := difference(self.structure, declared):
             return phrase
-        if isinstance(model, Model) and self._key(model) in model.edits.cache:
+        if self._key(model) in model.findings:
             return None
         for name, now in _replayed(self.as_then(model), self.arrays, "exact/likelihood" in self.arrays).items():
             if not self._agrees(model, name, now):
@@ -146,8 +145,7 @@ class Fingerprint:
 
     def _remember(self, model: BaseModel) -> None:
         """A black box may read files or run programs, so it is replayed every time."""
-        if isinstance(model, Model):
-            model.edits.cache[self._key(model)] = True
+        model.findings[self._key(model)] = True
 
     def _agrees(self, model: BaseModel, name: str, now: np.ndarray) -> bool:
         then = self.arrays[name]
@@ -195,7 +193,7 @@ def _replayed(model: BaseModel, stored: Arrays, likelihood: bool) -> Arrays:
         schedule = Schedule.of({name: codes[number] for name, codes in designs.items()}, len(fresh))
         schedule = schedule._replace(fresh=fresh)
         own = {name: values[rows] for name, values in params.items()}
-        outcomes = _simulated(model, own, schedule, rows)
+        outcomes = model.run_or_nan(own, schedule, 0, rows)
         session = {f"outcome/{name}": codes.astype(np.float32) for name, codes in outcomes.items()}
         if likelihood and model.log_likelihood:
             kept = {key: stored[key][rows] if key in stored else codes for key, codes in session.items()}
@@ -203,16 +201,6 @@ def _replayed(model: BaseModel, stored: Arrays, likelihood: bool) -> Arrays:
         sessions.append(session)
     joined = {name: np.concatenate([session[name] for session in sessions]) for name in sessions[0]}
     return {"exact/prior": model.priors.log_density(points)} | joined
-
-
-def _simulated(model: BaseModel, params: Columns, schedule: Schedule, rows: np.ndarray) -> Columns:
-    """A black box's failure is NaN."""
-    if not isinstance(model, BlackBox):
-        return model.run(params, schedule, 0, rows)
-    call = model.call(schedule, 0)
-    results = [call(model.values(params, position), int(row)) for position, row in enumerate(rows)]
-    failed = {name: np.full((schedule.trials, *code_shape(space)), np.nan) for name, space in model.outcomes.items()}
-    return {name: np.stack([(failed if isinstance(it, str) else it)[name] for it in results]) for name in failed}
 
 
 def _scores(model: BaseModel, params: Columns, schedule: Schedule, kept: Columns, like: Columns) -> np.ndarray:

@@ -35,10 +35,11 @@ class Replay:
 
     def __init__(self, model: BaseModel, schedule: Schedule, outcomes: Columns) -> None:
         self.model = model
-        self.costly = not isinstance(model, Model) or (model.state is not None and model.independent_trials)
+        self.costly = True
         self._lacking = [name for name in model.outcomes if name not in outcomes]
         self._uses: dict[str, frozenset[str]] = {}
         if isinstance(model, Model):
+            self.costly = model.state is not None and model.independent_trials
             needs = Needs(
                 model, model.kernel, [name for name in unmarked(schedule.designs) if name not in model.designs]
             )
@@ -62,8 +63,8 @@ class Replay:
         return {name: values.reshape(batch, -1) for name, values in flat.items()}
 
     def _compiled_values(self, model: Model, params: Params, schedule: Schedule, outcomes: Columns) -> Columns:
-        if "latents" not in model.edits.cache:
-            model.edits.cache["latents"] = compiled(jax.vmap(lambda *given: _one_set(model, *given), (0, None, None)))
+        if "latents" not in model.findings:
+            model.findings["latents"] = compiled(jax.vmap(lambda *given: _one_set(model, *given), (0, None, None)))
         for name in self._lacking:
             space = model.outcomes[name]
             blank = np.full((schedule.trials, *code_shape(space)), stand_in(space, is_design=False))
@@ -71,7 +72,7 @@ class Replay:
         length = padded_length(schedule.trials)
         size = 8 if self.costly else int(np.clip(TRIALS_A_CALL // length, 1, SETS_A_CALL))
         rows = model.with_fixed(params, len(next(iter(params.values()))))
-        values = in_chunks(model.edits.cache["latents"], rows, size, *padded((schedule, outcomes), length))
+        values = in_chunks(model.findings["latents"], rows, size, *padded((schedule, outcomes), length))
         found = {name: values[name][:, : schedule.trials] for name in self._uses}
         for name, uses in self._uses.items():
             if uses.intersection(model.outcomes):

@@ -104,7 +104,7 @@ class Probe:
         return self.results[draw]
 
     def _check_randomness(self, needs_noise: bool) -> None:
-        source = "the rng" if isinstance(self.model, BlackBox) else "the key"
+        source = self.model.noise_source
         unchanged = 0
         for draw in range(TRIES):
             first = self._result(draw)
@@ -122,7 +122,7 @@ class Probe:
             unchanged += 1
         if not unchanged:
             at = describe_values({name: values[0] for name, values in self.params.items()})
-            advice = " It is called as simulator(rng, params, designs)." if isinstance(self.model, BlackBox) else ""
+            advice = self.model.call_advice
             raise ModelError(
                 f"The simulator failed at each of {TRIES} draws from the prior. At {at}, {self.results[0]}.{advice}"
             )

@@ -223,3 +223,19 @@ def test_the_command_line_writes_them_beside_the_files_rows(model, tmp_path):
     assert (latents["source_row"] - 2).tolist() == table.index.tolist()
     chosen = np.where(table["choice"] == "left", latents["value[0]"], latents["value[1]"])
     np.testing.assert_allclose(latents["error"] + chosen, table["reward"], atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_group_fits_latents_have_the_effects_of_items_and_of_groups_of_people():
+    def rating(params, design):
+        numpyro.sample("y", dist.Normal(numpyro.deterministic("expected", params["mean"]), 0.1))
+
+    model = cogfit.Model.from_numpyro(rating, priors={"mean": dist.Normal(0.0, 2.0)}, outcomes={"y": cogfit.Real()})
+    person, item = (index.ravel() for index in np.indices((6, 24)))
+    truth = 0.2 * person + 1.5 * (person % 2) + (item % 6 - 2.5) / 2
+    table = pd.DataFrame({"participant": person, "item": item % 6, "patient": person % 2})
+    table["y"] = np.random.default_rng(0).normal(truth, 0.1)
+    latents = cogfit.fit(model, table, vary="mean ~ patient + (1 | participant) + (1 | item)", verbose=False).latents()
+    # Each is a person's mean plus an item's, of 24 trials each, so its standard error is 0.028.
+    assert abs(latents["expected"] - truth).max() < 5 * 0.028
+    assert latents["expected_sd"].between(0.02, 0.04).all()
