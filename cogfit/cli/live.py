@@ -27,6 +27,7 @@ def serve(
     pages: Path | None = None,
     show_estimates: bool = False,
     precision: Repeated = (),
+    total_cost: float | None = None,
     enrolments_a_minute: int = 600,
     likelihood: Path | None = None,
     variant: Variant = UNCHANGED,
@@ -44,6 +45,7 @@ def serve(
         show_estimates: Let each participant see their own estimates.
         precision: End a session when a parameter's posterior SD is this small, as name=value. Or give
             name=relative_sd:0.1, name=log_sd:0.2, name=width:1 or model=probability:0.95.
+        total_cost: End a session before the costs of its trials add up to more than this.
         enrolments_a_minute: The most people who may join in any minute.
         likelihood: The file of the learned likelihood that the policy was trained on.
     """
@@ -66,6 +68,7 @@ def serve(
         pages=pages,
         show_estimates=show_estimates,
         precision=_targets(precision) or None,
+        total_cost=total_cost,
         enrolments_a_minute=enrolments_a_minute,
     )
 

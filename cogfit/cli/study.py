@@ -10,7 +10,18 @@ import cogfit
 from cogfit.cli.loading import load_design_method, load_fitting_method, load_model, load_task
 from cogfit.errors import CogfitError, listed, suggestion
 
-PLAIN = ("trials", "participants", "seed", "seeds", "precision", "at", "budgets", "contrastive", "behaviour")
+PLAIN = (
+    "trials",
+    "participants",
+    "seed",
+    "seeds",
+    "precision",
+    "total_cost",
+    "at",
+    "budgets",
+    "contrastive",
+    "behaviour",
+)
 VARIANTS = ("options", "priors", "fix")
 PATH_SETTINGS = ("table", "bank", "trajectories")
 

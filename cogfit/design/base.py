@@ -12,6 +12,7 @@ from cogfit.design.filter import Filter
 from cogfit.design.values import Values
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
+from cogfit.model.design_rules import DesignRules
 from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.format_1 import declarations_1
 from cogfit.model.priors import Params
@@ -110,6 +111,11 @@ class BasePolicy(ABC):
         parts = self.trials, self.arrays() or training.settings or self.own_settings(), declarations_1(model)
         return f"{training.method} {fingerprint(parts)[:12]}"
 
+    @cached_property
+    def design_rules(self) -> DesignRules:
+        """Which designs the model allows, and what they cost."""
+        return DesignRules.of(self.model)
+
     def check_model(self) -> None:
         """Follow any edit to the model's functions, or refuse it if the policy learned from them as they were."""
         original, known = self.trained_on or (None, None)
@@ -120,7 +126,7 @@ class BasePolicy(ABC):
 
     def own_settings(self) -> dict[str, Any]:
         """Return the attributes that a user's subclass has added."""
-        shared = ("model", "trials", "training", "through", "label", "trained_on")
+        shared = ("model", "trials", "training", "through", "label", "trained_on", "design_rules")
         ours = type(self).__module__.startswith("cogfit.")
         return {} if ours else {name: it for name, it in settings_of(self).items() if name not in shared}
 

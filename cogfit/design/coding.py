@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import stop_gradient
 
 from cogfit.learning.encoding import Encoding, Scaling, logged
 from cogfit.model.base import BaseModel
+from cogfit.model.design_rules import DesignRules
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Items, Real, Space
+
+NEIGHBOURS, HALVINGS = 256, 7
 
 Used = dict[str, jax.Array]
 """For each pool, which of its items are spent, shaped (items, people)."""
@@ -67,6 +71,7 @@ class Coding(Encoding):
 
     def __init__(self, model: BaseModel, scaling: Scaling) -> None:
         super().__init__(model, scaling)
+        self.rules = DesignRules.of(model)
         self.pools = {name: len(space.options) for name, space in model.designs.items() if isinstance(space, Items)}
         ends = [[self.scaled(name, end, np) for end in _ends(model.designs[name])] for name in self.numbers]
         self.low, self.high = np.array(ends, np.float32).reshape(-1, 2).T[:, :, None]
@@ -97,13 +102,48 @@ class Coding(Encoding):
         return ((numbers - jnp.clip(numbers, self.low, self.high)) ** 2).sum(axis=0)
 
     def design(self, action: Action) -> Params:
-        """An action's design codes."""
+        """An action's design codes. One that the model does not allow gives way to a near one that it does."""
+        design = self._decoded(action)
+        if not self.rules.allowed:
+            return design
+        permitted, nearest = self.rules.permits(design), self._nearest_allowed(stop_gradient(action))
+        return {name: _moved(codes, jnp.where(permitted, codes, nearest[name])) for name, codes in design.items()}
+
+    def relative_costs(self, designs: Params) -> jax.Array:
+        """The costs of designs shaped (trials, people), over that of the average random design."""
+        return jax.vmap(self.rules.costs)(designs) / self.rules.usual_cost
+
+    def _nearest_allowed(self, action: Action) -> Params:
+        """From the nearest of some allowed designs, go toward the action for as long as that is allowed."""
+        stock = self.rules.stocked(NEIGHBOURS)
+        known, wanted = self.action(stock), jnp.clip(action.numbers, self.low, self.high)
+        distances = ((known.numbers[:, :, None] - wanted[:, None]) ** 2).sum(axis=0)
+        for name, positions in known.positions.items():
+            distances += positions[:, None] != action.positions[name]
+        rows = distances.argmin(axis=0)
+        start = jax.tree.map(lambda part: part[..., rows], known)
+
+        def halve(_: int, carry: Any) -> Any:
+            inside, outside, design = carry
+            middle = (inside + outside) / 2
+            tried = self._decoded(Action(middle, start.positions))
+            permitted = self.rules.permits(tried)
+            design = {name: jnp.where(permitted, tried[name], codes) for name, codes in design.items()}
+            return jnp.where(permitted, middle, inside), jnp.where(permitted, outside, middle), design
+
+        first = start.numbers, wanted, {name: codes[rows] for name, codes in stock.items()}
+        return jax.lax.fori_loop(0, HALVINGS if self.numbers else 0, halve, first)[2]
+
+    def _decoded(self, action: Action) -> Params:
         design = {name: jnp.asarray(codes)[action.positions[name]] for name, codes in self.lists.items()}
         for name, number in zip(self.numbers, jnp.clip(action.numbers, self.low, self.high), strict=True):
             space, (centre, scale) = self.model.designs[name], self.scaling[name]
             value = centre + scale * number.astype(float)
             value = jnp.clip(jnp.exp(value) if logged(space) else value, space.low, space.high)
-            design[name] = value if isinstance(space, Real) else jnp.round(value).astype(int)
+            if isinstance(space, Real):
+                design[name] = _moved(value, space.snapped(value, jnp)) if space.step else value
+            else:
+                design[name] = jnp.round(value).astype(int)
         return design
 
     def action(self, design: Params) -> Action:
@@ -131,3 +171,8 @@ class Coding(Encoding):
 def _ends(space: Space) -> tuple[float, float]:
     margin = 0.0 if isinstance(space, Real) else 0.49
     return space.low - margin, space.high + margin
+
+
+def _moved(codes: jax.Array, to: jax.Array) -> jax.Array:
+    """Exactly `to`, with the gradient of `codes`, so that a design can still learn which way to go."""
+    return stop_gradient(to) + (codes - stop_gradient(codes))

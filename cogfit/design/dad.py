@@ -16,7 +16,16 @@ from cogfit.design.optimising import Limits, PilotSimulations, Scores, Trainer
 from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.pathwise import has_pathwise_gradient
 from cogfit.design.policy import Policy
-from cogfit.design.rollout import BaseNoise, Mode, NetworkPolicy, PolicyNetwork, average, roll_out, weights_from_arrays
+from cogfit.design.rollout import (
+    BaseNoise,
+    Mode,
+    NetworkPolicy,
+    PolicyNetwork,
+    average,
+    priced,
+    roll_out,
+    weights_from_arrays,
+)
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning.networks import Dense
@@ -207,7 +216,9 @@ def _loss(
     )
     entropy = jax.vmap(ActionDistribution.entropy, (0, None))(distributions, network.noisy)
     overshoot = jax.vmap(network.coding.overshoot)(distributions.mean)
+    charges, score = priced(network.coding, rollout, gain)
+    gain -= charges.sum(axis=0)
     advantage = stop_gradient(gain - average(gain, valid & own))
     acting = advantage * (log_probability.sum(axis=0) + (0.0 if network.pathwise else evidence))
     acting += (ENTROPY * rate * entropy - overshoot).mean(axis=0)
-    return -average(gain + own * acting, valid), Scores(gain, own, valid)
+    return -average(gain + own * acting, valid), Scores(score, own, valid)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -16,9 +17,9 @@ from cogfit.design.following import RunningPosterior, filter_of
 from cogfit.design.histories import shown_in
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.replaying import check_replay, code_of, is_edited
-from cogfit.design.sessions import proposed
+from cogfit.design.sessions import affordable, checked_total_cost, proposed
 from cogfit.design.stopping import Precision, StoppingRule
-from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_values, trial_codes
+from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_codes, to_values, trial_codes
 from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
 from cogfit.inference.discrete import probability_group
@@ -47,6 +48,7 @@ class Experiment:
         precision: a stopping rule. It is a posterior SD for any parameters, as in `{"ability": 0.5}`; or for each a
             dict with `sd`, `relative_sd`, `log_sd`, `width` or `probability`; or a function that takes the posterior
             draws and returns True to stop. The session is `done` when all are reached, or else at the horizon.
+        total_cost: if the model has a `cost`, the session is also `done` when its next trial would take it past this.
 
     Example:
         >>> policy = cogfit.train(cogfit.catalog.rasch(), cogfit.Random(), trials=2)
@@ -66,6 +68,7 @@ class Experiment:
         seed: int | None = None,
         participant: str | int | None = None,
         precision: Precision | None = None,
+        total_cost: float | None = None,
     ) -> None:
         if not isinstance(policy, Policy):
             raise CogfitError(f"Experiment takes a policy from cogfit.train or cogfit.load, not {policy!r}.")
@@ -95,10 +98,14 @@ class Experiment:
         self._state = policy.start(self.seed)
         self._records: list[dict[str, Any]] = []
         self._pending: Values | None = None
+        self._upcoming: Values | None = None
+        self._total_cost, self._costs = checked_total_cost(model, total_cost), list[float]()
         if isinstance(policy, CompiledPolicy) and not policy.warm:
             # A trial that is thrown away, so that nothing is left to compile when a person is waiting.
             policy.observe(self._state, policy.propose(self._state), to_values(model.outcomes, blanks(model.outcomes)))
             policy.warm = True
+        if model.allowed or model.cost:
+            policy.design_rules.judged(blanks(model.designs))
         if self._log and self._log.header:
             then = self._header.get("code")
             self._resume(self._log, replay=then is not None and is_edited(then, code_of(policy)))
@@ -112,15 +119,19 @@ class Experiment:
 
     @property
     def done(self) -> bool:
-        """Whether the horizon or the target precision has been reached."""
-        return self.trials >= self.policy.trials or self._reached
+        """Whether the horizon, the target precision or the total cost has been reached."""
+        if self.trials >= self.policy.trials or self._reached:
+            return True
+        if self._total_cost is None or self._pending is not None:
+            return False
+        return not affordable(np.array([*self._costs, self._cost_of(self._next_design())]), self._total_cost)[-1]
 
     def ask(self) -> Values:
         """Return the design to show next. It is the same until `tell`."""
         if self._pending is None:
             if self.trials >= self.policy.trials:
                 raise past_horizon(self.policy)
-            design = proposed(self.policy, self._state)
+            design = self._next_design()
             self._check_new(design)
             self._write({"trial": self.trials + 1, "pending": design})
             self._pending = design
@@ -183,6 +194,14 @@ class Experiment:
         group = probability_group(model.priors, [Posterior(self._running.draws())], [None])
         return probabilities.table(xr.DataTree.from_dict(group))
 
+    def _next_design(self) -> Values:
+        if self._upcoming is None:
+            self._upcoming = proposed(self.policy, self._state)
+        return self._upcoming
+
+    def _cost_of(self, design: Values) -> float:
+        return float(self.policy.design_rules.judged(to_codes(self.policy.model.designs, design))[1])
+
     def _caught_up(self, records: list[dict[str, Any]]) -> RunningPosterior:
         running = self._running
         assert running
@@ -200,9 +219,12 @@ class Experiment:
         if self._rule:
             running = self._caught_up([*self._records, record])
             reached = self._rule.is_met(running.draws())
+        costs = [] if self._total_cost is None else [self._cost_of(record["design"])]
         if write:
             self._write(record)
-        self._state, self._pending, self._running, self._reached = state, None, running, reached
+        self._state, self._running, self._reached = state, running, reached
+        self._pending = self._upcoming = None
+        self._costs += costs
         self._records.append(record)
 
     def _running_posterior(self) -> RunningPosterior | None:

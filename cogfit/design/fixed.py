@@ -21,13 +21,14 @@ from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.rollout import weights_as_arrays
 from cogfit.design.searching import best_table, by_bayesian_optimisation, exchanged
 from cogfit.design.values import Values, widened
-from cogfit.errors import CogfitError, one_of, whole_number
+from cogfit.errors import CogfitError, DataError, one_of, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
+from cogfit.model.design_rules import DesignRules
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
-from cogfit.model.spaces import Items, Real, decoded, sample_session
+from cogfit.model.spaces import Items, Real, decoded
 from cogfit.simulation.stepping import narrowed
 from cogfit.storage.archive import Arrays, part_of
 
@@ -73,9 +74,13 @@ class TablePolicy(CompiledPolicy):
 class RandomPolicy(TablePolicy):
     """If the block is a design, each block's trials are together."""
 
+    def __init__(self, model: BaseModel, trials: int) -> None:
+        super().__init__(model, trials)
+        self.design_rules = DesignRules.of(model)
+
     def begin(self, key: jax.Array) -> Any:
         """See `CompiledPolicy`."""
-        table = sample_session(self.model.designs, key, self.trials)
+        table = self.design_rules.session(key, self.trials)
         table = {name: jnp.sort(codes) if name == self.model.reset_on else codes for name, codes in table.items()}
         return table, jnp.zeros((), int)
 
@@ -162,6 +167,8 @@ class FixedPolicy(TablePolicy):
 
     def __init__(self, model: BaseModel, trials: int, codes: Columns) -> None:
         super().__init__(model, trials)
+        if refusal := self.design_rules.refusal(codes):
+            raise DataError(f"Trial {refusal[0] + 1} of the table cannot be run: {refusal[1]}.")
         self.codes = codes
         self.blocks = codes.get(model.block_column or "")
 

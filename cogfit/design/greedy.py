@@ -26,7 +26,6 @@ from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import options
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
-from cogfit.model.spaces import sample_design
 from cogfit.simulation.stepping import Person, narrowed
 
 CANDIDATES, BEST = 32, 4
@@ -94,7 +93,11 @@ class GreedyPolicy(CompiledPolicy):
         gain = self._gain(people_key, outcome_key, particles)
 
         def gains(actions: Action) -> jax.Array:
-            values = jnp.nan_to_num(jax.lax.map(gain, coding.design(actions)), nan=-1.0, posinf=-1.0, neginf=-1.0)
+            designs = coding.design(actions)
+            values = jax.lax.map(gain, designs)
+            if coding.rules.cost:
+                values = jnp.maximum(values, 0.0) / coding.rules.costs(designs)
+            values = jnp.nan_to_num(values, nan=-1.0, posinf=-1.0, neginf=-1.0)
             for name, spent in used.items():
                 values = jnp.where(spent[actions.positions[name], 0], -jnp.inf, values)
             return values
@@ -168,8 +171,7 @@ class GreedyPolicy(CompiledPolicy):
 
     def _first(self, key: jax.Array, particles: ParticleBelief, used: Used) -> Action:
         coding, keys = self.coding, jax.random.split(key, 4)
-        drawn = jax.vmap(lambda key: sample_design(self.model.designs, key))(jax.random.split(keys[0], CANDIDATES))
-        random = coding.action(drawn)
+        random = coding.action(coding.rules.random(keys[0], CANDIDATES))
         # Half are uniform over the whole range, which the design's own distribution may hardly reach.
         uniform = jax.random.uniform(keys[1], random.numbers.shape, minval=coding.low, maxval=coding.high)
         random = random._replace(numbers=jnp.where(np.arange(CANDIDATES) % 2, random.numbers, uniform))

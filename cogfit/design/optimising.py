@@ -188,6 +188,8 @@ class Trainer:
 
     def judge(self, training: Training, measure: str, table: Action | None = None, tuned: bool = False) -> Training:
         """Put the same new people through the policy and through random designs, and say which did better."""
+        if self.policy_network.coding.rules.cost:
+            measure = f"{measure} at the cost of a random session"
         own, random = self.gains(table=table, tuned=tuned), self.gains(random=True, tuned=tuned)
         own, random = (gains[np.isfinite(own - random)] for gains in (own, random))
         gap, error = (own - random).mean(), (own - random).std() / np.sqrt(len(own))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -25,7 +26,8 @@ from cogfit.inference.protocol import Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
-from cogfit.model.spaces import Real, sample_session
+from cogfit.model.design_rules import DesignRules
+from cogfit.model.spaces import Real
 from cogfit.storage.atomic import PathLike
 
 UNUSUAL_GAP, UNUSUAL_CHANCE = 0.5, 1e-6
@@ -92,9 +94,9 @@ def _chooser(model: BaseModel, data: Data) -> Policy | None:
 def _random_designs(model: BaseModel) -> Distributions:
     """The distribution function of each `Real` design, when it is drawn at random."""
     if "random designs" not in model.compiled:
-        spaces = {name: space for name, space in model.designs.items() if isinstance(space, Real)}
-        draw = compiled_32(lambda: sample_session(spaces, jax.random.key(0), 2000))
-        model.compiled["random designs"] = {name: stats.ecdf(codes).cdf.evaluate for name, codes in draw().items()}
+        drawn = compiled_32(partial(DesignRules.of(model).random, count=2000))(jax.random.key(0))
+        smooth = [name for name, space in model.designs.items() if isinstance(space, Real) and not space.step]
+        model.compiled["random designs"] = {name: stats.ecdf(drawn[name]).cdf.evaluate for name in smooth}
     return model.compiled["random designs"]
 
 

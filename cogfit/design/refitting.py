@@ -180,6 +180,8 @@ class ThroughPolicy(BaseModel):
             summaries=summaries if callable(own) else own,
             discrepancy=model.discrepancy if callable(own) else None,
             # These belong to the person alone, on designs that are given.
+            allowed=None,
+            cost=None,
             from_data=None,
             policies={},
             method=None,

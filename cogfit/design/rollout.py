@@ -4,7 +4,6 @@ The last axis of every array counts people.
 """
 
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +15,6 @@ from cogfit.design.policy import CompiledPolicy
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
-from cogfit.model.spaces import sample_design
 from cogfit.simulation.stepping import History, Stepper, run_trials
 from cogfit.storage.archive import Arrays
 from cogfit.storage.trained import check_output
@@ -131,7 +129,7 @@ def roll_out(network: PolicyNetwork, weights: Any, key: jax.Array, params: Param
     base_noise = network.base_noise(noise_key, network.trials, people)
     disturbances = _disturbances(disturbance_key, mode, network.trials, people)
     # One random design is drawn for each person, and passed along to the next on each trial.
-    stock = coding.action(jax.vmap(partial(sample_design, coding.model.designs))(jax.random.split(stock_key, people)))
+    stock = coding.action(coding.rules.random(stock_key, people))
 
     def choose(state: Any, given: Any) -> tuple[Params, Any]:
         (memory, used), (_, trial, base_noise, disturbance) = state, given
@@ -164,6 +162,22 @@ def roll_out(network: PolicyNetwork, weights: Any, key: jax.Array, params: Param
 def average(values: jax.Array, where: jax.Array) -> jax.Array:
     """The mean of the values that count."""
     return jnp.where(where, values, 0.0).sum() / jnp.maximum(jnp.broadcast_to(where, values.shape).sum(), 1)
+
+
+def priced(coding: Coding, rollout: Rollout, gain: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Return what each trial is charged, shaped (trials, people), and each person's gain at a random session's cost.
+
+    A unit of cost is charged what it gains on average. Raising the gain less the charges then raises the gain for each
+    unit of cost (Dinkelbach, 1967). With no costs, nothing is charged.
+    """
+    if coding.rules.cost is None:
+        return jnp.zeros((1, 1)), gain
+    costs = coding.relative_costs(rollout.history.designs)
+    valid, own = rollout.history.seen.all(axis=0), rollout.obeyed.all(axis=0)
+    counted = valid & (own | ~own.any())
+    mean_cost = jax.lax.stop_gradient(average(costs, counted) + 1e-12)
+    mean_gain = jax.lax.stop_gradient(jnp.maximum(average(gain, counted), 0.0))
+    return mean_gain / len(costs) * costs / mean_cost, gain / mean_cost
 
 
 def _disturbances(key: jax.Array, mode: Mode, trials: int, people: int) -> jax.Array:

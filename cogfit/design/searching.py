@@ -14,7 +14,6 @@ from cogfit.inference.bolfi.gp import Processes
 from cogfit.learning.networks import to_arrays
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
-from cogfit.model.spaces import sample_session
 from cogfit.progress import progress
 from cogfit.simulation.stepping import History, run_trials
 from cogfit.storage.archive import Arrays
@@ -83,7 +82,7 @@ def by_bayesian_optimisation(trainer: Trainer, rounds: int, deadline: float) -> 
     count, sizes = len(coding.numbers), np.array([len(codes) for codes in coding.lists.values()])[:, None]
 
     def random(seed: jax.Array) -> jax.Array:
-        table = coding.action(sample_session(coding.model.designs, jax.random.key(seed), trials))
+        table = coding.action(coding.rules.session(jax.random.key(seed), trials))
         return jnp.concatenate([table.numbers, *(table.positions[name][None] for name in coding.lists)])
 
     def action(rows: Any) -> Action:

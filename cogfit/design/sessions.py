@@ -11,8 +11,8 @@ import numpy as np
 
 from cogfit.design.base import BasePolicy, Progress, Steps
 from cogfit.design.filter import over_people
-from cogfit.design.values import Values, checked, design_codes, to_values, widened
-from cogfit.errors import DataError, ModelError
+from cogfit.design.values import Values, checked, design_codes, to_codes, to_values, widened
+from cogfit.errors import CogfitError, DataError, ModelError, positive_number
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.blackbox import BlackBox
@@ -88,12 +88,30 @@ class Sessions:
 
 
 def proposed(policy: BasePolicy, state: Any) -> dict[str, Any]:
-    """A policy's next design, checked if the policy is not one of cogfit's."""
-    design = policy.propose(state)
+    """Return a policy's next design, checked if the policy is not one of cogfit's or if some are not allowed."""
+    design, spaces = policy.propose(state), policy.model.designs
+    if policy.compiled_steps and not policy.model.allowed:
+        return design
     try:
-        return design if policy.compiled_steps else checked("design", policy.model.designs, design)
+        design = checked("design", spaces, design)
     except DataError as error:
         raise ModelError(f"{policy.training.method} proposed an invalid design. {error}") from error
+    if refusal := policy.design_rules.refusal(to_codes(spaces, design)):
+        raise ModelError(f"{policy.training.method} proposed an invalid design: {refusal[1]}.")
+    return design
+
+
+def checked_total_cost(model: BaseModel, total_cost: object) -> float | None:
+    """Return the most that a session may cost, if there is a limit."""
+    if total_cost is not None and model.cost is None:
+        raise CogfitError(f"total_cost needs a model with cost=, a function of the design, and {model.name} has none.")
+    return None if total_cost is None else positive_number("total_cost", total_cost)
+
+
+def affordable(costs: np.ndarray, total_cost: float) -> np.ndarray:
+    """Return which trials are run, given their costs along the last axis. The first always is."""
+    within = np.cumsum(costs, axis=-1) <= total_cost * (1 + 1e-6)
+    return within | (np.arange(costs.shape[-1]) == 0)
 
 
 def _python_steps(policy: BasePolicy) -> Steps:

@@ -120,12 +120,13 @@ def to_values(spaces: Spaces, codes: Params) -> Values:
 
 
 def widened(space: Space, codes: np.ndarray) -> np.ndarray:
-    """32-bit codes in 64 bits. One that rounding put past a bound is brought back."""
+    """32-bit codes in 64 bits. One that rounding put past a bound, or off a step, is brought back."""
     if not isinstance(space, Real):
         return typed(space, codes)
     values = codes.astype(str).astype(float)
-    bounded = np.clip(values, space.low, space.high)
-    return np.where(abs(values - bounded) <= 1e-6 * abs(bounded), bounded, values)
+    nearest = np.clip(space.snapped(values), space.low, space.high)
+    rounding = 1e-6 * (max(abs(space.low), abs(space.high)) if space.step else abs(nearest))
+    return np.where(abs(values - nearest) <= rounding, nearest, values)
 
 
 def _code(space: Space, value: Any) -> Any:

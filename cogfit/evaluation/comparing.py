@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cogfit import __version__
+from cogfit.design.sessions import checked_total_cost
 from cogfit.design.stopping import Precision, StoppingRule
 from cogfit.design.training import check_sessions
 from cogfit.diagnostics.diagnostic import Diagnostic
@@ -42,6 +43,7 @@ def compare(
     seeds: int = 3,
     people: Any = None,
     precision: Precision | None = None,
+    total_cost: float | None = None,
     at: Sequence[int] | None = None,
     budgets: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
     reference: FittingMethod | None = None,
@@ -59,6 +61,7 @@ def compare(
         seeds: how many times a method that learns is trained.
         people: where the people come from, if not the prior: another model, or a pilot's `Fit`.
         precision: a stopping rule, as in `Experiment`. The results then say how many trials reach it.
+        total_cost: the most that a session may cost, as in `Experiment`. Later trials are not run.
         at: the trial counts after which a fitting method is run, besides the last. With `precision`, each
             quarter of the session by default. An estimator or an exact posterior is scored after every trial.
         budgets: budgets to sweep, for every contestant that has one, or by contestant.
@@ -79,6 +82,7 @@ def compare(
     check_fitting_method("reference", reference)
     entries = contestants_of(contestants, budgets)
     rule = None if precision is None else StoppingRule.of(model, precision)
+    total_cost = checked_total_cost(model, total_cost)
     if at is None:
         at = [-(-trials * quarter // 4) for quarter in (1, 2, 3)] if rule else []
     given = at if np.iterable(at) else [at]
@@ -103,6 +107,7 @@ def compare(
         reference,
         contrastive,
         rule,
+        total_cost,
         verbose,
         Journal(folder),
     )

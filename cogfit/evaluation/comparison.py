@@ -89,7 +89,8 @@ def gathered(
         title = contestants[index].title
         methods[title] = {"design": runs[0].training.method, "inference": runs[0].inference}
         methods[title]["verdicts"] = [run.training.verdict for run in runs if run.training.verdict]  # type: ignore[assignment]
-        codes = {name: runs[0].histories.designs[name][:DESIGNS_KEPT].ravel() for name in model.designs}
+        first = runs[0].histories.take(slice(DESIGNS_KEPT))
+        codes = {name: first.designs[name][first.seen] for name in model.designs}
         designs.append(pd.DataFrame({n: decoded(s, widened(s, codes[n])) for n, s in model.designs.items()}))
         for seed, run in enumerate(runs):
             who: dict[str, Any] = {"contestant": title, "seed": run.training.seed}
@@ -106,6 +107,7 @@ def gathered(
         "seed": study.seed,
         "precision": study.rule.record() if study.rule else {},
         "target": str(study.rule or ""),
+        "total_cost": study.total_cost,
         "contrastive": study.contrastive,
         "reference": study.reference and repr(study.reference),
         "methods": methods,

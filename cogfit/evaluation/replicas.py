@@ -16,7 +16,7 @@ from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_free, check_model
 from cogfit.model.priors import Params
-from cogfit.model.regression import between_people
+from cogfit.model.regression import one_person
 from cogfit.model.spaces import typed
 from cogfit.simulation.failures import Failures
 from cogfit.simulation.simulator import Simulator
@@ -53,8 +53,7 @@ def sessions(
             "Give trials= "
             "for random ones, or put simulated people through the policy with cogfit.compare."
         )
-    between = between_people(model, [dataset.schedule for dataset in read.datasets])
-    return model.fix({effect.name: 0.0 for effect in between}) if between else model, list(read.datasets)
+    return one_person(model, [dataset.schedule for dataset in read.datasets]), list(read.datasets)
 
 
 def replica(model: BaseModel, templates: list[Dataset], params: Params, seed: int) -> Replica:

@@ -18,7 +18,7 @@ from cogfit.design.filter import Filter
 from cogfit.design.loading import load
 from cogfit.design.particle_filter import ParticleFilter, has_filter, particle_filter
 from cogfit.design.policy import Policy
-from cogfit.design.sessions import Sessions, proposed
+from cogfit.design.sessions import Sessions, affordable, proposed
 from cogfit.design.stopping import StoppingRule
 from cogfit.design.training import train
 from cogfit.design.values import trial_values
@@ -32,6 +32,7 @@ from cogfit.inference.fitting import choose_method
 from cogfit.inference.protocol import FittingMethod
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
+from cogfit.model.design_rules import DesignRules
 from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.settings import code_of, identity
 from cogfit.model.snapshot import Snapshot
@@ -84,6 +85,7 @@ class Study:
     reference: FittingMethod | None
     contrastive: int | None
     rule: StoppingRule | None
+    total_cost: float | None
     verbose: bool
     journal: Journal = field(default_factory=Journal)
     workers: Workers = 1
@@ -102,7 +104,7 @@ class Study:
         for index in range(self.seeds):
             policy = self._policy(contestant, maker, (self.seed + index) % 2**32)
             title = f"{contestant.title}, seed {index + 1}" if index else contestant.title
-            key = fingerprint(maker, policy.label, index)
+            key = fingerprint(maker, policy.label, index, self.total_cost)
             results.append(self._result(title, fingerprint(key, code_of(policy)), policy, contestant.inference))
             if policy is contestant.design or not _learned(policy):
                 break
@@ -167,7 +169,7 @@ class Study:
         return self._policies[key]
 
     def _result(self, title: str, key: str, policy: Policy, method: FittingMethod | None) -> Result:
-        histories = self._simulated(title, key, policy)
+        histories, each = self._as_run(self._simulated(title, key, policy))
         source = self._filter_for(policy, method)
         if source is None and method is None:
             method, _ = choose_method(self.model, inferring.as_data(policy, histories.take([0]), np.zeros(1)))
@@ -180,13 +182,11 @@ class Study:
                 fits = self._fitted(f"{title}: fits to {count} trials", key, policy, method, histories, count)
                 found = self._with_fits(found, fits, count)
 
-        each = {"seconds_a_person": found["seconds"], "simulations_a_person": found["calls"]}
+        each |= {"seconds_a_person": found["seconds"], "simulations_a_person": found["calls"]}
         if method:
             each["warned"] = found["warned"]
         posteriors = found["points"] if isinstance(source, ParticleFilter) else None
         each |= self._information(title, key, histories, posteriors)
-        if not histories.seen.all():
-            each["lost_trials"] = (~histories.seen).sum(axis=1)
         reference = None
         if self.reference:
             fits = self._fitted(f"{title}: reference", key, policy, self.reference, histories, self.trials, True)
@@ -209,6 +209,17 @@ class Study:
         if (lost := 1 - flat["seen"].mean()) > MOST_FAILING:
             raise SimulationError(f"{lost:.0%} of the simulated trials failed, too many for a comparison.")
         return History(part_of(flat, "d/"), part_of(flat, "o/"), flat["seen"])
+
+    def _as_run(self, histories: History) -> tuple[History, Arrays]:
+        """The sessions without any trials past the total cost, and each person's count of what was run and lost."""
+        run, each = np.ones_like(histories.seen), {}
+        if self.model.cost:
+            _, costs = DesignRules.of(self.model).judged(histories.designs)
+            run = affordable(costs, self.total_cost or np.inf)
+            each = {"session_cost": (costs * run).sum(axis=1), "session_trials": run.sum(axis=1)}
+        if (lost := run & ~histories.seen).any():
+            each["lost_trials"] = lost.sum(axis=1)
+        return histories._replace(seen=histories.seen & run), each
 
     def _filter_for(self, policy: Policy, method: FittingMethod | None) -> Filter | None:
         """What gives the posterior after every trial, if anything does."""

@@ -39,6 +39,7 @@ def serve(
     pages: PathLike | None = None,
     show_estimates: bool = False,
     precision: Precision | None = None,
+    total_cost: float | None = None,
     enrolments_a_minute: int = ENROLMENTS_A_MINUTE,
 ) -> None:
     """Run sessions for any number of people, until Ctrl-C or SIGTERM. Serving the same folder again resumes them all.
@@ -53,7 +54,7 @@ def serve(
             `https://lab.example.org`.
         pages: a folder of your own pages, served to anyone who can connect.
         show_estimates: let each participant see their own estimates.
-        precision: a rule for ending a session early, as in `Experiment`.
+        precision, total_cost: rules for ending a session early, as in `Experiment`.
     """
     check_installed()
     from cogfit.live.api import application
@@ -63,7 +64,7 @@ def serve(
     with stop_requests() as signals, claimed(data_dir, {}), _listen(host, port) as listening:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
         say("Compiling, so that nobody will wait for it...")
-        sessions = Sessions(policy, data_dir, precision, enrolments_a_minute)
+        sessions = Sessions(policy, data_dir, precision, enrolments_a_minute, total_cost)
         with closing(sessions.store) as store:
             if people := store.enrolled():
                 say(f"Resuming the study of {counted(people, 'person', 'people')} in {store.path.resolve()}.")

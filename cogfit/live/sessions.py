@@ -6,6 +6,7 @@ import secrets
 import threading
 import time
 from collections import OrderedDict, deque
+from functools import partial
 from typing import Any
 
 from cogfit.design.experiment import Experiment
@@ -39,8 +40,16 @@ class Sessions:
         quick: whether a trial is no more than a pass through a network.
     """
 
-    def __init__(self, policy: Policy, folder: PathLike, precision: Precision | None, enrolments_a_minute: int) -> None:
-        self.policy, self._precision = policy, precision
+    def __init__(
+        self,
+        policy: Policy,
+        folder: PathLike,
+        precision: Precision | None,
+        enrolments_a_minute: int,
+        total_cost: float | None = None,
+    ) -> None:
+        self.policy = policy
+        self._experiment = partial(Experiment, policy, precision=precision, total_cost=total_cost)
         chooses_quickly = policy.compiled_steps and policy.compiled_steps.in_step
         stops_quickly = precision is None or (policy.own_filter and policy.own_filter.in_step)
         self.quick = bool(chooses_quickly and stops_quickly)
@@ -48,9 +57,9 @@ class Sessions:
         self._kept: OrderedDict[int, tuple[Experiment, Transcript]] = OrderedDict()
         self._shared, self._locks = threading.Lock(), [threading.Lock() for _ in range(LOCKS)]
         # This compiles all that a trial needs, before anyone is waiting.
-        Experiment(policy, transcript := Transcript(), precision=precision, seed=0).ask()
+        self._experiment(transcript := Transcript(), seed=0).ask()
         rule = None if precision is None else StoppingRule.of(policy.model, precision).record()
-        about = {"header": transcript.header, "trials": policy.trials, "precision": rule}
+        about = {"header": transcript.header, "trials": policy.trials, "precision": rule, "total_cost": total_cost}
         self.store = Store(folder, about)
         assert transcript.header
         if is_edited(self.store.about["header"].get("code"), transcript.header["code"]):
@@ -61,7 +70,7 @@ class Sessions:
         token = self._token(request or secrets.token_urlsafe(24))
         if self.store.by_token(token) is None:
             self._admit()
-            experiment = Experiment(self.policy, precision=self._precision)
+            experiment = self._experiment()
             self.store.enrol(token, name, experiment.seed, experiment.ask())
         return token, self.known(token)
 
@@ -138,7 +147,7 @@ class Sessions:
         transcript = Transcript(
             self.store.about["header"] | {"seed": person.seed, "code": code}, self.store.records(person) + pending
         )
-        return Experiment(self.policy, transcript, precision=self._precision), transcript
+        return self._experiment(transcript), transcript
 
     def _admit(self) -> None:
         if self.store.enrolled() >= MOST_PARTICIPANTS:

@@ -237,6 +237,7 @@ class Store:
         for what, then, now in (
             ("the policy", self.about["header"]["policy"], about["header"]["policy"]),
             ("the precision", self.about["precision"], about["precision"]),
+            ("the total cost", self.about.get("total_cost"), about.get("total_cost")),
         ):
             if then != now:
                 raise StorageError(

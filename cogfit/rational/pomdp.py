@@ -39,7 +39,7 @@ class Pomdp:
         discount: the weight of the next step's value.
         decisive: True if the trained person always takes their best action, so that what remains of PPO's
             exploration cannot pass for noise in the person. By default they draw actions as in training.
-        priors, fixed, designs, outcomes: as for `Model`.
+        priors, fixed, designs, outcomes, allowed, cost: as for `Model`.
         policy_inputs: the parameters that the best behaviour depends on. By default, all the free ones.
     """
 
@@ -53,6 +53,8 @@ class Pomdp:
     outcomes: Spaces
     designs: Spaces = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
+    allowed: Callable[..., Any] | None = None
+    cost: Callable[..., Any] | None = None
     deadline: bool = False
     discount: float = 0.99
     decisive: bool = False
@@ -118,8 +120,10 @@ class Pomdp:
             "designs": self.designs,
             "outcomes": self.outcomes,
             "fixed": self.fixed,
+            "allowed": self.allowed,
+            "cost": self.cost,
         }
-        return Model(simulator, **parts, **declared)
+        return Model(simulator, **parts | declared)
 
     def _episodes(self) -> Episodes:
         return Episodes(self, self._model(self.reset))

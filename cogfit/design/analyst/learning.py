@@ -12,7 +12,7 @@ from cogfit.design.analyst.agent import Agent, Networks, View
 from cogfit.design.coding import ActionDistribution
 from cogfit.design.contrasts import ContrastiveSamples
 from cogfit.design.optimising import Scores
-from cogfit.design.rollout import Mode, Rollout, average, roll_out
+from cogfit.design.rollout import Mode, Rollout, average, priced, roll_out
 from cogfit.learning.advantages import advantages
 from cogfit.learning.mixture import Mixture
 from cogfit.model.priors import Params
@@ -41,8 +41,9 @@ def loss(
         score = guess = stop_gradient(samples.information_so_far(score_key, params, stop_gradient(rollout.history)))
     else:
         score, guess = _scores(agent, reward, score_key, stop_gradient(posteriors), points, stop_gradient(fit))
-    acting = _actor_loss(agent, reward, weights, rollout, views, score, guess, mode, rate)
-    return acting - average(fit, valid), Scores(score[-1] - score[0], rollout.obeyed.all(axis=0), valid)
+    charges, gain = priced(agent.coding, rollout, score[-1] - score[0])
+    acting = _actor_loss(agent, reward, weights, rollout, views, score, guess, charges, mode, rate)
+    return acting - average(fit, valid), Scores(gain, rollout.obeyed.all(axis=0), valid)
 
 
 def estimator_loss(
@@ -87,6 +88,7 @@ def _actor_loss(
     views: View,
     score: jax.Array,
     guess: jax.Array,
+    charges: jax.Array,
     mode: Mode,
     rate: jax.Array,
 ) -> jax.Array:
@@ -98,7 +100,7 @@ def _actor_loss(
     expected, later = guess + critic[:, 0], 2 * critic[:-1, 1]
     smooth = stop_gradient(expected)
     rewards = smooth[1:] * 3 / agent.trials if reward == "l1" else smooth[1:] - smooth[:-1]
-    errors = stop_gradient(rewards + jnp.concatenate([later[1:], 0 * later[:1]]) - later)
+    errors = stop_gradient(rewards - charges + jnp.concatenate([later[1:], 0 * later[:1]]) - later)
     advantage = advantages(errors, TRACE_DECAY)
     valid = rollout.history.seen.all(axis=0)
     counted = rollout.obeyed & valid
