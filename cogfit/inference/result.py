@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pandas as pd
 import xarray as xr
@@ -14,7 +14,6 @@ from cogfit.inference import population
 from cogfit.inference.expectations import expected_outcomes
 from cogfit.inference.exporting import for_arviz
 from cogfit.inference.latents import latents_table
-from cogfit.inference.matching import Matcher
 from cogfit.inference.replay import check_replays
 from cogfit.inference.restoring import as_fitted
 from cogfit.model.base import BaseModel
@@ -31,10 +30,19 @@ if TYPE_CHECKING:
 FIT = Format("fit", 2)
 
 
+class Completion(Protocol):
+    """What makes a fit's `posterior_predictive` at every draw, as `matching.Matcher` does."""
+
+    @property
+    def is_quick(self) -> bool: ...
+
+    def __call__(self, tree: xr.DataTree) -> xr.Dataset: ...
+
+
 class Fit:
     """A posterior, with everything needed to judge and report it."""
 
-    def __init__(self, tree: xr.DataTree, model: BaseModel | None = None, matcher: Matcher | None = None) -> None:
+    def __init__(self, tree: xr.DataTree, model: BaseModel | None = None, matcher: Completion | None = None) -> None:
         """`model` is the one whose parameters the posterior holds. Only `predict` needs it."""
         self._tree, self._model, self._matcher = tree, model, matcher
         self._predicted: xr.Dataset | None = None
@@ -337,10 +345,8 @@ class Fit:
     def table(self) -> str:
         """Return the summary as text."""
         if "population" in self._tree:
-            rest = (
-                "\nEach person's estimates are in the summary." if "participant" in self._tree["posterior"].dims else ""
-            )
-            return f"{tables.as_text(self.population())}{rest}"
+            text, several = tables.as_text(self.population()), "participant" in self._tree["posterior"].dims
+            return f"{text}\nEach person's estimates are in the summary." if several else text
         parts = [self.summary(), *([self.contrasts()] if "contrasts" in self._tree else [])]
         return "\n\n".join([*map(tables.as_text, parts), *probabilities.as_text(self._tree)])
 

@@ -114,13 +114,15 @@ class Figures:
             raise NotApplicable("no parameter is continuous. See fit.probabilities()")
         return [dict(zip(found, person, strict=True)) for person in zip(*found.values(), strict=True)]
 
-    def _typical(self) -> Iterator[tuple[str, str, np.ndarray]]:
-        """Each of a population's typical values: its parameter, its label, and its draws shaped (chain, draw)."""
+    def _typical(self) -> Iterator[tuple[str, np.ndarray]]:
+        """The label of each of a population's typical values, with its draws shaped (chain, draw)."""
+        if "population" not in self.tree:
+            return
         array = self.tree["population"].dataset["value"]
         labels = zip(*(array[it].values for it in ("parameter", "contrast", "quantity", "unit")), strict=True)
         for row, (name, contrast, quantity, unit) in enumerate(labels):
             if quantity == "typical" and self._is_wanted(name):
-                yield name, with_unit(f"{name}: {contrast}" if contrast else name, unit), array.values[..., row]
+                yield with_unit(f"{name}: {contrast}" if contrast else name, unit), array.values[..., row]
 
     def _predicted(self) -> Drawing:
         checks = self.checks.dropna(subset="observed") if self.several else self.checks
@@ -132,7 +134,7 @@ class Figures:
         table = self.summary[self.summary["parameter"].map(self._is_wanted).astype(bool)]
         if table.empty:
             raise NotApplicable("the fit has only probabilities of models. See fit.probabilities()")
-        typical = {label: draws for _, label, draws in self._typical()} if "population" in self.tree else {}
+        typical = dict(self._typical())
         return partial(plots.intervals, table if self.several else table.assign(participant=""), typical)
 
     def _posterior(self) -> Drawing:
@@ -151,8 +153,8 @@ class Figures:
     def _trace(self) -> Drawing:
         if self.tree["posterior"].sizes["chain"] == 1:
             raise NotApplicable("the draws are not Markov chains, and so have no order")
-        if "population" in self.tree:
-            return partial(plots.traces, {f"typical {label}": draws for _, label, draws in self._typical()})
+        if typical := {f"typical {label}": draws for label, draws in self._typical()}:
+            return partial(plots.traces, typical)
         chains = self._continuous("posterior")[0]
         if self.several:
             worst = self.summary["participant"].iloc[self.summary["r_hat"].fillna(0).argmax()]

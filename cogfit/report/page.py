@@ -1,6 +1,7 @@
 """A fit's report: one HTML file that needs nothing else."""
 
 import base64
+import json
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,7 @@ from cogfit.storage.seal import sealed
 
 MOST_CHECKS = 300
 MOST_FAILURES = 10
+QUANTITIES = {"typical": "", "sd": "SD between people", "share": "share of people"}
 FILE_KINDS = {
     "fit.html": kinds.FIT_REPORT,
     "checks.html": kinds.CHECK_REPORT,
@@ -53,6 +55,8 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
         images,
         sections=sections,
         population=_effects(tree, "population"),
+        correlations=tables.labelled_rows(tree, "correlations").to_dict("records"),
+        cells=_cells(tree),
         contrasts=_effects(tree, "contrasts"),
         discrete=probabilities.sections(tree),
         attrs=tree.attrs,
@@ -152,17 +156,27 @@ def _cell(value: Any) -> str:
 def _effects(tree: xr.DataTree, group: str) -> list[Any]:
     rows: list[Any] = tables.effects(tree, group).reset_index().to_dict("records")
     for row in rows:
-        spread, share = row.get("quantity") == "sd", row["p_positive"]
-        row["what"] = ", ".join(filter(None, [row["contrast"], "SD between people" * spread])) or "typical person"
+        quantity, share = row.get("quantity", "typical"), row["p_positive"]
+        words = QUANTITIES.get(quantity, quantity.replace("sd over", "SD between values of"))
+        row["what"] = ", ".join(filter(None, [row["contrast"], words])) or "typical person"
         row["chance"] = (
             "" if math.isnan(share) else "> 0.999" if share > 0.999 else "< 0.001" if share < 0.001 else f"{share:.3f}"
         )
     return rows
 
 
+def _cells(tree: xr.DataTree) -> list[Any]:
+    """Each cell's mean, for a population or for one person."""
+    table = tables.labelled_rows(tree, "cells")
+    rows: list[Any] = [] if "participant" in table else table.to_dict("records")
+    for row in rows:
+        row["what"] = ", ".join(f"{column} = {level}" for column, level in json.loads(row["cell"]).items())
+    return rows
+
+
 def _effect_images(tree: xr.DataTree) -> dict[str, bytes]:
     images = {}
-    for group in {"population", "contrasts"} & set(tree.children):
+    for group in {"population" if "population" in tree else "contrasts"} & set(tree.children):
         array = tree[group].dataset["value"]
         labels = [
             with_unit(f"{name}: {words}" if words else name, unit)
@@ -178,7 +192,8 @@ def _effect_images(tree: xr.DataTree) -> dict[str, bytes]:
         else:
             rows = np.flatnonzero(array["quantity"] == "typical") if "quantity" in array.coords else range(len(labels))
             differences = [labels[row] for row in rows if array["contrast"].values[row]]
-            images[group] = plots.png(plots.effects({labels[row]: array.values[..., row] for row in rows}, differences))
+            if draws := {labels[row]: array.values[..., row] for row in rows}:
+                images[group] = plots.png(plots.effects(draws, differences))
     return images
 
 

@@ -1,0 +1,105 @@
+"""ArviZ's own functions on a fit."""
+
+import arviz_plots
+import arviz_stats
+import matplotlib.pyplot as plt
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import cogfit
+from cogfit.inference import matching, thinning
+from tests import known, toys
+
+
+def assert_arviz_works(tree):
+    assert np.isfinite(arviz_stats.summary(tree, round_to="none")["mean"].astype(float)).all()
+    assert np.isfinite(arviz_stats.loo(tree).elpd)
+    assert set(arviz_stats.loo_pit(tree).data_vars) == set(tree["observed_data"].data_vars)
+    assert np.isfinite(arviz_stats.psense_summary(tree)[["prior", "likelihood"]].to_numpy(float)).all()
+
+
+def test_every_group_has_the_posteriors_draws_and_each_outcome_its_likelihood():
+    fit = known.conflict_fit()
+    tree = fit.to_arviz()
+    assert_arviz_works(tree)
+    assert stats.kstest(arviz_stats.loo_pit(tree)["wait"].values, "uniform").pvalue > 1e-4
+    np.testing.assert_allclose(tree["log_prior"]["skill"], stats.norm(1).logpdf(tree["posterior"]["skill"]), rtol=1e-5)
+    own = fit.to_arviz(participant=2)
+    assert dict(own["log_likelihood"].sizes) == {"chain": 4, "draw": 100, "trial": 128}
+    np.testing.assert_array_equal(
+        own["observed_data"]["wait"], known.conflict_table().query("participant == 2")["wait"]
+    )
+
+
+class Uneven:
+    """A vague posterior, with a number of draws that differs between people."""
+
+    def __init__(self, chains):
+        self.chains = chains
+
+    def fit(self, model, data, run):
+        return cogfit.fit_each(self, model, data, run, self.infer, likelihood=True)
+
+    def infer(self, problem):
+        count = 1200 if self.chains > 1 else 900 + 37 * problem.dataset.participant
+        return cogfit.Posterior({"mu": problem.rng.normal(0, 50, count)}, self.chains)
+
+
+@pytest.mark.parametrize(("chains", "large"), [(4, False), (4, True), (1, False), (1, True)])
+def test_a_prediction_and_a_likelihood_are_of_the_draw_with_their_labels(chains, large, monkeypatch):
+    if large:
+        monkeypatch.setattr(matching, "MOST_TRIALS", 0)
+        monkeypatch.setattr(thinning, "MOST_SCORED", 3000)
+    fit = known.fit(toys.normal(), pd.DataFrame({"participant": np.repeat([1, 2], 3), "y": 0.5}), Uneven(chains))
+    tree = fit.to_arviz(participant=2)
+    mu, scores, predicted = tree["posterior"]["mu"], tree["log_likelihood"]["y"], tree["posterior_predictive"]["y"]
+    assert (predicted.sizes["draw"] < scores.sizes["draw"] < mu.sizes["draw"]) == large
+    assert abs(predicted - mu.sel(draw=predicted["draw"])).max() < 6
+    np.testing.assert_allclose(scores[..., 0], stats.norm.logpdf(0.5, mu.sel(draw=scores["draw"])), rtol=1e-4)
+    matched = fit.to_arviz(matched=True)
+    assert {matched[name].sizes["draw"] for name in ("posterior", "log_likelihood")} == {predicted.sizes["draw"]}
+
+
+@settings(max_examples=40, derandomize=True)
+@given(st.integers(1, 4), st.integers(1, 50), st.integers(1, 300))
+def test_thinning_keeps_the_same_distinct_draws_of_each_chain(chains, length, most):
+    rows = thinning.spaced_rows(chains * length, chains, most)
+    assert len(set(rows)) == len(rows) <= max(most, chains)
+    assert (rows.reshape(chains, -1) % length == thinning.coordinates(rows, chains * length, chains)["draw"]).all()
+    assert len(thinning.common_rows([rows, rows[1:]], chains * length, chains)) == len(rows) - chains
+
+
+def discrete():
+    model = toys.gaussian(
+        lambda params, design: params["mu"] + params["level"],
+        lambda design: 1.0,
+        priors={"mu": dist.Normal(0.0, 0.5), "level": dist.DiscreteUniform(0, 2)},
+    )
+    return toys.fit(model, model.simulate(trials=30))
+
+
+FITS = {
+    "default": lambda: toys.fit(toys.line(), toys.line().simulate(trials=40)),
+    "learner": lambda: toys.fit(toys.learner(), toys.learner().simulate(trials=40, participants=2)),
+    "group": lambda: toys.fit(toys.line(), known.line_study(5, 20), cogfit.Group(draws=400)),
+    "discrete": discrete,
+    "chains": known.conflict_fit,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", FITS)
+def test_arviz_summarises_and_plots_a_saved_fit(kind, tmp_path):
+    FITS[kind]().save(tmp_path / "fit.nc")
+    tree = cogfit.Fit.load(tmp_path / "fit.nc").to_arviz()
+    assert_arviz_works(tree)
+    names = "dist", "forest", "trace", "ppc_dist", "loo_pit"
+    for name in names if kind in ("group", "chains") else names[3:]:
+        getattr(arviz_plots, f"plot_{name}")(tree, backend="matplotlib")
+        plt.close("all")
