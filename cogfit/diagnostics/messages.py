@@ -56,9 +56,9 @@ def _shared_miss(summary: Values) -> str:
 
 def _misfit(values: Values) -> str:
     if values.get("shared"):
-        parts = _with_the_rest([_shared_miss(summary) for summary in values["worst"][:3]], values["count"])
+        misses = _with_the_rest([_shared_miss(summary) for summary in values["worst"][:3]], values["count"])
         return (
-            f"The fitted model misses the data in the same way across participants: {parts}. Everyone's estimates may "
+            f"The fitted model misses the data in the same way across participants: {misses}. Everyone's estimates may "
             "be biased, so look at fit.plot() before you interpret them."
         )
     # With no numbers, participants who miss the same summaries share one sentence.

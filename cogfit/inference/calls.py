@@ -34,7 +34,7 @@ def method_call(method: object) -> str:
     settings = _arguments(method)
     if settings is None or not all(map(_is_plain, settings.values())):
         return kind.__name__.lower()
-    public = kind.__module__.startswith("cogfit.") and kind.__name__ in cogfit.__all__
+    public = getattr(cogfit, kind.__name__, None) is kind
     return f"{'cogfit.' if public else ''}{kind.__name__}({', '.join(_keywords(settings))})"
 
 

@@ -262,7 +262,7 @@ def _interval(means: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
 
 def _described(model: BaseModel, means: Means, ends: tuple[float, float]) -> dict[str, np.ndarray]:
     """The table's columns, outcome by outcome."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, space in model.outcomes.items():
         options = [f"{name}={option}" for option in space.options] if isinstance(space, Choice) else []
         intervals = {column: _interval(means[column], ends) for column in (name, *options) if column in means}

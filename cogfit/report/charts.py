@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from cogfit.report import plots
 from cogfit.report.plots import BLUE, GREY, INK, RED
 
-COLOURS = (BLUE, RED, "#15803d", "#7e22ce", "#ca8a04", "#0891b2", "#db2777", "#57534e")
-COLOURS += ("#65a30d", "#1e1b4b", "#fb923c", "#a78bfa")
+COLOURS = [BLUE, RED, "#15803d", "#7e22ce", "#ca8a04", "#0891b2", "#db2777", "#57534e"]
+COLOURS += ["#65a30d", "#1e1b4b", "#fb923c", "#a78bfa"]
 MARKERS = "oX^sDvP*"
 BAND = (0.05, 0.95)
 
