@@ -22,7 +22,20 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress(label: str, shown: bool = True) -> Iterator[Report]:
-    """Show a bar on a terminal, and an occasional line in a log."""
+    """Show a bar on a terminal, and an occasional line in a log. The share that it shows never falls."""
+    furthest = 0.0
+    with _display(label, shown) as show:
+
+        def report(share: float) -> None:
+            nonlocal furthest
+            furthest = max(furthest, share)
+            show(furthest)
+
+        yield report
+
+
+@contextmanager
+def _display(label: str, shown: bool) -> Iterator[Report]:
     console = Console(stderr=True)
     if not shown:
         yield lambda share: None

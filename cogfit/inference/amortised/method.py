@@ -19,7 +19,7 @@ from cogfit.inference.amortised.estimator import Estimator, check_sessions
 from cogfit.inference.amortised.flattening import Flattening
 from cogfit.inference.amortised.locating import where_people_lie
 from cogfit.inference.amortised.network import Batch, Network, prepared
-from cogfit.inference.each import draws_each, fit_each, refuse_adaptive, refuse_between
+from cogfit.inference.each import draws_each, refuse_adaptive, refuse_between
 from cogfit.inference.practice.people import FEWEST, People, TrainingSimulations, budget_for, check_limits
 from cogfit.inference.practice.plans import Plans
 from cogfit.inference.protocol import Run
@@ -69,7 +69,7 @@ class Amortised:
         budget, draws = budget_for(model, self.budget), self.draws or draws_each(data)
         if budget and (len(data.datasets) == 1 or budget >= OWN_ROUNDS * len(data.datasets)):
             each = min(budget // len(data.datasets), snl.MOST_BUDGET)
-            return fit_each(self, model, data, run, partial(snl.Snl(each).posterior, draws=draws), budget=each)
+            return snl.Snl(each, draws).fit_for(self, model, data, run)
         Probe.of(model, data, needs_noise=True)
         spare = budget and min(int(LOCATING_SHARE * budget), budget - FEWEST)
         narrowed, calls = where_people_lie(model, data, spare, run)

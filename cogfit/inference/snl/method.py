@@ -17,7 +17,9 @@ from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.snl.statistics import Simulations
 from cogfit.inference.snl.surrogate import Region, Surrogate
-from cogfit.model.base import BaseModel
+from cogfit.model.base import BaseModel, check_free
+from cogfit.model.compiled import Model
+from cogfit.simulation.cost import seconds_a_call
 
 FEWEST, MOST_BUDGET, MOST_DRAWS, MOST_PARAMETERS = 1000, 200_000, 100_000, 32
 USUAL_BUDGET = 20_000
@@ -31,6 +33,7 @@ HELD_OUT = 7
 """One simulation in so many."""
 EARLY_UPDATES, LAST_UPDATES = 1000, 12_000
 PARTICLES = 1000
+QUICK = 0.001
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,18 @@ class Snl:
             raise CogfitError(
                 f"Snl fits at most {MOST_PARAMETERS} parameters, not {model.priors.size}. Fix some, or use SmcAbc."
             )
-        infer = partial(self.posterior, draws=self.draws or draws_each(data))
-        return fit_each(self, model, data, run, infer, budget=self.budget or USUAL_BUDGET)
+        return self.fit_for(self, model, data, run)
+
+    def fit_for(self, method: object, model: BaseModel, data: Data, run: Run) -> Fit:
+        """Return the same `Fit` under the name of a `method` that hands its work over."""
+        infer = partial(self._posterior, draws=self.draws or draws_each(data))
+        check_free(model)
+        # Two people at a time use two cores better than threads within these small matrices would. Ctrl-C has to wait
+        # for them, so they must be quick.
+        several = len(data.datasets) > 2 and isinstance(model, Model)
+        quick = several and seconds_a_call(model, data.datasets[0].schedule) < QUICK
+        with threadpool_limits(1):
+            return fit_each(method, model, data, run, infer, budget=self.budget or USUAL_BUDGET, quick=quick)
 
     def describe(self, diagnostics: list[dict[str, Any]]) -> str:
         """Return the method's part of a methods paragraph."""
@@ -71,11 +84,9 @@ class Snl:
             "coverage of credible intervals was tested on held-out simulations near each posterior."
         )
 
-    def posterior(self, problem: Problem, draws: int) -> Posterior:
-        """Return one data set's posterior."""
+    def _posterior(self, problem: Problem, draws: int) -> Posterior:
         surrogate, calibration, history, warnings = self.learn(problem)
-        with threadpool_limits(1):
-            points = surrogate.sample(problem.rng, max(draws, 2 * PARTICLES), draws)
+        points = surrogate.sample(problem.rng, max(draws, 2 * PARTICLES), draws)
         return Posterior(
             problem.model.priors.from_points(points),
             warnings=warnings,
@@ -85,7 +96,6 @@ class Snl:
 
     def learn(self, problem: Problem) -> "Learned":
         """Return one data set's learned likelihood, with the record of how it was found."""
-        # These matrices are too small to gain from threads, which fight with JAX's and the workers'.
         with threadpool_limits(1):
             return _Rounds(problem, problem.budget if self.budget else None).run()
 
