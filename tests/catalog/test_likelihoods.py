@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import cogfit
+from baselines.benchmarks.published import published_steps
 from cogfit import catalog, parts
 
 TRIALS = 12_288
@@ -154,3 +155,15 @@ def test_the_ballistic_likelihood_of_forstmanns_data_is_that_of_the_reference(re
         scores = trial_scores(model, params | {"threshold": threshold}, table[table["emphasis"] == emphasis])
         total += np.maximum(scores, np.log(1e-10)).sum()
     assert total == pytest.approx(-44505.89, abs=0.01)
+
+
+@pytest.mark.slow
+def test_the_conflict_models_few_steps_give_the_distribution_of_the_published_ones():
+    """A steep, brief pulse is the hardest case. The bound on the distance allows for 1 ms and for sampling."""
+    params = {"amplitude": 30.0, "time_constant": 25.0, "shape": 1.4, "drift": 0.5, "bound": 55.0}
+    params |= {"start_shape": 2.0, "non_decision": 300.0, "non_decision_sd": 20.0}
+    ours = catalog.conflict_diffusion().simulate(params, designs={"compatible": [0, 1] * 30_000})
+    for compatible, published in published_steps(params).groupby("compatible"):
+        pair = published, ours[ours["compatible"] == compatible]
+        signed = [own["rt"] * (2 * own["correct"] - 1) for own in pair]
+        assert stats.ks_2samp(*signed).statistic < 0.005 + 2.5 * np.sqrt(sum(1 / len(own) for own in pair))
