@@ -32,7 +32,7 @@ def beside(found: cogfit.Fit, references: Mapping[str, float]) -> None:
     """Print each published estimate beside the posterior's 90% interval."""
     table = found.summary().loc[list(references), ["mean", "sd", "5%", "95%"]].assign(published=references.values())
     print(table.assign(inside=table["published"].between(table["5%"], table["95%"])).round(3).to_string())
-    print("Warnings:", found.diagnostics()["code"].tolist())
+    print("Warnings:", *found.warnings, sep="\n  ")
 
 
 def brightness(folder: Path, reference: str) -> tuple[pd.DataFrame, Any]:
@@ -75,11 +75,12 @@ def full(folder: Path) -> None:
 
 def learning(folder: Path) -> None:
     trials = pd.read_csv(folder / "learning/fontanesi2019_rlddm.csv").query("id == 10").drop(columns="id")
-    found = fit(catalog.learning_diffusion("fontanesi").fix(lapse=0.0), trials)
+    model = catalog.learning_diffusion("fontanesi").fix(lapse=0.0)
+    found = fit(model, trials)
     beside(found, {"boundary": 1.873, "non_decision": 0.798})
-    own = cogfit.read(found.model, trials).datasets[0]
+    own = cogfit.read(model, trials).datasets[0]
     draws = {name: values.to_numpy().ravel() for name, values in found.to_arviz()["posterior"].data_vars.items()}
-    scores = found.model.score({name: draws[name] for name in found.model.priors}, own.schedule, own.outcomes)
+    scores = model.score({name: draws[name] for name in model.priors}, own.schedule, own.outcomes)
     waic = -2 * (special.logsumexp(scores, axis=0) - np.log(len(scores)) - scores.var(axis=0)).sum()
     print(f"WAIC {waic:.1f}, published 453.6")
 
@@ -136,7 +137,7 @@ def stopping(folder: Path, people: int = 12) -> None:
     reference = pd.read_csv(folder / "inhibition/eisenberg2019_ref.csv", index_col="id").mean(axis=1)
     table = pd.DataFrame({"race": 1000 * means["stop_time"], "integration": reference}).dropna()
     print(
-        table.assign(failures=means["trigger_failure"]).round(2).T,
+        table.assign(failures=means["trigger_failure"]).round(2),
         table.mean().round(),
         table.corr().round(2),
         sep="\n",
