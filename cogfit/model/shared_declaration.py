@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,8 @@ def shared_declaration(members: Members, choice: ModelChoice, combine: Callable[
         summaries=_summaries(everyone),
         discrepancy=discrepancies.pop() if len(discrepancies) == 1 else None,
         exchangeable=list(_by_member(members, lambda member: dict.fromkeys(member.exchangeable))),
+        allowed=_allowed(everyone),
+        cost=next((member.cost for member in everyone if member.cost), None),
         from_data=_from_data(members, combine),
         trained_range=_trained_range(members),
         caveats=list(dict.fromkeys(caveat for member in everyone for caveat in member.caveats)),
@@ -81,6 +85,12 @@ def _check_same_task(members: Members) -> None:
         having = [label for label, member in members.items() if name in member.designs or name in member.outcomes]
         if lacking := [label for label in having if name not in members[label].absences]:
             raise ModelError(f"The members must agree on when {name} is absent, but {listed(lacking)} has no rule.")
+
+
+def _allowed(members: list[BaseModel]) -> Callable[..., Any] | None:
+    """A design must be one that every member allows."""
+    rules = list(dict.fromkeys(member.allowed for member in members if member.allowed))
+    return (lambda design: reduce(and_, [rule(design) for rule in rules])) if rules else None
 
 
 def _summaries(members: list[BaseModel]) -> Any:
