@@ -12,6 +12,7 @@ from itertools import cycle
 
 import numpy as np
 
+from cogfit.inference.importance import Survey
 from cogfit.inference.particles import LogLikelihood, NumpySampler, Particles, Propose
 from cogfit.inference.proposal import Proposal
 from cogfit.model.priors import Priors
@@ -49,18 +50,18 @@ def sample(
     rng: np.random.Generator,
     starts: np.ndarray,
     wanted: int,
-    across_modes: Proposal | None = None,
+    survey: Survey | None = None,
     report: Report = lambda share: None,
 ) -> Ensemble:
     """Return the later half of the particles' paths from `starts`, with about the `wanted` effective sample size.
 
-    `across_modes` is a proposal with a part at each known mode.
+    A `survey` of the posterior lets them jump between its modes.
     """
 
     def evaluate(points: np.ndarray) -> Particles:
         return Particles(points, priors.log_density(points), log_likelihood(points))
 
-    sampler, particles = BlockSampler(priors, rng, len(starts), across_modes), evaluate(starts)
+    sampler, particles = BlockSampler(priors, rng, len(starts), survey), evaluate(starts)
     history = [starts]
     for rounds in range(1, MOST_ROUNDS + wanted // len(starts) * 4 + 1):
         particles, acceptance = sampler.move(rng, particles, 1.0, evaluate)
@@ -78,15 +79,16 @@ def sample(
 class BlockSampler(NumpySampler):
     """One `move` is a round: a sweep for each block of parameters, and a few that are not tied to blocks."""
 
-    def __init__(self, priors: Priors, rng: np.random.Generator, count: int, across_modes: Proposal | None) -> None:
+    def __init__(self, priors: Priors, rng: np.random.Generator, count: int, survey: Survey | None) -> None:
         super().__init__(priors, rng, count, moves=np.inf)
-        self._from_prior, self._across_modes = priors.pilot_points(), across_modes
+        self._from_prior, self._survey = priors.pilot_points(), survey
+        self._leaps = survey.modes.leaps() if survey and survey.modes else np.empty((0, priors.size))
 
     def proposal(self, particles: Particles) -> Propose:
         """Return the round's proposals, one for each call."""
         general = super().proposal(particles)
         _, copy_of = np.unique(particles.points.sum(axis=1), return_inverse=True)
-        sweeps = [general, self._far]
+        sweeps = [general, self._far, *([self._leap] if len(self._leaps) else [])]
         if copy_of.max() > 20 * particles.points.shape[1]:
             side = (self.rng.permutation(copy_of.max() + 1) % 2)[copy_of]
             sweeps += [self._in_block(particles.points, block, side) for block in _blocks(self.rng, particles.points)]
@@ -119,16 +121,20 @@ class BlockSampler(NumpySampler):
         return propose
 
     def _far(self, uniforms: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A step of the prior's own size in one parameter, or a jump to any known mode."""
+        """A step of the prior's own size in one parameter, or a fresh draw from the survey's proposal."""
         count, size = points.shape
         axes, pairs = self.rng.integers(size, size=count), self.rng.integers(len(self._from_prior), size=(2, count))
         proposed, log_hastings = points.copy(), np.zeros(count)
         proposed[np.arange(count), axes] += self._from_prior[pairs[0], axes] - self._from_prior[pairs[1], axes]
-        if (modes := self._across_modes) is not None:
-            rows = np.flatnonzero(self.rng.random(count) < 0.5)
+        if self._survey:
+            modes, rows = self._survey.proposal, np.flatnonzero(self.rng.random(count) < 0.3)
             proposed[rows] = modes.sample_points(self.rng, len(rows))
             log_hastings[rows] = modes.log_density(points[rows]) - modes.log_density(proposed[rows])
         return proposed, log_hastings
+
+    def _leap(self, uniforms: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, float]:
+        """The step between two known modes. Its reverse is as likely."""
+        return points + self.rng.choice(self._leaps, len(points)), 0.0
 
 
 def _sure_slopes(predictors: np.ndarray, outcomes: np.ndarray) -> np.ndarray:

@@ -67,8 +67,8 @@ class Target:
             starts = survey.pooled.points[particles.resample(self.rng, survey.pooled.log_weights, count)]
         else:
             starts = self._tempered(survey, count, count).points
-        across_modes, wanted = survey.proposal if survey else None, int(share * max(draws / 4, FEWEST_EFFECTIVE))
-        found = ensemble.sample(self.priors, self.log_likelihood, self.rng, starts, wanted, across_modes, self.report)
+        wanted = int(share * max(draws / 4, FEWEST_EFFECTIVE))
+        found = ensemble.sample(self.priors, self.log_likelihood, self.rng, starts, wanted, survey, self.report)
         warnings = _unfinished_search(survey)
         if found.memory > STUCK:
             warnings.append(Diagnostic("particles_stuck", acceptance=found.acceptance, stages=found.rounds))
@@ -78,7 +78,7 @@ class Target:
             "Rounds": found.rounds,
             "Moves accepted": round(found.acceptance, 2),
         }
-        return self._equally_weighted(found.points, diagnostics, warnings, across_modes)
+        return self._equally_weighted(found.points, diagnostics, warnings, survey.proposal if survey else None)
 
     def by_particles(self, draws: int) -> Draws:
         """Return draws by sequential Monte Carlo from the prior."""

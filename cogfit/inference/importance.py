@@ -140,7 +140,7 @@ def survey(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generat
         proposal = _next_proposal(rng, rounds.points[possible], base + temperature * scores, modes).defensive()
         fresh = rounds.add(proposal, LATE if temperature == 1 else EARLY)
         tries += temperature == 1 and effective_size(base + scores) >= 3 * enough
-        if temperature == 1 and (is_sound(fresh, margin=1.2) or tries == MOST_TRIES):
+        if temperature == 1 and (is_sound(fresh, margin=1.5) or tries == MOST_TRIES):
             break
     return Survey(modes, proposal, rounds.weighted(), fresh)
 

@@ -2,7 +2,7 @@
 
 Searches start at the draws from the prior that are best in their neighbourhood (Preuss, 2010), however poor they are
 beside the others: a narrow mode's draws are all poor. With many parameters no draw has near neighbours, so a few more
-start anywhere.
+start anywhere, and others wherever the density rises again along one parameter's axis from the largest mode.
 
 Each search is Newton's method by finite differences. Those are taken over the posterior's own width, so rounding,
 small steps and hard edges do not mislead it.
@@ -20,6 +20,7 @@ LogDensity = Callable[[np.ndarray], np.ndarray]
 """From points shaped (batch, size) to one value each, which may be -inf."""
 
 ISOLATED_STARTS, RANDOM_STARTS, MOST_STARTS = 6, 7, 512
+AXIS_POINTS = 32
 MOST_STEPS, MOST_STALLS = 30, 3
 FIRST_WIDTH, WIDEST = 0.2, 2.0
 """In units of the prior's SD."""
@@ -27,11 +28,11 @@ STEP_LENGTHS = np.array([2, 1, 1 / 2, 1 / 6, 1 / 30])
 SMALL_GAIN = 0.05
 """A search has stalled when a step gains less log density than this."""
 NEGLIGIBLE = 15.0
-"""A mode with this much less log mass than the largest is left out. It allows for a poor approximation of either."""
+"""A mode is left out if it is this far behind in both log mass and log density. The masses are only approximate."""
 VALLEY = 5.0
 """Across a shallower dip in log density, importance sampling finds its own way."""
 EDGE_DROP = 2.0
-"""How far the log density is taken to fall at a neighbouring point where it is -inf."""
+"""How far the log density is taken to fall along an axis where it is -inf on both sides."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,13 @@ class Modes:
         """Return these modes alone."""
         return Modes(self.centres[rows], self.heights[rows], self.roots[rows])
 
+    def leaps(self) -> np.ndarray:
+        """Return the steps from each mode to each other, in only the parameters that tell them apart: (leap, size)."""
+        widths = np.linalg.norm(self.roots, axis=2)
+        steps = self.centres[:, None] - self.centres
+        is_apart = abs(steps) > 3 * (widths[:, None] + widths)
+        return (steps * is_apart)[is_apart.any(axis=2)]
+
     def proposal(self) -> Proposal:
         """Return a component at each mode. Half the share is even, since the masses are only approximate."""
         masses = np.exp(self.log_masses - self.log_masses.max())
@@ -93,13 +101,35 @@ def find_modes(log_density: LogDensity, points: np.ndarray, heights: np.ndarray)
         rows = order[used : used + count]
         starts = Modes(points[rows], heights[rows], np.tile(FIRST_WIDTH * np.eye(size), (len(rows), 1, 1)))
         modes = _climb(log_density, modes, starts)
-        modes = modes.take(np.flatnonzero(modes.log_masses > modes.log_masses.max() - NEGLIGIBLE))
+        if size > 1 and len(across := _across_valleys(log_density, modes, points)):
+            modes = _climb(log_density, modes, across)
+        behind = np.minimum(modes.log_masses.max() - modes.log_masses, modes.heights.max() - modes.heights)
+        modes = modes.take(np.flatnonzero(behind < NEGLIGIBLE))
         before, separate = separate, _count_separate(log_density, modes)
         if separate <= before:
             return modes
         used += len(rows)
         count = max(2 * ISOLATED_STARTS, 4 * separate)
     return Modes(modes.centres, modes.heights, modes.roots, complete=used == len(order))
+
+
+def _across_valleys(log_density: LogDensity, modes: Modes, points: np.ndarray) -> Modes:
+    """Starts at the highest peaks beyond a valley from the largest mode, on the line along each parameter's axis."""
+    best, size = int(modes.log_masses.argmax()), points.shape[1]
+    centre = modes.centres[best]
+    places = np.quantile(points, (np.arange(AXIS_POINTS) + 0.5) / AXIS_POINTS, axis=0).T
+    lines = np.where(np.eye(size, dtype=bool)[:, None], places[..., None], centre)
+    heights = log_density(lines.reshape(-1, size)).reshape(size, -1)
+    is_beyond = np.zeros(heights.shape, bool)
+    for axis in range(size):
+        middle = np.searchsorted(places[axis], centre[axis])
+        for outward in (np.arange(middle, AXIS_POINTS), np.arange(middle)[::-1]):
+            own = heights[axis, outward]
+            is_beyond[axis, outward] = own > np.minimum.accumulate(own) + VALLEY
+    peaks = np.where(is_beyond, heights, -np.inf)
+    axes = np.argsort(-peaks.max(axis=1), kind="stable")[: min(ISOLATED_STARTS, is_beyond.any(axis=1).sum())]
+    found = axes, peaks.argmax(axis=1)[axes]
+    return Modes(lines[found], heights[found], np.tile(modes.roots[best], (len(axes), 1, 1)))
 
 
 def _count_separate(log_density: LogDensity, modes: Modes) -> int:
@@ -149,7 +179,7 @@ def _newton_step(log_density: LogDensity, searches: Modes) -> Modes:
     count, size = searches.centres.shape
     neighbours = searches.centres[:, None] + _stencil(size) @ searches.roots.swapaxes(1, 2)
     around = log_density(neighbours.reshape(-1, size)).reshape(count, -1)
-    gradient, hessian = _derivatives(np.nan_to_num(around - searches.heights[:, None], neginf=-EDGE_DROP), size)
+    gradient, hessian = _derivatives(around - searches.heights[:, None], size)
 
     # Curvature of either sign sets the width, which may at most treble in one step.
     curvatures, axes = np.linalg.eigh(-hessian)
@@ -175,11 +205,20 @@ def _stencil(size: int) -> np.ndarray:
 
 
 def _derivatives(changes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Gradients and Hessians in units of the width, from the changes in log density over the stencil."""
+    """Gradients and Hessians in units of the width, from the changes in log density over the stencil.
+
+    Beyond a hard edge the density is taken to fall as it does on the other side. Any fixed fall would narrow a search
+    that reaches the edge at every step, in all directions and without end.
+    """
     forward, back, pairs = np.split(changes, [size, 2 * size], axis=1)
     first, second = np.triu_indices(size, 1)
+    is_open = np.isfinite(forward) & np.isfinite(back)
+    mirrored = -abs(np.nan_to_num(np.maximum(forward, back), neginf=EDGE_DROP))
+    forward, back = (np.where(np.isfinite(side), side, mirrored) for side in (forward, back))
+    is_known = np.isfinite(pairs) & is_open[:, first] & is_open[:, second]
+    mixed = np.where(is_known, pairs - forward[:, first] - forward[:, second], 0.0)
     hessian = np.zeros((len(changes), size, size))
-    hessian[:, first, second] = hessian[:, second, first] = pairs - forward[:, first] - forward[:, second]
+    hessian[:, first, second] = hessian[:, second, first] = mixed
     hessian[:, np.arange(size), np.arange(size)] = forward + back
     return forward - back, 4 * hessian
 

@@ -36,8 +36,8 @@ class Proposal:
         """Return a mixture fitted by expectation maximisation, with the `most` components if there are draws enough."""
         size = points.shape[1]
         effective = weights.sum() ** 2 / (weights**2).sum()
-        count = int(np.clip(effective // (12 * size + 20), 1, most))
-        if len(points) > MOST_FITTED:
+        count = int(np.clip(effective // max(12 * size + 20, 3 * size**2), 1, most))
+        if count > 1 and len(points) > MOST_FITTED:
             drawn = rng.choice(len(points), MOST_FITTED, p=weights / weights.sum())
             rows, weights = np.unique(drawn, return_counts=True)
             points = points[rows]

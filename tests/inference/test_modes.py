@@ -60,6 +60,19 @@ def test_a_mode_at_a_hard_edge_keeps_its_tail():
     assert_share(weights @ (w > 1 + np.log(10) / 101), 0.1, 1000)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hard_edge_leaves_the_other_widths_of_each_mode_alone(seed):
+    def log_density(w):
+        edge = np.where(w[:, 0] < 0.5, 100 * w[:, 0], -np.inf)
+        return edge - 50 * (w[:, 1] ** 2 - 1) ** 2 - 2 * (w[:, 2:] ** 2).sum(axis=1)
+
+    points = np.random.default_rng(seed).normal(size=(512, 8))
+    points = points[points[:, 0] < 0.5]
+    found = modes.find_modes(log_density, points, log_density(points))
+    for sign in (-1, 1):
+        assert np.linalg.norm(found.roots[sign * found.centres[:, 1] > 0, 2:], axis=2).max() > 0.1
+
+
 def test_the_ends_of_curved_ridges_are_reached_among_many_parameters():
     def log_likelihood(w):
         return -50 * (((w[:, 1:4:2] - w[:, 0:4:2] ** 2) ** 2).sum(axis=1) + (w[:, 4:] ** 2).sum(axis=1))

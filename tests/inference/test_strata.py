@@ -87,6 +87,7 @@ def test_a_fixed_discrete_parameter_is_an_integer():
         MEMORY.fix(slots=2.5)
 
 
+@pytest.mark.slow
 def test_too_many_combinations_are_sampled_together(monkeypatch):
     monkeypatch.setattr(strata, "MOST_STRATA", 2)
     trials = MEMORY.simulate({"slots": 3, "lapse": 0.1}, trials=120)

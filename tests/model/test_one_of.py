@@ -96,6 +96,7 @@ def test_a_simulation_follows_the_member_that_is_named():
     assert changed.priors["model"].names == tuple(ALL.members) and changed.priors["echo.w"].loc == 1
 
 
+@pytest.mark.slow
 def test_the_compiled_likelihood_is_the_chosen_members():
     params = ALL.priors.pilot(16)
     schedule, outcomes = ALL.schedule(TRIALS), {"y": TRIALS["y"].to_numpy()}
@@ -103,6 +104,7 @@ def test_the_compiled_likelihood_is_the_chosen_members():
     np.testing.assert_allclose(whole, ALL.score(params, schedule, outcomes))
 
 
+@pytest.mark.slow
 def test_members_may_be_black_boxes():
     model = cogfit.one_of({"level": LEVEL, "slope": SLOPE_BOX})
     assert isinstance(model, cogfit.BlackBox) and model.independent_trials

@@ -17,6 +17,7 @@ MEAN = np.array([0.5, -1.0, 0.0, 2.0])
 COVARIANCE = 0.25 * (0.4 * np.eye(4) + 0.6)
 
 
+@pytest.mark.slow
 def test_priors_with_one_fixed_draw_what_they_would_if_declared_so():
     rest = {name: DECLARED[name] for name in ("c", "b")}
     shared, alone = Priors(rest, like=Priors(DECLARED)), Priors(rest)
