@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import cogfit
-from cogfit.cli.arguments import Repeated, stated
+from cogfit.cli.arguments import Repeated
 from cogfit.cli.variant import UNCHANGED, Variant
 from cogfit.errors import CogfitError, counted, listed
 from cogfit.progress import say
@@ -76,6 +76,7 @@ def plot(
     outcome: str | None = None,
     design: str | None = None,
     correct: str | None = None,
+    parameter: Repeated = (),
 ) -> None:
     """Draw one of a fit's plots. With no KIND, list those that apply to it.
 
@@ -89,6 +90,7 @@ def plot(
         outcome: The outcome to show, such as the response time.
         design: The design along a psychometric curve's horizontal axis.
         correct: The response that is correct, or the design that holds it.
+        parameter: A parameter to show.
     """
     from cogfit.storage.ownership import check_output, write_file
 
@@ -99,9 +101,11 @@ def plot(
     if out is None or out.suffix.lower() not in PICTURES:
         raise CogfitError(f"Give --out a file that ends in one of {listed(PICTURES)}.")
     check_output(out, PLOT)
-    options = {"participant": participant, "by": by or None, "outcome": outcome, "design": design, "correct": correct}
+    figure = loaded.plot(
+        kind, participant=participant, by=by, outcome=outcome, design=design, correct=correct, parameters=parameter
+    )
     buffer = io.BytesIO()
-    loaded.plot(kind, **stated(options)).savefig(buffer, format=out.suffix.lower()[1:], dpi=300)
+    figure.savefig(buffer, format=out.suffix.lower()[1:], dpi=300)
     write_file(out, PLOT, buffer.getvalue(), receipt=True)
     say(f"Wrote {out}")
 

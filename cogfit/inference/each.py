@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cogfit import __version__
-from cogfit.data.dataset import Data
+from cogfit.data.dataset import Data, Dataset
 from cogfit.data.defaults import default_statistics, regression_statistics
 from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_of
 from cogfit.diagnostics.diagnostic import Diagnostic, coded
@@ -95,8 +95,7 @@ def fit_each(
     prior = in_order(model, model.priors.pilot(PRIOR_DRAWS))
     view, problems = PriorView(model.priors, prior), []
     for dataset in data.datasets:
-        # A person's seed comes from their label, so their result does not depend on who else is there.
-        rng = np.random.default_rng([run.seed, 1, zlib.crc32(str(dataset.participant).encode())])
+        rng = np.random.default_rng([run.seed, 1, _own_seed(dataset, by_data=budget is not None)])
         simulator = Simulator(model, dataset.schedule, int(rng.integers(2**32)), workers)
         problems.append(Problem(model, dataset, rng, simulator, budget))
     _settle_summaries(problems, needed=not likelihood, fitted=budget is not None)
@@ -157,6 +156,17 @@ def refuse_between(model: BaseModel, data: Data) -> None:
 def draws_each(data: Data) -> int:
     """How many draws a quick method keeps for each person."""
     return 4000 if len(data.datasets) <= 100 else 1000
+
+
+def _own_seed(dataset: Dataset, by_data: bool) -> int:
+    """A number that does not depend on who else is in the study.
+
+    A person alone has no label. Simulating methods have errors large enough to show that, so they go `by_data`.
+    """
+    if not by_data or dataset.entries:
+        return zlib.crc32(str(dataset.participant).encode())
+    scored = [np.asarray(codes[dataset.scored], np.float32).tobytes() for _, codes in sorted(dataset.outcomes.items())]
+    return zlib.crc32(b"".join(scored))
 
 
 def _in_turn(work: Callable[[Problem], Outcome], problems: list[Problem], overlap: bool) -> Iterator[Outcome]:
