@@ -1,6 +1,7 @@
 """Parameters that vary with columns, against a design matrix and a conjugate posterior."""
 
 import copy
+import json
 
 import formulaic
 import numpy as np
@@ -12,6 +13,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 import cogfit
+from cogfit.data.formula_syntax import parse
+from cogfit.model.effects import design_matrix
+from cogfit.model.regression import from_record, to_record
 from tests import toys
 
 RNG = np.random.default_rng(0)
@@ -108,6 +112,16 @@ def test_a_formulas_columns_are_read_as_people_save_them(tmp_path):
         ("nu ~ cue", "Did you mean|free parameters"),
         ("mu ~ cues", "Did you mean 'cue'"),
         ("mu ~ y", "known before the trial"),
+        ("mu ~ 0", "leaves nothing to fit"),
+        ("mu ~ cue + 1 | mood", "brackets of its own"),
+        ("mu ~ cue + (1 | mood", "brackets do not match"),
+        ("mu ~ (1 | participant:mood)", "name of one column"),
+        ("mu ~ (1 + cue + twin | participant)", "cannot tell the effect of twin"),
+        ("mu ~ log(cue)", "numbers above 0"),
+        ("mu ~ scale(mood)", "needs numbers"),
+        ("mu ~ dose + log(dose)", "in the same way"),
+        ("log(mu) ~ cue", "needs a prior from 0"),
+        ("sqrt(mu) ~ cue", "link in .* must be one of"),
         ("mu ~ cue +", "Cannot read the formula"),
         ("mu ~ exit(1)", "but not exit"),
         ("mu ~ C(mood, 'odd')", "no level 'odd'"),
@@ -139,3 +153,104 @@ def test_levels_that_are_dates_stay_apart_and_named_summaries_stay():
     varied = cogfit.vary(model, "mu ~ C(day)", pd.DataFrame({"day": days.repeat(5), "y": np.arange(20.0)}))
     assert [it.factors[0].at(days).tolist() for it in varied.regression.effects] == np.eye(4)[1:].tolist()
     assert list(varied.summaries) == ["median"]
+
+
+def matrix_of(formula, table=TABLE):
+    model = cogfit.vary(toys.normal(), formula, table)
+    effects = model.regression.coefficients("mu")
+    return [effect.name for effect in effects], design_matrix(effects, model.schedule(table).designs)
+
+
+def test_each_coding_gives_the_columns_that_r_does():
+    dose, mood = TABLE["dose"], TABLE["mood"]
+    calm, glad, sad = (1.0 * (mood == label) for label in ("calm", "glad", "Sad"))
+    expected = {
+        "mu ~ 0 + dose": {"mu~dose": dose},
+        "mu ~ dose + (1 | participant)": {"mu": 1, "mu~dose": dose},
+        "mu ~ scale(dose)": {"mu": 1, "mu~scale(dose)": (dose - dose.mean()) / dose.std()},
+        "mu ~ center(log(dose))": {"mu": 1, "mu~center(log(dose))": np.log(dose) - np.log(dose).mean()},
+        "mu ~ log(dose) - 1": {"mu~log(dose)": np.log(dose)},
+        "mu ~ C(mood, contr.sum)": {"mu": 1, "mu~mood[calm]": calm - sad, "mu~mood[glad]": glad - sad},
+        "mu ~ C(mood, Treatment('sad'))": {"mu": 1, "mu~mood[calm]": calm, "mu~mood[glad]": glad},
+        "mu ~ 0 + mood": {"mu@mood[calm]": calm, "mu@mood[glad]": glad, "mu@mood[Sad]": sad},
+    }
+    for formula, columns in expected.items():
+        names, matrix = matrix_of(formula)
+        assert names == list(columns)
+        np.testing.assert_allclose(matrix, pd.DataFrame(columns, TABLE.index), atol=1e-9)
+
+
+def test_bars_say_which_effects_are_random_and_which_are_correlated():
+    def blocks(formula, **options):
+        found = {}
+        for term in cogfit.vary(toys.normal(), formula, TABLE.assign(who=TABLE.index % 9), **options).regression.random:
+            found.setdefault((term.grouping, term.block), []).append(term.name)
+        return list(found.values())
+
+    assert blocks("mu ~ cue * dose + (1 + cue | participant)") == [["mu", "mu~cue"]]
+    assert blocks("mu ~ cue + (cue || participant)") == [["mu"], ["mu~cue"]]
+    assert blocks("mu ~ cue + (1 | participant) + (0 + cue | participant)") == [["mu"], ["mu~cue"]]
+    assert blocks("mu ~ (1 | who) + (cue | mood)", columns={"participant": "who"}) == [
+        ["mu"],
+        ["mu | mood", "mu~cue | mood"],
+    ]
+    with pytest.raises(cogfit.DataError, match="looks like a person's id"):
+        cogfit.vary(toys.normal(), "mu ~ (1 | subject)", TABLE.assign(subject=TABLE.index % 9))
+
+
+def test_a_drift_can_be_proportional_to_coherence():
+    table = pd.DataFrame({"coh": [0, 0.1, 0.2, 0.4, 0.5, 0.6], "y": 0.0})
+    coherences = {"coh": np.array([0, 0.3, 0.6])}
+    through_zero = cogfit.vary(toys.normal(), "mu ~ 0 + coh", table)
+    assert list(through_zero.priors) == ["mu~coh"]
+    np.testing.assert_allclose(through_zero.regression.at({"mu~coh": 2.0}, coherences)["mu"], [0, 0.6, 1.2], atol=1e-6)
+    held = cogfit.vary(toys.normal(), "mu ~ coh", table).fix(mu=0)
+    means = held.simulate({"mu~coh": 2.0}, designs={"coh": [0, 0.22] * 200}).groupby("coh")["y"].mean()
+    np.testing.assert_allclose(means, [0, 2], atol=4 / np.sqrt(200))
+
+
+def test_a_chosen_link_adds_effects_on_its_scale_and_keeps_the_bounds():
+    table = pd.DataFrame({"heads": [1] * 40 + [0] * 30 + [1] * 10, "cue": np.repeat([1, 0], 40)})
+    params, cues = {"p": 0.3, "p~cue[1]": 0.4}, {"cue": np.array([0, 1])}
+    for link, expected in (
+        ("identity", 0.7),
+        ("log", 0.3 * np.exp(0.4)),
+        ("logit", special.expit(0.4 - np.log(7 / 3))),
+    ):
+        model = cogfit.vary(toys.coin(), f"{link}(p) ~ cue", table)
+        np.testing.assert_allclose(model.regression.at(params, cues)["p"], [0.3, expected], rtol=1e-5)
+    fit = toys.fit(toys.coin(), table, QUICK, vary="identity(p) ~ cue")
+    assert fit.cell_means()["95%"].max() <= 1 and toys.warned(fit, "prior_bound")
+
+
+def test_cell_means_simple_effects_and_contrasts_match_the_conjugate_posterior():
+    fit = toys.fit(toys.normal(), TABLE, QUICK, vary="mu ~ 0 + mood:C(cue)")
+    cells = TABLE.groupby(["mood", "cue"])["y"].agg(["sum", "size"])
+    variance = 1 / (cells["size"] + 1 / 4)
+    mean = cells["sum"] * variance
+
+    def check(row, centre, spread):
+        assert abs(row["mean"] - centre) < 4 * spread / 30 and abs(np.log(row["sd"] / spread)) < 0.1
+
+    check(fit.cell_means().loc[("mu", "mood=Sad, cue=1")], mean["Sad", 1], variance["Sad", 1] ** 0.5)
+    simple = fit.simple_effects("mu", "cue").loc[("mu", "cue 1 vs 0 at mood=glad")]
+    check(simple, mean["glad", 1] - mean["glad", 0], variance["glad"].sum() ** 0.5)
+    found = fit.contrast("mu", {"mood=sad": 1, "mood=calm, cue=0": -1}).iloc[0]
+    check(found, mean["Sad"].mean() - mean["calm", 0], (variance["Sad"].sum() / 4 + variance["calm", 0]) ** 0.5)
+    with pytest.raises(cogfit.CogfitError, match="no level 'odd'"):
+        fit.contrast("mu", {"mood=odd": 1})
+
+
+def test_a_record_gives_the_same_model_back():
+    model = cogfit.vary(toys.normal(), "mu ~ C(cue, Sum) * log(dose) + (1 | participant) + (1 | mood)", TABLE)
+    again = from_record(toys.normal(), json.loads(json.dumps(to_record(model))))
+    assert again.describe() == model.describe() and again.regression.effects == model.regression.effects
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*"~+*:|()01-`' ,", "||", "x", "mu", "C(", "log(", "(1|g)"]), max_size=9).map("".join))
+def test_any_text_is_read_as_a_formula_or_refused_in_words(text):
+    try:
+        assert parse(f"mu ~ {text}").links == {"mu": ""}
+    except cogfit.CogfitError as error:
+        assert str(error)
