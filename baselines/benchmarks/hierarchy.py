@@ -104,7 +104,10 @@ def simulator(folder: Path) -> None:
     found = fit(alone.fix(lapse=0.02), table, cogfit.Group())
     show(found)
     learned, exact = found.population(), fit(model.fix(lapse=0.02), table, cogfit.Group(draws=2000)).population()
-    errors = {"off, in exact SDs": (learned["mean"] - exact["mean"]) / exact["sd"], "width": learned["sd"] / exact["sd"]}
+    errors = {
+        "off, in exact SDs": (learned["mean"] - exact["mean"]) / exact["sd"],
+        "width": learned["sd"] / exact["sd"],
+    }
     print(pd.DataFrame(errors).round(2).to_string())
 
 
@@ -139,7 +142,10 @@ def by_hand(rows: dict[str, np.ndarray], people: int, slopes: bool, items: int) 
     slope = typical[1] + slopes * sds[1] * (correlation * first + jnp.sqrt(1 - correlation**2) * second)
     logit = typical[0] + sds[0] * first + slope * rows["x"]
     if items:
-        logit += numpyro.sample("sd", dist.HalfNormal(1.0)) * numpyro.sample("items", dist.Normal().expand([items]))[rows["item"]]
+        logit += (
+            numpyro.sample("sd", dist.HalfNormal(1.0))
+            * numpyro.sample("items", dist.Normal().expand([items]))[rows["item"]]
+        )
     numpyro.sample("yes", dist.Bernoulli(logits=logit), obs=rows["yes"])
 
 

@@ -267,10 +267,12 @@ def cell_values(model: BaseModel, draws: Params) -> dict[tuple[str, tuple[tuple[
 
     A key is the parameter, with pairs of a column and a level. One with over `MOST_CELLS` cells is left out.
     """
+    if model.regression is None:
+        return {}
     found = {}
     with jax.enable_x64(True):
         params = jax.tree.map(jnp.asarray, model.fixed | draws)
-        for name, predictor in model.regression.predictors.items() if model.regression else ():
+        for name, predictor in model.regression.predictors.items():
             levels = predictor.levels
             if not 1 < math.prod(map(len, levels.values())) <= MOST_CELLS:
                 continue
