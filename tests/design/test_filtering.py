@@ -74,7 +74,7 @@ def either_slope():
     )
 
 
-@pytest.mark.parametrize("sampler", ["filter", "numpy"])
+@pytest.mark.parametrize("sampler", [pytest.param("filter", marks=pytest.mark.slow), "numpy"])
 def test_a_posterior_with_a_step_in_it_has_the_conjugate_shares_and_moments(sampler):
     rng, model = np.random.default_rng(0), either_slope()
     x = rng.uniform(-1, 1, 30)

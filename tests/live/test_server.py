@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import cogfit
 from baselines.benchmarks import live
@@ -252,3 +253,26 @@ def test_schemathesis_finds_no_server_error(tmp_path):
 def test_hard_kills_lose_and_double_nothing(tmp_path):
     found = asyncio.run(live.kills(live.Server(tmp_path), 2))
     assert found.pop("answers") >= 200 and not any(found.values())
+
+
+@pytest.mark.slow
+def test_a_study_of_rival_models_shows_their_probability_and_stops_when_one_is_likely(tmp_path):
+    """Each answer of 0.125 adds 0.5 to the log odds of the higher mean, so five bring it to 0.92."""
+    members = {
+        name: toys.gaussian(
+            lambda params, design: params["mu"], lambda design: 0.5, priors={"mu": dist.Normal(at, 0.01)}
+        )
+        for name, at in (("low", -0.5), ("high", 0.5))
+    }
+    policy = toys.train(cogfit.one_of(members), cogfit.Random(), trials=8)
+    with Server(policy, tmp_path, precision={"model": {"probability": 0.9}}, show_estimates=True) as server:
+        session = Session(server.url, "p")
+        while not session.done:
+            session.tell({"y": 0.125})
+        _, overview = server.call("GET", "api/participants", token=server.token)
+        estimate = session.estimate()
+    course = np.array(overview["participants"][0]["course"]["P(high)"])[:, 1]
+    assert session.answered in (4, 5, 6)
+    assert course == pytest.approx(special.expit(0.5 * np.arange(session.answered + 1)), abs=0.1)
+    found = {row["value"]: row["probability"] for row in estimate["probabilities"]}
+    assert found["high"] == pytest.approx(special.expit(0.5 * session.answered), abs=0.02)
