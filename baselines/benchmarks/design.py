@@ -91,7 +91,7 @@ def main() -> None:
         training, figures = policy.training, measure(given.task, name, policy)
         parts = [f"{key} {it.mean():.4f} ± {it.std() / len(it) ** 0.5:.4f}" for key, it in figures.items()]
         parts += [f"{training.seconds:.0f} s, {training.sessions:,} people"] if training.sessions else []
-        parts += [deployed(policy, COVERED[given.task] if training.sessions else 64)] if policy.tracker else []
+        parts += [deployed(policy, COVERED[given.task] if training.sessions else 64)] if policy.own_filter else []
         print(f"{given.task}, {name}: {'; '.join(parts)}", flush=True)
 
 

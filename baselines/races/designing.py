@@ -57,8 +57,8 @@ def _analyst(budget: int) -> list[Result]:
         trainings.append(time.perf_counter() - started)
     seeds = np.arange(JUDGES, dtype=np.uint32)
     histories = Sessions(policy).run(model.priors.sample(np.random.default_rng(100), JUDGES), seeds)
-    assert policy.tracker
-    estimates = policy.tracker.courses(histories, seeds, 512).draws["ability"][:, -1].mean(axis=1)
+    assert policy.own_filter
+    estimates = policy.own_filter.courses(histories, seeds, 512).draws["ability"][:, -1].mean(axis=1)
     error = _squared_error(histories.designs["difficulty"], histories.outcomes["correct"], estimates)
     return [Result(budget, seconds, error, bool(warm)) for warm, seconds in enumerate(trainings)]
 

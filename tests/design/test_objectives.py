@@ -9,8 +9,8 @@ from scipy import stats
 
 import cogfit
 from cogfit.design.contrasts import ContrastiveSamples, info_nce, nwj
-from cogfit.design.rollout import Step
 from cogfit.model.batching import compiled_32
+from cogfit.simulation.stepping import History
 from tests import toys
 
 
@@ -33,9 +33,9 @@ def test_the_spce_reward_adds_up_to_the_information_of_each_first_few_trials():
     model, rng, x = toys.line(), np.random.default_rng(0), np.array([0.0, 1.0, -1.0], "f")
     params = jax.tree.map(np.float32, model.priors.sample(rng, 1000))
     y = (params["a"] + params["b"] * x[:, None] + rng.normal(0, 0.5, (3, 1000))).astype("f")
-    steps = Step(None, None, {"x": x[:, None] + 0 * y}, {"y": y}, None, np.ones(y.shape, bool))
+    sessions = History({"x": x[:, None] + 0 * y}, {"y": y}, np.ones(y.shape, bool))
     terms = np.asarray(
-        compiled_32(ContrastiveSamples(model, 8192, 0).information_so_far)(jax.random.key(0), params, steps)
+        compiled_32(ContrastiveSamples(model, 8192, 0).information_so_far)(jax.random.key(0), params, sessions)
     )
     assert not terms[0].any()
     for count in (1, 2, 3):
