@@ -17,9 +17,9 @@ from cogfit.diagnostics.messages import MOST_NAMED
 from cogfit.inference.predictive import FALSE_ALARMS, SHAPE
 
 FEWEST_PEOPLE = 3
-SHARED_SIZE, SHARED_SIGN = 0.5, 0.6
-"""A shared miss must average this many predictive SDs, and have that sign for this share of people. In a large study,
-the priors' slight pull on everyone's estimates would otherwise count."""
+SHARED_SIZE, SHARED_SIGN, TOLERATED = 0.5, 0.6, 0.3
+"""A shared miss must average this many predictive SDs, have that sign for this share of people, and be significantly
+over `TOLERATED`. A true model's residuals average 0 only over its prior: people who are alike are shrunk alike."""
 MISSED_SHARE = 0.1
 """A measure also fails if this share of people have a miss of their own in it."""
 
@@ -87,13 +87,12 @@ def _pools(table: pd.DataFrame) -> Iterator[Pool]:
 def _is_missed(rows: pd.DataFrame, limit: float) -> bool:
     """Whether people's residuals are off by too much, with a chance under `limit`."""
     person = pd.factorize(rows["participant"])[0]
-    cells = np.bincount(person)
-    residuals = np.bincount(person, rows["residual"]) / cells
+    residuals = np.bincount(person, rows["residual"]) / np.bincount(person)
     people, mean = len(residuals), residuals.mean()
     if abs(mean) < SHARED_SIZE or (np.sign(residuals) == np.sign(mean)).mean() < SHARED_SIGN:
         return False
-    # A person's mean residual has an SD of at most 1. Over several conditions it may be less, which a t test can find.
-    size, spread = abs(mean) * np.sqrt(people), max(residuals.std(ddof=1), np.sqrt((1 / cells).mean()))
+    # A person's mean residual has an SD of at most 1, which serves for a few people. With more, a t test is sharper.
+    size, spread = (abs(mean) - TOLERATED) * np.sqrt(people), max(residuals.std(ddof=1), TOLERATED)
     return bool(4 * min(special.ndtr(-size), special.stdtr(people - 1, -size / spread)) < limit)
 
 
