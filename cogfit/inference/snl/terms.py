@@ -136,4 +136,4 @@ def skewness(values: np.ndarray) -> np.ndarray:
     centred = values - values.mean(axis=0, dtype=float)
     centred /= abs(centred).max(axis=0) + 1e-300
     squared = centred * centred
-    return abs((squared * centred).mean(axis=0)) / (squared.mean(axis=0) + 1e-300) ** 1.5
+    return abs((squared * centred).mean(axis=0)) / (squared.mean(axis=0) + 1e-100) ** 1.5
