@@ -53,7 +53,7 @@ def scored(target: Target) -> dict[str, Any]:
         "median's quantile off by": max(shifts),
         "90% holds, least": min(coverages),
         "most": max(coverages),
-        "log evidence off by": abs(tree["person_log_likelihood"]["person_data"].values - evidence).max(),
+        "log evidence off by": abs(tree["person_log_likelihood"].dataset["person_data"].values - evidence).max(),
         "CPU s": seconds,
     }
 

@@ -40,8 +40,8 @@ def settled(priors: Priors, posterior: Posterior, method: str) -> Posterior:
         is_chosen = draws[MODEL] == code
         values = np.column_stack(list(scalars({name: draws[name] for name in names}).values()))
         distinct = len(np.unique(values[is_chosen], axis=0)) if set(names) - set(priors.discrete) else is_chosen.sum()
-        # The leading member is reported however few its draws are, as any model's are.
-        if distinct < FEWEST_DRAWS and code != np.bincount(draws[MODEL]).argmax():
+        # A member near the lead is reported however few its draws are, as any model's are.
+        if distinct < FEWEST_DRAWS and 2 * is_chosen.sum() < np.bincount(draws[MODEL]).max():
             warnings.append(Diagnostic("member_unestimated", member=member))
             unknown += names
             continue
@@ -78,9 +78,10 @@ def probability_group(priors: Priors, posteriors: list[Posterior], people: list[
     codes, members = np.concatenate(list(values.values())), list(members_of(priors))
     labels = [members[code] if members and name == MODEL else "" for name, code in zip(parameters, codes, strict=True)]
     found = [np.concatenate(list(_by_element(probabilities_of(priors, it)).values())) for it in posteriors]
-    coordinates = {"row": np.arange(len(codes))}
+    coordinates: dict[str, Any] = {"row": np.arange(len(codes))}
     coordinates |= {"parameter": ("row", parameters), "value": ("row", codes), "label": ("row", np.array(labels))}
-    variables = {"probability": ("row", found[0]), "prior": ("row", np.concatenate(list(before.values())))}
+    variables: dict[str, Any] = {"probability": ("row", found[0])}
+    variables["prior"] = "row", np.concatenate(list(before.values()))
     if people != [None]:
         variables["probability"] = ("participant", "row"), np.array(found)
         coordinates["participant"] = np.array(people)

@@ -97,7 +97,7 @@ class BlockSampler(NumpySampler):
 
     def _in_block(self, fitted: np.ndarray, block: list[int], side: np.ndarray) -> Propose:
         """Redraw the block's residuals from its regression on the rest. Each half uses a fit to the other half."""
-        rest = [axis for axis in range(fitted.shape[1]) if axis not in block]
+        rest = np.setdiff1d(np.arange(fitted.shape[1]), block)
         fits = []
         for half in (0, 1):
             others = fitted[side != half]
@@ -112,9 +112,9 @@ class BlockSampler(NumpySampler):
         def propose(uniforms: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             proposed, log_hastings = points.copy(), np.zeros(len(points))
             for rows, slopes, mixture in fits:
-                expected, new = points[np.ix_(rows, rest)] @ slopes, mixture.sample_points(self.rng, len(rows))
-                proposed[np.ix_(rows, block)] = expected + new
-                old = points[np.ix_(rows, block)] - expected
+                expected, new = points[rows[:, None], rest] @ slopes, mixture.sample_points(self.rng, len(rows))
+                proposed[rows[:, None], block] = expected + new
+                old = points[rows[:, None], block] - expected
                 log_hastings[rows] = mixture.log_density(old) - mixture.log_density(new)
             return proposed, log_hastings
 

@@ -110,7 +110,8 @@ class OneOf(BaseModel):
 
     def _known(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         known = [*self.priors, *self.fixed]
-        by_full_name, by_own_name = {}, {}
+        by_full_name: dict[str, Any] = {}
+        by_own_name: dict[str, Any] = {}
         for name, value in changes.items():
             sharing = [f"{member}.{name}" for member in self.members if f"{member}.{name}" in known]
             if name in known or not sharing:
@@ -221,7 +222,7 @@ class _Trial:
 
 @dataclass(frozen=True)
 class _ChosenCall:
-    calls: dict[str, Callable[..., Columns | str]]
+    calls: Mapping[str, Callable[..., Columns | str]]
 
     def __call__(self, params: Params, index: int) -> Columns | str:
         label = list(self.calls)[int(params[MODEL])]

@@ -58,7 +58,7 @@ class Priors(Mapping[str, Distribution]):
         own = {name: self._parameters[name] for name in priors}
         self.supports = {name: parameter.support for name, parameter in own.items() if parameter.support}
         self.discrete = {name: it.link for name, it in own.items() if isinstance(it.link, Discrete)}
-        self.leaky = any(parameter.leaky for parameter in own.values())
+        self.leaky: bool = any(parameter.leaky for parameter in own.values())
         self.shapes: dict[str, tuple[int, ...]] = {name: prior.shape() for name, prior in priors.items()}
         self._free_shapes = {name: parameter.free_shape for name, parameter in own.items()}
         self.size = sum(math.prod(shape) for shape in self._free_shapes.values())
