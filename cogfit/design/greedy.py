@@ -187,23 +187,22 @@ class GreedyPolicy(CompiledPolicy):
 
     def _varied(self, key: jax.Array, actions: Action, others: Action) -> Action:
         """Each action with some of its parts changed: by steps of very different sizes, or along a ridge."""
-        coding, (normal_key, uniform_key) = self.coding, jax.random.split(key)
-        count = len(coding.numbers)
-        u = jax.random.uniform(uniform_key, (3 + count + 2 * len(coding.lists), CANDIDATES))
+        coding, count = self.coding, len(self.coding.numbers)
+        normal_key, uniform_key = jax.random.split(key)
+        uniforms = jax.random.uniform(uniform_key, (3 + count + 2 * len(coding.lists), CANDIDATES))
+        by_size, by_partner, by_ridge = uniforms[:3]
+        by_number, by_list = uniforms[3 : 3 + count], uniforms[3 + count :][::-1]
         normals = jax.random.normal(normal_key, (count + 1, CANDIDATES))
-        steps = (
-            10 ** (-2.7 * u[0])
-            * normals[1:]
-            * (u[3 : 3 + count] < jnp.maximum(0.7, u[3 : 3 + count].min(axis=0, initial=1.0) + 1e-6))
-        )
-        ridge = others.numbers[:, (u[1] * BEST).astype(int)] - actions.numbers
-        numbers = jnp.clip(actions.numbers + steps + (u[2] < 0.3) * normals[0] * ridge, coding.low, coding.high)
-        positions = {
-            name: jnp.where(
-                u[-1 - 2 * i] < 0.4, (u[-2 - 2 * i] * len(codes)).astype(int) % len(codes), actions.positions[name]
-            )
-            for i, (name, codes) in enumerate(coding.lists.items())
-        }
+
+        changed = by_number < jnp.maximum(0.7, by_number.min(axis=0, initial=1.0) + 1e-6)
+        steps = 10 ** (-2.7 * by_size) * normals[1:] * changed
+        ridge = others.numbers[:, (by_partner * BEST).astype(int)] - actions.numbers
+        numbers = jnp.clip(actions.numbers + steps + (by_ridge < 0.3) * normals[0] * ridge, coding.low, coding.high)
+        positions = {}
+        for index, (name, codes) in enumerate(coding.lists.items()):
+            chance, place = by_list[2 * index], by_list[2 * index + 1]
+            redrawn = (place * len(codes)).astype(int) % len(codes)
+            positions[name] = jnp.where(chance < 0.4, redrawn, actions.positions[name])
         return Action(numbers, positions)
 
 

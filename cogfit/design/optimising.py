@@ -87,13 +87,14 @@ class PilotSimulations:
         rng, self.failures = np.random.default_rng(0), Failures()
         parts = []
         for index in range(PILOT_TABLES):
-            simulator = Simulator(
-                model, model.schedule(model.random_designs(trials, index)), index, shared=self.failures
-            )
-            parts.append(simulator.schedule.designs | simulator.outcomes(model.priors.sample(rng, PILOT_PEOPLE), 0)[0])
+            schedule = model.schedule(model.random_designs(trials, index))
+            simulator = Simulator(model, schedule, index, shared=self.failures)
+            outcomes, _ = simulator.outcomes(model.priors.sample(rng, PILOT_PEOPLE), 0)
+            parts.append(schedule.designs | outcomes)
         self.failures.check()
         self.identity = fingerprint(self.identity, parts)
-        self.coding = Coding.measured(model, {n: np.concatenate([p[n].ravel() for p in parts]) for n in parts[0]})
+        pooled = {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
+        self.coding = Coding.measured(model, pooled)
 
 
 class Trainer:
@@ -234,16 +235,15 @@ class Trainer:
 
     def _updates(self, state: Any, seed: jax.Array, people: Any, mode: Mode, rate: jax.Array) -> tuple[Any, Any]:
         def update(state: Any, row: Any) -> tuple[Any, Any]:
-            (weights, moments), (key, (points, params)) = state, row
-            results, gradients = jax.value_and_grad(self._loss, has_aux=True)(
-                weights, key, points.T, params, mode, rate
-            )
-            steps, moments = zip(
-                *(o.update(*it) for o, *it in zip(self._optimisers, gradients, moments, weights, strict=True)),
-                strict=True,
-            )
-            weights = jax.tree.map(lambda weight, step: weight + rate * step, weights, type(weights)(*steps))
-            return (weights, list(moments)), results
+            weights, moments = state
+            key, (points, params) = row
+            loss_and_gradients = jax.value_and_grad(self._loss, has_aux=True)
+            results, gradients = loss_and_gradients(weights, key, points.T, params, mode, rate)
+            parts = zip(self._optimisers, gradients, moments, weights, strict=True)
+            updates = [rule.update(gradient, moment, weight) for rule, gradient, moment, weight in parts]
+            steps = type(weights)(*(step for step, _ in updates))
+            weights = jax.tree.map(lambda weight, step: weight + rate * step, weights, steps)
+            return (weights, [moment for _, moment in updates]), results
 
         state, results = jax.lax.scan(update, state, (jax.random.split(jax.random.key(seed), self.updates), people))
         return firm(state), results
