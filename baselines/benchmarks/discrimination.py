@@ -14,6 +14,7 @@ from scipy import special, stats
 
 import cogfit
 from cogfit.design.sessions import Sessions
+from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 
 STAGES, ITEMS, LONGEST_LAG = 10, 10, 100
@@ -49,7 +50,7 @@ def member(form: str) -> cogfit.Model:
     )
 
 
-def forgetting() -> cogfit.Model:
+def forgetting() -> BaseModel:
     """Either of them."""
     return cogfit.one_of({form: member(form) for form in SHAPES})
 
@@ -112,7 +113,8 @@ def main() -> None:
     model, grid, rng = forgetting(), Grid(), np.random.default_rng(0)
     exact = np.array([grid.own_session(rng) for _ in range(4 * people)])
     print(f"exact grid: {exact.mean():.3f} ± {stats.sem(exact):.3f} nats")
-    for name, method in {"Greedy": cogfit.Greedy(interest=["model"]), "Random": cogfit.Random()}.items():
+    methods: dict[str, Any] = {"Greedy": cogfit.Greedy(interest=["model"]), "Random": cogfit.Random()}
+    for name, method in methods.items():
         policy = cogfit.train(model, method, trials=STAGES)
         histories = Sessions(policy).run(model.priors.sample(rng, people), np.arange(people))
         own, best, _ = np.array(list(map(grid.judged, histories.designs["lag"], histories.outcomes["recalled"]))).T

@@ -235,7 +235,7 @@ class Experiment:
                 f"A target precision needs a posterior after each trial. {self.policy.training.method} has no "
                 "estimator, and the model no compiled likelihood. Use Analyst()."
             )
-        return source and RunningPosterior.before_any_trial(source, self.seed)
+        return RunningPosterior.before_any_trial(source, self.seed) if source else None
 
     def _shown(self, design: Values, answered: bool) -> Values:
         spaces = self.policy.model.designs

@@ -163,9 +163,8 @@ class GreedyPolicy(CompiledPolicy):
 
     def _log_likelihoods(self, people: Person, design: Params, outcomes: Params, outcome_axis: int = 0) -> jax.Array:
         """Of each outcome under each particle. One that is impossible or undefined is very low, but finite."""
-        outer, inner = (None, None, 0), (0, None, None)
-        if outcome_axis:
-            outer, inner = inner, outer
+        over_outcomes, over_people = (None, None, 0), (0, None, None)
+        outer, inner = (over_people, over_outcomes) if outcome_axis else (over_outcomes, over_people)
         logs = jax.vmap(jax.vmap(self.filter.stepper.score, inner), outer)(people, design, outcomes)
         return jnp.nan_to_num(logs, nan=-1e30, neginf=-1e30)
 

@@ -298,7 +298,9 @@ class Study:
 
     @cached_property
     def _rule_key(self) -> str | None:
-        return self.rule and fingerprint(self.rule.record(), Snapshot(self.rule.function).digest())
+        if self.rule is None:
+            return None
+        return fingerprint(self.rule.record(), Snapshot(self.rule.function).digest())
 
     def _gathered(self, label: str, key: Any, compute: Callable[[slice], Arrays]) -> Arrays:
         """`compute` for everyone, some people at a time."""
