@@ -17,6 +17,9 @@ def as_fitted(tree: xr.DataTree, model: BaseModel) -> BaseModel:
     if "regression" in tree.attrs and model.regression is None and isinstance(model, Model):
         model = from_record(model, tables.about(tree, "regression"))
     free, fixed = tables.about(tree, "priors"), tables.about(tree, "fixed")
+    if "between" in tree.attrs:
+        # Each person's parameters already include the effects of their group.
+        fixed |= dict.fromkeys(tables.about(tree, "between"), 0.0)
     known = {*model.priors, *model.fixed} - set(tree["shared"].data_vars if "shared" in tree else ())
     # A fit to a table of means and SDs also has each parameter's spread, which is no parameter of one person.
     own = {name for name in (*free, *fixed) if name in known or name.removeprefix("spread(")[:-1] not in known}

@@ -21,7 +21,7 @@ BLUE, GREY, RED, INK = "#1f6fb2", "#9aa3ad", "#c2410c", "#1c2430"
 MOST_PANELS, MOST_PAIRED, MOST_LABELLED = 12, 6, 40
 DPI = 150
 DENSITY_BINS, TRACED_DRAWS = 512, 500
-LEGEND_LETTERS_AN_INCH = 13
+LEGEND_LETTERS_AN_INCH, DIGITS_AN_INCH = 13, 11.5
 STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -40,6 +40,25 @@ class Plot(Figure):
 
     def _repr_png_(self) -> bytes:
         return png(self)
+
+
+class RoomyTicks(MaxNLocator):
+    """Ticks along the bottom: no more than asked for, and fewer if their numbers are too long to stand side by side."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(most, steps=[1, 2, 2.5, 5, 10])
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        axes = getattr(self.axis, "axes", None)
+        if axes is None or len(ticks) < 2 or vmin == vmax:
+            return ticks
+        step = ticks[1] - ticks[0]
+        decimals = len(np.format_float_positional(step, 2, fractional=False).partition(".")[2])
+        letters = min(max(len(f"{tick:.{decimals}f}") for tick in ticks), 10) + 1
+        inches_apart = step / abs(vmax - vmin) * axes.bbox.width / axes.figure.dpi
+        every = int(np.ceil(letters / DIGITS_AN_INCH / inches_apart))
+        return ticks[np.argmax(ticks >= min(vmin, vmax)) % every :: every]
 
 
 @contextmanager
@@ -110,7 +129,7 @@ def pairs(values: Mapping[str, np.ndarray]) -> Figure:
         else:
             axes.plot(draws[column], draws[row], "o", color=BLUE, markeredgewidth=0, **dots)
         if row == len(names) - 1:
-            axes.xaxis.set_major_locator(MaxNLocator(3))
+            axes.xaxis.set_major_locator(RoomyTicks(3))
             axes.set_xlabel(wrapped(names[column], 18))
         if column == 0 < row:
             axes.yaxis.set_major_locator(MaxNLocator(3))
@@ -232,7 +251,8 @@ def panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, Any
     grid = {name: figure.add_subplot(rows, columns, index + 1) for index, name in enumerate(names)}
     for axes in grid.values():
         # Ticks take most of a plot's time to draw.
-        axes.locator_params(nbins=4)
+        axes.xaxis.set_major_locator(RoomyTicks(4))
+        axes.locator_params(axis="y", nbins=4)
     return figure, grid
 
 

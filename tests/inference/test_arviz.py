@@ -75,11 +75,8 @@ def test_thinning_keeps_the_same_distinct_draws_of_each_chain(chains, length, mo
 
 
 def discrete():
-    model = toys.gaussian(
-        lambda params, design: params["mu"] + params["level"],
-        lambda design: 1.0,
-        priors={"mu": dist.Normal(0.0, 0.5), "level": dist.DiscreteUniform(0, 2)},
-    )
+    priors = {"level": dist.DiscreteUniform(0, 2)}
+    model = toys.gaussian(lambda params, design: 0.1 * params["level"], lambda design: 1.0, priors=priors)
     return toys.fit(model, model.simulate(trials=30))
 
 
