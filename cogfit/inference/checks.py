@@ -26,7 +26,7 @@ class PriorView:
         before = {name: draws for name, draws in scalars(prior).items() if np.ptp(draws) > 0}
         self._ordered = {name: np.sort(draws) for name, draws in before.items()}
         self._bounds = scalars({name: np.array(priors.bounds(name)) for name in priors})
-        self._tied = _rank_correlations(np.array([np.argsort(draws) for draws in before.values()] or [[0, 1]]))
+        self._tied = _rank_correlations(np.array([np.argsort(draws) for draws in before.values()] or [np.arange(2)]))
 
     def warnings(self, posterior: Params) -> list[Diagnostic]:
         """Compare posterior draws with the prior's, parameter by parameter."""
