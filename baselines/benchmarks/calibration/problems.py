@@ -142,6 +142,7 @@ PROBLEMS = {
     ),
     "autoregression": Problem(autoregression),
     "learner": Problem(learner),
+    "two-step": Problem(cogfit.catalog.two_step),
     "diffusion": Problem(cogfit.catalog.diffusion),
     "twelve": problem(
         lambda params, design: dist.Normal(

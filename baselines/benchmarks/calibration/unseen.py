@@ -88,7 +88,7 @@ UNSEEN = {
         three_options, cogfit.Choice([0, 1, 2]), inputs(5), 400, w=dist.Normal(0.0, 1.0).expand([2, 6])
     ),
     "continuous-report": Problem(cogfit.catalog.continuous_report),
-    "two-step": Problem(cogfit.catalog.two_step),
+    "go-no-go": Problem(cogfit.catalog.pavlovian_go_no_go),
     "menu-search": Problem(cogfit.catalog.menu_search),
     "grid-31": Problem(partial(cogfit.catalog.grid_world, 31), 1000),
 }

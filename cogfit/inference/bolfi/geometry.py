@@ -51,7 +51,7 @@ class Start:
     def sample_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draws, shaped (count, size)."""
         near = self.centre + self.standard.rvs(count, rng).reshape(count, -1) @ self.root.T
-        return np.where(np.arange(count)[:, None] % 2, near, self.priors.sample_points(rng, count))
+        return np.where(np.arange(count)[:, None] % 2, near, rng.choice(self.priors.pilot_points(), count))
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Their log density, up to a constant."""

@@ -4,6 +4,10 @@ Each outcome is regressed on fading averages of the past, as a learner's values 
 regression's gradient for each data set (Gallant and Tauchen, 1996).
 """
 
+import math
+from itertools import combinations
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -12,12 +16,29 @@ from cogfit.inference.snl.terms import TrialTerms
 
 RETENTIONS = np.array([0.0, 0.55, 0.8, 0.95], np.float32)
 """How much of a fading average is left after a trial."""
-MOST_EXPLAINED, MOST_REMEMBERED, MOST_CUES = 4, 6, 32
-ROWS_FITTED, NEWTON_STEPS = 20_000, 4
+MOST_EXPLAINED, MOST_REMEMBERED, MOST_CUES = 4, 16, 32
+ROWS_FITTED, NEWTON_STEPS = 12_000, 3
+CLEARLY = 2.5
+"""The past matters to an outcome if it explains so many times what it would by chance."""
+
+
+class Regression(NamedTuple):
+    """One outcome's, on the past alone and on the past times each of its `gates`.
+
+    Attributes:
+        gates: earlier outcomes of the same trial, which may say which memory counts, as the state that was reached does.
+        slopes: (average, 1 + gate).
+        offsets: (trial,).
+    """
+
+    outcome: int
+    gates: list[int]
+    slopes: np.ndarray
+    offsets: np.ndarray
 
 
 class History:
-    """The regression is fitted to some `reference` simulations."""
+    """The regressions are fitted to some `reference` simulations."""
 
     def __init__(self, dataset: Dataset, designs: dict[str, np.ndarray], reference: TrialTerms) -> None:
         schedule, self._scored = dataset.schedule, dataset.scored
@@ -30,25 +51,38 @@ class History:
         self._earlier = [_earlier_alike(blocks[:, None])]
         if cues and (by_cue := _earlier_alike(np.column_stack([blocks, *cues]))).max() >= 0:
             self._earlier += [by_cue] if (by_cue != self._earlier[0]).any() else []
-        self._centres = [float(series.mean()) for series in _explained(reference)]
-        self._is_binary = np.arange(len(self._centres)) < len(reference.indicators)
-        self._fit(reference)
+        explained = _explained(reference)
+        self._centres, self._binary = [series.mean() for series in explained], len(reference.indicators)
+        sets = max(8, ROWS_FITTED // len(self._scored))
+        now = self._centred([series[:sets] for series in explained])
+        past = self._past(now)
+        found = (self._fitted(index, series, now, past) for index, series in enumerate(explained))
+        self._regressions = [regression for regression in found if regression]
 
     def __call__(self, terms: TrialTerms) -> np.ndarray:
         """Return the statistics, shaped (data set, statistic)."""
-        explained, past = np.stack(_explained(terms), axis=-1), self._past(terms)
-        expected = past @ self._slopes + self._offsets
-        expected[..., self._is_binary] = special.expit(expected[..., self._is_binary])
-        surprises = (explained - expected) * self._scored[:, None]
-        gradients = surprises.swapaxes(1, 2) @ past
-        return np.hstack([gradients.reshape(len(past), -1), surprises.sum(axis=1), (surprises**2).sum(axis=1)])
+        explained = _explained(terms)
+        now = self._centred(explained)
+        # A dependence that is as often negative as positive escapes the regressions.
+        found = [(first[:, 1:] * second[:, :-1]) @ self._scored[1:, None] for first in now for second in now]
+        past = self._past(now) if self._regressions else np.zeros(0)
+        for outcome, gates, slopes, offsets in self._regressions:
+            factors = np.stack([np.ones_like(now[0]), *(now[gate] for gate in gates)], axis=-1)
+            expected = np.einsum("stg,stg->st", past @ slopes, factors) + offsets
+            expected = special.expit(expected) if outcome < self._binary else expected
+            surprises = (explained[outcome] - expected) * self._scored
+            gradients = (factors * surprises[..., None]).swapaxes(1, 2) @ past
+            found += [gradients.reshape(len(past), -1), surprises.sum(axis=1), (surprises**2).sum(axis=1)]
+        return np.column_stack(found)
 
-    def _past(self, terms: TrialTerms) -> np.ndarray:
-        """The fading averages before each trial, shaped (data set, trial, average)."""
-        now = [series - np.float32(centre) for series, centre in zip(_explained(terms), self._centres, strict=True)]
-        pairs = [first * second for index, first in enumerate(now) for second in now[index + 1 :]]
-        pairs += [now[0] * design for design in self._designs]
-        series = np.stack([*now, *pairs][:MOST_REMEMBERED]).transpose(2, 0, 1)
+    def _centred(self, explained: list[np.ndarray]) -> list[np.ndarray]:
+        return [series - centre for series, centre in zip(explained, self._centres, strict=True)]
+
+    def _past(self, now: list[np.ndarray]) -> np.ndarray:
+        """The fading averages of the outcomes' products before each trial, shaped (data set, trial, average)."""
+        products = [math.prod(some) for size in range(1, len(now) + 1) for some in combinations(now, size)]
+        products += [now[0] * design for design in self._designs]
+        series = np.stack([np.transpose(product) for product in products[:MOST_REMEMBERED]], axis=1)
         trials, count, sets = series.shape
         retained = RETENTIONS[:, None, None]
         before = np.zeros((trials, len(self._earlier), len(RETENTIONS), count, sets), np.float32)
@@ -59,20 +93,25 @@ class History:
                 before[trial, memory] = retained * held + (1 - retained) * series[last] if self._seen[last] else held
         return np.ascontiguousarray(before.reshape(trials, -1, sets).transpose(2, 0, 1))
 
-    def _fit(self, reference: TrialTerms) -> None:
-        sets = max(8, ROWS_FITTED // len(self._scored))
-        explained = np.stack(_explained(reference), axis=-1)
-        usual = explained.mean(axis=0)
-        usual[:, self._is_binary] = special.logit(np.clip(usual[:, self._is_binary], 0.01, 0.99))
-        past = self._past(reference)[:sets]
-        slopes, offsets = [], []
-        for index, is_binary in enumerate(self._is_binary):
-            own = np.broadcast_to(usual[:, index, None], (*past.shape[:2], 1))
-            inputs = np.concatenate([past, own, np.ones_like(own)], axis=-1).reshape(-1, past.shape[-1] + 2)
-            found = _regression(inputs.astype(float), explained[:sets, :, index].ravel(), is_binary)
-            slopes.append(found[:-2])
-            offsets.append(found[-2] * usual[:, index] + found[-1])
-        self._slopes, self._offsets = np.array(slopes, np.float32).T, np.array(offsets, np.float32).T
+    def _fitted(self, outcome: int, series: np.ndarray, now: list[np.ndarray], past: np.ndarray) -> Regression | None:
+        """An outcome's regression, unless the past does not matter to it."""
+        usual, rows = series.mean(axis=0), past.reshape(-1, past.shape[-1])
+        left = (series[: len(past)] - usual).ravel()
+        earlier = range(min(outcome, self._binary))
+        gates = [gate for gate in earlier if _matters(rows * now[gate].reshape(-1, 1), left)][-1:]
+        if not gates and not _matters(rows, left):
+            return None
+        is_binary = outcome < self._binary
+        usual = special.logit(np.clip(usual, 0.01, 0.99)) if is_binary else usual
+        own = np.tile(usual, len(past))
+        inputs = np.column_stack([rows, *(rows * now[gate].reshape(-1, 1) for gate in gates), own, np.ones_like(own)])
+        found = _regression(inputs, series[: len(past)].ravel(), is_binary).astype(np.float32)
+        return Regression(outcome, gates, found[:-2].reshape(1 + len(gates), -1).T, found[-2] * usual + found[-1])
+
+
+def _matters(inputs: np.ndarray, residuals: np.ndarray) -> bool:
+    explained = (inputs.T @ residuals) @ _regression(inputs, residuals, logistic=False)
+    return bool(explained > CLEARLY * (inputs.shape[1] + 4) * residuals.var())
 
 
 def _explained(terms: TrialTerms) -> list[np.ndarray]:
@@ -92,8 +131,9 @@ def _regression(inputs: np.ndarray, outcome: np.ndarray, logistic: bool) -> np.n
     """Coefficients by Newton's method, under a weak ridge."""
     coefficients, ridge = np.zeros(inputs.shape[1]), 0.1 * np.eye(inputs.shape[1])
     for _ in range(NEWTON_STEPS if logistic else 1):
-        expected = special.expit(inputs @ coefficients) if logistic else inputs @ coefficients
-        weights = expected * (1 - expected) if logistic else np.ones(len(inputs))
+        expected = inputs @ coefficients.astype(np.float32)
+        expected = special.expit(expected) if logistic else expected
+        weighted = inputs * np.sqrt(expected * (1 - expected))[:, None] if logistic else inputs
         gradient = inputs.T @ (outcome - expected) - ridge @ coefficients
-        coefficients += np.linalg.solve((inputs.T * weights) @ inputs + ridge, gradient)
+        coefficients += np.linalg.solve(weighted.T @ weighted + ridge, gradient)
     return coefficients
