@@ -1,6 +1,7 @@
 """The built-in models on real people's data, beside the published fits that need no hierarchy.
 
-Give the folder of the data, and any of: ballistic, full, learning, gambles, confidence, stopping, conflict, tails.
+Give the folder of the data, and any of: ballistic, full, learning, gambles, confidence, stopping, conflict, pooled,
+tails.
 """
 
 import sys
@@ -153,14 +154,14 @@ def conflict_statistics(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return np.array(quantiles), np.array(accuracies)
 
 
-def published_steps(params: Mapping[str, float]) -> pd.DataFrame:
-    """The conflict model as it was published, in steps of 1 ms, with nothing of cogfit's."""
+def published_steps(params: Mapping[str, float], count: int = SIMULATED) -> pd.DataFrame:
+    """The conflict model as it was published, in steps of 1 ms, with no lapses and nothing of cogfit's."""
     rng, times, power = np.random.default_rng(0), np.arange(1.0, 1200), params["shape"] - 1
     pulse = np.exp(-times / params["time_constant"]) * (np.e * times / (power * params["time_constant"])) ** power
     slopes = params["amplitude"] * pulse * (power / times - 1 / params["time_constant"])
     ended = []
     for compatible in (0, 1):
-        evidence = params["bound"] * (2 * rng.beta(params["start_shape"], params["start_shape"], SIMULATED) - 1)
+        evidence = params["bound"] * (2 * rng.beta(params["start_shape"], params["start_shape"], count) - 1)
         for now, drift in zip(times, params["drift"] + (2 * compatible - 1) * slopes, strict=True):
             evidence = evidence + rng.normal(drift, 4.0, len(evidence))
             done = abs(evidence) > params["bound"]
@@ -170,25 +171,39 @@ def published_steps(params: Mapping[str, float]) -> pd.DataFrame:
     return pd.DataFrame(np.vstack(ended), columns=["compatible", "correct", "rt"])
 
 
-def conflict(folder: Path) -> None:
-    """Each person is fitted on default settings. The cost is DMCfun's, of the mean of their posterior means."""
-    trials = pd.read_csv(folder / "conflict/ulrich2015_flanker.csv").rename(
-        columns={"id": "participant", "rt_ms": "rt"}
-    )
+def flanker(folder: Path) -> pd.DataFrame:
+    return pd.read_csv(folder / "conflict/ulrich2015_flanker.csv").rename(columns={"id": "participant", "rt_ms": "rt"})
+
+
+def print_costs(trials: pd.DataFrame, estimates: Mapping[str, list[Any]]) -> None:
+    """DMCfun's cost and the delta plot, for each list of parameter sets. They are averaged as people are."""
     people = [conflict_statistics(own.assign(correct=1 - own["error"])) for _, own in trials.groupby("participant")]
-    quantiles, accuracies = np.mean([own[0] for own in people], axis=0), np.mean([own[1] for own in people], axis=0)
-    found = fit(catalog.conflict_diffusion(), trials)
-    means = found.summary()["mean"].unstack()
-    print(means.round(2).to_string(), means.mean().round(2).to_dict(), sep="\n")
-    print("Warnings:", found.diagnostics()["code"].value_counts().to_dict())
+    quantiles, accuracies = (np.mean(part, axis=0) for part in zip(*people, strict=True))
     effects = np.array([own[0][0] - own[0][1] for own in people])
     deltas = {"people": effects.mean(axis=0), "their SE": effects.std(axis=0, ddof=1) / np.sqrt(len(effects))}
-    for name, params in {"cogfit": means.mean().to_dict(), "DMCfun": DMCFUN}.items():
-        own_quantiles, own_accuracies = conflict_statistics(published_steps(params))
+    for name, sets in estimates.items():
+        simulated = [conflict_statistics(published_steps(params, SIMULATED // len(sets))) for params in sets]
+        own_quantiles, own_accuracies = (np.mean(part, axis=0) for part in zip(*simulated, strict=True))
         errors = [np.sqrt((gaps**2).mean()) for gaps in (own_quantiles - quantiles, own_accuracies - accuracies)]
         print(f"{name}: cost {38 / 48 * errors[0] + 10 / 48 * 1500 * errors[1]:.2f}")
         deltas[name] = own_quantiles[0] - own_quantiles[1]
-    print("The delta plot, in ms", pd.DataFrame(deltas, QUANTILES).iloc[1::2].T.round(1), sep="\n")
+    print("The delta plot, in ms", pd.DataFrame(deltas, QUANTILES).iloc[1::2].T.round(1).to_string(), sep="\n")
+
+
+def conflict(folder: Path) -> None:
+    """Each person is fitted on default settings."""
+    found = fit(catalog.conflict_diffusion(), flanker(folder))
+    means = found.summary()["mean"].unstack()
+    print(means.round(2).to_string(), found.diagnostics()["code"].value_counts().to_dict(), sep="\n")
+    estimates = {"each person's means": means.to_dict("records"), "the mean of those": [means.mean().to_dict()]}
+    print_costs(flanker(folder), estimates | {"DMCfun": [DMCFUN]})
+
+
+def pooled(folder: Path) -> None:
+    """One parameter set is fitted to everyone in the flanker task, on default settings."""
+    found = fit(catalog.conflict_diffusion(), flanker(folder), pool=True)
+    print(found)
+    print_costs(flanker(folder), {"pooled": [found.summary()["mean"].to_dict()]})
 
 
 def tails(folder: Path) -> None:
@@ -212,7 +227,9 @@ def main() -> None:
     """Run the named comparisons, or all of them."""
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
     folder, *names = sys.argv[1:]
-    known = {run.__name__: run for run in (ballistic, full, learning, gambles, confidence, stopping, conflict, tails)}
+    known = {
+        run.__name__: run for run in (ballistic, full, learning, gambles, confidence, stopping, conflict, pooled, tails)
+    }
     for name in names or known:
         started = time.process_time()
         known[name](Path(folder))  # type: ignore[operator]

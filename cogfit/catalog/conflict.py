@@ -15,7 +15,7 @@ import pandas as pd
 
 import cogfit
 from cogfit import parts
-from cogfit.catalog import accuracy
+from cogfit.catalog import accuracy, deadlines
 
 Values = Mapping[str, Any]
 NOISE, LONGEST, STEPS = 4.0, 3000.0, 48
@@ -54,7 +54,15 @@ def respond(longest: float, key: jax.Array, params: Values, design: Values) -> V
         return -params["bound"] - OVERSHOOT - automatic, params["bound"] + OVERSHOOT - automatic
 
     decision = parts.Stepper(
-        params["drift"], bounds, non_decision, start=params["bound"] * start, noise=NOISE, deadline=longest, steps=STEPS
+        params["drift"],
+        bounds,
+        non_decision,
+        start=params["bound"] * start,
+        noise=NOISE,
+        steps=STEPS,
+        deadline=longest,
+        lapse=params["lapse"],
+        lapse_window=design.get("lapse_window", longest),
     )
     choice, rt = decision.sample(path_key)
     return {"correct": choice == 1, "rt": jnp.maximum(rt, 1.0)}
@@ -67,8 +75,9 @@ def infer(longest: float | None, trials: pd.DataFrame, others: list[str]) -> dic
 
 
 def complete(trials: pd.DataFrame) -> dict[str, Any]:
-    """Whether each answer was correct, where the table records errors."""
-    return {"correct": accuracy.correct(trials)} if "error" in trials and "correct" not in trials else {}
+    """Whether each answer was correct, where the table records errors, and the time up to which lapses fall."""
+    found = {"correct": accuracy.correct(trials)} if "error" in trials and "correct" not in trials else {}
+    return found | deadlines.lapse_windows(trials)
 
 
 def conflict_diffusion(longest: float | None = None) -> cogfit.Model:
@@ -94,6 +103,7 @@ def conflict_diffusion(longest: float | None = None) -> cogfit.Model:
             "start_shape": dist.Uniform(1.5, 4.0),
             "non_decision": dist.Uniform(200.0, 600.0),
             "non_decision_sd": dist.Uniform(5.0, 80.0),
+            "lapse": dist.Beta(1.0, 30.0),
         },
         units={"time_constant": "ms", "drift": "per ms", "non_decision": "ms", "non_decision_sd": "ms"},
         designs={"compatible": cogfit.Binary()},

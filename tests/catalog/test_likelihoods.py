@@ -161,7 +161,7 @@ def test_the_ballistic_likelihood_of_forstmanns_data_is_that_of_the_reference(re
 def test_the_conflict_models_few_steps_give_the_distribution_of_the_published_ones():
     """A steep, brief pulse is the hardest case. The bound on the distance allows for 1 ms and for sampling."""
     params = {"amplitude": 30.0, "time_constant": 25.0, "shape": 1.4, "drift": 0.5, "bound": 55.0}
-    params |= {"start_shape": 2.0, "non_decision": 300.0, "non_decision_sd": 20.0}
+    params |= {"start_shape": 2.0, "non_decision": 300.0, "non_decision_sd": 20.0, "lapse": 0.0}
     ours = catalog.conflict_diffusion().simulate(params, designs={"compatible": [0, 1] * 30_000})
     for compatible, published in published_steps(params).groupby("compatible"):
         pair = published, ours[ours["compatible"] == compatible]
