@@ -31,7 +31,7 @@ DMCFUN |= {"start_shape": 2.18, "non_decision": 328.0, "non_decision_sd": 28.4}
 
 def beside(found: cogfit.Fit, references: Mapping[str, float]) -> None:
     """Print each published estimate beside the posterior's 90% interval."""
-    table = found.summary().loc[list(references), ["mean", "sd", "5%", "95%"]].assign(published=references.values())
+    table = found.summary().loc[list(references), ["mean", "sd", "5%", "95%"]].assign(published=[*references.values()])
     print(table.assign(inside=table["published"].between(table["5%"], table["95%"])).round(3).to_string())
     print("Warnings:", *found.warnings, sep="\n  ")
 

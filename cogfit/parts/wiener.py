@@ -101,7 +101,8 @@ def _sines(angle: Number, most: int) -> list[Number]:
     XLA takes a sine to be cheap, and would work it out again for every trial. It keeps a quotient.
     """
     tangent = jnp.tan(angle / 2)
-    sines, cosine = [0.0, 2 * tangent / (1 + tangent**2)], (1 - tangent**2) / (1 + tangent**2)
+    cosine = (1 - tangent**2) / (1 + tangent**2)
+    sines: list[Number] = [0.0, 2 * tangent / (1 + tangent**2)]
     while len(sines) <= most:
         sines.append(2 * cosine * sines[-1] - sines[-2])
     return sines
