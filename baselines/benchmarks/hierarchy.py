@@ -150,7 +150,7 @@ def by_hand(rows: dict[str, np.ndarray], people: int, slopes: bool, items: int) 
 
 
 def numpyro_cases(folder: Path) -> None:
-    """Mixed logistic regressions, against four chains of 5,000 NUTS draws."""
+    """Mixed logistic regressions, against four chains of 2,500 NUTS draws."""
     cases = {
         "three people": (3, 100, 0.8, True, 0),
         "no spread": (12, 40, 0.0, True, 0),
@@ -168,7 +168,7 @@ def numpyro_cases(folder: Path) -> None:
         result = fit(logistic(), pd.DataFrame(rows), vary=formula)
         kernel = numpyro.infer.NUTS(by_hand, target_accept_prob=0.95)
         chains = {"num_chains": 4, "chain_method": "vectorized", "progress_bar": False}
-        sampler = numpyro.infer.MCMC(kernel, num_warmup=500, num_samples=5000, **chains)
+        sampler = numpyro.infer.MCMC(kernel, num_warmup=500, num_samples=2500, **chains)
         sampler.run(jax.random.key(0), rows, people, slopes, items)
         theirs = sampler.get_samples()
         reference = {

@@ -283,3 +283,51 @@ def test_a_black_box_gives_the_population_of_the_closed_form():
         named(fit, "typical(mu)"), centre, np.sqrt(spread**2 + toys.moments(variances[:, 0], logs)[0]), 100
     )
     toys.assert_close(named(fit, "sd(mu)"), *toys.moments(sds, logs), 60)
+
+
+@pytest.mark.slow
+def test_people_with_two_modes_match_quadrature_under_the_costlier_moves():
+    """Each person's data fit two values, one of them narrowly. No single Gaussian can propose both."""
+    rng, sds = np.random.default_rng(0), np.array([0.25, 0.12])
+    modes = np.linspace(-2, 2, 8)[:, None] + [-0.5, 0.5]
+    kinds = Kinds(np.zeros((1, 1)), np.zeros((1, 0)), np.zeros(0), np.zeros(0))
+    ones, log_prior = np.ones((8, 1, 1)), lambda typical: -(typical[:, 0] ** 2) / 2
+    structure = Structure(np.zeros((8, 1)), ones, np.eye(1), np.zeros(1), np.arange(1), kinds, (), log_prior)
+
+    def log_likelihood(points):
+        return np.logaddexp.reduce(-(((points - modes) / sds) ** 2) / 2 - np.log(sds), axis=-1)
+
+    sampler = Sampler(structure, log_likelihood, 1.0, 0.8)
+    sampler.try_harder(rng, {name: values.swapaxes(0, 1) for name, values in run(sampler, draws=400)[0].items()})
+    kept = []
+    for _ in range(800):
+        sampler.sweep(rng)
+        kept.append((sampler.typical.ravel(), sampler.people.root.ravel()))
+    typical, roots = np.swapaxes(kept, 0, 1)
+    mu, sd = (grid.ravel() for grid in np.meshgrid(np.linspace(-2.5, 2.5, 300), np.linspace(0.005, 3, 300)))
+    each = stats.norm.pdf(modes, mu[:, None, None], np.hypot(sd[:, None, None], sds)).sum(axis=-1)
+    logs = np.log(each + 1e-300).sum(axis=1) - (mu**2 + sd**2) / 2
+    assert_same_distribution(typical, mu, logs)
+    assert_same_distribution(roots, sd, logs)
+
+
+@pytest.mark.slow
+def test_a_likelihood_that_32_bits_would_spoil_is_scored_in_64():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(4), 400)
+    y = rng.normal(np.array([-1.0, 0.0, 0.5, 1.5])[person], 1)
+    far = toys.gaussian(lambda params, design: 3e7 + params["mu"], lambda design: 1.0, priors={"mu": dist.Normal(0, 2)})
+    found = toys.fit(far, pd.DataFrame({"participant": person, "y": 3e7 + y}), cogfit.Group(draws=400)).summary()
+    np.testing.assert_allclose(found["mean"], y.reshape(4, 400).mean(axis=1), atol=0.03)
+    np.testing.assert_allclose(found["sd"], 0.05, rtol=0.3)
+
+
+@pytest.mark.slow
+def test_one_of_gives_the_share_who_use_each_strategy():
+    def noise(sd):
+        return toys.gaussian(lambda params, design: params["mu"], lambda design: sd, priors={"mu": dist.Normal(0, 1)})
+
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(12), 40)
+    table = pd.DataFrame({"participant": person, "y": rng.normal(0.3, np.where(person < 9, 0.5, 2.0))})
+    fit = toys.fit(cogfit.one_of({"calm": noise(0.5), "wild": noise(2.0)}), table, GROUP)
+    toys.assert_close(named(fit, "share(model: calm)"), stats.beta(10, 4).mean(), stats.beta(10, 4).std(), EFFECTIVE)
+    assert fit.correlations().empty and fit.population_prior()["model"].names == ("calm", "wild")

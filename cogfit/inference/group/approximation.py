@@ -70,7 +70,7 @@ def approximate(
         points = centre[:, None] + steps @ root.mT
         scores = log_likelihood((mean[:, None] + points @ colour.mT).swapaxes(0, 1)).T
         log_weights = scores + (dot(steps, steps) - dot(points, points)) / 2 + np.log(lengths).sum(axis=1)[:, None]
-        weights, power = _tempered(log_weights)
+        weights, power = tempered(log_weights, EFFECTIVE)
         shift = np.einsum("up,upi->ui", weights, steps)
         moments = (steps * weights[..., None]).mT @ steps
         # While a search is still travelling, its spread is taken about the old centre, or it would stall on a slope.
@@ -96,13 +96,13 @@ def _balanced(rng: np.random.Generator, units: int, count: int, size: int) -> np
     return np.concatenate([half, -half], axis=1)
 
 
-def _tempered(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's normalised weights, raised to the highest power that leaves enough effective; and that power."""
+def tempered(log_weights: np.ndarray, effective: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's normalised weights at the highest power that leaves this share effective, and that power."""
     log_weights = log_weights - log_weights.max(axis=1, keepdims=True)
 
     def enough(log_power: np.ndarray) -> np.ndarray:
         weights = np.exp(np.exp(log_power)[:, None] * log_weights)
-        return weights.sum(axis=1) ** 2 >= EFFECTIVE * log_weights.shape[1] * dot(weights, weights)
+        return weights.sum(axis=1) ** 2 >= effective * log_weights.shape[1] * dot(weights, weights)
 
     high = np.zeros(len(log_weights))
     low = np.where(enough(high), 0.0, -30.0)

@@ -19,6 +19,7 @@ from cogfit.inference.group.gaussians import (
     step_t,
     times,
 )
+from cogfit.inference.group.mixtures import Mixtures
 from cogfit.inference.protocol import CHAINS
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -43,6 +44,7 @@ class Level:
         root: (chain, effect, effect), the Cholesky factor of the deviations' covariance.
         steps: (unit,), the size of each one's local moves.
         leap, path, widths: the step, the length and the scales of a Hamiltonian path over the covariance.
+        mixtures: those of `hop`, which are empty until they are needed.
     """
 
     STATE = ("deviations", "kinds", "scores", "root", "steps", "leap", "path", "widths")
@@ -54,6 +56,7 @@ class Level:
         self.scores = np.zeros((CHAINS, units))
         self.root = np.tile(prior.spread / 2 * np.eye(effects), (CHAINS, 1, 1))
         self.steps, self.leap, self.path = np.full(units, 0.7), np.array(0.3), np.array(0.7)
+        self.mixtures = Mixtures(*np.zeros((4, 0)))
         self.widths = np.full(effects + len(prior.rows), units**-0.5)
         shapes = (size, size), (size,), ()
         self.adopt(Approximation(*(np.zeros((kinds, units, *shape)) for shape in shapes)))
@@ -135,6 +138,26 @@ class Level:
         ratio += log_normal(deviations, precision) - log_normal(self.deviations, precision)
         self._accept(rng, ratio, deviations, self.kinds, scores)
         self.steps = tuned(self.steps, chance(ratio).mean(axis=0) - ACCEPTED, gain, 1.0)
+
+    def wander(self, rng: np.random.Generator, offsets: np.ndarray, score: Score) -> None:
+        """A random walk at mixed scales, which frees a unit that is far out in its approximation's tail."""
+        precision, shape = self.precision, self.deviations.shape
+        root = self.conditional(offsets, self.kinds, precision).root
+        lengths = 2.4 / np.sqrt(shape[-1]) * np.exp(rng.uniform(-1, 0.2, (*shape[:-1], 1)))
+        deviations = self.deviations + lengths * times(root.mT, rng.standard_normal(shape))
+        scores = score(deviations, self.kinds)
+        ratio = scores - self.scores + log_normal(deviations, precision) - log_normal(self.deviations, precision)
+        self._accept(rng, ratio, deviations, self.kinds, scores)
+
+    def hop(self, rng: np.random.Generator, origins: np.ndarray, score: Score) -> None:
+        """Propose each unit afresh from its mixture, which is over its deviations plus these `origins`."""
+        precision, places = self.precision, self.mixtures.sample(rng, CHAINS)
+        deviations = places.swapaxes(0, 1) - origins
+        both = np.concatenate([places, (origins + self.deviations).swapaxes(0, 1)], axis=1)
+        new, old = np.split(self.mixtures.log_density(both).T, 2)
+        scores = score(deviations, self.kinds)
+        ratio = scores - self.scores + log_normal(deviations, precision) - log_normal(self.deviations, precision)
+        self._accept(rng, ratio + old - new, deviations, self.kinds, scores)
 
     def draw_covariance(self, rng: np.random.Generator) -> None:
         """The centred move: the covariance given the deviations. It suits units whose data say much."""

@@ -22,6 +22,9 @@ SWEEPS_A_FIT = 50
 """About what fitting the proposals costs, for the estimate of the time left."""
 HIGHEST_R_HAT, FEWEST_EFFECTIVE, USUAL_DRAWS = 1.01, 400, 2000
 FIRST_LOOK = 250
+SLOW, RETRIES, RETUNING = 1500, (100, 1000), 60
+"""Chains that look set to need more sweeps than this get costlier moves. Those are fitted after the first number of
+sweeps and again after the second, and each time are tuned for so many."""
 
 
 class Reported(Protocol):
@@ -51,12 +54,14 @@ class Convergence(NamedTuple):
     draws: int
 
     @classmethod
-    def of(cls, quantities: Arrays) -> "Convergence":
-        """From draws shaped (chain, draw), by name."""
+    def of(cls, quantities: Arrays, wanted: int | None = None) -> "Convergence":
+        """From draws shaped (chain, draw), by name, on the way to the number that is `wanted`."""
         varying = {name: draws for name, draws in quantities.items() if np.ptp(draws) > 0}
         draws = np.array(list(varying.values()))
         r_hats, effective = array_stats.rhat(draws), array_stats.ess(draws)
-        return cls(float(r_hats.max()), list(varying)[effective.argmin()], float(effective.min()), draws[0].size)
+        return cls(
+            float(r_hats.max()), list(varying)[effective.argmin()], float(effective.min()), wanted or draws[0].size
+        )
 
     @property
     def disagreement(self) -> float:
@@ -95,14 +100,14 @@ class Runner:
         self._piece(self._start, 2 * SWEEPS_A_FIT)
         for window in WINDOWS:
             recent = self._sweeps(window, tuning=True)
-            self._adapt({name: values[window // 3 :] for name, values in recent.items()})
+            self._adapt(self.sampler.adapt, {name: values[window // 3 :] for name, values in recent.items()})
         self._sweeps(LAST_WINDOW, tuning=True)
         self.audit(*self.sampler.around(np.random.default_rng(0)))
         if (stranded := (self.sampler.people.scores <= IMPOSSIBLE).sum(axis=0)).any():
             raise Stranded(int(stranded.argmax()))
 
         pieces: list[Arrays] = []
-        stride, done, look, retuned = 1, 0, min(FIRST_LOOK, length), False
+        stride, done, look, retries = 1, 0, min(FIRST_LOOK, length), 0
         while True:
             while done < look:
                 pieces.append(self._sweeps(PIECE * stride, stride=stride))
@@ -111,23 +116,23 @@ class Runner:
                     pairs = zip(pieces[::2], pieces[1::2], strict=True)
                     pieces, stride = [_spaced(list(pair), PIECE) for pair in pairs], 2 * stride
             kept = {name: values.swapaxes(0, 1) for name, values in _spaced(pieces, length).items()}
-            needed, result = Convergence.of(self._coordinates(kept)).needed, result_of(kept)
-            if done >= length and needed <= 1:
-                needed = Convergence.of(result.named).needed
+            found, result = Convergence.of(self._coordinates(kept), draws), result_of(kept)
+            if done >= length and found.needed <= 1:
+                found = Convergence.of(result.named, draws)
             self.sweeps = done
-            if done >= length and (needed <= 1 or done >= most_sweeps):
+            if done >= length and (found.needed <= 1 or done >= most_sweeps):
                 self.audit(*self.sampler.around(np.random.default_rng(1)))
                 return result
-            if needed > 6 and done >= length and not retuned:
-                # The warm-up was too short for this posterior, so all that has been drawn becomes part of it.
-                self._left = 2 * done + SWEEPS_A_FIT + 2 * LAST_WINDOW
-                self._adapt({name: values.swapaxes(0, 1)[length // 3 :] for name, values in kept.items()})
-                self._sweeps(2 * LAST_WINDOW, tuning=True)
-                pieces, stride, done, look, retuned = [], 1, 0, length, True
-                continue
-            # A short chain is judged leniently, so the first look sees only how far off it is.
-            expected = min(max(length, 1.2 * needed * max(done, length)), max(most_sweeps, length))
-            look = length if done < length else int(min(max(expected, 1.2 * done), 2 * done, most_sweeps))
+            expected = min(max(length, 1.2 * found.needed * done), max(most_sweeps, length))
+            if retries < len(RETRIES) and done >= RETRIES[retries] and found.shortfall * done > max(SLOW, 1.5 * done):
+                self._left = expected / 2 + 2 * SWEEPS_A_FIT + RETUNING
+                self._adapt(self.sampler.try_harder, {name: values.swapaxes(0, 1) for name, values in kept.items()}, 2)
+                self._sweeps(RETUNING, tuning=True)
+                if not retries:
+                    # The warm-up was too short for this posterior, so all that has been drawn becomes part of it.
+                    pieces, stride, done = [], 1, 0
+                retries += 1
+            look = length if done < length else int(min(max(expected, 1.15 * done), 1.5 * done, most_sweeps))
             self._left = max(expected, look) - done
 
     def _coordinates(self, kept: Arrays) -> Arrays:
@@ -144,12 +149,12 @@ class Runner:
         self.sampler.start(rng)
         return {}
 
-    def _adapt(self, draws: Arrays) -> None:
+    def _adapt(self, fit: Callable[[np.random.Generator, Arrays], None], draws: Arrays, fits: int = 1) -> None:
         def adapt(rng: np.random.Generator) -> Arrays:
-            self.sampler.adapt(rng, draws)
+            fit(rng, draws)
             return {}
 
-        self._piece(adapt, SWEEPS_A_FIT)
+        self._piece(adapt, fits * SWEEPS_A_FIT)
 
     def _sweeps(self, count: int, stride: int = 1, tuning: bool = False) -> Arrays:
         """Every `stride`-th draw, shaped (draw, chain, ...)."""

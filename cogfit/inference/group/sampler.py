@@ -9,10 +9,12 @@ no spread. Every proposal is accepted by the true likelihood, so the approximati
 from functools import partial
 
 import numpy as np
+from scipy import linalg
 
+from cogfit.inference.group import mixtures
 from cogfit.inference.group.approximation import Approximation
 from cogfit.inference.group.covariance import Covariance
-from cogfit.inference.group.gaussians import Gaussian, chance, dot, log_t, pick, step_t, times
+from cogfit.inference.group.gaussians import Gaussian, chance, dot, log_diagonal, log_t, pick, step_t, times
 from cogfit.inference.group.level import ACCEPTED, Level, log_normal, tuned
 from cogfit.inference.group.structure import LogLikelihood, Structure
 from cogfit.inference.protocol import CHAINS
@@ -21,8 +23,11 @@ from cogfit.storage.archive import Arrays, part_of
 IMPOSSIBLE = -1e9
 """Stands for a log likelihood of minus infinity, so that a chain which starts at one can find its way out."""
 FIRST_ROUNDS, LATER_ROUNDS = 20, 4
-EXPLORING = 0.05
-"""The share of sweeps in which people are also proposed from the population."""
+EXPLORING, WANDERING = 0.05, 0.15
+"""The shares of sweeps in which people are also proposed from the population, and by a random walk."""
+MOST_SLOW, SLOW_MOVES = 8, 3
+"""How many slow directions are kept, and how many are tried in a sweep."""
+SEEN_A_CHAIN = 50
 
 
 class Sampler:
@@ -32,7 +37,11 @@ class Sampler:
         typical: (chain, typical), the typical person's coordinates.
         shares: (chain, value), the share of people who have each value of each discrete parameter.
         step: the size of the typical person's non-centred moves.
+        slow: (direction, typical + covariance), where the population has been slow to move, each one SD long.
+        slowness, strides: (direction,), each one's share of the moves along them, and the size of those.
     """
+
+    STATE = ("typical", "shares", "step", "slow", "slowness", "strides")
 
     def __init__(self, structure: Structure, log_likelihood: LogLikelihood, spread: float, accept: float) -> None:
         self.structure, self.log_likelihood, self._accept = structure, log_likelihood, accept
@@ -44,6 +53,7 @@ class Sampler:
             for items in structure.items
         ]
         self.typical, self.step = np.zeros((CHAINS, typical)), np.array(0.7)
+        self.slow, self.slowness, self.strides = np.zeros((0, 0)), np.zeros(0), np.zeros(0)
         self.shares = np.tile(self._normalised(kinds.concentrations), (CHAINS, 1))
 
         # The directions in which the typical person can move while the deviations keep everyone where they are.
@@ -76,19 +86,21 @@ class Sampler:
 
     def state(self) -> Arrays:
         """Return all that the next sweep depends on."""
-        arrays = {"typical": self.typical, "shares": self.shares, "step": self.step}
+        arrays = {name: getattr(self, name) for name in self.STATE}
         for number, level in enumerate(self.levels):
             own = {name: getattr(level, name) for name in Level.STATE} | level.approximation._asdict()
+            own |= level.mixtures._asdict()
             arrays |= {f"{number}/{name}": np.asarray(value) for name, value in own.items()}
         return arrays
 
     def restore(self, arrays: Arrays) -> None:
         """Take up an earlier `state`."""
-        self.typical, self.shares, self.step = arrays["typical"], arrays["shares"], arrays["step"]
+        vars(self).update({name: arrays[name] for name in self.STATE})
         for number, level in enumerate(self.levels):
             own = part_of(arrays, f"{number}/")
             vars(level).update({name: own[name] for name in Level.STATE})
             level.adopt(Approximation(*(own[name] for name in Approximation._fields)))
+            level.mixtures = mixtures.Mixtures(*(own[name] for name in mixtures.Mixtures._fields))
         self._prepare()
 
     def start(self, rng: np.random.Generator) -> None:
@@ -131,6 +143,50 @@ class Sampler:
             level.scores = self._score_items(number, level.deviations, level.kinds)
             self._refit_items(rng, number, covariance, offsets + level.deviations, LATER_ROUNDS)
 
+    def try_harder(self, rng: np.random.Generator, draws: Arrays) -> None:
+        """Like `adapt`, but add the costlier moves that a posterior needs when it is far from Gaussian."""
+        self.adapt(rng, draws)
+        self._find_slow(draws)
+        if self.people.prior.size:
+            self._fit_mixtures(rng, draws)
+
+    def _fit_mixtures(self, rng: np.random.Generator, draws: Arrays) -> None:
+        """Fit them under the mean population of these draws, for each person's commonest kind."""
+        people, shift = self.people, np.mean(self._item_shift(), axis=0) if self.items else 0.0
+        roots, some = draws["root 0"], slice(None, None, -(-len(draws["typical"]) // SEEN_A_CHAIN))
+        precision = np.linalg.inv((roots @ roots.mT).mean(axis=(0, 1)))
+        expected = self._expected(draws["typical"].mean(axis=(0, 1)))
+        origins = (expected + shift) @ self._to_deviations.T
+        kinds = np.array([np.bincount(own).argmax() for own in draws["kinds"].reshape(-1, len(origins)).T])
+        seen = (self._expected(draws["typical"][some]) + shift) @ self._to_deviations.T + draws["deviations 0"][some]
+        rough = Gaussian(
+            *(part[0] for part in people.conditional((expected + shift)[None], kinds[None], precision[None]))
+        )
+
+        def log_density(places: np.ndarray) -> np.ndarray:
+            deviations = places.swapaxes(0, 1) - origins
+            points = self.structure.points(expected + deviations @ people.loadings.T, kinds)
+            effects = [_repeated(level.deviations, len(points)) for level in self.items]
+            return (self._score(points, effects, None) + log_normal(deviations, precision)).T
+
+        seen = seen.reshape(-1, *origins.shape).swapaxes(0, 1)
+        people.mixtures = mixtures.fitted(rng, log_density, seen, rough._replace(mean=rough.mean + origins))
+
+    def _find_slow(self, draws: Arrays) -> None:
+        """Add moves along the directions whose variance in these draws is largest beside that of their steps.
+
+        Where people's likelihoods are far from Gaussian, a non-centred move in all directions at once must be short.
+        The centred moves see to most of them, so it pays to spend on the few that are left.
+        """
+        values = np.concatenate([draws["typical"], self.people.prior.coordinates(draws["root 0"])], axis=-1)
+        if not (size := values.shape[-1]):
+            return
+        total, steps = (np.atleast_2d(np.cov(it.reshape(-1, size).T)) for it in (values, np.diff(values, axis=0)))
+        ratios, vectors = linalg.eigh(total, steps + 1e-9 * np.diag(np.diag(total)) + 1e-300 * np.eye(size))
+        ratios, vectors = ratios[-MOST_SLOW:], vectors[:, -MOST_SLOW:]
+        self.slow = (total @ vectors / np.sqrt(ratios)).T
+        self.slowness, self.strides = ratios**1.5 / (ratios**1.5).sum(), np.full(len(ratios), 0.9)
+
     def sweep(self, rng: np.random.Generator, gain: float = 0.0) -> None:
         """Update everything. In the warm-up a `gain` above 0 tunes the step sizes."""
         people, score = self.people, self._score_people
@@ -143,10 +199,16 @@ class Sampler:
         if self.typical.size:
             self._carry_typical(rng, gain)
         if people.prior.size:
-            people.walk(rng, self._offsets(None), score, gain)
+            if len(people.mixtures.centres):
+                people.hop(rng, self._offsets(None) @ self._to_deviations.T, score)
+            else:
+                people.walk(rng, self._offsets(None), score, gain)
+            if len(people.mixtures.centres) or rng.random() < WANDERING:
+                people.wander(rng, self._offsets(None), score)
             self._shift_typical(rng, people, self._directions, self._equivalents)
             people.draw_covariance(rng)
             people.carry_covariance(rng, self._offsets(None), score, gain, self._accept)
+        self._carry_slow(rng, gain)
         for number in range(len(self.items)):
             self._sweep_items(rng, number, gain)
         if self.items:
@@ -197,6 +259,40 @@ class Sampler:
         self.typical, people.scores = pick(accepted, typical, self.typical), pick(accepted, scores, people.scores)
         people.deviations = pick(accepted, deviations, people.deviations)
         self.step = tuned(self.step, chance(ratio).mean() - ACCEPTED, gain, 1.0)
+
+    def _carry_slow(self, rng: np.random.Generator, gain: float) -> None:
+        """Non-centred moves of the whole population along its slow directions, by steps of nearly one length."""
+        if not len(self.slow):
+            return
+        people, shift = self.people, self._item_shift()
+
+        def placed(values: np.ndarray, standard: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            """The deviations and their standard form, and the log density of all but the data."""
+            typical, coordinates = np.split(values, [self.typical.shape[1]], axis=1)
+            root = people.prior.root(coordinates)
+            inverse = np.linalg.inv(root)
+            precision = inverse.mT @ inverse
+            conditional = people.conditional(self._expected(typical) + shift, people.kinds, precision)
+            deviations = people.deviations if standard is None else conditional.place(standard)
+            each = log_normal(deviations, precision) + conditional.log_volume - log_diagonal(root)[:, None]
+            density = each.sum(axis=1) + people.prior.log_prior(coordinates, root, precision)
+            return deviations, conditional.standardise(deviations) if standard is None else standard, density
+
+        values = np.hstack([self.typical, people.prior.coordinates(people.root)])
+        _, standard, density = placed(values, None)
+        for index in rng.choice(len(self.slow), SLOW_MOVES, p=self.slowness):
+            lengths = rng.choice([-1, 1], (CHAINS, 1)) * rng.normal(1, 0.3, (CHAINS, 1))
+            moved = values + self.strides[index] * lengths * self.slow[index]
+            typical, (deviations, _, new_density) = moved[:, : self.typical.shape[1]], placed(moved, standard)
+            scores = self._score_people(deviations, people.kinds, typical)
+            ratio = (scores - people.scores).sum(axis=1) + new_density - density + self._prior_gain(typical)
+            accepted = rng.random(CHAINS) < chance(ratio)
+            values, density = pick(accepted, moved, values), pick(accepted, new_density, density)
+            self.typical, people.scores = pick(accepted, typical, self.typical), pick(accepted, scores, people.scores)
+            people.deviations = pick(accepted, deviations, people.deviations)
+            excess = (chance(ratio).mean() - 0.8 * ACCEPTED) * (np.arange(len(self.slow)) == index)
+            self.strides = tuned(self.strides, excess, 2 * gain, 3.0)
+        people.root = people.prior.root(values[:, self.typical.shape[1] :])
 
     def _marginal(self) -> tuple[Gaussian, np.ndarray]:
         """The typical person's approximate posterior with everyone integrated out, and how far deviations follow it."""
