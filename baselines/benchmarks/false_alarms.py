@@ -34,6 +34,7 @@ def pools() -> dict[str, tuple[Any, pd.DataFrame]]:
         "bandit, from the prior": (bandit, bandit.simulate(trials=100, participants=100)),
         "diffusion, all alike, hardly lapsing": (diffusion, diffusion.simulate(attentive, trials=100, participants=80)),
         "wrong: a power law fitted to exponential forgetting": (retention, exponential),
+        "diffusion, from the prior": (diffusion, diffusion.simulate(trials=200, participants=60, seed=3)),
     }
 
 

@@ -9,8 +9,9 @@ import xarray as xr
 from scipy import special
 
 from cogfit.errors import CogfitError
+from cogfit.inference.thinning import ENOUGH_FOR_LOO
 
-FEWEST_DRAWS, AT_ONCE = 100, 2000
+AT_ONCE = 2000
 EVEN = 1.0
 """Where a log likelihood varies by less than this, the importance weights are bounded and need no smoothing."""
 
@@ -36,7 +37,7 @@ def predicted(tree: xr.DataTree, leave_out: str, blocks: np.ndarray | None = Non
     else:
         group = tree["log_likelihood" if "log_likelihood" in tree else "cell_log_likelihood"].dataset
         values = next(iter(group.data_vars.values())).values
-        if values[..., 0].size < FEWEST_DRAWS:
+        if values[..., 0].size < ENOUGH_FOR_LOO:
             raise CogfitError("This study is too large to keep enough draws for each trial. Give leave_out='people'.")
     values = values.reshape(-1, values.shape[-1])
     if leave_out == "blocks":

@@ -10,6 +10,7 @@ import numpy as np
 
 MOST_SCORED, FEWEST_SCORED = 20_000_000, 20
 """The most that a study's log likelihoods may number. Past it, fewer draws are used, but at least so many."""
+ENOUGH_FOR_LOO = 100
 
 
 def spaced_rows(total: int, chains: int, most: int) -> np.ndarray:
@@ -21,7 +22,10 @@ def spaced_rows(total: int, chains: int, most: int) -> np.ndarray:
 
 def scored_rows(total: int, chains: int, trials: int) -> np.ndarray:
     """Return the rows at which a study of so many trials keeps each trial's log likelihood."""
-    return spaced_rows(total, chains, max(MOST_SCORED // trials, FEWEST_SCORED))
+    most = MOST_SCORED // trials
+    # Where some draws must go anyway, half as many serve as well, and halve the file.
+    most = most if most >= total else max(most // 2, min(most, ENOUGH_FOR_LOO), FEWEST_SCORED)
+    return spaced_rows(total, chains, most)
 
 
 def common_rows(people: Sequence[np.ndarray], total: int, chains: int) -> np.ndarray:

@@ -109,7 +109,9 @@ def convergence(draws: np.ndarray) -> dict[str, np.ndarray]:
         return {}
     from arviz_stats.base import array_stats  # Slow to import, and only chains need it.
 
-    return {"r_hat": array_stats.rhat(draws), "ess": array_stats.ess(draws)}
+    # A discrete parameter may have one value in every draw, and then has no R-hat.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {"r_hat": array_stats.rhat(draws), "ess": array_stats.ess(draws)}
 
 
 def ends_of(interval: float) -> tuple[float, float]:
