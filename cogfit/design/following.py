@@ -10,7 +10,7 @@ from cogfit.design.filter import Filter
 from cogfit.design.particle_filter import has_filter, particle_filter
 from cogfit.design.policy import Policy, firm
 from cogfit.design.values import to_values, trial_codes
-from cogfit.model.batching import compiled_32
+from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.priors import Params
 from cogfit.model.symmetry import in_order
 from cogfit.simulation.stepping import History, blanks
@@ -24,12 +24,13 @@ def filter_of(policy: Policy) -> Filter | None:
 
 
 class RunningPosterior(NamedTuple):
-    """A filter's belief after so many `trials`."""
+    """A filter's belief after so many `trials`, and draws from it in 32 bits."""
 
     source: Filter
     seed: np.uint32
     trials: int
     belief: Any
+    drawn: Params
 
     @classmethod
     def before_any_trial(cls, source: Filter, seed: int) -> "RunningPosterior":
@@ -37,36 +38,37 @@ class RunningPosterior(NamedTuple):
         model, is_cold = source.model, "update" not in source.compiled
         if is_cold:
             source.compiled |= _programs(source)
-        first = cls(source, np.uint32(seed), 0, source.compiled["begin"](np.uint32(seed)))
+        first = cls(source, np.uint32(seed), 0, *source.compiled["begin"](np.uint32(seed)))
         if is_cold:
-            first.after(trial_codes(model, to_values(model.designs, blanks(model.designs)), None)).draws()
+            first.after(trial_codes(model, to_values(model.designs, blanks(model.designs)), None))
         return first
 
     def after(self, trial: History) -> "RunningPosterior":
         """Return the posterior after one more trial."""
-        belief = self.source.compiled["update"](self.seed, np.int32(self.trials), self.belief, trial)
-        return self._replace(trials=self.trials + 1, belief=belief)
+        belief, drawn = self.source.compiled["update"](self.seed, np.int32(self.trials), self.belief, trial)
+        return self._replace(trials=self.trials + 1, belief=belief, drawn=drawn)
 
     def draws(self) -> Params:
         """Return draws of each parameter, along the first axis, with any arbitrary labels sorted."""
-        model, found = self.source.model, self.source.compiled["draw"](self.belief)
-        return in_order(model, {name: _in_64_bits(np.asarray(found[name])) for name in model.priors})
+        model = self.source.model
+        return in_order(model, {name: _in_64_bits(np.asarray(self.drawn[name])) for name in model.priors})
 
 
 def _programs(source: Filter) -> dict[str, Callable[..., Any]]:
     natural = source.model.priors.traceable()
 
+    def with_draws(belief: Any) -> tuple[Any, Params]:
+        # With new random numbers after each trial, some estimate would dip under a target early.
+        return firm(belief), jax.vmap(natural)(source.sample(jax.random.key(0), belief, DRAWS))[0]
+
     def begin(seed: jax.Array) -> Any:
-        return firm(source.begin(jax.random.key(seed)))
+        return with_draws(source.begin(jax.random.key(seed)))
 
     def update(seed: jax.Array, count: jax.Array, belief: Any, trial: History) -> Any:
-        return firm(source.update(jax.random.fold_in(jax.random.key(seed), count), belief, *trial))
+        return with_draws(source.update(jax.random.fold_in(jax.random.key(seed), count), belief, *trial))
 
-    def draw(belief: Any) -> Params:
-        # With new random numbers after each trial, some estimate would dip under a target early.
-        return jax.vmap(natural)(source.sample(jax.random.key(0), belief, DRAWS))[0]
-
-    return {"begin": compiled_32(begin), "update": compiled_32(update), "draw": compiled_32(draw)}
+    options = ONE_THREAD if source.in_step else {}
+    return {"begin": compiled_32(begin, options), "update": compiled_32(update, options)}
 
 
 def _in_64_bits(values: np.ndarray) -> np.ndarray:
