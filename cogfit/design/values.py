@@ -69,6 +69,8 @@ def check_absences(model: BaseModel, design: Values, outcome: Values) -> None:
 def _by_element(spaces: Spaces, values: Mapping[str, Any]) -> Values:
     """A vector may be given as one list."""
     found = dict(values)
+    if found.keys() <= spaces.keys():
+        return found
     for name, elements in vectors_among(spaces).items():
         if name in found:
             whole = found.pop(name)
@@ -124,7 +126,7 @@ def widened(space: Space, codes: np.ndarray) -> np.ndarray:
     if not isinstance(space, Real):
         return typed(space, codes)
     values = codes.astype(str).astype(float)
-    nearest = np.clip(space.snapped(values), space.low, space.high)
+    nearest = np.minimum(np.maximum(space.snapped(values), space.low), space.high)
     rounding = 1e-6 * (max(abs(space.low), abs(space.high)) if space.step else abs(nearest))
     return np.where(abs(values - nearest) <= rounding, nearest, values)
 
