@@ -19,7 +19,7 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_free, check_model
 from cogfit.model.regression import needs_group
 from cogfit.progress import say
-from cogfit.simulation.cost import seconds_a_call
+from cogfit.simulation.probe import seconds_a_session
 from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, in_stages
 
@@ -139,8 +139,7 @@ def _likelihood_free(model: BaseModel, data: Data, budget: int | None) -> tuple[
         return (bolfi.Bolfi(budget) if of_people or budget < snl.FEWEST else snl.Snl(budget)), ""
     if of_people:
         return bolfi.Bolfi(max(bolfi.Bolfi.budget, 60 * size)), ""
-    longest = max((dataset.schedule for dataset in data.datasets), key=lambda schedule: schedule.trials)
-    seconds = seconds_a_call(model, longest)
+    seconds = seconds_a_session(model, data)
     if seconds < CHEAP:
         return snl.Snl(), f", and a simulation takes under {CHEAP:g} s"
     if seconds < AFFORDABLE:

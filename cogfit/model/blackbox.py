@@ -73,7 +73,7 @@ class BlackBox(BaseModel):
         return {name: np.stack([result[name] for result in results]) for name in self.outcomes}
 
     def run_or_nan(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
-        """See `BaseModel.run_or_nan`."""
+        """Return what `run` does, but with NaN for a simulation that raised."""
         call = self.call(schedule, seed)
         failed = {name: np.full((schedule.trials, *code_shape(space)), np.nan) for name, space in self.outcomes.items()}
         answers = [call(self.values(params, row), int(index)) for row, index in enumerate(indices)]

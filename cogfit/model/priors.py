@@ -68,6 +68,14 @@ class Priors(Mapping[str, Distribution]):
         except ValueError as error:
             raise ModelError(f"{error}.") from error
 
+    def __getstate__(self) -> dict[str, Any]:
+        # NumPyro lists a distribution's arguments in an order that differs between processes, and so does the layout.
+        return {name: value for name, value in vars(self).items() if name not in ("_layout", "_numbers")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._layout, self._numbers = taken_apart(list(self._parameters.values()))
+
     def __getitem__(self, name: str) -> Distribution:
         return self._priors[name]
 

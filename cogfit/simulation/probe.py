@@ -1,7 +1,7 @@
 """A few simulations before any long work, to explain a mistake in the simulator or in the data's units."""
 
-import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from cogfit.data.units import unit_advice
 from cogfit.errors import CogfitError, DataError, ModelError, flag, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
-from cogfit.model.compiled import Model
+from cogfit.model.compiled import Model, chunk_size
 from cogfit.model.latents import Replay
 from cogfit.model.priors import describe_values
 from cogfit.model.program import simulator_program
@@ -21,6 +21,7 @@ from cogfit.model.snapshot import Snapshot
 from cogfit.model.spaces import Circular, Integer, Real
 from cogfit.model.structure import structure_of, values_of
 from cogfit.model.unknown import unknown_designs
+from cogfit.simulation.cost import timed
 from cogfit.storage.checkpoint import fingerprint
 
 TRIES = 8
@@ -85,18 +86,19 @@ class Probe:
         return fingerprint(self.results, self.params, values_of(structure_of(model)), program, code)
 
     def _simulate(self, draw: int, index: int) -> Columns | str:
-        model, started = self.model, time.perf_counter()
+        model = self.model
         if isinstance(model, BlackBox):
-            result = model.call(self.schedule, 0)(model.values(self.params, draw), index)
+            result, seconds = timed(partial(model.call(self.schedule, 0), model.values(self.params, draw), index), True)
         else:
-            # A whole batch costs what one does, and it is the size that a fit compiles anyway.
-            batch = model.run(self.params, self.schedule, 0, np.full(TRIES, index))
+            # A whole batch costs little more than one does, and it is the size that a fit compiles anyway.
+            batch, seconds = timed(partial(model.run, self.params, self.schedule, 0, np.full(TRIES, index)), False)
             result = {name: codes[draw] for name, codes in batch.items()}
+            seconds /= max(TRIES, chunk_size(TRIES, self.schedule.trials, 8 if getattr(model, "state", None) else 32))
         self.calls += 1
-        self.seconds_a_call = min(self.seconds_a_call, time.perf_counter() - started)
-        return (
-            result if isinstance(result, str) else model.faults({n: c[None] for n, c in result.items()}).get(0, result)
-        )
+        if isinstance(result, str):
+            return result
+        self.seconds_a_call = min(self.seconds_a_call, seconds)
+        return model.faults({name: codes[None] for name, codes in result.items()}).get(0, result)
 
     def _result(self, draw: int) -> Columns | str:
         if draw not in self.results:
@@ -178,6 +180,13 @@ class Probe:
             return 0.0
         values = _present(self.model, name, self.schedule.designs | result)
         return float(np.median(np.abs(values))) if len(values) else 0.0
+
+
+def seconds_a_session(model: BaseModel, data: Data) -> float:
+    """Return what it costs to simulate the longest of these sessions, as a probe of the first suggests."""
+    probe = Probe.of(model, data, needs_noise=True)
+    longest = max(dataset.schedule.trials for dataset in data.datasets)
+    return probe.seconds_a_call * max(1, longest / probe.schedule.trials)
 
 
 def _is_discrete(model: BaseModel) -> bool:

@@ -15,7 +15,7 @@ import cogfit
 from cogfit.inference import fitting
 from cogfit.inference.calibration import calibrated
 from cogfit.inference.snl import compression, history, inputs
-from cogfit.simulation.cost import seconds_a_call
+from cogfit.simulation.probe import seconds_a_session
 from tests import toys
 
 DATA = pd.DataFrame({"y": np.random.default_rng(0).normal(0.4, 1, 50)})
@@ -95,7 +95,7 @@ def test_each_trial_finds_the_last_one_like_it(labels):
     ("seconds", "method"), [(0.001, cogfit.Snl()), (0.1, cogfit.Snl(2000)), (60.0, cogfit.Bolfi(200))], ids=str
 )
 def test_the_default_goes_by_the_cost_of_a_call_and_not_by_the_number_of_people(monkeypatch, seconds, method):
-    monkeypatch.setattr(fitting, "seconds_a_call", lambda model, schedule: seconds)
+    monkeypatch.setattr(fitting, "seconds_a_session", lambda model, data: seconds)
     model = toys.box()
     for people in (1, 50):
         table = DATA.assign(participant=np.arange(50) % people)
@@ -104,7 +104,7 @@ def test_the_default_goes_by_the_cost_of_a_call_and_not_by_the_number_of_people(
 
 def test_a_simulator_that_waits_is_charged_for_it():
     model = toys.box(lambda *given: time.sleep(0.03) or toys.noisy_mean(*given))
-    assert seconds_a_call(model, cogfit.read(model, DATA).datasets[0].schedule) >= 0.029
+    assert seconds_a_session(model, cogfit.read(model, DATA)) >= 0.029
 
 
 @pytest.mark.slow

@@ -1,3 +1,8 @@
+import os
+import pickle
+import subprocess
+import sys
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -145,3 +150,13 @@ def test_a_transform_of_several_elements_keeps_the_bounds_of_its_base():
     priors = Priors({"pair": transformed(dist.Uniform(0.0, 1.0).expand([2]), sheared)})
     first, second = priors.from_points(np.random.default_rng(0).normal(0, 3, (100, 2)))["pair"].T
     assert (abs(first - 0.5) < 0.5).all() and (abs(second - first - 0.5) < 0.5).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hash_seed", ["1", "2", "3"])
+def test_priors_mean_the_same_in_a_process_that_orders_sets_differently(hash_seed):
+    sent = pickle.dumps(Priors({"a": dist.Normal(5.0, 1.0)}))
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).pilot(1000)['a'].mean())"
+    environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+    done = subprocess.run([sys.executable, "-c", code], input=sent, env=environment, capture_output=True, check=True)
+    assert abs(float(done.stdout) - 5) < 4 / np.sqrt(1000)

@@ -26,7 +26,7 @@ class Regression(NamedTuple):
     """One outcome's, on the past alone and on the past times each of its `gates`.
 
     Attributes:
-        gates: earlier outcomes of the same trial, which may say which memory counts, as the state that was reached does.
+        gates: earlier outcomes of the same trial, which may say which memory counts, as a state that was reached does.
         slopes: (average, 1 + gate).
         offsets: (trial,).
     """

@@ -19,7 +19,7 @@ from cogfit.inference.snl.statistics import Simulations
 from cogfit.inference.snl.surrogate import Region, Surrogate
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.compiled import Model
-from cogfit.simulation.cost import seconds_a_call
+from cogfit.simulation.probe import seconds_a_session
 
 FEWEST, MOST_BUDGET, MOST_DRAWS, MOST_PARAMETERS = 1000, 200_000, 100_000, 32
 USUAL_BUDGET = 20_000
@@ -72,7 +72,7 @@ class Snl:
         # Two people at a time use two cores better than threads within these small matrices would. Ctrl-C has to wait
         # for them, so they must be quick.
         several = len(data.datasets) > 2 and isinstance(model, Model)
-        quick = several and seconds_a_call(model, data.datasets[0].schedule) < QUICK
+        quick = several and seconds_a_session(model, data) < QUICK
         with threadpool_limits(1):
             return fit_each(method, model, data, run, infer, budget=self.budget or USUAL_BUDGET, quick=quick)
 
