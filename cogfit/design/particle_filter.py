@@ -199,7 +199,8 @@ class ParticleFilter(Filter):
 
 def particle_filter(model: BaseModel, trials: int, particles: int = PARTICLES) -> ParticleFilter:
     """Return the model's filter, which is compiled once."""
-    if (name := f"filter {trials} {particles}") not in model.compiled:
+    name = f"filter {trials} {particles}"
+    if name not in model.compiled or model.compiled[name].model is not model:
         model.compiled[name] = ParticleFilter(model, trials, particles)
     return model.compiled[name]
 

@@ -41,10 +41,16 @@ class DesignRules:
 
     @classmethod
     def of(cls, model: Any) -> "DesignRules":
-        """Return a model's rules, which are made once."""
-        if "design rules" not in model.compiled:
-            model.compiled["design rules"] = cls(model.designs, model.allowed, model.cost, hasattr(model, "kernel"))
-        return model.compiled["design rules"]
+        """Return a model's rules, which are made once. A copy of a model may share its cache, and not its designs."""
+        rules = model.compiled.get("design rules")
+        if (
+            rules is None
+            or rules.spaces is not model.designs
+            or (rules.allowed, rules.cost) != (model.allowed, model.cost)
+        ):
+            rules = cls(model.designs, model.allowed, model.cost, hasattr(model, "kernel"))
+            model.compiled["design rules"] = rules
+        return rules
 
     def permits(self, designs: Codes) -> jax.Array:
         """Return whether each design is allowed."""
