@@ -10,7 +10,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from cogfit.diagnostics import stored
@@ -27,7 +26,7 @@ from cogfit.storage.ownership import write_file
 from cogfit.storage.seal import sealed
 
 MOST_CHECKS = 300
-MOST_FAILURES = 10
+MOST_FAILURES, MOST_COLUMNS = 10, 6
 QUANTITIES = {"typical": "", "sd": "SD between people", "share": "share of people"}
 FILE_KINDS = {
     "fit.html": kinds.FIT_REPORT,
@@ -45,10 +44,6 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
         images = _images(figures) | _effect_images(tree)
         sections = _sections(extra, images)
     shown = checks if len(people) == 1 else checks[checks["missed"]]
-    failures = (
-        tree["failures"].to_dataset().to_dataframe().head(MOST_FAILURES) if "failures" in tree else pd.DataFrame()
-    )
-    diagnostics = pd.DataFrame(tables.about(tree, "diagnostics"), dtype=object).fillna("")
     render(
         "fit.html",
         path,
@@ -68,9 +63,8 @@ def write_report(tree: xr.DataTree, path: PathLike, extra: Sequence[Finding] = (
         estimates=summary.to_dict("records"),
         checks=shown.head(MOST_CHECKS).to_dict("records"),
         more_checks=max(0, len(shown) - MOST_CHECKS),
-        # pandas 2 gives no "records" for rows without columns, as the prior alone has.
-        diagnostics=list(diagnostics.to_dict("index").values()),
-        failures=failures.to_dict("records"),
+        diagnostics=_diagnostics(tree),
+        failures=_failures(tree),
         cut=summary["parameter"].nunique() > plots.MOST_PAIRED
         or checks["label"].nunique() > plots.MOST_PANELS
         or len(people) > MOST_CURVES,
@@ -162,6 +156,29 @@ def _effects(tree: xr.DataTree, group: str) -> list[Any]:
         row["chance"] = (
             "" if math.isnan(share) else "> 0.999" if share > 0.999 else "< 0.001" if share < 0.001 else f"{share:.3f}"
         )
+    return rows
+
+
+def _diagnostics(tree: xr.DataTree) -> list[tuple[list[str], list[tuple[Any, list[Any]]]]]:
+    """The method's diagnostics as tables that are narrow enough for the page: headings, and each person's row."""
+    people = list(zip(tables.people_of(tree), tables.about(tree, "diagnostics"), strict=False))
+    names, found = list(dict.fromkeys(name for _, own in people for name in own)), []
+    for start in range(0, len(names), MOST_COLUMNS):
+        some = names[start : start + MOST_COLUMNS]
+        rows = [(person, [own.get(name, "") for name in some]) for person, own in people if set(some) & set(own)]
+        found.append((some, rows))
+    return found
+
+
+def _failures(tree: xr.DataTree) -> list[dict[str, Any]]:
+    """The first failed simulations, with their parameters in one cell."""
+    if "failures" not in tree:
+        return []
+    table = tree["failures"].to_dataset().to_dataframe().head(MOST_FAILURES)
+    others = table.filter(["participant", "simulation_seed", "simulation_index", "failure_cause"])
+    values = table.drop(columns=others.columns).to_dict("records")
+    words = [", ".join(f"{name} = {number(value)}" for name, value in row.items()) for row in values]
+    rows: list[Any] = others.assign(parameters=words).to_dict("records")
     return rows
 
 
