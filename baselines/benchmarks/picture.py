@@ -14,4 +14,4 @@ if __name__ == "__main__":
     prior = names["model"].priors.sample(np.random.default_rng(0), 100_000)
     posterior = {name: names["fit"].to_arviz()["posterior"][name].values.ravel() for name in prior}
     with plots.styled():
-        Path("docs/posterior.png").write_bytes(plots.densities(prior, [posterior]))
+        Path("docs/posterior.png").write_bytes(plots.png(plots.densities(prior, [posterior])))

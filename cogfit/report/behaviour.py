@@ -17,13 +17,14 @@ MOSTLY = 0.75
 
 
 def distribution(trials: Trials, choices: Choices) -> list[Panel]:
-    """Return a histogram of the time for each response, whose areas sum to 1 in each condition."""
+    """Return a histogram of the time, or of another number, for each response, whose areas sum to 1 in each condition."""
     _refuse_table(trials)
-    time, first = trials.time(choices), next(iter(trials.outcomes.values()), None)
-    column = time or first
-    if column is None or column.is_categorical or not len(column.levels):
-        raise NotApplicable("no outcome is a time. For another number, give outcome=")
-    responses = trials.responses(choices) if time else [Part("", np.ones(len(trials.person), bool))]
+    # A learner's later outcomes, such as its rewards, come from the task more than from the person.
+    outcomes = list(trials.outcomes.values())[: None if trials.place_in_block is None else 1]
+    column = trials.time(choices) or next((it for it in outcomes if not it.is_categorical), None)
+    if column is None or not len(column.levels):
+        raise NotApplicable("no outcome is a time or a rating. For another number, give outcome=")
+    responses = trials.responses(choices)
     conditions = trials.conditions(trials.factors(choices))
     edges = _edges(column, len(trials.person) // len(conditions))
     bins = np.where(np.isnan(column.values), -1, np.searchsorted(edges, column.values, side="right") - 1)

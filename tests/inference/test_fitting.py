@@ -136,7 +136,7 @@ def test_excluded_rows_teach_a_learner_and_lost_ones_do_not():
     )
     scored = ~table["fast"] & table["choice"].notna()
     expected = toys.learner_scores(table, toys.draws(result, "rate")[:1])[scored, 0]
-    np.testing.assert_allclose(result.to_arviz()["log_likelihood"]["outcomes"][0, 0], expected, rtol=1e-5)
+    np.testing.assert_allclose(result.to_arviz()["log_likelihood"]["choice"][0, 0], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("rate", [0.08, 0.5])
