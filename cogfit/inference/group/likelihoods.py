@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import jax
 import numpy as np
@@ -77,9 +76,16 @@ class Exactly:
         if self._failed <= TOLERATED_FAILURES * self._total:
             return []
         at = describe_values({name: values[0] for name, values in self._own.priors.from_points(self._example).items()})
-        counts: Any = {"failed": self._failed, "total": self._total, "share": self._failed / self._total}
-        example = f"the log likelihood was NaN or +inf at {at}"
-        return [Diagnostic("simulations_failed", **counts, noun="evaluations of the likelihood", example=example)]
+        return [
+            Diagnostic(
+                "simulations_failed",
+                failed=self._failed,
+                total=self._total,
+                share=self._failed / self._total,
+                noun="evaluations of the likelihood",
+                example=f"the log likelihood was NaN or +inf at {at}",
+            )
+        ]
 
     def _check_items(self, hierarchy: Hierarchy) -> None:
         """Items are updated all at once, which is right only if each one's effect stays within its own trials."""
