@@ -17,7 +17,7 @@ MOSTLY = 0.75
 
 
 def distribution(trials: Trials, choices: Choices) -> list[Panel]:
-    """Return a histogram of the time, or of another number, for each response, whose areas sum to 1 in each condition."""
+    """Return a histogram of the time or another number for each response. A condition's areas sum to 1."""
     _refuse_table(trials)
     # A learner's later outcomes, such as its rewards, come from the task more than from the person.
     outcomes = list(trials.outcomes.values())[: None if trials.place_in_block is None else 1]

@@ -31,12 +31,12 @@ def table(tree: xr.DataTree) -> pd.DataFrame:
 
 def discrete_names(tree: xr.DataTree) -> list[str]:
     """Return the discrete parameters, with an array's elements as the summary names them."""
-    return list(dict.fromkeys(tree["probabilities"]["parameter"].values.tolist())) if "probabilities" in tree else []
+    return list(dict.fromkeys(_labels(tree, "parameter")))
 
 
 def members(tree: xr.DataTree) -> list[str]:
     """Return the names of a `one_of`'s members. Another model has none."""
-    return [label for label in tree["probabilities"]["label"].values.tolist() if label] if discrete_names(tree) else []
+    return [label for label in _labels(tree, "label") if label]
 
 
 def by_parameter(tree: xr.DataTree) -> dict[str, pd.DataFrame]:
@@ -86,6 +86,10 @@ def sections(tree: xr.DataTree) -> list[dict[str, Any]]:
 def chance(probability: float) -> str:
     """Return a probability to three decimals, without claiming certainty."""
     return "<0.001" if probability < 0.001 else ">0.999" if probability > 0.999 else f"{probability:.3f}"
+
+
+def _labels(tree: xr.DataTree, name: str) -> list[str]:
+    return tree["probabilities"].dataset[name].values.tolist() if "probabilities" in tree else []
 
 
 def _is_choice(tree: xr.DataTree, name: str) -> bool:
