@@ -70,7 +70,7 @@ def bays(folder: Path) -> None:
     show(result)
     for name, link in (("precision", np.log), ("memory", special.logit)):
         for size in (1, 2, 4, 6):
-            draws = link(result.tree["posterior"][f"typical({name}@set_size[{size}])"].values)
+            draws = link(result.tree["posterior"].dataset[f"typical({name}@set_size[{size}])"].values)
             print(f"{link.__name__} {name} at {size}: {draws.mean():.2f} ({draws.std():.2f})")
 
 
