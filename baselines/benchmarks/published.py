@@ -155,7 +155,7 @@ def conflict_statistics(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def published_steps(params: Mapping[str, float], count: int = SIMULATED) -> pd.DataFrame:
-    """The conflict model as it was published, in steps of 1 ms, with no lapses and nothing of cogfit's."""
+    """The conflict model as it was published, in steps of 1 ms, with nothing of cogfit's, and then any lapses."""
     rng, times, power = np.random.default_rng(0), np.arange(1.0, 1200), params["shape"] - 1
     pulse = np.exp(-times / params["time_constant"]) * (np.e * times / (power * params["time_constant"])) ** power
     slopes = params["amplitude"] * pulse * (power / times - 1 / params["time_constant"])
@@ -168,7 +168,11 @@ def published_steps(params: Mapping[str, float], count: int = SIMULATED) -> pd.D
             rt = now + rng.normal(params["non_decision"], params["non_decision_sd"], done.sum())
             ended.append(np.column_stack([np.full(len(rt), compatible), evidence[done] > 0, rt]))
             evidence = evidence[~done]
-    return pd.DataFrame(np.vstack(ended), columns=["compatible", "correct", "rt"])
+    trials = pd.DataFrame(np.vstack(ended), columns=["compatible", "correct", "rt"])
+    lapsed = rng.random(len(trials)) < params.get("lapse", 0.0)
+    trials.loc[lapsed, "correct"] = rng.integers(0, 2, lapsed.sum())
+    trials.loc[lapsed, "rt"] = rng.uniform(0, params.get("slowest", 1200.0), lapsed.sum())
+    return trials
 
 
 def flanker(folder: Path) -> pd.DataFrame:
@@ -194,7 +198,8 @@ def conflict(folder: Path) -> None:
     """Each person is fitted on default settings."""
     found = fit(catalog.conflict_diffusion(), flanker(folder))
     means = found.summary()["mean"].unstack()
-    print(means.round(2).to_string(), found.diagnostics()["code"].value_counts().to_dict(), sep="\n")
+    print(means.round(3).to_string(), found.diagnostics()["code"].value_counts().to_dict(), sep="\n")
+    means["slowest"] = flanker(folder).groupby("participant")["rt"].max()
     estimates = {"each person's means": means.to_dict("records"), "the mean of those": [means.mean().to_dict()]}
     print_costs(flanker(folder), estimates | {"DMCfun": [DMCFUN]})
 

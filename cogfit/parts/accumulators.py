@@ -70,7 +70,7 @@ class Ballistic(Race):
     distribution cut at 0. `threshold`, `start_range` and `drift_sd` are one number, or one for each accumulator.
 
     Args:
-        drifts: each rate's mean, before the cut.
+        drifts: each rate's mean, before the cut. One more than 8 SDs below 0 counts as 8 below.
         threshold: how far the threshold lies above the highest start: B, which is b - A.
         non_decision: the time that perceiving and moving add.
         start_range: A.
@@ -94,6 +94,9 @@ class Ballistic(Race):
         # The density is a difference across the range of starts, which rounding would swamp in a narrower one.
         self.start_range = jnp.maximum(jnp.asarray(start_range), 1e-4 * jnp.asarray(threshold))
         self.drift_sd = jnp.asarray(drift_sd)
+        # Any lower, and the chance of a positive rate would underflow in a gradient.
+        if jnp.asarray(drifts).ndim:
+            drifts = jnp.maximum(jnp.asarray(drifts), -8 * self.drift_sd)
         super().__init__(drifts, threshold, non_decision, self.start_range, self.drift_sd, **timing)
 
     def _times(self, draws: Draws) -> PerOption:

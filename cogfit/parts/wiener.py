@@ -16,10 +16,9 @@ from cogfit.parts.timed import wald_ratio
 WAITS = 12
 DRAWS = WAITS + 3
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
-DRIFT_NODES, DRIFT_WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
+LATE_MODES, DRIFT_NODES = 32, 12
 SWITCH = 0.3
 """Each series for the density (Navarro and Fuss, 2009) is exact to 1e-12 in five terms, on its own side of this."""
-MODES = np.pi * np.arange(1, 33)
 
 
 @partial(jnp.vectorize, signature="(draw),(),()->(),()")
@@ -73,18 +72,21 @@ def density(
 
 def late(upper: bool, time: Number, drift: Number, variance: Number | None, start: Number) -> Number:
     """The chance of reaching this boundary first, but only after this time."""
+    # These arrays are made afresh, since JAX fails if it meets one array at two precisions.
+    modes = np.pi * np.arange(1, LATE_MODES + 1)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(DRIFT_NODES)
     distance = 1 - start if upper else -start
     exponent, scale = _tilt(distance, time, drift, variance)
     if variance is None:
-        waits = 2 / (jnp.expand_dims(drift, -1) ** 2 + MODES**2)
+        waits = 2 / (jnp.expand_dims(drift, -1) ** 2 + modes**2)
     else:
         # Among the trials that last this long, the drift is still normal.
         centre = (drift + variance * distance) * scale**2
-        drifts = jnp.expand_dims(centre, -1) + jnp.expand_dims(jnp.sqrt(variance) * scale, -1) * DRIFT_NODES
-        waits = (2 / (drifts[..., None, :] ** 2 + MODES[:, None] ** 2)) @ (DRIFT_WEIGHTS / DRIFT_WEIGHTS.sum())
-    signs = (-1.0) ** np.arange(len(MODES)) if upper else 1.0
-    waves = signs * MODES * jnp.sin(MODES * jnp.expand_dims(start, -1))
-    terms = waves * jnp.exp(-(MODES**2) * jnp.expand_dims(time, -1) / 2) * waits
+        drifts = jnp.expand_dims(centre, -1) + jnp.expand_dims(jnp.sqrt(variance) * scale, -1) * nodes
+        waits = (2 / (drifts[..., None, :] ** 2 + modes[:, None] ** 2)) @ (weights / weights.sum())
+    signs = (-1.0) ** np.arange(len(modes)) if upper else 1.0
+    waves = signs * modes * jnp.sin(modes * jnp.expand_dims(start, -1))
+    terms = waves * jnp.exp(-(modes**2) * jnp.expand_dims(time, -1) / 2) * waits
     return terms.sum(axis=-1) * jnp.exp(exponent) * scale
 
 

@@ -90,7 +90,7 @@ def test_an_impossible_or_very_slow_time_has_a_finite_density_and_gradient(preci
         timing = {"deadline": 40.0, "lapse": 0.0}
         rules = [
             parts.Diffusion(size, size, 0.3 * size, collapse=0.5 * size, non_decision_range=0.1 * size, **timing),
-            parts.Ballistic(size * jnp.array([6.0, -2.0]), size, 0.3 * size, 0.0, **timing),
+            parts.Ballistic(size * jnp.array([6.0, -60.0]), size, 0.3 * size, 0.0, **timing),
             parts.Racing(size * jnp.array([6.0, -2.0]), size, 0.3 * size, **timing),
         ]
         return sum(rule.log_prob(jnp.array([[0, 0.1], [1, 0.301], [0, 30.0], [2, 40.0]])).sum() for rule in rules)
