@@ -9,5 +9,5 @@ default_role = "code"
 myst_heading_anchors = 3
 napoleon_use_ivar = True
 # A class shows what it inherits from cogfit's own base classes, and nothing from these.
-autodoc_default_options = {"inherited-members": "BaseException, str, tuple"}
+autodoc_default_options = {"inherited-members": "BaseException, Distribution, str, tuple"}
 autodoc_member_order, autodoc_typehints = "bysource", "none"

@@ -57,8 +57,8 @@ class Posterior:
         sample_stats: values for each draw, under ArviZ's names.
         log_evidence: the log probability of the data under the prior, if the method found it.
         history: a measure of progress at each stage, by name; the first is the horizontal axis.
-        probabilities: those of any discrete parameter's values, shaped (*shape, value), if the method knows them better
-            than the shares of its draws do.
+        probabilities: those of any discrete parameter's values, shaped `(*shape, value)`, if the method knows them
+            better than the shares of its draws do.
         given_member: for a `one_of`, whether every draw has each member's parameters from their posterior given that
             member, and not only those of the member that it chooses.
     """

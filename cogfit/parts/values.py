@@ -12,7 +12,7 @@ DISCOUNTS = ("hyperbolic", "exponential", "hyperboloid", "constant-sensitivity")
 def utility(
     amount: Number, curvature: Number = 1.0, loss_aversion: Number = 1.0, loss_curvature: Number | None = None
 ) -> Number:
-    """Return prospect theory's value of an amount: x^curvature for a gain, and -loss_aversion |x|^curvature for a loss.
+    """Return prospect theory's value of an amount: a power of its size, which for a loss is times `-loss_aversion`.
 
     A loss is a negative amount. Its exponent is `loss_curvature`, if that is given.
     """

@@ -36,7 +36,8 @@ def posed(model: cogfit.Model, form: str) -> Any:
         batch = {name: np.asarray(params[name])[None] for name in model.priors}
         return {name: codes[0] for name, codes in model.run(batch, schedule, 0, rng.integers(2**32, size=1)).items()}
 
-    return cogfit.BlackBox(simulator, **declared | {"allowed": None, "cost": None})
+    declared.update(allowed=None, cost=None)
+    return cogfit.BlackBox(simulator, **declared)
 
 
 def draws_of(fit: cogfit.Fit) -> np.ndarray:

@@ -128,7 +128,8 @@ class Bolfi:
         warnings, best = surrogate.warnings(current), surrogate.estimate(np.vstack([points, current]))
         if self.budget < CALLS_A_PARAMETER * priors.size:
             warnings.append(Diagnostic("small_budget", budget=self.budget, needed=CALLS_A_PARAMETER * priors.size))
-        diagnostics = {"Surrogate": self.surrogate, "Points in the surrogate": int((~np.isnan(values[:, 0])).sum())}
+        usable = int((~np.isnan(values[:, 0])).sum())
+        diagnostics: dict[str, Any] = {"Surrogate": self.surrogate, "Points in the surrogate": usable}
         if isinstance(surrogate, SummariesSurrogate):
             diagnostics |= surrogate.calibration.diagnostics | {"Variance inflation": round(surrogate.temperature, 2)}
         return Posterior(
