@@ -193,7 +193,10 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
     "divergences": (
         "{count} of the sampler's steps diverged, so it may have missed part of the posterior. Try {advice}."
     ),
-    "missed_mode": "The chains agree, but all of them missed a part of the posterior. Use Exact(sampler='particles').",
+    "missed_mode": (
+        "The chains agree, but all of them missed a part of the posterior. Use Exact() with no sampler named. In a "
+        "group fit, give a parameter whose sign or label is arbitrary a prior that picks one."
+    ),
     "many_modes": (
         "The posterior has at least {count} modes, and the search for more did not finish, so some may be missing. "
         "Narrow the priors, or fix a parameter whose sign or label the data cannot tell."

@@ -331,3 +331,25 @@ def test_one_of_gives_the_share_who_use_each_strategy():
     fit = toys.fit(cogfit.one_of({"calm": noise(0.5), "wild": noise(2.0)}), table, GROUP)
     toys.assert_close(named(fit, "share(model: calm)"), stats.beta(10, 4).mean(), stats.beta(10, 4).std(), EFFECTIVE)
     assert fit.correlations().empty and fit.population_prior()["model"].names == ("calm", "wild")
+
+
+@pytest.mark.slow
+def test_a_population_that_could_as_well_have_the_other_sign_is_not_given_one_in_silence():
+    normal = toys.normal()
+    model = cogfit.Model(
+        lambda key, params, design: normal.simulator(key, {"mu": params["root"] ** 2}, design),
+        priors={"root": dist.Normal(0.0, 2.0)},
+        outcomes=normal.outcomes,
+        log_likelihood=lambda outcome, params, design: normal.log_likelihood(
+            outcome, {"mu": params["root"] ** 2}, design
+        ),
+    )
+    table = model.simulate({"root": 2.0}, trials=40, participants=8)
+    fit = toys.fit(model, table, cogfit.Group(draws=400, sweeps=300), seed=1)
+    assert (
+        0.1 < (toys.draws(fit, "root") > 0).mean() < 0.9
+        or toys.warned(fit, "missed_mode")
+        or toys.warned(fit, "not_converged")
+    )
+    sound = toys.fit(model.with_priors(root=dist.HalfNormal(2.0)), table, cogfit.Group(draws=400))
+    assert not toys.warned(sound, "missed_mode")

@@ -23,6 +23,7 @@ from cogfit.inference.group.results import DRAWS, Population
 from cogfit.inference.group.running import USUAL_DRAWS, Convergence, Result, Runner, Stranded
 from cogfit.inference.group.sampler import Sampler
 from cogfit.inference.group.structure import LogLikelihood
+from cogfit.inference.group.twins import has_twin
 from cogfit.inference.likelihood import obstacle
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import CHAINS, Posterior, Run
@@ -107,7 +108,8 @@ class Group:
             except Imprecise:
                 likelihood = Exactly(hierarchy)
                 population, sampler, sweeps = self._population(hierarchy, likelihood, f"{identity} in 64 bits", run)
-            data = self.noted(population, population.named, sweeps, data, likelihood.warnings)
+            twins = [Diagnostic("missed_mode")] if has_twin(population) else []
+            data = self.noted(population, population.named, sweeps, data, [*likelihood.warnings, *twins])
             fit = self.with_likelihood(population, population.named, data, run)
             fit.tree["person_log_likelihood"] = xr.DataTree(person_group(_left_out(sampler, population.draws)))
         fit.tree.attrs["seconds"] = round(time.monotonic() - started, 2)
