@@ -11,7 +11,7 @@ import cogfit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = ("phases", "study", "networks", "groups", "assist")
+SLOW = ("phases", "study", "networks", "groups", "assist", "design", "comparing", "models", "discrete", "catalog")
 
 
 def code_of(page):
@@ -42,8 +42,12 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     [
         ("recall", {"a": 0.9, "b": 0.4}),
         ("black_box", {"gain": 5, "bound": 0.8, "delay": 0.3}),
-        ("stop_signal", {"go_time": 0.5, "go_spread": 0.2, "stop_time": 0.25, "stop_sd": 0.05, "omission": 0.02}),
-        ("give_up", {"cost": 0.06}),
+        pytest.param(
+            "stop_signal",
+            {"go_time": 0.5, "go_spread": 0.2, "stop_time": 0.25, "stop_sd": 0.05, "omission": 0.02},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("give_up", {"cost": 0.06}, marks=pytest.mark.slow),
     ],
 )
 def test_an_example_recovers_its_simulated_person(name, truth, tmp_path, monkeypatch):

@@ -122,6 +122,7 @@ def test_go_no_go_data_with_no_time_for_a_withheld_press_recover_the_truth():
     assert found.loc["drift~cue[nogo]", "sd"] < 0.3
 
 
+@pytest.mark.slow
 def test_what_was_trained_for_some_data_keeps_their_options(tmp_path):
     first, second = pd.DataFrame(levels(0.5, 3)), pd.DataFrame(levels(0.5001, 2.9999))
     cogfit.amortise(catalog.psychometric(), first, budget=1000, verbose=False).save(tmp_path / "a.cogfit")

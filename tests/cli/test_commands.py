@@ -207,7 +207,8 @@ def test_the_fit_is_saved_before_its_report_is_made(monkeypatch):
 def test_ctrl_c_keeps_the_work_of_worker_processes(tmp_path):
     # A shell's background jobs inherit an ignored SIGINT.
     start = "import signal, cogfit.cli; signal.signal(signal.SIGINT, signal.default_int_handler); cogfit.cli.main()"
-    command = [sys.executable, "-c", start, "fit", "lab.py:model", "y.csv", "--workers", "2", "--out", "fit"]
+    fit = ["fit", "lab.py:model", "y.csv", "--budget", "200"]
+    command = [sys.executable, "-c", start, *fit, "--workers", "2", "--out", "fit"]
     calls = tmp_path / "calls"
     calls.touch()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -220,7 +221,7 @@ def test_ctrl_c_keeps_the_work_of_worker_processes(tmp_path):
     assert "Resuming" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
     resumed = calls.stat().st_size
     calls.write_text("")
-    main(["fit", "lab.py:model", "y.csv", "--workers", "1", "--out", "whole"])
+    main([*fit, "--workers", "1", "--out", "whole"])
     assert resumed < calls.stat().st_size - 20
     assert (tmp_path / "fit/summary.csv").read_text() == (tmp_path / "whole/summary.csv").read_text()
 

@@ -21,6 +21,7 @@ def run(command):
     main(shlex.split(command))
 
 
+@pytest.mark.slow
 def test_two_fits_are_ranked_and_a_formula_gives_contrasts(tmp_path, capsys):
     test_amortised.people(11).assign(y=lambda it: it["y"] + 2 * it["x"]).to_csv("study.csv", index=False)
     run("fit lab.py:normal study.csv --out flat")

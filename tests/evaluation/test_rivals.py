@@ -111,6 +111,7 @@ def test_the_confusion_matrix_tells_distinct_models_apart_and_not_twins(tmp_path
 
 
 @pytest.mark.parametrize(("paired", "sd"), [(False, (2 * (0.5**2 + 1 / 16)) ** 0.5), (True, (2 / 16 + 0.2**2) ** 0.5)])
+@pytest.mark.slow
 def test_a_plan_matches_the_textbooks_sample_size(paired, sd, tmp_path):
     options = {"people": {"mu": dist.Normal(0.0, 0.5)}, "paired": paired, "effect_sd": 0.2 * paired, "verbose": False}
     plan = cogfit.plan_group(toys.normal(), {"mu": 0.15}, trials=16, participants=80, **options)

@@ -98,6 +98,7 @@ def test_algorithm_2_minimises_the_models_own_discrepancy_and_says_not_to_trust_
     assert toys.fit(model, table, cogfit.Bolfi()).estimate["mu"] == pytest.approx(0.3, abs=0.025)
 
 
+@pytest.mark.slow
 def test_priors_a_thousand_times_wider_than_the_posterior():
     model = toys.box(
         lambda rng, params, designs: {"y": rng.normal(params["a"] + params["b"] * designs["x"], params["s"])},

@@ -35,6 +35,7 @@ def exact_posterior(table):
     return {"skill": toys.moments(skill, logs), "pace": toys.moments(pace, logs)}
 
 
+@pytest.mark.slow
 def test_exact_on_a_black_boxs_learned_likelihood_matches_quadrature():
     table = toys.racer().simulate({"skill": 1.5, "pace": 0.4}, trials=60)
     assert (table["time"] == 2).sum() > 3
