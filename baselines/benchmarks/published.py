@@ -157,7 +157,7 @@ def conflict_statistics(trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def published_steps(params: Mapping[str, float], count: int = SIMULATED) -> pd.DataFrame:
     """The conflict model as it was published, in steps of 1 ms, with nothing of cogfit's, and then any lapses."""
     rng, times, power = np.random.default_rng(0), np.arange(1.0, 1200), params["shape"] - 1
-    pulse = np.exp(-times / params["time_constant"]) * (np.e * times / (power * params["time_constant"])) ** power
+    pulse = np.exp(power - times / params["time_constant"]) * (times / (power * params["time_constant"])) ** power
     slopes = params["amplitude"] * pulse * (power / times - 1 / params["time_constant"])
     ended = []
     for compatible in (0, 1):
