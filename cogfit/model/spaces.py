@@ -140,7 +140,9 @@ class Circular(Real):
 
     def recorded(self, values: Any) -> np.ndarray:
         """Return `wrapped` for a table's values. One over a turn past either end is no angle, and stays invalid."""
-        near = (values >= self.low - self.period) & (values <= self.high + self.period)
+        # Converting a whole turn from another unit may round it up.
+        reach = self.period * (1 + 1e-6)
+        near = (values >= self.low - reach) & (values <= self.high + reach)
         return np.where(near, self.wrapped(values), values)
 
     def mean(self, values: np.ndarray, axis: int | None = None) -> np.ndarray:

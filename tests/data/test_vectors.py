@@ -8,7 +8,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
@@ -91,6 +91,7 @@ def read_angles(space, values, **options):
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.floats(-360, 540), min_size=1, max_size=4), st.booleans())
+@example([-360.0, 540.0], False)
 def test_an_angle_is_wrapped_and_stays_the_same_direction(degrees, as_text):
     cells = [f" {value!r}" for value in degrees] if as_text else degrees
     for space, options in ((DEGREES, {}), (cogfit.Circular(0, 2 * np.pi), {"units": {"y": "deg"}})):
