@@ -89,13 +89,11 @@ class Density:
 
     Attributes:
         used: 1 for each statistic, and then 0 up to the network's size.
-        updates: how many were made in training.
     """
 
     trend: Trend
     used: np.ndarray
     weights: Weights
-    updates: int = 0
 
     @classmethod
     def fitted(
@@ -114,7 +112,7 @@ class Density:
         if not used.any():
             return cls(trend, used, weights)
         arrays = inputs.astype(np.float32), _padded(statistics @ trend.whitening - trend.expected(inputs), size)
-        return cls(trend, used, *_trained(weights, arrays, used, held_out, most_updates, rng))
+        return cls(trend, used, _trained(weights, arrays, used, held_out, most_updates, rng))
 
     def log_density(self, inputs: np.ndarray, statistics: np.ndarray) -> np.ndarray:
         """Return the log density, up to a constant, of each row of statistics at each row of inputs.
@@ -152,7 +150,7 @@ def _trained(
     held_out: np.ndarray,
     most_updates: int,
     rng: np.random.Generator,
-) -> tuple[Weights, int]:
+) -> Weights:
     """The best running average of the weights. Training goes on for as long as that keeps improving."""
     rows, (inputs, residuals) = np.flatnonzero(~held_out), (array[held_out] for array in arrays)
 
@@ -172,7 +170,7 @@ def _trained(
             best, record = average, now
         if record > milestone + LEAST_GAIN:
             milestone, improved_at = record, updates
-    return best, updates
+    return best
 
 
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(3.0), optax.adamw(RATE, b2=0.99, weight_decay=DECAY))

@@ -127,7 +127,7 @@ class _Rounds:
     def run(self) -> Learned:
         batch = self.priors.sample_points(self.rng, max(self.size, 2 * FEWEST_A_ROUND))
         surrogate = self.round(batch, Region(Region.around(self.rng, batch).mixture, -np.inf), EARLY_UPDATES)
-        while not (closed_in := self.has_closed_in(surrogate, batch)) and self.can_go_on():
+        while not self.has_closed_in(surrogate, batch) and self.can_go_on():
             batch, region = self.proposed(self.size)
             surrogate = self.round(batch, region, EARLY_UPDATES)
         last = self.budget - self.spent if self.budget else LAST_ROUNDS * self.size
