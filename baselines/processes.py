@@ -34,7 +34,9 @@ def run_cold(
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args, output.read())
+            failure = subprocess.CalledProcessError(process.returncode, process.args)
+            failure.add_note(output.read())
+            raise failure
         return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read())
 
 

@@ -1,0 +1,101 @@
+"""Races cogfit against each job's strongest rival, as whole cold processes, and prints a Markdown table.
+
+Each rival is installed from its requirements file, by uv, into a folder of `--environments` that is kept.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import cogfit
+from baselines.processes import ROOT, run_cold
+
+HERE = Path(__file__).parent
+PEOPLE, TRIALS = 5, 300
+TRUTHS = {"drift": (-2.0, 2.0), "boundary": (1.0, 2.0), "non_decision": (0.2, 0.5), "bias": (0.35, 0.65)}
+
+Row = tuple[str, str, str, str, str, str]
+Runner = Callable[..., tuple[float, Any]]
+"""Takes a toolkit, a script and its inputs, and returns the CPU seconds and what the script wrote."""
+
+
+def one_person(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
+    """Fit each of some simulated people's diffusion model. An error is in SDs of the people's true values."""
+    model, results = cogfit.catalog.diffusion(deadline=4).fix(lapse=0.02), []
+    for person in range(PEOPLE):
+        rng = np.random.default_rng([2, person])
+        truth = {name: rng.uniform(*ends) for name, ends in TRUTHS.items()}
+        trials = model.simulate(truth, trials=TRIALS, seed=person).query("response != 'timeout'")
+        trials[["response", "rt"]].to_csv(folder / "trials.csv", index=False)
+        for toolkit in ["cogfit", *rivals]:
+            seconds, estimate = run(toolkit, f"{toolkit}_person.py", folder / "trials.csv")
+            errors = [(estimate[name] - truth[name]) / (np.ptp(ends) / 12**0.5) for name, ends in TRUTHS.items()]
+            results.append((toolkit, seconds, np.mean(np.square(errors))))
+    means = pd.DataFrame(results, columns=["toolkit", "seconds", "squared"]).groupby("toolkit").mean()
+    seconds, error = means["seconds"].to_dict(), np.sqrt(means["squared"]).to_dict()
+    for rival in rivals:
+        times = f"{seconds[rival]:.1f} s", f"{seconds['cogfit']:.1f} s", f"{seconds[rival] / seconds['cogfit']:.2f}"
+        quality = f"error {error[rival]:.2f}, {error['cogfit']:.2f}"
+        yield f"one person's diffusion model, {TRIALS} trials", rival, *times, quality
+
+
+def one_trial(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
+    """Test simulated observers adaptively. A trial's time is that from an answer to the next level."""
+    ours = pd.DataFrame(run("cogfit", "cogfit_trials.py")[1])
+    for rival in rivals:
+        theirs = pd.DataFrame(run(rival, f"{rival}_trials.py")[1])
+        slow, fast, lead = theirs["seconds"].mean(), ours["seconds"].mean(), ours["nats"] - theirs["nats"]
+        quality = f"{theirs['nats'].mean():.2f}, {ours['nats'].mean():.2f} nats ({lead.mean():+.2f} ± {lead.sem():.2f})"
+        times = f"{1000 * slow:.1f} ms", f"{1000 * fast:.1f} ms", f"{slow / fast:.1f}"
+        yield "one trial of a four-parameter psychometric test", rival, *times, quality
+
+
+RACES = {one_person: ["hssm", "pyddm"], one_trial: ["questplus"]}
+
+
+def python_of(toolkit: str, environments: Path) -> Path:
+    """Return the Python that has a toolkit, which is installed if need be."""
+    python = environments / toolkit / "bin" / "python"
+    if toolkit == "cogfit":
+        return Path(sys.executable)
+    if not python.exists():
+        subprocess.run(["uv", "venv", "--quiet", "--python", "3.12", environments / toolkit], check=True)
+        install = ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", str(python)]
+        subprocess.run([*install, "-r", HERE / f"requirements-{toolkit}.txt"], check=True)
+    return python
+
+
+def main() -> None:
+    """Print a row for each rival as its race ends."""
+    known = [rival for rivals in RACES.values() for rival in rivals]
+    parser = argparse.ArgumentParser("python -m baselines.rivals", description=__doc__)
+    parser.add_argument("rivals", nargs="*", metavar="RIVAL", help=", ".join(known))
+    parser.add_argument("--environments", type=Path, default=ROOT / ".venv-rivals")
+    given = parser.parse_args()
+    if unknown := set(given.rivals) - set(known):
+        parser.error(f"There is no {', '.join(unknown)}. Choose from {', '.join(known)}.")
+    print("| work | rival | its time | cogfit's | cogfit is faster by | quality: rival, cogfit |\n" + "|---" * 6 + "|")
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def run(toolkit: str, script: str, *inputs: Path) -> tuple[float, Any]:
+            python = python_of(toolkit, given.environments.resolve())
+            cost = run_cold([HERE / script, *inputs, folder / "out.json"], python=python)
+            return cost.cpu_seconds, json.loads((folder / "out.json").read_text())
+
+        for race, rivals in RACES.items():
+            if chosen := [rival for rival in rivals if rival in (given.rivals or known)]:
+                for row in race(run, chosen, folder):
+                    print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
