@@ -16,9 +16,11 @@ T = TypeVar("T")
 TRIALS_A_CALL, MOST_ROWS = 2**16, 1024
 _LEVEL = "xla_backend_optimization_level"
 _OLDER = {"xla_cpu_use_fusion_emitters": False} | ({} if _LEVEL in os.environ.get("XLA_FLAGS", "") else {_LEVEL: 2})
+_OLDER |= {"xla_cpu_parallel_codegen_split_count": 1}
 OPTIONS: Any = _OLDER if jax.__version_info__ < (0, 11) else {}
 """XLA's older code generator compiles in half the time, and its code is as fast. Later versions have lost it.
-At LLVM's default level of 3, it takes six times as long over an optimiser's update on some processors."""
+At LLVM's default level of 3, it takes six times as long over an optimiser's update on some processors.
+Splitting a program among threads costs a fifth more processor time, and the programs here are small."""
 ONE_THREAD: Any = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 """For many small operations, where handing parts to other threads costs more than it saves."""
 RUN_ONCE: Any = {_LEVEL: 0}

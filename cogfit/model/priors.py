@@ -13,6 +13,7 @@ from numpyro.distributions import Distribution, transforms
 
 from cogfit.errors import ModelError, cause, listed
 from cogfit.model.batching import in_chunks
+from cogfit.model.closed_forms import ClosedForm, closed_form
 from cogfit.model.correlated import Correlated, Joint, joints_of
 from cogfit.model.discrete import Discrete, discrete_support, is_discrete
 from cogfit.model.members import ModelChoice
@@ -70,7 +71,7 @@ class Priors(Mapping[str, Distribution]):
 
     def __getstate__(self) -> dict[str, Any]:
         # NumPyro lists a distribution's arguments in an order that differs between processes, and so does the layout.
-        return {name: value for name, value in vars(self).items() if name not in ("_layout", "_numbers")}
+        return {name: value for name, value in vars(self).items() if name not in ("_layout", "_numbers", "_closed")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -115,15 +116,10 @@ class Priors(Mapping[str, Distribution]):
         """Return both `from_points` and `log_density`, for the cost of one."""
         centre, scale = self.standardisation
         free = points * scale + centre
-        columns, width = self._columns
-        everything = np.zeros((len(points), width))
-        everything[:, columns] = free
-        values, densities = in_chunks(programs_for(self._layout).evaluate, everything, POINTS_A_CALL, self._numbers)
-        params = dict(zip(self._parameters, values, strict=True))
-        with np.errstate(invalid="ignore"):
-            density = densities[:, [name in self._priors for name in params]].sum(axis=1) + np.log(scale).sum()
-        density += sum(joint.log_density(free[:, places]) for places, joint in self._joints)
-        return {name: params[name] for name in self}, np.where(np.isfinite(density), density, -np.inf)
+        with np.errstate(all="ignore"):
+            params, density = self._evaluate_closed(free) if self._closed else self._evaluate_compiled(free)
+        density += np.log(scale).sum() + sum(joint.log_density(free[:, places]) for places, joint in self._joints)
+        return params, np.where(np.isfinite(density), density, -np.inf)
 
     def to_points(self, params: Params) -> np.ndarray:
         """The inverse of `from_points`."""
@@ -141,6 +137,9 @@ class Priors(Mapping[str, Distribution]):
 
         For a part of a joint prior it is the marginal density.
         """
+        if self._closed:
+            with np.errstate(all="ignore"):
+                return {name: form.log_prob(np.asarray(params[name], float)) for name, form in self._closed.items()}
         count = len(params[next(iter(self))])
         values = [
             np.asarray(params[name], float) if name in self else np.zeros((count, *parameter.prior.shape()))
@@ -209,7 +208,48 @@ class Priors(Mapping[str, Distribution]):
 
     @cached_property
     def _pilot(self) -> np.ndarray:
-        return self._unbounded(programs_for(self._layout).draw_once, np.random.default_rng(0), DRAWS_A_CALL)
+        rng = np.random.default_rng(0)
+        if not self._closed:
+            return self._unbounded(programs_for(self._layout).draw_once, rng, DRAWS_A_CALL)
+        # A Latin hypercube: each coordinate's draws are its prior's quantiles, in a random order.
+        evenly = (np.arange(DRAWS_A_CALL) + 0.5) / DRAWS_A_CALL
+        shares = np.column_stack([rng.permutation(evenly) for _ in range(self.size)])
+        with np.errstate(all="ignore"):
+            parts = [self._closed[name].quantile(part) for name, part in self._split(shares).items()]
+        return _finite(np.column_stack([part.reshape(DRAWS_A_CALL, -1) for part in parts]))
+
+    @cached_property
+    def _closed(self) -> dict[str, ClosedForm]:
+        """Each prior in NumPy, if they all have such a form, and otherwise none."""
+        forms = {}
+        for name, prior in self.items():
+            if (form := closed_form(prior, self.supports[name])) is None:
+                return {}
+            forms[name] = form
+        return forms
+
+    def _evaluate_closed(self, free: np.ndarray) -> tuple[Params, np.ndarray]:
+        params, density = {}, np.zeros(len(free))
+        for name, part in self._split(free).items():
+            params[name], own = self._closed[name].evaluate(part)
+            density += own
+        return params, density
+
+    def _evaluate_compiled(self, free: np.ndarray) -> tuple[Params, np.ndarray]:
+        columns, width = self._columns
+        everything = np.zeros((len(free), width))
+        everything[:, columns] = free
+        values, densities = in_chunks(programs_for(self._layout).evaluate, everything, POINTS_A_CALL, self._numbers)
+        params = dict(zip(self._parameters, values, strict=True))
+        return {name: params[name] for name in self}, densities[:, [name in self for name in params]].sum(axis=1)
+
+    def _split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+        """Each parameter's columns of an array shaped (batch, size), in the shape of its unbounded values."""
+        parts, start = {}, 0
+        for name, shape in self._free_shapes.items():
+            end = start + math.prod(shape)
+            parts[name], start = np.ascontiguousarray(flat[:, start:end]).reshape(len(flat), *shape), end
+        return parts
 
     @cached_property
     def _columns(self) -> tuple[np.ndarray, int]:
@@ -231,8 +271,7 @@ class Priors(Mapping[str, Distribution]):
         for places, joint in self._joints:
             chi_square = 1.0 if math.isinf(joint.df) else rng.chisquare(joint.df, (count, 1))
             draws[:, places] = joint.from_standard(draws[:, places], chi_square)
-        # A draw that rounds to a bound has no finite image; 36 is the logit of the last float before 1.
-        return np.nan_to_num(draws, nan=0.0, posinf=36.0, neginf=-36.0)
+        return _finite(draws)
 
     def _flatten(self, params: Params) -> jax.Array:
         free = [self._parameters[name].link.inv(params[name]) for name in self]
@@ -268,6 +307,11 @@ def correlated_priors(
         mean, covariance = centre + scale * mean, covariance * np.outer(scale, scale)
     joint, shapes = Joint(mean, covariance, float(df)), {name: priors.coordinates(name).shape for name in names}
     return {name: Correlated(joint, _positions(shapes, name), priors[name], priors.supports[name]) for name in names}
+
+
+def _finite(free: np.ndarray) -> np.ndarray:
+    """A draw that rounds to a bound has no finite image; 36 is the logit of the last float before 1."""
+    return np.nan_to_num(free, nan=0.0, posinf=36.0, neginf=-36.0)
 
 
 def _positions(shapes: Mapping[str, tuple[int, ...]], name: str) -> np.ndarray:
@@ -350,8 +394,7 @@ def _checked_support(name: str, prior: object) -> Support:
         )
     try:
         discrete = is_discrete(prior)
-        if not discrete:
-            declared_support(prior)
+        if not discrete and closed_form(prior, declared_support(prior)) is None:
             with jax.enable_x64(True):
                 jax.eval_shape(lambda: prior.log_prob(prior.sample(jax.random.key(0))))
     except Exception as error:
