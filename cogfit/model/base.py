@@ -161,6 +161,10 @@ class BaseModel(ABC):
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """Return the log likelihood of each trial under a batch of parameter sets, shaped (batch, trials)."""
 
+    def sets_simulated(self, count: int, trials: int) -> int:
+        """Return how many data sets `run` works through when it is asked for `count`, with any padding."""
+        return count
+
     def run_or_nan(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """Return what `run` does, but with NaN for a simulation that raised."""
         return self.run(params, schedule, seed, indices)

@@ -161,11 +161,9 @@ class Model(BaseModel):
 
     def run(self, params: Params, schedule: Schedule, seed: int, indices: np.ndarray) -> Columns:
         """Return outcome codes, as `BaseModel.run` does."""
-        # With no state, sessions run in pieces of one length, so that uneven people share one compilation.
-        pieced = self.state is None and PIECE / 3 < schedule.trials <= 16 * PIECE
-        length = PIECE if pieced else padded_length(schedule.trials)
+        pieced, length, size = self._shapes(len(indices), schedule.trials)
         rows = self.with_fixed(params, len(indices)), np.asarray(indices, np.uint32)
-        size, pieces = chunk_size(len(indices), length, 8 if self.state else 32), []
+        pieces = []
         for start in range(0, schedule.trials, length):
             piece = schedule.take(np.minimum(start + np.arange(length), schedule.trials - 1))
             pieces.append(
@@ -178,6 +176,18 @@ class Model(BaseModel):
                 )
             )
         return {n: np.concatenate([it[n] for it in pieces], axis=1)[:, : schedule.trials] for n in self.outcomes}
+
+    def sets_simulated(self, count: int, trials: int) -> int:
+        """See `BaseModel.sets_simulated`."""
+        _, _, size = self._shapes(count, trials)
+        return -(-count // size) * size
+
+    def _shapes(self, count: int, trials: int) -> tuple[bool, int, int]:
+        """Whether sessions run in pieces, and the numbers of trials and of data sets in one call."""
+        # With no state, sessions run in pieces of one length, so that uneven people share one compilation.
+        pieced = self.state is None and PIECE / 3 < trials <= 16 * PIECE
+        length = PIECE if pieced else padded_length(trials)
+        return pieced, length, chunk_size(count, length, 8 if self.state else 32)
 
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """Return each trial's log likelihood, as `BaseModel.score` does."""
