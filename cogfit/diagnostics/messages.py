@@ -263,6 +263,18 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
     "actions_no_better": (
         "The trained policy does no better than acting at random. Check the rewards, or train for longer."
     ),
+    "policy_falls_short": (
+        "At {point}, the user policy's mean return is {general:.4g}, and one trained there alone earns {alone:.4g}. So "
+        "the simulated person is less than rational there. Train for more steps, or with wider layers."
+    ),
+    "episodes_cut": (
+        "{limit} cut off {cut:,} of {episodes:,} simulated episodes{where}. Their outcomes are those of an unfinished "
+        "task. Raise the limit, or set deadline=True if real people have it too."
+    ),
+    "option_ignored": (
+        "Changing {names} changed nothing in {episodes} episodes of random actions. Does the environment's reset "
+        "read that from options, with that spelling?"
+    ),
     "suspect_unit": (
         "{outcome} is {value}, but simulated people's is near {mean:.3g} ± {sd:.2g} {unit}. Check its unit, since the "
         "next designs depend on it."
