@@ -248,6 +248,11 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
         "This network was trained without the bounds of the prior of {parameter}, so its draws beyond them are moved "
         "onto them. Train it again."
     ),
+    "guessing": (
+        "These {answers} answers look random: they are {bayes_factor:.2g} times as likely from someone who only "
+        "guesses as from the model's people. The estimates mean little. Check that the task was understood and the "
+        "answers are coded as the model expects."
+    ),
     "other_policy": (
         "Some of these trials were not chosen by {policy}, or not in this order. Its estimator has seen few others, so "
         "its intervals may be wrong. Prefer Exact or Bolfi."
