@@ -5,7 +5,6 @@ import xarray as xr
 
 from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel, check_model
-from cogfit.model.compiled import Model
 from cogfit.model.regression import from_record
 from cogfit.report import tables
 
@@ -14,7 +13,7 @@ def as_fitted(tree: xr.DataTree, model: BaseModel) -> BaseModel:
     """Return the model with the options, formulas and fixed values that it was fitted with."""
     check_model(model)
     model = model.with_options(tables.about(tree, "options") if "options" in tree.attrs else {})
-    if "regression" in tree.attrs and model.regression is None and isinstance(model, Model):
+    if "regression" in tree.attrs and model.regression is None:
         model = from_record(model, tables.about(tree, "regression"))
     free, fixed = tables.about(tree, "priors"), tables.about(tree, "fixed")
     if "between" in tree.attrs:

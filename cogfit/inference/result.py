@@ -67,6 +67,11 @@ class Fit:
         return self._tree
 
     @property
+    def model(self) -> BaseModel | None:
+        """The model of one participant, or None for a fit that was loaded without it."""
+        return self._model
+
+    @property
     def warnings(self) -> list[Diagnostic]:
         """Every reason to distrust the fit, the gravest first, as sentences that have a `code`.
 
