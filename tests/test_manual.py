@@ -2,27 +2,66 @@
 
 import re
 import runpy
+import shlex
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 import cogfit
+from cogfit.cli import app, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = ("phases", "study", "networks", "groups", "assist", "design", "comparing", "models", "discrete", "catalog")
+QUICK = ("README", "tutorial", "data", "irt", "methods", "parts", "results", "live")
+QUOTED = ("tutorial", "switching", "discrete", "models")
+"""The pages whose printed numbers are checked. The others train networks, which these tests cut short."""
+NUMBER = re.compile(r"(?<![\w.=])-?\d+\.\d+")
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+def blocks_of(page):
+    """Each block of Python, with the output that the page shows under it."""
+    return re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text("utf-8"), re.DOTALL)
+
+
+def commands_of(page):
+    """The arguments of each `cogfit` command in the page's shell blocks, but for those kept in a variable."""
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)).replace("\\\n", " ")
+    commands = [shlex.split(line, comments=True) for line in re.split(r"\n|&&", script) if "cogfit " in line]
+    return [
+        [word for word in words[1:] if not word.startswith("$")]
+        for words in commands
+        if words and Path(words[0]).name == "cogfit"
+    ]
+
+
+def differences(shown, printed):
+    """The lines that a page shows and the code did not print. Another processor is another seed, so numbers may drift."""
+
+    def parts(line):
+        return NUMBER.sub("#", line).split(), [float(number) for number in NUMBER.findall(line)]
+
+    def alike(first, second):
+        (words, numbers), (other_words, others) = parts(first), parts(second)
+        return words == other_words and numbers == pytest.approx(others, rel=0.2, abs=0.08)
+
+    return [line for line in shown.splitlines() if not any(alike(line, other) for other in printed.splitlines())]
+
+
+def test_a_wrong_number_on_a_page_would_be_noticed():
+    assert differences("a  0.50  0.10", "a 0.52 0.11") == []
+    assert differences("a  0.50  0.10", "a 0.80 0.11") and differences("a  0.50", "b  0.50")
 
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(it, id=it.name, marks=[pytest.mark.slow] * (it.stem in SLOW)) for it in PAGES if code_of(it)],
+    [
+        pytest.param(page, id=page.name, marks=[] if page.stem in QUICK else [pytest.mark.slow])
+        for page in PAGES
+        if blocks_of(page)
+    ],
 )
-def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+def test_a_pages_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for method in ("Analyst", "RandomAnalyst"):
         monkeypatch.setattr(cogfit, method, partial(getattr(cogfit, method), budget=10_000))
@@ -33,8 +72,27 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     ppo = cogfit.Ppo
     monkeypatch.setattr(cogfit, "Ppo", lambda **settings: ppo(**settings | {"steps": 100_000}))
     names = {"__name__": "__main__"}
-    exec(compile(code_of(page), str(page), "exec"), names)
+    for code, shown in blocks_of(page):
+        exec(compile(code, str(page), "exec"), names)
+        printed = capsys.readouterr().out
+        if page.stem in QUOTED:
+            assert differences(shown, printed) == [], printed
     assert any(isinstance(value, cogfit.Fit | cogfit.Model) for value in names.values()) or "table" in names
+
+
+def test_every_command_in_the_manual_has_real_flags():
+    commands = [command for page in PAGES for command in commands_of(page)]
+    assert len(commands) > 20
+    for command in commands:
+        app.parse_args(command, exit_on_error=False)
+
+
+@pytest.mark.slow
+def test_the_command_pages_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for command in commands_of(ROOT / "docs/commands.md") + commands_of(ROOT / "docs/discrete.md"):
+        main(command)
+        assert Path(command[command.index("--out") + 1]).exists()
 
 
 @pytest.mark.parametrize(

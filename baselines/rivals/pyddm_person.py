@@ -18,10 +18,7 @@ model = pyddm.gddm(
     T_dur=4,
 )
 model.fit(sample, verbose=False)
-found = {
-    name: float(value)
-    for name, value in zip(model.get_model_parameter_names(), model.get_model_parameters(), strict=True)
-}
+drift, bound, start, non_decision = map(float, model.get_model_parameters())
 # PyDDM measures its bound from the middle, and its start from -1 to 1.
-estimate = {"drift": found["v"], "boundary": 2 * found["b"], "non_decision": found["t0"], "bias": (1 + found["z"]) / 2}
+estimate = {"drift": drift, "boundary": 2 * bound, "non_decision": non_decision, "bias": (1 + start) / 2}
 Path(sys.argv[2]).write_text(json.dumps(estimate))

@@ -19,7 +19,7 @@ SCRIPTS = Path(__file__).with_name("scripts.py")
 class Job(NamedTuple):
     """A feature, what grows tenfold in it and from what size, and its command. With none, it is in `scripts.py`.
 
-    A command's `{people}` is a file of that many people's trials. `before` is a command that is not timed.
+    A command's `{people}` is a file of that many people's trials, and `{lags}` one of designs. `before` is not timed.
     """
 
     feature: str
@@ -49,7 +49,7 @@ JOBS = {
     "simulate": Job("`simulate`", "trials", 10_000, "simulate diffusion --trials {size} --out trials.csv"),
     "fit": Job("`fit`, to the report", "people", 10, "fit retention {people} --out results"),
     "fit_group": Job("`fit --group`, to the report", "people", 10, "fit retention {people} --group --out results"),
-    "predict": Job("`predict`", "people", 10, "predict first retention --out means.csv", FIT),
+    "predict": Job("`predict`", "people", 10, "predict first retention {lags} --out means.csv", FIT),
     "plot": Job("`plot`", "people", 10, "plot first psychometric --out curve.png", FIT),
     "train": Job("`train --method greedy`", "trials", 20, "train rasch --method greedy --trials {size} --out p.cogfit"),
     "server": Job("ten `Greedy` trials and an estimate each", "people", 20),
@@ -62,8 +62,11 @@ def cost_of(name: str, size: int, source: Path, inputs: Path) -> Cost:
     if "{people}" in job.command + job.before and not people.exists():
         cogfit.catalog.retention().simulate(trials=200, participants=size).to_csv(people, index=False)
 
+    lags = inputs / "lags.csv"
+    lags.write_text("lag\n1\n3\n10\n30\n")
+
     def arguments(command: str) -> list[str]:
-        return ["-m", "cogfit", *(word.format(size=size, people=people) for word in shlex.split(command))]
+        return ["-m", "cogfit", *(word.format(size=size, people=people, lags=lags) for word in shlex.split(command))]
 
     with tempfile.TemporaryDirectory(dir=inputs) as folder:
         if name == "server":
