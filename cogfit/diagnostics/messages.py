@@ -197,6 +197,11 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
         "The chains agree, but all of them missed a part of the posterior. Use Exact() with no sampler named. In a "
         "group fit, give a parameter whose sign or label is arbitrary a prior that picks one."
     ),
+    "population_modes": (
+        "The population has {count} separate modes, of which the likeliest has {largest:.0%} of the posterior. The "
+        "draws cover them all, so a mean may lie between them. If a parameter's sign or label is arbitrary, give it a "
+        "prior that picks one."
+    ),
     "many_modes": (
         "The posterior has at least {count} modes, and the search for more did not finish, so some may be missing. "
         "Narrow the priors, or fix a parameter whose sign or label the data cannot tell."
