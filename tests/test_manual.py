@@ -36,7 +36,7 @@ def commands_of(page):
 
 
 def differences(shown, printed):
-    """The lines that a page shows and the code did not print. Another processor is another seed, so numbers may drift."""
+    """The lines that a page shows and the code did not print. Numbers may drift, as on another processor."""
 
     def parts(line):
         return NUMBER.sub("#", line).split(), [float(number) for number in NUMBER.findall(line)]

@@ -277,7 +277,7 @@ MESSAGES: dict[str, str | Callable[[Values], str]] = {
         "At {point}, the user policy's mean return is {general:.4g}, and one trained there alone earns {alone:.4g}. So "
         "the simulated person is less than rational there. Train for more steps, or with wider layers."
     ),
-    "episodes_cut": (
+    "step_limit": (
         "{limit} cut off {cut:,} of {episodes:,} simulated episodes{where}. Their outcomes are those of an unfinished "
         "task. Raise the limit, or set deadline=True if real people have it too."
     ),

@@ -22,13 +22,8 @@ from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import sequences
 from cogfit.model.simulated_tables import MOST_ROWS as MOST_ROWS
 from cogfit.model.simulated_tables import simulated_table
-from cogfit.model.spaces import (
-    Space,
-    Spaces,
-    Vector,
-    checked_absences,
-    checked_spaces,
-)
+from cogfit.model.space_arguments import checked_absences, checked_spaces
+from cogfit.model.spaces import Space, Spaces, Vector
 from cogfit.model.trained import TrainedRange
 from cogfit.model.vectors import as_elements, vectors_among
 from cogfit.storage.atomic import PathLike
