@@ -1,4 +1,4 @@
-"""Widening a likelihood's posterior for pooled people, whose trials are not independent of each other."""
+"""Widening a posterior for pooled people, whose trials are not independent of each other."""
 
 import numpy as np
 from scipy import linalg
@@ -25,7 +25,11 @@ def across_people(problem: Problem, points: np.ndarray) -> np.ndarray:
     usable = np.isfinite(log_likelihoods).all(axis=1)
     some, log_likelihoods = some[usable], log_likelihoods[usable]
     influences = (log_likelihoods - log_likelihoods.mean(axis=0)).T @ (some - some.mean(axis=0)) / len(some)
-    resampled = people * np.atleast_2d(np.cov(influences.T))
+    return stretched(points, people * np.atleast_2d(np.cov(influences.T)))
+
+
+def stretched(points: np.ndarray, resampled: np.ndarray) -> np.ndarray:
+    """Return the draws with at least the covariance that resampling people gives their mean, about the same centre."""
     ratios, axes = linalg.eigh(resampled, np.atleast_2d(np.cov(points.T)))
     centre = points.mean(axis=0)
     return centre + ((points - centre) @ axes * np.sqrt(np.maximum(ratios, 1))) @ np.linalg.inv(axes)
