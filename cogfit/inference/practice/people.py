@@ -104,9 +104,18 @@ class TrainingSimulations:
         held_out: people who are never trained on, by the length that they are padded to.
     """
 
-    def __init__(self, model: BaseModel, plans: Plans, budget: int | None, run: Run, reserved: int = 0) -> None:
-        """`reserved` simulations of the budget are left for the caller."""
+    def __init__(
+        self,
+        model: BaseModel,
+        plans: Plans,
+        budget: int | None,
+        run: Run,
+        reserved: int = 0,
+        points: np.ndarray | None = None,
+    ) -> None:
+        """`reserved` simulations of the budget are left for the caller. People are drawn from any `points`."""
         check_free(model)
+        self._points = points
         self.model, self.plans, self.run, self.started = model, plans, run, time.monotonic()
         self.budget = budget_for(model, budget)
         if (self.budget or 0) * plans.high * values_a_trial(model.designs | model.outcomes) > MOST_VALUES:
@@ -120,11 +129,15 @@ class TrainingSimulations:
         sessions = [plans.draw(rng, plans.high).schedule for _ in range(FINGERPRINT_SESSIONS)]
         self.fingerprint = Fingerprint.of(model, sessions, likelihood=False)
         known = self.probe.identity, self.fingerprint.digest
-        self.identity = fingerprint(known, shown, budget, run.seed, __version__)
+        self.identity = fingerprint(known, shown, budget, points, run.seed, __version__)
         self.calls = self.probe.calls + reserved + (len(sessions) if isinstance(model, BlackBox) else 0)
         self.failures, self.workers = Failures(), 1
         self.held_out: dict[int, People] = {}
         self._pool: dict[int, People] = {}
+
+    def sample_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return new people's unconstrained parameters: from the prior, unless some were given."""
+        return self.model.priors.sample_points(rng, count) if self._points is None else rng.choice(self._points, count)
 
     def simulate(self, kept: Journal) -> None:
         """Spend the budget, or with none simulate only the held-out people."""
@@ -133,7 +146,7 @@ class TrainingSimulations:
         if isinstance(model, BlackBox):
             call = model.call(self.probe.schedule, 0)
             self.workers = worker_count(self.run.workers, self.probe.seconds_a_call, total, call)
-        points = model.priors.sample_points(rng, total)
+        points = self.sample_points(rng, total)
         params, found = model.priors.from_points(points), {length: [] for length in lengths}  # type: ignore[var-annotated]
         # With no designs, nothing is gained by many plans. A black box's workers share the people of one plan.
         alike = ALIKE * (1 + 3 * (total >= 5000 and (not model.designs or isinstance(model, BlackBox))))
@@ -211,7 +224,7 @@ class TrainingSimulations:
                 self._pool[it].take(rng.integers(len(self._pool[it].points), size=self._size(it))) for it in lengths
             )
             return
-        points = self.model.priors.sample_points(rng, sum(map(self._size, lengths)))
+        points = self.sample_points(rng, sum(map(self._size, lengths)))
         params, start = self.model.priors.from_points(points), 0
         for length in lengths:
             parts = []
