@@ -12,6 +12,7 @@ import pandas as pd
 import cogfit
 from cogfit import parts
 from cogfit.catalog.binary import Values, binary_model
+from cogfit.model.design_rules import Advised
 
 FORMS = ("hyperbolic", "exponential")
 MAX_AMOUNT, TOLERATED = 250.0, 4.0
@@ -26,6 +27,12 @@ def chance_of_waiting(form: str, both_delayed: bool, params: Values, design: Val
     gap = design["amount_later"] * parts.discount(design["delay"], params["k"], form) - sooner
     # In 32 bits a sigmoid reaches 1, and one slip would then be impossible.
     return jax.nn.sigmoid(params["sensitivity"] * gap).clip(1e-6, 1 - 1e-6)
+
+
+def is_a_trade_off(least: float, design: Values) -> Any:
+    """Whether neither offer dominates: the later one is larger, and the other is something and comes sooner."""
+    amounts = (design["amount_now"] >= least) & (design["amount_later"] >= design["amount_now"] + least)
+    return amounts & (design["delay"] >= design.get("delay_sooner", 0) + 1)
 
 
 def infer(given: Values, trials: pd.DataFrame, others: list[str]) -> dict[str, Any]:
@@ -59,6 +66,8 @@ def intertemporal_choice(
 ) -> cogfit.Model:
     """Choosing between an amount now and one after a delay, which is worth 1 / (1 + k delay) or exp(-k delay) of it.
 
+    No design method offers a dominated choice. Your own table may, as a catch trial.
+
     Args:
         form: hyperbolic or exponential.
         max_amount: the largest amount, by default 250 or the data's. The prior of the sensitivity scales with it.
@@ -80,6 +89,7 @@ def intertemporal_choice(
         priors={"k": dist.LogNormal(-5.0, 2.5), "sensitivity": dist.LogNormal(math.log(20 / largest), 1.5)},
         units={"k": "per day"},
         designs=designs | (sooner if both_delayed else {}),
+        allowed=Advised(partial(is_a_trade_off, largest / MAX_AMOUNT)),
         from_data=cogfit.FromData(
             options=given,
             remake=partial(intertemporal_choice, form, max_delay=max_delay),

@@ -17,6 +17,7 @@ from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.format_1 import declarations_1
 from cogfit.model.priors import Params
 from cogfit.model.settings import settings_of
+from cogfit.simulation.lapses import USUAL_RATE
 from cogfit.simulation.stepping import History
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import fingerprint
@@ -76,6 +77,7 @@ class BasePolicy(ABC):
     adaptive = True
     bounded = False
     simulator_only = False
+    lapses = USUAL_RATE
     own_filter: Filter | None = None
     compiled_steps: Steps | None = None
     blocks: np.ndarray | None = None
@@ -132,6 +134,16 @@ class BasePolicy(ABC):
 
     def __repr__(self) -> str:
         return f"<{self.training.method} policy for {self.trials} trials of {self.model.name}>"
+
+
+def drop_defaults(method: object, *names: str) -> None:
+    """Leave these settings to a method's class wherever they have its values.
+
+    A policy's label is made from its method's own attributes, and older logs have a label without the newer ones.
+    """
+    for name in names:
+        if getattr(method, name) == getattr(type(method), name):
+            object.__delattr__(method, name)
 
 
 def past_horizon(policy: BasePolicy) -> CogfitError:

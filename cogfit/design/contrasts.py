@@ -16,7 +16,8 @@ from cogfit.learning.networks import Dense
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.symmetry import in_order
-from cogfit.simulation.stepping import History, Stepper, narrowed
+from cogfit.simulation.lapses import stepper_with
+from cogfit.simulation.stepping import History, narrowed
 
 STOCK = 2**16
 WIDTH, EMBEDDED = 128, 32
@@ -31,8 +32,8 @@ class ContrastiveSamples:
     over them from uniform, which is far less noisy than the truth's own log weight.
     """
 
-    def __init__(self, model: BaseModel, count: int, seed: int) -> None:
-        self.count, self._stepper = count, Stepper(model)
+    def __init__(self, model: BaseModel, count: int, seed: int, lapses: float = 0.0) -> None:
+        self.count, self._stepper = count, stepper_with(model, lapses)
         points = model.priors.sample_points(np.random.default_rng(seed), STOCK)
         self._params = in_order(model, model.priors.from_points(points))
         self._points, self._ordered = points.T, model.priors.to_points(self._params).T

@@ -138,8 +138,10 @@ class Dad(Limits):
         contrastive: how many contrastive samples the bound has in training. It cannot exceed their logarithm.
         gradients: `"pathwise"` differentiates the simulator. `"score"` differentiates the likelihood, or with a
             critic samples the designs. `"auto"` takes the first if a test finds that it gives the right gradient.
+        lapses: none by default, as published.
     """
 
+    lapses: float = 0.0
     objective: Literal["information", "critic"] = "information"
     contrastive: int = 1024
     gradients: Literal["auto", "pathwise", "score"] = "auto"
@@ -176,7 +178,7 @@ class Dad(Limits):
         if self.gradients == "pathwise" and not pathwise:
             raise CogfitError(f"The outcomes of {model.name} are not smooth in its designs. Use gradients='score'.")
         network = Emitter(pilot.coding, trials, adaptive, pathwise, critic)
-        loss = partial(_loss, network, ContrastiveSamples(model, self.contrastive, run.seed), objective)
+        loss = partial(_loss, network, ContrastiveSamples(model, self.contrastive, run.seed, self.lapses), objective)
         trainer = Trainer(network, loss, (RATE, CRITIC_RATE), run)
         training = trainer.train(pilot, self, name, f"{objective} {random}", lambda *_: (random * critic, 0.0, False))
         training.verdict = f"The gradients were {'pathwise' if pathwise else 'by the score'}. {training.verdict}"

@@ -3,7 +3,9 @@
 import secrets
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,16 @@ import xarray as xr
 from cogfit import __version__
 from cogfit.data.logs import is_named_as_log, log_table, told
 from cogfit.design.base import past_horizon
+from cogfit.design.filter import Filter
 from cogfit.design.following import RunningPosterior, filter_of
-from cogfit.design.histories import shown_in
+from cogfit.design.guessing import Watch, flags
+from cogfit.design.histories import logged_history, shown_in
 from cogfit.design.policy import CompiledPolicy, Policy
-from cogfit.design.replaying import check_replay, code_of, is_edited
+from cogfit.design.replaying import as_begun, check_replay, code_of, is_edited
 from cogfit.design.sessions import affordable, checked_total_cost, proposed
 from cogfit.design.stopping import Precision, StoppingRule
 from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_codes, to_values, trial_codes
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
 from cogfit.inference.discrete import probability_group
@@ -29,16 +34,20 @@ from cogfit.model.spaces import Integer, Items, Real, Spaces, without_range
 from cogfit.model.trained import as_shown
 from cogfit.progress import say
 from cogfit.report import probabilities
-from cogfit.simulation.stepping import blanks
+from cogfit.simulation.stepping import History, blanks
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.log import EXPERIMENT_LOG, Log, Transcript
 
 NEAR = 0.1
 """A share of a design's range."""
+LAPSES_EVIDENT = 0.5
+"""The probability of being someone who lapses, above which a posterior that ignores lapses will not do."""
 
 
 class Experiment:
     """`ask` for a design, show it, and `tell` the outcome, until `done`.
+
+    The posterior allows for lapses, and `flag` says if the person seems to be answering at random.
 
     Args:
         log: a `.jsonl` file for this person alone. Each trial is on disk before `tell` returns, and an existing
@@ -86,6 +95,7 @@ class Experiment:
             "outcomes": list(model.recorded),
             "participant": None if participant is None else str(participant),
             "seed": None if seed is None else checked_seed(seed),
+            "lapses": policy.lapses,
             "cogfit": __version__,
         }
         if self._log and self._log.header:
@@ -93,6 +103,9 @@ class Experiment:
         self.seed = self._header["seed"] = (
             secrets.randbits(32) if self._header["seed"] is None else self._header["seed"]
         )
+        self._lapses = self._header.get("lapses", 0.0)
+        self.policy = policy = as_begun(policy, self._header)
+        model = policy.model
         self._rule = None if precision is None else StoppingRule.of(model, precision)
         self._running, self._reached = self._running_posterior(), False
         self._state = policy.start(self.seed)
@@ -106,6 +119,8 @@ class Experiment:
             policy.warm = True
         if model.allowed or model.cost:
             policy.design_rules.judged(blanks(model.designs))
+        if self._log and self._watch:
+            self._watch.prepare()
         if self._log and self._log.header:
             then = self._header.get("code")
             self._resume(self._log, replay=then is not None and is_edited(then, code_of(policy)))
@@ -125,6 +140,24 @@ class Experiment:
         if self._total_cost is None or self._pending is not None:
             return False
         return not affordable(np.array([*self._costs, self._cost_of(self._next_design())]), self._total_cost)[-1]
+
+    @property
+    def block(self) -> int:
+        """The block that the next trial is in, if the model is of a learner who starts afresh in each. Otherwise 1."""
+        policy, name = self.policy, self.policy.model.block_column
+        if policy.blocks is not None:
+            return int(policy.blocks[min(self.trials, policy.trials - 1)])
+        return self._records[-1]["block"][name] if name and self._records else 1
+
+    @property
+    def flag(self) -> Diagnostic | None:
+        """The `Diagnostic` with the code "guessing", if the answers so far look random, and otherwise None.
+
+        It needs a JAX likelihood, or a policy with an estimator.
+        """
+        if not self._records or self._filter is None:
+            return None
+        return next(iter(flags(self._filter, self._history(), self.seed)), None)
 
     def ask(self) -> Values:
         """Return the design to show next. It is the same until `tell`."""
@@ -170,6 +203,7 @@ class Experiment:
                 warnings.warn(sentence, CogfitWarning, stacklevel=2)
         state = self.policy.observe(self._state, shown_in(record), outcome and dict(outcome))
         self._advance(record, state, write=True)
+        self._log_flag()
         return None
 
     def table(self) -> pd.DataFrame:
@@ -177,9 +211,13 @@ class Experiment:
         return log_table(self._header, self._records)
 
     def posterior(self, method: FittingMethod | None = None) -> Fit:
-        """Return the `Fit` of the trials so far, by the policy's own estimator or else by a sound method."""
+        """Return the `Fit` of the trials so far, by the policy's own estimator or else by a sound method.
+
+        Without an estimator that is the one which `cogfit.fit` would choose, unless the session shows lapses.
+        """
         if not any(record["outcome"] for record in self._records):
             return Fit(prior_only(self.policy.model, self.seed), self.policy.model)
+        method = method or self._method_for_lapses()
         return self.policy.fit(self.table(), method, seed=self.seed, allow_lost=True, verbose=False, checkpoint=False)
 
     def probabilities(self) -> pd.DataFrame:
@@ -196,8 +234,39 @@ class Experiment:
 
     def _next_design(self) -> Values:
         if self._upcoming is None:
-            self._upcoming = proposed(self.policy, self._state)
+            design = proposed(self.policy, self._state)
+            self._upcoming = self._watch.varied(design, self._records, self.seed) if self._watch else design
         return self._upcoming
+
+    @cached_property
+    def _filter(self) -> Filter | None:
+        return filter_of(self.policy, self._lapses)
+
+    @cached_property
+    def _watch(self) -> Watch | None:
+        return Watch.over(self.policy, self._filter) if self._lapses and self.policy.adaptive else None
+
+    def _history(self) -> History:
+        return logged_history(self.policy.model, self._records, self.policy.trials)
+
+    def _log_flag(self) -> None:
+        """The trial is on the disk by now, and must stand even if this cannot follow it."""
+        if isinstance(self._log, Log) and self._watch:
+            with suppress(CogfitError):
+                if self.done and (flag := self.flag):
+                    self._log.append({"flag": flag.record()})
+
+    def _method_for_lapses(self) -> FittingMethod | None:
+        """The particle filter, if the session shows lapses or guessing and the policy has no estimator for those."""
+        from cogfit.design.refitting import OwnEstimator  # The fitting methods are slow to import.
+
+        source = self._filter
+        if self.policy.own_filter or source is None or not source.lapses:
+            return None
+        history = self._history()
+        _, doubts = source.posterior(history, self.seed)
+        is_needed = doubts.lapsing > LAPSES_EVIDENT or flags(source, history, self.seed, doubts)
+        return OwnEstimator(self.policy, source) if is_needed else None
 
     def _cost_of(self, design: Values) -> float:
         return float(self.policy.design_rules.judged(to_codes(self.policy.model.designs, design))[1])
@@ -229,7 +298,7 @@ class Experiment:
 
     def _running_posterior(self) -> RunningPosterior | None:
         """The posterior trial by trial, if a stopping rule or `probabilities` may want it."""
-        source = filter_of(self.policy) if self._rule or self.policy.model.priors.discrete else None
+        source = self._filter if self._rule or self.policy.model.priors.discrete else None
         if self._rule and source is None:
             raise CogfitError(
                 f"A target precision needs a posterior after each trial. {self.policy.training.method} has no "
@@ -257,11 +326,12 @@ class Experiment:
         policy, name = self.policy, self.policy.model.block_column
         if not name:
             return {}
-        last = self._records[-1]["block"][name] if self._records else 1
-        planned = last if policy.blocks is None else policy.blocks[self.trials]
-        block = checked("design", {name: Integer(0, 10**6)}, {name: given.pop(name, planned)})
-        if policy.bounded and self._records and block[name] != last:
-            raise DataError(f"This policy was trained on sessions of one {name}. Use Greedy, Random or Fixed(table).")
+        block = checked("design", {name: Integer(0, 10**6)}, {name: given.pop(name, self.block)})
+        if policy.bounded and (self._records or policy.blocks is not None) and block[name] != self.block:
+            raise DataError(
+                f"This policy was trained on sessions in which trial {self.trials + 1} is in {name} {self.block}. "
+                "Train one with other blocks=, or use Greedy, Random or Fixed(table)."
+            )
         return block
 
     def _repeated(self, trial: int, outcome: Values | None, design: Mapping[str, Any]) -> None:
@@ -292,12 +362,12 @@ class Experiment:
             except DataError as error:
                 raise StorageError(f"Trial {record['trial']} of {log.path} is damaged. {error}") from error
             if replay:
-                check_replay(log, self.policy, self._state, record.get("asked", design))
+                check_replay(log, model.designs, self._next_design(), record.get("asked", design))
             self._advance(record, self.policy.observe(self._state, design | record.get("block", {}), outcome))
         if log.records and "pending" in log.records[-1]:
             self._pending = self._shown(log.records[-1]["pending"], False)
             if replay:
-                check_replay(log, self.policy, self._state, self._pending)
+                check_replay(log, model.designs, self._next_design(), self._pending)
         if self._records and isinstance(log, Log):
             whose = f" of {self._header['participant']}" if self._header["participant"] else ""
             say(f"Resuming the session{whose} in {log.path}, after {counted(self.trials, 'trial')}.")

@@ -29,6 +29,20 @@ class Course(NamedTuple):
     last: np.ndarray
 
 
+class Doubts(NamedTuple):
+    """What a filter has found amiss in a person's trials. The last two need a filter with `lapses`.
+
+    Attributes:
+        impossible: how many were passed over, because no parameters could have produced them.
+        guessing: the log Bayes factor for guessing on every trial, against the model.
+        lapsing: the probability that this is one of the people who lapse.
+    """
+
+    impossible: Any = 0
+    guessing: Any = 0.0
+    lapsing: Any = 0.0
+
+
 class Filter(ABC):
     """Pure functions of one person's belief, and compiled ways to run them.
 
@@ -36,14 +50,16 @@ class Filter(ABC):
         name: the fitting method, in a `Fit`.
         in_step: whether many people run faster together than in turn. They do not if a step has loops that end
             when they are ready.
+        lapses: the lapse rate that its likelihood allows for.
     """
 
     name: str
     in_step = True
+    lapses = 0.0
 
     def __init__(self, model: BaseModel) -> None:
         self.model = model
-        self.compiled: dict[Any, Callable[..., Any]] = {}
+        self.compiled: dict[Any, Any] = {}
 
     @abstractmethod
     def begin(self, key: jax.Array) -> Any:
@@ -57,9 +73,9 @@ class Filter(ABC):
     def sample(self, key: jax.Array, belief: Any, count: int) -> jax.Array:
         """Equally weighted points, shaped (count, size)."""
 
-    def impossible(self, belief: Any) -> jax.Array:
-        """How many trials were passed over, because no parameters could have produced them."""
-        return jnp.zeros((), int)
+    def doubts(self, belief: Any) -> Doubts:
+        """What is amiss in the trials so far."""
+        return Doubts()
 
     def log_likelihood(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
         """The log likelihood of points, up to a constant, given several histories of a person's independent trials."""
@@ -75,16 +91,16 @@ class Filter(ABC):
         keys = jax.random.split(key, (len(history.seen) + 1, 2))
         return jax.lax.scan(step, self.begin(keys[0, 0]), (keys[1:], history))
 
-    def posterior(self, history: History, seed: int) -> tuple[Params, int]:
-        """Draws after one person's history, and the number of impossible trials in it."""
+    def posterior(self, history: History, seed: int) -> tuple[Params, Doubts]:
+        """Draws after one person's history, and what is amiss in it."""
 
-        def final(seed: jax.Array, history: History) -> tuple[jax.Array, jax.Array]:
+        def final(seed: jax.Array, history: History) -> tuple[jax.Array, Doubts]:
             follow_key, sample_key = jax.random.split(jax.random.key(seed))
             belief, _ = self.follow(follow_key, history)
-            return self.sample(sample_key, belief, DRAWS), self.impossible(belief)
+            return self.sample(sample_key, belief, DRAWS), self.doubts(belief)
 
-        points, impossible = self.compiled.setdefault("final", compiled_32(final))(np.uint32(seed), history)
-        return self.model.priors.from_points(np.asarray(points, float)), int(impossible)
+        points, doubts = self.compiled.setdefault("final", compiled_32(final))(np.uint32(seed), history)
+        return self.model.priors.from_points(np.asarray(points, float)), Doubts(*(it.item() for it in doubts))
 
     def courses(self, histories: History, seeds: np.ndarray, count: int) -> Course:
         """Return many people's posteriors, with `count` draws after each trial."""

@@ -13,13 +13,14 @@ from cogfit.data.designs import read_designs
 from cogfit.design import dad
 from cogfit.design.analyst.agent import Agent, LearnedFilter
 from cogfit.design.analyst.method import MEASURES, Analyst
-from cogfit.design.base import Progress, Training
+from cogfit.design.base import Progress, Training, drop_defaults
+from cogfit.design.blocks import block_labels, checked_blocks
 from cogfit.design.coding import Action
 from cogfit.design.optimising import LEAST_BUDGET, MOST_BUDGET, Limits, Trainer
 from cogfit.design.particle_filter import has_filter
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.rollout import weights_as_arrays
-from cogfit.design.searching import best_table, by_bayesian_optimisation, exchanged
+from cogfit.design.searching import CANDIDATES, best_table, by_bayesian_optimisation, exchanged
 from cogfit.design.values import Values, widened
 from cogfit.errors import CogfitError, DataError, one_of, whole_number
 from cogfit.inference.protocol import Run
@@ -39,7 +40,17 @@ Found = tuple[Trainer, Training, Action, str]
 
 @dataclass(frozen=True)
 class Random:
-    """Each person gets their own random trials, from the design spaces' distributions."""
+    """Each person gets their own random trials, from the design spaces' distributions.
+
+    Attributes:
+        blocks: how many equal blocks a session has, if the model is of a learner who starts afresh in each.
+    """
+
+    blocks: int = field(default=1, kw_only=True)
+
+    def __post_init__(self) -> None:
+        checked_blocks(self.blocks)
+        drop_defaults(self, "blocks")
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
@@ -107,6 +118,8 @@ class Fixed(Limits):
         super().__post_init__()
         one_of("objective", self.objective, dad.MEASURES)
         one_of("search", self.search, ("gradients", "bayesian"))
+        if self.table is not None and self.blocks != 1:
+            raise CogfitError("Your own table gives its blocks in a column, so it takes no blocks setting.")
         if self.search == "bayesian" and self.objective != "critic":
             raise CogfitError("search='bayesian' goes with objective='critic'.")
         if self.search == "bayesian" and self.budget is not None:
@@ -120,22 +133,27 @@ class Fixed(Limits):
         search = self._bayesian if self.search == "bayesian" else self._by_gradients
         trainer, training, table, measure = search(model, trials, run, deadline)
         codes = compiled_32(trainer.policy_network.coding.design)(table)
-        policy = FixedPolicy(model, trials, {n: widened(s, np.asarray(codes[n])) for n, s in model.designs.items()})
+        columns = {name: widened(space, np.asarray(codes[name])) for name, space in model.designs.items()}
+        if (blocks := block_labels(model, trials, self.blocks)) is not None:
+            columns[str(model.block_column)] = blocks
+        policy = FixedPolicy(model, trials, columns)
         if isinstance(trainer.policy_network, Agent):
             policy.estimate_by(trainer.policy_network, trainer.weights)
         policy.training = trainer.judge(training, measure, table, tuned=self.search == "bayesian")
         return policy
 
     def _by_gradients(self, model: BaseModel, trials: int, run: Run, deadline: float) -> Found:
-        limits: dict[str, Any] = {"seconds": 0.8 * self.seconds, "budget": self.budget}
+        limits: dict[str, Any] = {"seconds": 0.8 * self.seconds, "budget": self.budget, "blocks": self.blocks}
         if has_filter(model) or self.objective == "critic":
             measure = dad.MEASURES[self.objective]
             trainer, training = dad.Dad(contrastive=CONTRASTIVE, **limits).learn(
                 model, trials, run, self.objective, False
             )
         else:
-            analyst = Analyst(adaptive=False, reward="l2" if self.objective == "error" else "information", **limits)
+            reward: Any = "l2" if self.objective == "error" else "information"
+            analyst = Analyst(adaptive=False, reward=reward, lapses=self.lapses, **limits)
             measure, (trainer, training) = MEASURES[analyst.reward], analyst.learn(model, trials, run, "Fixed")
+        trainer.score_by(deadline, CANDIDATES + 4)
         return trainer, training, exchanged(trainer, best_table(trainer), deadline), measure
 
     def _bayesian(self, model: BaseModel, trials: int, run: Run, deadline: float) -> Found:
@@ -146,7 +164,8 @@ class Fixed(Limits):
                 f"{trials * len(model.designs):,}. Use search='gradients'."
             )
         budget = self.budget and self.budget // 3
-        first = dad.Dad(contrastive=CONTRASTIVE, gradients="score", seconds=self.seconds / 3, budget=budget)
+        limits: dict[str, Any] = {"seconds": self.seconds / 3, "budget": budget, "blocks": self.blocks}
+        first = dad.Dad(contrastive=CONTRASTIVE, gradients="score", **limits)
         trainer, training = first.learn(model, trials, run, "critic", False, random=1.0)
         rounds = min(ROUNDS, (self.budget - training.sessions) // trainer.tuning if self.budget else ROUNDS)
         table, tried = by_bayesian_optimisation(trainer, rounds, deadline)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from cogfit.design.base import BasePolicy
 from cogfit.design.filter import Filter
 from cogfit.design.particle_filter import has_filter, particle_filter
-from cogfit.design.policy import Policy, firm
+from cogfit.design.policy import firm
 from cogfit.design.values import to_values, trial_codes
 from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.priors import Params
@@ -18,9 +19,11 @@ from cogfit.simulation.stepping import History, blanks
 DRAWS = 4096
 
 
-def filter_of(policy: Policy) -> Filter | None:
+def filter_of(policy: BasePolicy, lapses: float) -> Filter | None:
     """Return the policy's own estimator, or else the particle filter, if the model has a compiled likelihood."""
-    return policy.own_filter or (particle_filter(policy.model, policy.trials) if has_filter(policy.model) else None)
+    if policy.own_filter or not has_filter(policy.model):
+        return policy.own_filter
+    return particle_filter(policy.model, policy.trials, lapses=lapses)
 
 
 class RunningPosterior(NamedTuple):

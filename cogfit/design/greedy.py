@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cogfit.design.base import drop_defaults
+from cogfit.design.blocks import checked_blocks
 from cogfit.design.coding import Action, Coding, Used
 from cogfit.design.interest import (
     cells_of,
@@ -26,6 +28,7 @@ from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import options
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
+from cogfit.simulation.lapses import USUAL_RATE, checked_rate
 from cogfit.simulation.stepping import Person, narrowed
 
 CANDIDATES, BEST = 32, 4
@@ -44,23 +47,29 @@ class Greedy:
         particles: how many particles hold the posterior.
         interest: the parameters that the designs should reveal. The posterior covers the others too. With `["model"]`,
             the designs tell the members of a `one_of` apart.
+        lapses: the posterior allows that one person in four answers at random on this share of trials. With 0, it
+            takes every answer as the model's own.
+        blocks: how many equal blocks a session has, if the model is of a learner who starts afresh in each.
     """
 
     particles: int = PARTICLES
     interest: Sequence[str] | None = None
+    lapses: float = USUAL_RATE
+    blocks: int = 1
 
     def __post_init__(self) -> None:
         whole_number("particles", self.particles, 128, 100_000)
         object.__setattr__(self, "interest", interest_setting(self.interest))
-        if self.interest is None:
-            # A policy's label is made from its method's attributes, and older logs have a label without this one.
-            object.__delattr__(self, "interest")
+        object.__setattr__(self, "lapses", checked_rate(self.lapses))
+        checked_blocks(self.blocks)
+        drop_defaults(self, "interest", "lapses", "blocks")
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         require_likelihood("Greedy", model)
         interest = checked_interest(model, self.interest)
-        return GreedyPolicy(PilotSimulations(model, trials, "Greedy").coding, trials, self.particles, interest)
+        coding = PilotSimulations(model, trials, "Greedy").coding
+        return GreedyPolicy(coding, trials, self.particles, interest, self.lapses)
 
 
 class GreedyPolicy(CompiledPolicy):
@@ -70,13 +79,21 @@ class GreedyPolicy(CompiledPolicy):
     of earlier trials, which are as sharp as the posterior has needed, and refines the best at mixed scales.
     """
 
-    def __init__(self, coding: Coding, trials: int, particles: int, interest: list[str]) -> None:
+    def __init__(self, coding: Coding, trials: int, particles: int, interest: list[str], lapses: float) -> None:
         super().__init__(coding.model, trials, in_step=False)
-        self.coding, self.interest = coding, interest
-        self.own_filter = self.filter = particle_filter(coding.model, trials, particles)
+        self.coding, self.interest, self.lapses = coding, interest, lapses
+        self.own_filter = self.filter = particle_filter(coding.model, trials, particles, lapses)
         levels: list[Any] = [options(space) for space in coding.model.outcomes.values()]
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None
+
+    def with_lapses(self, lapses: float) -> "GreedyPolicy":
+        """See `Policy`."""
+        if lapses == self.lapses:
+            return self
+        other = GreedyPolicy(self.coding, self.trials, self.filter.sampler.count, self.interest, lapses)
+        other.training, other.label, other.blocks = self.training, self.label, self.blocks
+        return other
 
     def begin(self, key: jax.Array) -> tuple[ParticleBelief, Used]:
         """See `CompiledPolicy`."""

@@ -6,10 +6,11 @@ from typing import Any
 
 from cogfit.design.analyst.method import Analyst
 from cogfit.design.base import Training
+from cogfit.design.blocks import block_labels, blocks_in
 from cogfit.design.dad import Dad
 from cogfit.design.fixed import Fixed, Random
 from cogfit.design.greedy import Greedy
-from cogfit.design.policy import DesignMethod
+from cogfit.design.policy import DesignMethod, Policy
 from cogfit.design.random_analyst import RandomAnalyst
 from cogfit.diagnostics.stored import training_in
 from cogfit.errors import StorageError, listed
@@ -92,10 +93,23 @@ def load(path: PathLike, model: BaseModel, method: DesignMethod | None = None) -
     model = model if as_then.priors.leaky and stored.output is None else as_then
     policy = chosen.restore(model, trials, own) if own else chosen.train(model, trials, run)
     policy.training, policy.label = training, header["label"]
+    if (blocks := block_labels(model, trials, blocks_in(chosen, training.settings))) is not None:
+        policy.blocks = blocks
     training.warnings = with_leaks(training.warnings, model)
     if policy.network or training.sessions:
         policy.trained_on = original or model, known
     return policy
+
+
+def on_model(policy: Policy, model: BaseModel) -> Policy:
+    """Return one of cogfit's own policies made again, with its label, for a variant of its model."""
+    method, arrays = _built_in(policy.label, policy.training), policy.arrays()
+    if policy.network:
+        arrays["output"] = policy.network[0].fingerprint(policy.network[1])
+    run = Run(policy.training.seed, verbose=False)
+    other = method.restore(model, policy.trials, arrays) if arrays else method.train(model, policy.trials, run)
+    other.training, other.label, other.trained_on = policy.training, policy.label, policy.trained_on
+    return other
 
 
 def _is_analyst(method: DesignMethod | None, training: Training) -> bool:

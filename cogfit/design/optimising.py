@@ -10,6 +10,7 @@ import numpy as np
 
 from cogfit import __version__
 from cogfit.design.base import Training
+from cogfit.design.blocks import block_labels, checked_blocks
 from cogfit.design.coding import Action, Coding
 from cogfit.design.policy import firm
 from cogfit.design.rollout import Mode, PolicyNetwork
@@ -17,6 +18,7 @@ from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, SimulationError, positive_number, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning import loop
+from cogfit.learning.encoding import Encoding
 from cogfit.learning.optimiser import optimiser, together
 from cogfit.learning.pace import Pace
 from cogfit.model.base import BaseModel
@@ -24,7 +26,10 @@ from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.priors import Params
+from cogfit.simulation.batches import Batches
 from cogfit.simulation.failures import MOST_FAILING, Failures
+from cogfit.simulation.guesses import Guesses
+from cogfit.simulation.lapses import USUAL_RATE, checked_rate
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
 from cogfit.simulation.stepping import Stepper, narrowed
@@ -59,15 +64,22 @@ class Limits:
     """Training stops when it no longer improves, or at one of these.
 
     Attributes:
-        seconds: the time limit, compilation included.
+        seconds: the time limit of the whole call: setting up, compiling, training and judging the result.
         budget: the most people to simulate. Where this ends training, and not the clock, a seed repeats it exactly.
+        lapses: one simulated person in four answers at random on this share of trials, so that the policy and its
+            estimator withstand real people who do.
+        blocks: how many equal blocks a session has, if the model is of a learner who starts afresh in each.
     """
 
     seconds: float = 900.0
     budget: int | None = None
+    lapses: float = USUAL_RATE
+    blocks: int = 1
 
     def __post_init__(self) -> None:
         positive_number("seconds", self.seconds)
+        checked_rate(self.lapses)
+        checked_blocks(self.blocks)
         if self.budget is not None:
             whole_number("budget", self.budget, LEAST_BUDGET, MOST_BUDGET)
 
@@ -94,7 +106,8 @@ class PilotSimulations:
         self.failures.check()
         self.identity = fingerprint(self.identity, parts)
         pooled = {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
-        self.coding = Coding.measured(model, pooled)
+        blocks = {model.block_column: [0.0, 1.0]} if model.block_column else {}
+        self.coding = Coding(model, Encoding.measured(model, pooled).scaling | blocks)
 
 
 class Trainer:
@@ -107,7 +120,8 @@ class Trainer:
         self._optimisers = [optimiser(rate) for rate in rates]
         self._loss, self._step = loss, compiled_32(self._updates, ONE_THREAD)
         self._state: Any = None
-        self._compiled = False
+        self._compiled, self._has_lapses = False, False
+        self._judged, self._seconds_a_round = JUDGED, 0.0
 
     @property
     def weights(self) -> Any:
@@ -123,16 +137,19 @@ class Trainer:
         modes: Callable[[int, int], tuple[float, float, bool]],
     ) -> Training:
         """Train. `modes(updates made, most updates)` gives the first three fields of a `Mode`."""
-        alone = isinstance(self.policy_network.coding.model, BlackBox) or (limits.budget or MOST_BUDGET) < SMALL_BUDGET
+        self._prepare(limits)
+        is_black_box = isinstance(self.policy_network.coding.model, BlackBox)
+        alone = is_black_box or (limits.budget or MOST_BUDGET) < SMALL_BUDGET
         team = 1 if alone else TEAM
         people = team * self.updates * PEOPLE
         iterations = (limits.budget or MOST_BUDGET) // people
-        # Some time is kept for judging the result.
-        early, seconds = EARLY_UPDATES // self.updates, limits.seconds - min(2.0, limits.seconds / 20)
+        # Some time is kept for judging the result, and for the model's fingerprint.
+        kept = limits.seconds / 10 if is_black_box else min(3.0, limits.seconds / 10)
+        early, seconds = EARLY_UPDATES // self.updates, limits.seconds - kept
         pace = Pace(seconds, iterations, pilot.started, early, 2 * early if alone else 9 * early // 8)
 
         def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
-            mode = self._mode(*modes(iteration * self.updates, iterations * self.updates))
+            mode = self._mode(*modes(iteration * self.updates, iterations * self.updates), lapses=limits.lapses)
             batches = range(team * iteration, team * (iteration + 1))
             state, (loss, scores) = together(
                 lambda batch: self._iterate(state, batch, mode, pace.rate), batches, self._compiled
@@ -156,6 +173,10 @@ class Trainer:
             verbose=self.run.verbose,
             done=pace.done,
         )
+        self._seconds_a_round = (
+            float(np.median(np.diff([row["seconds"] for row in history[-20:]]))) if history[1:] else 0.0
+        )
+        self.score_by(time.monotonic() + limits.seconds - pace.elapsed, 3)
         parts = np.array_split(np.arange(len(history)), min(60, len(history)))
         curve = {
             "sessions": [float((part[-1] + 1) * people) for part in parts],
@@ -169,10 +190,15 @@ class Trainer:
             seconds=pace.elapsed, sessions=len(history) * people, curve=curve, verdict=verdict, warnings=warnings
         )
 
+    def score_by(self, deadline: float, times: int) -> None:
+        """Have `gains` use fewer people, if it could not otherwise be called so many times before the deadline."""
+        rounds = (deadline - time.monotonic()) / max(times * self._seconds_a_round, 1e-9)
+        self._judged = int(np.clip(int(rounds) * self.updates * PEOPLE, 1, JUDGED))
+
     @property
     def tuning(self) -> int:
         """How many people one call of `gains(tuned=True)` simulates."""
-        return self.updates * PEOPLE * (len(self._rounds(JUDGED)) + len(self._rounds(TUNED)))
+        return self.updates * PEOPLE * (len(self._rounds(self._judged)) + len(self._rounds(TUNED)))
 
     def gains(
         self, random: bool = False, table: Action | None = None, batch: int = 0, tuned: bool = False
@@ -184,7 +210,7 @@ class Trainer:
         mode, state = self._mode(float(random), 0.0, False, table), self._state
         for index in self._rounds(TUNED * tuned):
             state = self._iterate(state, -1000 - index, mode, 0.3 / index)[0]
-        results = [self._iterate(state, -8 * batch - index, mode, 0.0)[1][1] for index in self._rounds(JUDGED)]
+        results = [self._iterate(state, -8 * batch - index, mode, 0.0)[1][1] for index in self._rounds(self._judged)]
         return np.concatenate([np.where(scores.valid, scores.gain, np.nan).ravel() for scores in results])
 
     def judge(self, training: Training, measure: str, table: Action | None = None, tuned: bool = False) -> Training:
@@ -207,14 +233,31 @@ class Trainer:
             training.warnings.append(doubt)
         return training
 
+    def _prepare(self, limits: Limits) -> None:
+        """Settle what compiled code needs to know about the simulated people."""
+        network, model = self.policy_network, self.policy_network.coding.model
+        network.blocks = block_labels(model, network.trials, limits.blocks)
+        if isinstance(model, BlackBox):
+            network.batches = Batches.quickest(model, self.run.workers)
+        if limits.lapses:
+            Guesses.of(model)
+            self._has_lapses = True
+
     def _rounds(self, people: int) -> range:
         return range(1, 1 + -(-people // (self.updates * PEOPLE)))
 
-    def _mode(self, random: float, disturbed: float, linear: bool, table: Action | None = None) -> Mode:
+    def _mode(
+        self, random: float, disturbed: float, linear: bool, table: Action | None = None, lapses: float = 0.0
+    ) -> Mode:
         coding, trials = self.policy_network.coding, self.policy_network.trials
         blank = Action(np.zeros((len(coding.numbers), trials), "f"), dict.fromkeys(coding.lists, np.zeros(trials, "i")))  # type: ignore[arg-type]
         return Mode(
-            np.float32(random), np.float32(disturbed), np.bool_(linear), np.bool_(table is not None), table or blank
+            np.float32(random),
+            np.float32(disturbed),
+            np.bool_(linear),
+            np.bool_(table is not None),
+            table or blank,
+            np.float32(lapses) if self._has_lapses else None,
         )
 
     def _iterate(self, state: Any, iteration: int, mode: Mode, rate: float) -> tuple[Any, Any]:

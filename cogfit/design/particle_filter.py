@@ -7,14 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cogfit.design.filter import Filter, aligned, relabelled
+from cogfit.design.filter import Doubts, Filter, aligned, relabelled
 from cogfit.errors import CogfitError
 from cogfit.inference.particles import Evaluate, Particles, Sampler, Tempering, effective_size, systematic
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
 from cogfit.model.priors import Params
 from cogfit.model.symmetry import Symmetry
-from cogfit.simulation.stepping import History, Person, Stepper, blanks
+from cogfit.simulation.guesses import Guesses
+from cogfit.simulation.lapses import stepper_with, usable_rate
+from cogfit.simulation.stepping import History, Person, blanks
 
 PARTICLES = 2048
 MOST_STAGES, MOST_SWEEPS = 30, 12
@@ -32,6 +34,7 @@ class ParticleBelief(NamedTuple):
         people: each particle as a simulated person, with any state that the trials have left.
         history: the first `trials` of it have been run.
         impossible: how many of those no particle could have produced.
+        guessing: see `Doubts`.
     """
 
     points: jax.Array
@@ -41,6 +44,7 @@ class ParticleBelief(NamedTuple):
     history: History
     trials: jax.Array
     impossible: jax.Array
+    guessing: jax.Array
 
 
 def has_filter(model: BaseModel) -> bool:
@@ -114,10 +118,11 @@ class ParticleFilter(Filter):
     name = "ParticleFilter"
     in_step = False
 
-    def __init__(self, model: BaseModel, trials: int, particles: int = PARTICLES) -> None:
+    def __init__(self, model: BaseModel, trials: int, particles: int = PARTICLES, lapses: float = 0.0) -> None:
         super().__init__(model)
-        self.trials = trials
-        self.stepper, self.sampler = Stepper(model), CompiledSampler(model, particles)
+        self.trials, self.lapses = trials, usable_rate(model, lapses)
+        self.stepper, self.sampler = stepper_with(model, lapses), CompiledSampler(model, particles)
+        self._guesses = Guesses.of(model) if self.lapses else None
         self.natural = model.priors.traceable()
         stock = model.priors.sample_points(np.random.default_rng(0), STRATUM * particles).astype(np.float32)
         self._stock = stock[np.argsort(stock[:, 0])]
@@ -133,8 +138,8 @@ class ParticleFilter(Filter):
         history = History(*jax.tree.map(lambda code: jnp.full(self.trials, code), blank))
         if block := self.model.reset_on:
             history.designs.setdefault(block, jnp.zeros(self.trials, int))
-        zero = jnp.zeros((), int)
-        return ParticleBelief(points, log_weights, prior, jax.vmap(self.stepper.start)(params), history, zero, zero)
+        people, zero = jax.vmap(self.stepper.start)(params), jnp.zeros((), int)
+        return ParticleBelief(points, log_weights, prior, people, history, zero, zero, jnp.zeros(()))
 
     def update(
         self, key: jax.Array, belief: ParticleBelief, design: Params, outcome: Params, seen: jax.Array
@@ -171,6 +176,10 @@ class ParticleFilter(Filter):
         latest = log_likelihood(people)
         possible = (belief.log_weights + latest).max() > -jnp.inf
         counts = seen & possible
+        guessing = belief.guessing
+        if self._guesses:
+            predicted = jax.nn.logsumexp(jax.nn.log_softmax(belief.log_weights) + latest)
+            guessing += jnp.where(counts, self._guesses.log_density(design, outcome) - predicted, 0.0)
         particles = Particles(belief.points, belief.log_density, jnp.where(counts, latest, 0.0))
         state = self.sampler.temper(Tempering(key, particles, belief.log_weights), evaluate)
 
@@ -184,6 +193,7 @@ class ParticleFilter(Filter):
             past._replace(seen=past.seen | ((index == belief.trials) & counts)),
             belief.trials + 1,
             belief.impossible + (seen & ~possible),
+            guessing,
         )
 
     def sample(self, key: jax.Array, belief: ParticleBelief, count: int) -> jax.Array:
@@ -192,16 +202,20 @@ class ParticleFilter(Filter):
         points = belief.points[resample(resample_key, belief.log_weights, count)]
         return relabelled(label_key, self.sampler.symmetry, points)
 
-    def impossible(self, belief: ParticleBelief) -> jax.Array:
+    def doubts(self, belief: ParticleBelief) -> Doubts:
         """See `Filter`."""
-        return belief.impossible
+        if not self.lapses:
+            return Doubts(belief.impossible)
+        weights = jax.nn.softmax(belief.log_weights)
+        lapse_rate = jnp.where(weights > 0, weights * belief.people.lapse_rate, 0.0).sum()
+        return Doubts(belief.impossible, belief.guessing, lapse_rate / self.lapses)
 
 
-def particle_filter(model: BaseModel, trials: int, particles: int = PARTICLES) -> ParticleFilter:
+def particle_filter(model: BaseModel, trials: int, particles: int = PARTICLES, lapses: float = 0.0) -> ParticleFilter:
     """Return the model's filter, which is compiled once."""
-    name = f"filter {trials} {particles}"
+    name = f"filter {trials} {particles} {lapses:g}"
     if name not in model.compiled or model.compiled[name].model is not model:
-        model.compiled[name] = ParticleFilter(model, trials, particles)
+        model.compiled[name] = ParticleFilter(model, trials, particles, lapses)
     return model.compiled[name]
 
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, Protocol, runtime_checkable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.base import BasePolicy, Progress, Steps, past_horizon
@@ -14,7 +15,7 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.priors import Params
-from cogfit.simulation.stepping import History
+from cogfit.simulation.stepping import History, narrowed
 from cogfit.storage.atomic import PathLike
 
 
@@ -26,11 +27,16 @@ class Policy(BasePolicy):
         adaptive: whether a design may depend on earlier outcomes.
         bounded: whether it refuses to be shown a design outside the model's range, as a trained policy must.
         simulator_only: whether it never uses the likelihood, so that its file stays valid if only that changes.
+        lapses: the lapse rate that its sessions allow for. With 0, they take every answer as the model's own.
         own_filter: its own estimator, if it has one, which follows the posterior trial by trial.
         blocks: each trial's block, if the model's state resets on a column that is not a design.
         network: the `PolicyNetwork` and weights behind one of cogfit's learned policies.
         trained_on: the model that such a policy learned from, and its fingerprint then.
     """
+
+    def with_lapses(self, lapses: float) -> "Policy":
+        """Return the policy for a session that was begun with another lapse rate, if its designs depend on that."""
+        return self
 
     def save(self, path: PathLike) -> None:
         """Write a file that `cogfit.load` opens. Another trained policy that was there is kept beside it."""
@@ -115,7 +121,10 @@ class CompiledPolicy(Policy):
         return firm(state._replace(memory=self.begin(_key(state, 0))))
 
     def _next_design(self, state: Progress, given: Any = None) -> tuple[Params, None]:
-        return self.choose(_key(state, 1), state.memory, state.trial), None
+        design = self.choose(_key(state, 1), state.memory, state.trial)
+        if self.blocks is not None and self.model.block_column:
+            design = design | {self.model.block_column: jnp.asarray(narrowed(self.blocks))[state.trial]}
+        return design, None
 
     def _next_state(self, state: Progress, trial: History, note: None = None) -> Progress:
         memory = self.update(_key(state, 2), state.memory, *trial)

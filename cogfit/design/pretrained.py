@@ -106,7 +106,7 @@ def _obstacle(policy: Policy, dataset: Dataset, random: Distributions) -> str | 
         return f"it needs one person's trials, each with {listed(model.recorded)}"
     if schedule.trials > (most := policy.trials * (MOST_PARTS if model.independent_trials else 1)):
         return f"it takes up to {most} trials a person"
-    if reason := beyond_training(model, dataset):
+    if reason := beyond_training(policy, dataset):
         return reason
     for name, distribution in random.items():
         if _unusual(distribution(schedule.designs[name][dataset.scored])):

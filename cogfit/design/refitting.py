@@ -10,7 +10,8 @@ from cogfit.data.dataset import Data, Dataset
 from cogfit.data.logs import DesignSource
 from cogfit.data.reading import read
 from cogfit.design.base import BasePolicy, past_horizon
-from cogfit.design.filter import DRAWS
+from cogfit.design.filter import DRAWS, Filter
+from cogfit.design.guessing import flags
 from cogfit.design.histories import history_of
 from cogfit.design.sessions import Sessions
 from cogfit.design.values import widened
@@ -29,6 +30,7 @@ from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import by_row
 from cogfit.model.spaces import without_range
 from cogfit.model.trained import as_shown
+from cogfit.simulation.lapses import ONE_IN
 
 RUN_OPTIONS = ("seed", "workers", "checkpoint", "verbose")
 MOST_PARTS, SHARED_ERROR = 5, 0.15
@@ -74,41 +76,60 @@ def _refitted(policy: BasePolicy, data: Any, method: FittingMethod | None, run: 
 
 @dataclass(frozen=True)
 class OwnEstimator:
-    """A policy's own filter, as a fitting method."""
+    """A policy's own filter, or another `source`, as a fitting method."""
 
     policy: BasePolicy = field(repr=False)
+    source: Filter | None = field(default=None, repr=False)
+
+    @property
+    def filter(self) -> Filter:
+        """The filter that gives the posterior."""
+        found = self.source or self.policy.own_filter
+        assert found
+        return found
 
     @property
     def name(self) -> str:
         """The method's name in a fit."""
-        assert self.policy.own_filter
-        return self.policy.own_filter.name
+        return self.filter.name
 
     def describe(self, diagnostics: list[dict[str, Any]]) -> str:
         """Return the method's part of a methods paragraph."""
-        if self.policy.network:
+        if self.policy.network and not self.source:
             return described_network(diagnostics)
-        return "Posteriors under the model's exact likelihood were found by sequential Monte Carlo, trial by trial."
+        sentence = "Posteriors under the model's exact likelihood were found by sequential Monte Carlo, trial by trial."
+        if self.filter.lapses:
+            sentence += (
+                f" The likelihood allowed for lapses: with prior probability 1/{ONE_IN}, a participant answered at "
+                f"random on {self.filter.lapses:.0%} of trials."
+            )
+        return sentence
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """See `FittingMethod`."""
         policy = self.policy
-        if policy.bounded and not chose_all(policy, data):
+        is_trained = policy.bounded and not self.source
+        if is_trained and not chose_all(policy, data):
             doubt = Diagnostic("other_policy", policy=policy.label)
             data = replace(data, warnings=(*data.warnings, doubt))
         for dataset in data.datasets:
             _check_one_session(policy, dataset)
-            if policy.bounded and (reason := beyond_training(policy.model, dataset)):
+            if is_trained and (reason := beyond_training(policy, dataset)):
                 raise DataError(
                     f"This policy's estimator does not apply: {reason}. Name a method, such as Exact or Bolfi."
                 )
-        return fit_by_filter(self, policy, model, data, run)
+        return fit_by_filter(self, policy, model, data, run, self.filter)
 
 
-def fit_by_filter(method: object, policy: BasePolicy, model: BaseModel, data: Data, run: Run) -> Fit:
-    """Return the `Fit` that a policy's own filter gives, for a `method` which has found that it suits these data."""
+def fit_by_filter(
+    method: object, policy: BasePolicy, model: BaseModel, data: Data, run: Run, source: Filter | None = None
+) -> Fit:
+    """Return the `Fit` that a policy's own filter gives, for a `method` which has found that it suits these data.
+
+    If a `source` is named, that is the filter, and anyone who seems to be guessing is flagged.
+    """
     data = replace(data, policies=(), warnings=(*data.warnings, *policy.training.warnings))
-    return fit_each(method, model, data, replace(run, checkpoint=False), partial(_filtered, policy))
+    return fit_each(method, model, data, replace(run, checkpoint=False), partial(_filtered, policy, source))
 
 
 def described_network(diagnostics: list[dict[str, Any]]) -> str:
@@ -125,15 +146,18 @@ def described_network(diagnostics: list[dict[str, Any]]) -> str:
     return sentence
 
 
-def _filtered(policy: BasePolicy, problem: Problem) -> Posterior:
-    assert policy.own_filter
+def _filtered(policy: BasePolicy, named: Filter | None, problem: Problem) -> Posterior:
+    source = named or policy.own_filter
+    assert source
     if problem.dataset.schedule.trials > policy.trials:
         return _filtered_in_parts(policy, problem)
     history = history_of(policy.model, problem.dataset, policy.trials)
-    draws, impossible = policy.own_filter.posterior(history, int(problem.rng.integers(2**32)))
-    if impossible:
+    seed = int(problem.rng.integers(2**32))
+    draws, doubts = source.posterior(history, seed)
+    if doubts.impossible:
         raise problem.impossible(draws)
-    return Posterior(draws, diagnostics={"Policy": policy.label})
+    warnings = flags(source, history, seed, doubts) if named else []
+    return Posterior(draws, diagnostics={"Policy": policy.label}, warnings=warnings)
 
 
 def _filtered_in_parts(policy: BasePolicy, problem: Problem) -> Posterior:
@@ -151,10 +175,13 @@ def _filtered_in_parts(policy: BasePolicy, problem: Problem) -> Posterior:
     return Posterior(priors.from_points(sample.points), diagnostics={"Policy": policy.label, "Parts": parts})
 
 
-def beyond_training(model: BaseModel, dataset: Dataset) -> str | None:
-    """What a session has that no learned policy of this model met in training."""
-    if model.block_column and dataset.schedule.fresh[1:].any():
-        return "it was trained on sessions of one block"
+def beyond_training(policy: BasePolicy, dataset: Dataset) -> str | None:
+    """What a session has that a learned policy never met in training."""
+    model, trials = policy.model, dataset.schedule.trials
+    planned = np.ones(trials, int) if policy.blocks is None else policy.blocks[:trials]
+    if model.block_column and not np.array_equal(np.cumsum(dataset.schedule.fresh), planned):
+        length = "one block" if policy.blocks is None else f"blocks of {(policy.blocks == 1).sum()} trials"
+        return f"it was trained on sessions of {length}"
     for name, space in model.designs.items():
         codes = dataset.schedule.designs[name][dataset.scored]
         if (outside := codes[~as_shown(space).contains(codes)]).size:

@@ -15,6 +15,9 @@ from cogfit.design.policy import CompiledPolicy
 from cogfit.learning.networks import from_arrays, to_arrays
 from cogfit.model.batching import compiled_32
 from cogfit.model.priors import Params
+from cogfit.simulation.batches import Batches
+from cogfit.simulation.guesses import Guesses
+from cogfit.simulation.lapses import LAPSE, people_rates
 from cogfit.simulation.stepping import History, Stepper, run_trials
 from cogfit.storage.archive import Arrays
 from cogfit.storage.trained import check_output
@@ -26,7 +29,12 @@ class PolicyNetwork(ABC):
     Attributes:
         adaptive: False if it sees only the trial number.
         noisy: for each design that is a number, 1 if it is sampled and 0 if it is the mean.
+        blocks: each trial's block in training, if a session has several.
+        batches: how a black box is called in training.
     """
+
+    blocks: np.ndarray | None = None
+    batches: Batches | None = None
 
     def __init__(self, coding: Coding, trials: int, adaptive: bool) -> None:
         self.coding, self.trials, self.adaptive = coding, trials, adaptive
@@ -97,6 +105,7 @@ class Mode(NamedTuple):
         disturbed: the share whose designs are now and then moved toward a random one.
         linear: whether the network may learn only a linear rule.
         forced: whether everyone gets `table`, whose last axis counts trials.
+        lapses: the lapse rate of those people who lapse, or None if training has no such people.
     """
 
     random: Any
@@ -104,6 +113,7 @@ class Mode(NamedTuple):
     linear: Any
     forced: Any
     table: Action
+    lapses: Any = None
 
 
 class Rollout(NamedTuple):
@@ -124,7 +134,8 @@ class Rollout(NamedTuple):
 
 def roll_out(network: PolicyNetwork, weights: Any, key: jax.Array, params: Params, mode: Mode) -> tuple[Rollout, Any]:
     """Return a session for each parameter set, and what the network would record on one more trial."""
-    coding, stepper, people = network.coding, Stepper(network.coding.model), len(next(iter(params.values())))
+    coding, people = network.coding, len(next(iter(params.values())))
+    stepper = Stepper(coding.model, batches=network.batches)
     noise_key, disturbance_key, stock_key, person_key = jax.random.split(key, 4)
     base_noise = network.base_noise(noise_key, network.trials, people)
     disturbances = _disturbances(disturbance_key, mode, network.trials, people)
@@ -139,11 +150,20 @@ def roll_out(network: PolicyNetwork, weights: Any, key: jax.Array, params: Param
         shown = _disturbed(action, random, disturbance, used)
         if not network.adaptive:
             shown = jax.tree.map(lambda row, own: jnp.where(mode.forced, row[..., trial, None], own), mode.table, shown)
-        return coding.design(shown), (record, action, disturbance == 0)
+        design = coding.design(shown)
+        if network.blocks is not None and coding.model.block_column:
+            design[coding.model.block_column] = jnp.full(people, jnp.asarray(network.blocks)[trial])
+        return design, (record, action, disturbance == 0)
 
     def respond(person: Any, design: Params, given: Any) -> tuple[Any, Params, jax.Array]:
         keys = jax.random.split(given[0], people)
         outcome, valid = jax.vmap(stepper.respond)(keys, *network.responding((person, design)))
+        if mode.lapses is not None:
+            keys, rates = (
+                jax.random.split(jax.random.fold_in(given[0], LAPSE), people),
+                people_rates(mode.lapses, people),
+            )
+            outcome = jax.vmap(Guesses.of(coding.model).now_and_then)(keys, rates, design, outcome)
         return jax.vmap(stepper.advance)(person, design, outcome), outcome, valid
 
     def update(state: Any, trial: History, note: Any) -> Any:

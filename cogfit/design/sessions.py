@@ -18,6 +18,8 @@ from cogfit.model.batching import compiled_32
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Schedule
+from cogfit.simulation.guesses import Guesses
+from cogfit.simulation.lapses import LAPSE
 from cogfit.simulation.stepping import History, Stepper, blanks, narrowed, python_scan, run_trials, stacked
 
 PERSON = 2**31 - 1
@@ -28,12 +30,13 @@ class Sessions:
     """Runs people simulated by `people`, a model with the policy's designs and outcomes.
 
     A session with a seed has the designs that an `Experiment` with that seed would give. A trial whose
-    simulation fails is lost.
+    simulation fails is lost. Everyone answers at random on a share `lapses` of trials.
     """
 
-    def __init__(self, policy: BasePolicy, people: BaseModel | None = None) -> None:
+    def __init__(self, policy: BasePolicy, people: BaseModel | None = None, lapses: float = 0.0) -> None:
         self.policy, self.people = policy, people or policy.model
-        self._whole = isinstance(self.people, BlackBox) and not policy.adaptive
+        self._lapses, self._guesses = lapses, Guesses.of(self.people) if lapses else None
+        self._whole = isinstance(self.people, BlackBox) and not policy.adaptive and not lapses
         blocks = 1 if policy.blocks is None else len(set(policy.blocks.tolist()))
         self._stepper: Any = None if self._whole else Stepper(self.people, blocks)
         self._steps = policy.compiled_steps or _python_steps(policy)
@@ -71,6 +74,8 @@ class Sessions:
         trial, kept = given
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), PERSON), trial)
         outcome, valid = self._stepper.respond(key, person, design)
+        if self._guesses:
+            outcome = self._guesses.now_and_then(jax.random.fold_in(key, LAPSE), self._lapses, design, outcome)
         return self._stepper.advance(person, design, outcome, valid & kept), outcome, valid & kept
 
     def _called(self, params: Params, seeds: np.ndarray, histories: Any, kept: np.ndarray) -> History:
@@ -90,7 +95,7 @@ class Sessions:
 def proposed(policy: BasePolicy, state: Any) -> dict[str, Any]:
     """Return a policy's next design, checked if the policy is not one of cogfit's or if some are not allowed."""
     design, spaces = policy.propose(state), policy.model.designs
-    if policy.compiled_steps and not policy.model.allowed:
+    if policy.compiled_steps and not policy.design_rules.is_binding:
         return design
     try:
         design = checked("design", spaces, design)

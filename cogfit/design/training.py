@@ -5,6 +5,7 @@ import warnings
 from dataclasses import replace
 
 from cogfit.design.analyst.method import Analyst
+from cogfit.design.blocks import block_labels, blocks_in
 from cogfit.design.policy import DesignMethod, Policy
 from cogfit.errors import CogfitError, CogfitWarning, whole_number
 from cogfit.inference.protocol import Run
@@ -13,6 +14,7 @@ from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.settings import settings_of
 from cogfit.model.spaces import Choice, check_pools
 from cogfit.progress import say
+from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, in_stages
 
 MOST_TRIALS = 2000
@@ -26,6 +28,7 @@ def train(
     *,
     trials: int,
     seed: int = 0,
+    workers: Workers = None,
     checkpoint: Checkpoint = True,
     verbose: bool = True,
 ) -> Policy:
@@ -34,6 +37,8 @@ def train(
     Args:
         method: `Analyst()`, which is the default, `Greedy()`, `Dad()`, `Fixed()`, `Random()` or your own.
         trials: the horizon: the most trials that a session has.
+        workers: where a `BlackBox` is called: a number of processes, a Dask scheduler's address, or a
+            `distributed.Client`. By default a slow one gets every core.
         checkpoint: a folder for unfinished work, so that the same call resumes after an interruption.
             True means the user's cache folder, and False keeps nothing.
         verbose: show progress, and how training ended, on standard error.
@@ -54,10 +59,13 @@ def train(
     check_sessions(model, trials)
     started, name = time.monotonic(), type(method).__name__
     settings = settings_of(method)
-    with in_stages():
-        policy = method.train(model, int(trials), Run(seed, None, checkpoint, verbose))
+    blocks = block_labels(model, int(trials), blocks_in(method, settings))
+    with in_stages(), opened(workers) as where:
+        policy = method.train(model, int(trials), Run(seed, where, checkpoint, verbose))
     if not isinstance(policy, Policy):
         raise CogfitError(f"{name}.train must return a cogfit.Policy, not {policy!r}.")
+    if blocks is not None:
+        policy.blocks = blocks
     if policy.network or policy.training.sessions:
         known = Fingerprint.at_random(model, int(trials), not policy.simulator_only, LEARNED_SESSIONS)
         policy.trained_on = model, known

@@ -42,6 +42,7 @@ def compare(
     seed: int = 0,
     seeds: int = 3,
     people: Any = None,
+    lapses: float = 0.0,
     precision: Precision | None = None,
     total_cost: float | None = None,
     at: Sequence[int] | None = None,
@@ -60,6 +61,7 @@ def compare(
             uses its own estimator, or else the exact posterior, or else the method that `fit` would choose.
         seeds: how many times a method that learns is trained.
         people: where the people come from, if not the prior: another model, or a pilot's `Fit`.
+        lapses: the share of everyone's answers that are replaced by random ones, to test robustness.
         precision: a stopping rule, as in `Experiment`. The results then say how many trials reach it.
         total_cost: the most that a session may cost, as in `Experiment`. Later trials are not run.
         at: the trial counts after which a fitting method is run, besides the last. With `precision`, each
@@ -89,13 +91,12 @@ def compare(
     counts = sorted({trials, *(whole_number("A trial count in at", count, 1, trials) for count in given)})
     if contrastive is not None:
         whole_number("contrastive", contrastive, 1, 10**8)
-    drawn = SimulatedPeople.drawn(model, people, participants, checked_seed(seed))
+    drawn = SimulatedPeople.drawn(model, people, participants, checked_seed(seed)).lapsing(lapses)
     drawn.model.refresh()
     models = [Probe.at_random(it, trials).identity for it in dict.fromkeys((model, drawn.model))]
     known = Fingerprint.at_random(model, trials)
-    folder = checkpoint_folder(
-        checkpoint, fingerprint("compare", models, known.digest, trials, drawn.params, drawn.seeds, __version__)
-    )
+    job = "compare", models, known.digest, trials, drawn.params, drawn.seeds, drawn.lapses, __version__
+    folder = checkpoint_folder(checkpoint, fingerprint(*job))
     study = Study(
         model,
         known,

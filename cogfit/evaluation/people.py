@@ -11,6 +11,7 @@ from cogfit.evaluation.digests import true_values
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
+from cogfit.simulation.lapses import checked_rate
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class SimulatedPeople:
         seeds: each person's seed, for their own noise and for the policy's.
         origin: where they came from, in words.
         from_prior: whether they are what the fitted model expects. Only then do the information bounds hold.
+        lapses: the share of their answers that are random.
     """
 
     model: BaseModel
@@ -29,6 +31,7 @@ class SimulatedPeople:
     seeds: np.ndarray
     origin: str
     from_prior: bool
+    lapses: float = 0.0
 
     @classmethod
     def drawn(cls, model: BaseModel, source: Any, count: int, seed: int) -> "SimulatedPeople":
@@ -53,6 +56,12 @@ class SimulatedPeople:
                     f"{listed(f'{n} ({s})' for n, s in theirs.items())}."
                 )
         return cls(source, source.priors.sample(rng, count), seeds, f"another model, {source.name}", False)
+
+    def lapsing(self, rate: float) -> "SimulatedPeople":
+        """Return the same people, with this share of their answers replaced by random ones."""
+        if not checked_rate(rate, 1.0):
+            return self
+        return replace(self, origin=f"{self.origin}, answering {rate:.0%} at random", from_prior=False, lapses=rate)
 
     def truth(self, model: BaseModel) -> np.ndarray:
         """The true value of each of `model`'s numbers, shaped (people, numbers). It is NaN where they have none."""

@@ -196,7 +196,7 @@ class Study:
         return Result(policy.training, name, histories, found["digest"], reached, each, timed["seconds"], reference)
 
     def _simulated(self, title: str, key: str, policy: Policy) -> History:
-        sessions = Sessions(policy, self.people.model)
+        sessions = Sessions(policy, self.people.model, self.people.lapses)
 
         def simulate(rows: slice) -> Arrays:
             people = self.people.take(rows)
@@ -226,7 +226,12 @@ class Study:
         if method is None and policy.own_filter:
             return policy.own_filter
         is_exact = method is None or isinstance(method, Exact)
-        return particle_filter(self.model, self.trials) if is_exact and has_filter(self.model) else None
+        if not is_exact or not has_filter(self.model):
+            return None
+        # An experiment's posterior allows for lapses only once they show.
+        return particle_filter(
+            self.model, self.trials, lapses=policy.lapses if self.people.lapses and not method else 0
+        )
 
     def _filtered(self, title: str, key: str, source: Filter, histories: History) -> Arrays:
         seeds, rule = self.people.seeds, self.rule

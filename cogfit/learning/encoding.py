@@ -28,7 +28,8 @@ class Encoding:
     """A model's designs and recorded outcomes as numbers near 1 in size, whatever their units.
 
     Attributes:
-        scaling: the centre and scale of each numeric design and outcome in simulated trials.
+        scaling: the centre and scale of each numeric design and outcome in simulated trials. If it also names
+            the column of blocks, a design's features say whether its block is odd or even, which shows a new one.
         numbers: the designs that are a number.
         lists: the codes of each design that is one of a list.
         steps: for each outcome that counts the steps of some sequences, their names and greatest length.
@@ -53,7 +54,8 @@ class Encoding:
         reported = len(self._angles) - len(self._directions)
         widths.append(reported * (1 + 2 * len(self._directions)))
         listed = sum(traits.shape[1] for traits in self.traits.values())
-        self.design_size = len(self.numbers) + listed + 2 * len(self._directions)
+        self._block = model.block_column if model.block_column in scaling else None
+        self.design_size = len(self.numbers) + listed + 2 * len(self._directions) + bool(self._block)
         self.flat = self.design_size + sum(widths)
         self.size = self.flat + sum((self.step_features(names) + 1) * most for names, most in self.steps.values())
 
@@ -72,7 +74,8 @@ class Encoding:
     @classmethod
     def from_array(cls, model: BaseModel, scaling: np.ndarray) -> Self:
         """Take a saved scaling back."""
-        return cls(model, dict(zip(model.designs | model.outcomes, scaling.tolist(), strict=True)))
+        names = [*(model.designs | model.outcomes), str(model.block_column)]
+        return cls(model, dict(zip(names, scaling.tolist(), strict=False)))
 
     def step_features(self, names: list[str]) -> int:
         """How many features one step of these sequences has."""
@@ -102,6 +105,9 @@ class Encoding:
         """The first rows of `features`."""
         rows = [self.scaled(name, design[name], jnp)[None] for name in self.numbers]
         rows += [jnp.asarray(self.traits[name]).T[:, self.position(name, design[name])] for name in self.lists]
+        if self._block:
+            labels = design.get(self._block, jnp.ones(jnp.shape(design[next(iter(self.model.designs))]), int))
+            rows.append(2.0 * (labels[None] % 2) - 1)
         return rows + [_on_circle(self._angles[name].radians(design[name])) for name in self._directions]
 
     def features(self, design: Params, outcome: Params) -> jax.Array:
@@ -174,10 +180,10 @@ def options(space: Space) -> np.ndarray | None:
 def rescaled(model: BaseModel, scaling: np.ndarray, factors: Mapping[str, float]) -> np.ndarray:
     """A saved scaling, for designs and outcomes that are now so many times as large."""
     rows = []
-    for (name, space), (centre, scale) in zip((model.designs | model.outcomes).items(), scaling, strict=True):
+    for (name, space), (centre, scale) in zip((model.designs | model.outcomes).items(), scaling, strict=False):
         factor = factors.get(name, 1.0)
         rows.append([centre + np.log(factor), scale] if logged(space) else [centre * factor, scale * factor])
-    return np.array(rows)
+    return np.array([*rows, *scaling[len(rows) :]])
 
 
 def _on_circle(radians: jax.Array) -> jax.Array:

@@ -172,6 +172,7 @@ def _experimenter(app: FastAPI, sessions: Sessions, estimates: Estimates, slow: 
             "lost": store.lost(person),
             "done": person.pending is None,
             "idle_seconds": round(time.time() - person.active),
+            "flag": estimates.flag(person),
             "course": estimates.course(person),
         }
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from cogfit.design.experiment import Experiment
 from cogfit.design.following import filter_of
+from cogfit.design.guessing import flags
 from cogfit.design.histories import logged_history
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitWarning
@@ -26,11 +27,14 @@ class Estimates:
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions, self._turn, policy = sessions, threading.Lock(), sessions.policy
-        self._filter = filter_of(policy)
+        self._filter = filter_of(policy, sessions.lapses)
         self._estimate, self._course = lru_cache(KEPT)(self._fitted), lru_cache(KEPT)(self._followed)
+        self._flag = lru_cache(KEPT)(self._judged)
 
     def estimate(self, person: Participant) -> dict[str, Any]:
-        """Return the counts of `trials` and of those `lost`, the `parameters`, any `warnings`, and `unlike_model`.
+        """Return the counts of `trials` and of those `lost`, the `parameters`, any `warnings`, and two flags.
+
+        The flags are `guessing`, and `unlike_model`, which is also set by any other sign that the model does not apply.
 
         Each parameter has an estimate and a 90% credible interval. There are none until a trial has an outcome.
         `probabilities` has the rows of `Fit.probabilities`, if any parameter is discrete.
@@ -45,6 +49,11 @@ class Estimates:
         """
         with self._turn:
             return self._course(person.number, person.trials) if self._filter else {}
+
+    def flag(self, person: Participant) -> dict[str, str] | None:
+        """Return the `code` and `message` of the warning that a person's answers look random, if they do."""
+        with self._turn:
+            return self._flag(person.number, person.trials) if self._filter and person.trials else None
 
     def prepare(self) -> None:
         """Compile what an estimate needs, on a simulated session."""
@@ -66,8 +75,16 @@ class Estimates:
         counts = {"trials": person.trials, "lost": lost}
         if lost == person.trials:
             warning = "No trial has an outcome, so there is nothing to estimate from."
-            return counts | {"parameters": [], "probabilities": [], "unlike_model": False, "warnings": [warning]}
+            unflagged = {"guessing": False, "unlike_model": False}
+            return counts | unflagged | {"parameters": [], "probabilities": [], "warnings": [warning]}
         return counts | _described(self._sessions.experiment(person))
+
+    def _judged(self, number: int, trials: int) -> dict[str, str] | None:
+        policy, person = self._sessions.policy, self._sessions.store.by_number(number)
+        assert self._filter and person
+        history = logged_history(policy.model, self._sessions.store.records(person), policy.trials)
+        found = flags(self._filter, history, person.seed)
+        return {"code": found[0].code, "message": str(found[0])} if found else None
 
     def _followed(self, number: int, trials: int) -> dict[str, list[list[float]]]:
         policy, person = self._sessions.policy, self._sessions.store.by_number(number)
@@ -100,13 +117,14 @@ def _described(experiment: Experiment) -> dict[str, Any]:
     return {
         "parameters": table.to_dict("records"),
         "probabilities": fit.probabilities().to_dict("records") if is_discrete else [],
+        "guessing": any(warning.code == "guessing" for warning in fit.warnings),
         "unlike_model": any(map(_is_unlike_model, fit.warnings)),
         "warnings": fit.warnings,
     }
 
 
 def _is_unlike_model(warning: Diagnostic) -> bool:
-    """Whether a summary statistic is missed, or nearly all of a posterior is at one end of its prior."""
+    """Whether a summary statistic is missed, the answers look random, or a posterior is at one end of its prior."""
     if warning.code in ("prior_tail", "prior_bound"):
         return warning.details["share"] > IN_THE_TAIL
-    return warning.code == "misfit"
+    return warning.code in ("misfit", "guessing")

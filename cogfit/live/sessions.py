@@ -11,7 +11,7 @@ from typing import Any
 
 from cogfit.design.experiment import Experiment
 from cogfit.design.policy import Policy
-from cogfit.design.replaying import is_edited
+from cogfit.design.replaying import as_begun, is_edited
 from cogfit.design.stopping import Precision, StoppingRule
 from cogfit.design.values import Values, checked_outcome
 from cogfit.errors import CogfitError, cause, whole_number
@@ -38,6 +38,7 @@ class Sessions:
 
     Attributes:
         quick: whether a trial is no more than a pass through a network.
+        lapses: the lapse rate that the study allowed for when it began.
     """
 
     def __init__(
@@ -62,6 +63,10 @@ class Sessions:
         about = {"header": transcript.header, "trials": policy.trials, "precision": rule, "total_cost": total_cost}
         self.store = Store(folder, about)
         assert transcript.header
+        self.lapses = self.store.about["header"].get("lapses", 0.0)
+        if (then := as_begun(policy, self.store.about["header"])) is not policy:
+            self.policy, self._experiment = then, partial(Experiment, then, precision=precision, total_cost=total_cost)
+            self._experiment(seed=0).ask()
         if is_edited(self.store.about["header"].get("code"), transcript.header["code"]):
             self._check_edit()
 

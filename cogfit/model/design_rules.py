@@ -1,6 +1,7 @@
 """`DesignRules`: which designs a model allows, and what each costs."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,20 @@ Rule = Callable[[dict[str, Any]], Any]
 
 TRIED, KEPT, FEWEST_ALLOWED = 16_384, 2048, 16
 TYPES = {"allowed": np.bool_, "cost": np.float32}
+
+
+@dataclass(frozen=True)
+class Advised:
+    """An `allowed` that binds cogfit's own choices alone, as a built-in model's does that once had none.
+
+    A user's table or policy may break it, as a catch trial would, and sessions that release 0.3.0 began go on without.
+    """
+
+    rule: Rule
+
+    def __call__(self, design: dict[str, Any]) -> Any:
+        """Return whether cogfit may choose the design."""
+        return self.rule(design)
 
 
 class DesignRules:
@@ -52,6 +67,11 @@ class DesignRules:
             model.compiled["design rules"] = rules
         return rules
 
+    @property
+    def is_binding(self) -> bool:
+        """Whether there is a rule that a user's own designs must keep to."""
+        return self.allowed is not None and not isinstance(self.allowed, Advised)
+
     def permits(self, designs: Codes) -> jax.Array:
         """Return whether each design is allowed."""
         return self._apply("allowed", self.allowed, designs)
@@ -74,7 +94,7 @@ class DesignRules:
                 if (off := np.flatnonzero(abs(space.snapped(codes) - codes) > 0.01 * space.step)).size:
                     steps = f"goes from {space.low:g} in steps of {space.step:g}"
                     return int(off[0]), f"{name} is {codes[off[0]]:g}, but it {steps}"
-        if self.allowed and (barred := np.flatnonzero(~self.judged(designs)[0])).size:
+        if self.is_binding and (barred := np.flatnonzero(~self.judged(designs)[0])).size:
             return int(barred[0]), f"the model does not allow {self._described(designs, barred[0])}"
         return None
 

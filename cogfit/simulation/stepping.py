@@ -13,9 +13,9 @@ from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model
 from cogfit.model.kernel import as_recorded
 from cogfit.model.priors import Params
-from cogfit.model.schedule import Schedule
 from cogfit.model.sequences import code_shape
 from cogfit.model.spaces import Binary, Choice, Integer, Real, Space, Spaces, typed
+from cogfit.simulation.batches import Batches
 
 MOST_BLOCKS = 2000
 """No session has more trials than this, so none has more blocks."""
@@ -90,20 +90,24 @@ class Person(NamedTuple):
     """One parameter set with the fixed parameters, and its state at the start of a block and in each block so far.
 
     `states` has a first axis with a place for each block that may come back. `blocks` has each place's label, or NaN
-    while it is free. A model with no state has None for both states.
+    while it is free. A model with no state has None for both states. Only a `LapsingStepper` gives a `lapse_rate`.
     """
 
     params: Params
     first: Any
     states: Any
     blocks: jax.Array
+    lapse_rate: Any = None
 
 
 class Stepper:
     """Pure functions of one person, to be mapped over many."""
 
-    def __init__(self, model: BaseModel, blocks: int = 1) -> None:
-        """`blocks` is how many a session has, if they are not a design and some of them come back."""
+    def __init__(self, model: BaseModel, blocks: int = 1, batches: Batches | None = None) -> None:
+        """`blocks` is how many a session has, if they are not a design and some of them come back.
+
+        `batches` says how a black box is called, if not once for each person.
+        """
         if not isinstance(model, Model) and not model.independent_trials:
             raise CogfitError(
                 f"{model.name} is a BlackBox whose trials may depend on each other, so it cannot be run one trial at "
@@ -111,6 +115,7 @@ class Stepper:
                 "as a cogfit.Model with a State."
             )
         self.model = model
+        self._batches = batches or (Batches(model) if isinstance(model, BlackBox) else None)
         labels = model.designs.get(model.reset_on or "")
         if isinstance(labels, Choice):
             blocks = len(labels.options)
@@ -137,9 +142,8 @@ class Stepper:
         if isinstance(self.model, Model):
             codes = self.model.kernel.sample(key, person.params, self._declared(design), self._now(person, design))
         else:
-            shapes = {n: jax.ShapeDtypeStruct(code_shape(it), jnp.float32) for n, it in self.model.outcomes.items()}
-            given = jax.random.bits(key, dtype=jnp.uint32), person.params, self._declared(design)
-            codes = jax.pure_callback(self._call, shapes, *given, vmap_method="sequential")
+            assert self._batches
+            codes = self._batches.sample(key, person.params, self._declared(design))
         spaces, blank = self.model.outcomes, blanks(self.model.outcomes)
         valid = jnp.array([_contains(space, codes[name]).all() for name, space in spaces.items()]).all()
         return {n: jnp.where(valid, as_recorded(space, codes[n]), blank[n]) for n, space in spaces.items()}, valid
@@ -201,17 +205,6 @@ class Stepper:
     def _updated(self, state: Any, params: Params, design: Params, outcome: Params) -> Any:
         assert isinstance(self.model, Model)
         return self.model.kernel.update(state, params, self._declared(design), outcome)
-
-    def _call(self, seed: Any, params: Params, design: Params) -> Params:
-        model = self.model
-        assert isinstance(model, BlackBox)
-        codes = {name: typed(space, np.asarray(design[name])[None]) for name, space in model.designs.items()}
-        values = {name: np.int64(value) if _is_whole(value) else np.float64(value) for name, value in params.items()}
-        result = model.call(Schedule.of(codes, 1), int(seed))(values, 0)
-        return {
-            name: np.full(code_shape(space), np.nan if isinstance(result, str) else result[name][0], np.float32)
-            for name, space in model.outcomes.items()
-        }
 
 
 def blanks(spaces: Spaces) -> Params:

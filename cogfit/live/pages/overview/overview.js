@@ -40,12 +40,14 @@ function row(person, trials) {
   const idle = person.idle_seconds;
   const state = person.done ? "finished" : idle < 300 ? "running" : `idle for ${Math.round(idle / 60)} min`;
   const name = Object.assign(element("td", person.name), { className: "name" });
+  const status = element("td", state);
+  if (person.flag) status.append(element("br"), Object.assign(element("strong", "may be guessing"), { title: person.flag.message }));
   const progress = Object.assign(element("progress"), { max: trials, value: person.answered });
   const count = `${person.answered} of ${trials}${person.lost ? `, ${person.lost} lost` : ""}`;
   // Without an outcome, a band would show only the prior.
   const estimate = (course) => (person.answered > person.lost ? band(course, trials) : element("td", "no data"));
   return element(
-    "tr", element("td", person.participant), name, element("td", state),
+    "tr", element("td", person.participant), name, status,
     element("td", progress, element("br"), element("small", count)),
     ...Object.values(person.course).map(estimate),
   );

@@ -1,0 +1,162 @@
+"""Whether a person is answering at random: a Bayes factor for guessing on every trial, against the model."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cogfit.design.base import BasePolicy
+from cogfit.design.filter import Doubts, Filter
+from cogfit.design.histories import logged_history
+from cogfit.design.values import Values, to_codes, to_values
+from cogfit.diagnostics.diagnostic import Diagnostic
+from cogfit.model.batching import compiled_32
+from cogfit.model.priors import Params
+from cogfit.model.sequences import sequences
+from cogfit.model.spaces import Circular, Items, Real, Spaces
+from cogfit.simulation.guesses import Guesses
+from cogfit.simulation.lapses import LAPSE, ONE_IN, USUAL_RATE
+from cogfit.simulation.stepping import History, Stepper, blanks
+
+FLAGGED = math.log(4)
+"""If the log Bayes factor is normal, at most 5% of the model's own people pass this, however hard the two are to tell
+apart."""
+FEWEST_ANSWERS = 5
+PREDICTED, GUESSED, NEAREST = 512, 1024, 0.1
+"""An answer is set against so many predictions and guesses, and judged by this share of them that lie nearest."""
+SUSPECTED = math.log(2)
+MOST_REPEATS, ALIKE = 3, 0.03
+"""Two designs are alike if no number in them differs by more than this share of its range."""
+
+
+def can_judge(source: Filter) -> bool:
+    """Return whether guessing can be told from a filter. Simulations never come near an answer that is a sequence."""
+    return bool(source.lapses) or not sequences(source.model.recorded)
+
+
+def log_bayes_factor(source: Filter, history: History, seed: int) -> float:
+    """Return how much likelier a session's answers are as guesses than from the model's people, who may lapse."""
+    if source.lapses:
+        return source.posterior(history, seed)[1].guessing
+    if "guessing" not in source.compiled:
+        source.compiled["guessing"] = compiled_32(_by_simulation(source))
+    return float(source.compiled["guessing"](history))
+
+
+def flags(source: Filter, history: History, seed: int, doubts: Doubts | None = None) -> list[Diagnostic]:
+    """Return the warning about a session that looks like guessing, or nothing. `doubts` spares filtering it again."""
+    answers = int(history.seen.sum())
+    if answers < FEWEST_ANSWERS or not can_judge(source):
+        return []
+    evidence = doubts.guessing if doubts and source.lapses else log_bayes_factor(source, history, seed)
+    if not evidence > FLAGGED:
+        return []
+    return [Diagnostic("guessing", answers=answers, bayes_factor=math.exp(min(evidence, 100.0)))]
+
+
+class Watch:
+    """Keeps an adaptive policy from asking a guesser one extreme question again and again.
+
+    Such a person looks like someone at the far end of the prior, whom only that question could measure.
+    """
+
+    def __init__(self, policy: BasePolicy, source: Filter) -> None:
+        self._policy, self._source = policy, source
+        self._random = source.compiled.setdefault("random design", compiled_32(self._random_design))
+
+    @classmethod
+    def over(cls, policy: BasePolicy, source: Filter | None) -> "Watch | None":
+        """Return the watch over a policy's sessions, if guessing can be told in them."""
+        return cls(policy, source) if source and can_judge(source) else None
+
+    def prepare(self) -> None:
+        """Compile all that it needs, before a person is waiting."""
+        model, source = self._policy.model, self._source
+        if source.compiled.setdefault("watched", False):
+            return
+        blank = {"design": to_values(model.designs, blanks(model.designs)), "outcome": None}
+        log_bayes_factor(source, logged_history(model, [blank], self._policy.trials), 0)
+        self._random(np.uint32(0), np.int32(0))
+        source.compiled["watched"] = True
+
+    def varied(self, design: Values, records: Sequence[Mapping[str, Any]], seed: int) -> Values:
+        """Return the policy's design, or a random one if that is overused on someone who may be guessing."""
+        model = self._policy.model
+        if not _is_overused(model.designs, design, records):
+            return design
+        if not log_bayes_factor(self._source, logged_history(model, records, self._policy.trials), seed) > SUSPECTED:
+            return design
+        kept = [name for name, space in model.designs.items() if isinstance(space, Items) or name == model.reset_on]
+        other = to_values(model.designs, self._random(np.uint32(seed), np.int32(len(records))))
+        other |= {name: design[name] for name in kept}
+        return design if self._policy.design_rules.refusal(to_codes(model.designs, other)) else other
+
+    def _random_design(self, seed: jax.Array, trial: jax.Array) -> Params:
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), LAPSE), trial)
+        return {name: codes[0] for name, codes in self._policy.design_rules.random(key, 1).items()}
+
+
+def _is_overused(spaces: Spaces, design: Values, records: Sequence[Mapping[str, Any]]) -> bool:
+    """Return whether a design is at the end of a real range, and has been shown as often as a guesser should get it."""
+    ranges = {name: space for name, space in spaces.items() if isinstance(space, Real)}
+    places = {name: _place(space, design[name]) for name, space in ranges.items()}
+    if not any(abs(place - 0.5) >= 0.5 - ALIKE for n, place in places.items() if not isinstance(ranges[n], Circular)):
+        return False
+
+    def is_alike(shown: Values) -> bool:
+        return all(
+            abs(_place(ranges[name], shown[name]) - places[name]) <= ALIKE if name in ranges else shown[name] == value
+            for name, value in design.items()
+        )
+
+    return sum(is_alike(record["design"]) for record in records) >= MOST_REPEATS
+
+
+def _place(space: Real, value: float) -> float:
+    """Where a value lies in its range, from 0 to 1."""
+    value = min(max(value, space.low), space.high)
+    if space.log:
+        return math.log(value / space.low) / math.log(space.high / space.low)
+    return (value - space.low) / (space.high - space.low)
+
+
+def _by_simulation(source: Filter) -> Callable[[History], jax.Array]:
+    """Each answer is set against predictions from the posterior before it. That needs no likelihood."""
+    model, stepper, guesses = source.model, Stepper(source.model), Guesses.of(source.model)
+    natural = model.priors.traceable()
+    weights = np.repeat(np.float32([0.5 / PREDICTED, 0.5 / GUESSED]), [PREDICTED, GUESSED])
+
+    def predicted(key: jax.Array, point: jax.Array, history: History, trial: jax.Array) -> Params:
+        person = stepper.start(natural(point)[0])
+        if not model.independent_trials:
+            person = jax.lax.fori_loop(0, trial, lambda row, now: stepper.advance(now, *history.take(row)), person)
+        return stepper.respond(key, person, history.take(trial).designs)[0]
+
+    def log_ratio(key: jax.Array, belief: Any, history: History, trial: jax.Array) -> jax.Array:
+        (design, answer, _), keys = history.take(trial), jax.random.split(key, 1 + PREDICTED + GUESSED)
+        points = source.sample(keys[0], belief, PREDICTED)
+        own = jax.vmap(predicted, (0, 0, None, None))(keys[1 : 1 + PREDICTED], points, history, trial)
+        random = jax.vmap(guesses.now_and_then, (0, None, None, None))(keys[-GUESSED:], 1.0, design, answer)
+        both = jax.tree.map(lambda *parts: jnp.concatenate(parts), own, random)
+        distances = jax.vmap(guesses.distance, (0, None))(both, answer)
+        order = jnp.argsort(distances)
+        radius = distances[order[(jnp.cumsum(jnp.asarray(weights)[order]) >= NEAREST).argmax()]]
+        is_near = distances <= radius
+        as_own, as_guess = is_near[:PREDICTED].mean(), is_near[PREDICTED:].mean() + 1 / GUESSED
+        lapse = USUAL_RATE / ONE_IN
+        return jnp.log(as_guess) - jnp.log((1 - lapse) * as_own + lapse * as_guess + 1 / GUESSED)
+
+    def total(history: History) -> jax.Array:
+        def step(belief: Any, row: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
+            (judge_key, update_key), trial = row
+            found = jax.lax.cond(history.seen[trial], lambda: log_ratio(judge_key, belief, history, trial), float)
+            return source.update(update_key, belief, *history.take(trial)), found
+
+        trials = len(history.seen)
+        keys = jax.random.split(jax.random.key(0), (trials + 1, 2))
+        return jax.lax.scan(step, source.begin(keys[0, 0]), (keys[1:], jnp.arange(trials)))[1].sum()
+
+    return total
