@@ -132,7 +132,8 @@ class Bank:
     def administer(self, policy: Policy) -> Policy:
         """Return a policy that gives the unused item nearest to the `difficulty` that this one asks for.
 
-        That is ADOIRT (Keurulainen et al., 2023): one trained Analyst serves any bank.
+        That is ADOIRT (Keurulainen et al., 2023): one Analyst, trained on `estimated_banks` or on `rasch`, serves any
+        bank.
         """
         return NearestItem(self.model, policy, self.table["difficulty"].to_numpy())
 
@@ -143,7 +144,7 @@ class Bank:
 
         Returns:
             A DataFrame with a row for each person and trial: the ability estimated so far, its SD, and `full_ability`
-            from all their answers.
+            from all their answers. A test that `administer` made of an Analyst also has its own `network_ability`.
         """
         return replay(self.model, self.table, policy, responses, seed, encoding)
 

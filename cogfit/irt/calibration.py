@@ -77,6 +77,11 @@ def calibrate(
     return bank
 
 
+def rasch_difficulties(answers: np.ndarray) -> np.ndarray:
+    """Return each item's estimated difficulty, from answers shaped (people, items) that need no checks."""
+    return -_maximised(answers, True)[1]
+
+
 def _maximised(answers: np.ndarray, common_slope: bool) -> tuple[np.ndarray, np.ndarray, float, bool]:
     """Slopes and intercepts for standard normal abilities, with the log likelihood there."""
     right, wrong, count = (answers == 1).astype(float), (answers == 0).astype(float), answers.shape[1]

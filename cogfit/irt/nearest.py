@@ -12,8 +12,13 @@ from cogfit.errors import CogfitError, StorageError
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.spaces import check_pools
+from cogfit.simulation.stepping import History
 from cogfit.storage.archive import Arrays
 from cogfit.storage.atomic import PathLike
+
+SHOWN = "item_difficulty"
+"""The outcome by which a policy that was trained through banks learns which item its request was given."""
+DRAWS = 1000
 
 
 class NearestItem(CompiledPolicy):
@@ -23,7 +28,10 @@ class NearestItem(CompiledPolicy):
     """
 
     def __init__(self, model: BaseModel, inner: Policy, difficulties: np.ndarray) -> None:
-        asks = isinstance(inner, CompiledPolicy) and [*inner.model.designs, *inner.model.outcomes]
+        asks = isinstance(inner, CompiledPolicy) and [
+            *inner.model.designs,
+            *(n for n in inner.model.outcomes if n != SHOWN),
+        ]
         if not isinstance(inner, CompiledPolicy) or asks != ["difficulty", "correct"]:
             raise CogfitError(
                 "administer takes one of cogfit's policies for a model with the design difficulty and the outcome "
@@ -31,7 +39,7 @@ class NearestItem(CompiledPolicy):
             )
         check_pools(model.designs, inner.trials)
         super().__init__(model, inner.trials, inner.compiled_steps.in_step)
-        self.inner, self.adaptive = inner, inner.adaptive
+        self.inner, self.adaptive, self.lapses = inner, inner.adaptive, inner.lapses
         self.difficulties = difficulties.astype(np.float32)
         self.training = Training(**vars(inner.training))
 
@@ -46,9 +54,26 @@ class NearestItem(CompiledPolicy):
 
     def update(self, key: jax.Array, memory: Any, design: Params, outcome: Params, seen: jax.Array) -> Any:
         """See `CompiledPolicy`."""
-        space = self.inner.model.designs["difficulty"]
-        shown = {"difficulty": jnp.clip(jnp.asarray(self.difficulties)[design["item"]], space.low, space.high)}
-        return self.inner.update(key, memory[0], shown, outcome, seen), memory[1].at[design["item"]].set(True)
+        trial = self._as_inner(History(design, outcome, seen), jnp)
+        return self.inner.update(key, memory[0], *trial), memory[1].at[design["item"]].set(True)
+
+    def with_lapses(self, lapses: float) -> Policy:
+        """See `Policy`."""
+        inner = self.inner.with_lapses(lapses)
+        return self if inner is self.inner else NearestItem(self.model, inner, self.difficulties)
+
+    def network_abilities(self, histories: History, seeds: np.ndarray) -> np.ndarray | None:
+        """Return a network's own estimates, shaped (people, trials), if the inner policy has an estimator."""
+        if not (self.inner.network and self.inner.own_filter):
+            return None
+        return self.inner.own_filter.courses(self._as_inner(histories, np), seeds, DRAWS).draws["ability"].mean(axis=-1)
+
+    def _as_inner(self, trials: History, xp: Any) -> History:
+        """The trials, with each item as its difficulty. `xp` is NumPy or jax.numpy."""
+        space, outcomes = self.inner.model.designs["difficulty"], trials.outcomes
+        difficulty = xp.clip(xp.asarray(self.difficulties)[trials.designs["item"]], space.low, space.high)
+        shown = {SHOWN: difficulty} if SHOWN in self.inner.model.outcomes else {}
+        return History({"difficulty": difficulty}, outcomes | shown, trials.seen)
 
     def arrays(self) -> Arrays:
         """See `Policy`."""

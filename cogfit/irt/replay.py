@@ -11,6 +11,7 @@ from cogfit.data.tables import Source
 from cogfit.design.policy import Policy
 from cogfit.design.sessions import Sessions
 from cogfit.errors import CogfitError, checked_seed
+from cogfit.irt.nearest import NearestItem
 from cogfit.irt.responses import read_responses
 from cogfit.model.compiled import Model
 
@@ -38,7 +39,8 @@ def replay(
     )
     seeds = np.random.default_rng(checked_seed(seed)).integers(2**32, size=len(answers), dtype=np.uint32)
     matrix = answers.to_numpy()
-    given = Sessions(policy, recorded).run({"answers": matrix}, seeds).designs["item"]
+    histories = Sessions(policy, recorded).run({"answers": matrix}, seeds)
+    given = histories.designs["item"]
     correct = np.take_along_axis(matrix, given, axis=1)
 
     abilities = NODES * items["ability_sd"].iloc[0]
@@ -57,6 +59,7 @@ def replay(
         total = total + (answer == 1) * right[item] + (answer == 0) * wrong[item]
         course.append(moments(total))
     means, sds = np.transpose(course, (1, 2, 0))
+    own = policy.network_abilities(histories, seeds) if isinstance(policy, NearestItem) else None
     return pd.DataFrame(
         {
             "participant": np.repeat(answers.index, policy.trials),
@@ -67,4 +70,5 @@ def replay(
             "sd": sds.ravel(),
             "full_ability": np.repeat(moments((matrix == 1) @ right + (matrix == 0) @ wrong)[0], policy.trials),
         }
+        | ({} if own is None else {"network_ability": own.ravel()})
     )
