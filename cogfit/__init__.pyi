@@ -50,6 +50,7 @@ from .inference.smc_abc import SmcAbc as SmcAbc
 from .inference.snl.method import Snl as Snl
 from .irt.bank import Bank as Bank
 from .irt.calibration import calibrate as calibrate
+from .irt.estimated import estimated_banks as estimated_banks
 from .learning.ppo import Ppo as Ppo
 from .live.serving import serve as serve
 from .model.blackbox import BlackBox as BlackBox

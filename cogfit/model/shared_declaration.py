@@ -12,6 +12,7 @@ import pandas as pd
 from cogfit.errors import DataError, ModelError, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
+from cogfit.model.design_rules import Advised
 from cogfit.model.from_data import FromData
 from cogfit.model.members import MODEL, ModelChoice, own, prefixed
 from cogfit.model.structure import same, structure_of
@@ -90,7 +91,13 @@ def _check_same_task(members: Members) -> None:
 def _allowed(members: list[BaseModel]) -> Callable[..., Any] | None:
     """A design must be one that every member allows."""
     rules = list(dict.fromkeys(member.allowed for member in members if member.allowed))
-    return (lambda design: reduce(and_, [rule(design) for rule in rules])) if rules else None
+    if not rules:
+        return None
+
+    def by_all(design: Any) -> Any:
+        return reduce(and_, [rule(design) for rule in rules])
+
+    return Advised(by_all) if all(isinstance(rule, Advised) for rule in rules) else by_all
 
 
 def _summaries(members: list[BaseModel]) -> Any:
