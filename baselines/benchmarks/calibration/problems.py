@@ -98,6 +98,11 @@ def learner() -> cogfit.Model:
     )
 
 
+def rivals() -> cogfit.Model:
+    """Two laws of forgetting, one of which each person follows."""
+    return cogfit.one_of({form: cogfit.catalog.retention(form=form) for form in ("power", "exponential")})
+
+
 PROBLEMS = {
     "coin": problem(lambda params, design: dist.Bernoulli(params["p"]), cogfit.Binary(), {}, 30, p=dist.Beta(0.7, 0.7)),
     "vague": problem(
@@ -208,4 +213,5 @@ PROBLEMS = {
         bias=dist.Normal(0.0, 0.5),
     ),
     "intertemporal-choice": Problem(cogfit.catalog.intertemporal_choice),
+    "rivals": Problem(rivals),
 }
