@@ -34,7 +34,9 @@ TRIALS_A_CONDITION = 4
 TRIALS_A_BIN = 25
 MOST_BINS = 6
 FEW_CONDITIONS = 4
-TRIALS_FOR = {"mean": 1, "sd": 5, "median": 20, "q10": 20, "q90": 20}
+TRIALS_FOR = {"mean": 1, "sd": 5, "median": 20, "q10": 20, "q30": 20, "q70": 20, "q90": 20, "iqr": 12}
+LEAST_CHANGE = 0.2
+"""Of a design's variance. One that is drawn afresh on each trial has changes with twice its variance."""
 
 
 def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
@@ -59,6 +61,22 @@ def default_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]:
         statistics += _learning_curve(model, dataset)
         statistics += _lagged(model, dataset)
     return list(_where_observed(model, dataset, statistics))
+
+
+def fitted_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic] | None:
+    """Return the statistics that a method should fit, or None if they are those by which predictions are checked."""
+    return regression_statistics(model, dataset) or _with_robust_spreads(model, dataset)
+
+
+def _with_robust_spreads(model: BaseModel, dataset: Dataset) -> list[Statistic] | None:
+    """The default statistics with interquartile ranges, since a long tail leaves an SD mostly noise."""
+    groups = conditions(model, dataset) if model.summaries is None and not dataset.entries else []
+    if not 0 < len(groups) <= FEW_CONDITIONS or model.discrepancy is not None:
+        return None
+    names = [name for name in _numbers(model, dataset) if isinstance(model.outcomes[name], Real)]
+    ranges = [it for name in names for it in by_condition(name, model.outcomes[name], groups, ["iqr"])]
+    found = [*default_statistics(model, dataset), *_where_observed(model, dataset, ranges)] if ranges else []
+    return found if 0 < len(found) <= MOST_BY_CONDITION else None
 
 
 def regression_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic] | None:
@@ -275,13 +293,18 @@ def _learning_curve(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     return [s for name in _numbers(model, dataset) for s in by_condition(name, model.outcomes[name], groups, ["mean"])]
 
 
+def _changes_by_trial(codes: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether a design's value before these trials says more than its value on them. A block's number does not."""
+    return bool(np.var(codes[rows] - codes[rows - 1]) > LEAST_CHANGE * np.var(codes) > 0)
+
+
 def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """How each outcome depends on the trial before: repetition, win-stay, and autocorrelation."""
     if (rows := _following(model, dataset)) is None:
         return []
     series = _outcome_series(model, dataset)
     for name in model.designs:
-        if np.ptp(codes := dataset.schedule.designs[name]) > 0:
+        if _changes_by_trial(codes := dataset.schedule.designs[name], rows):
             values = _centred(model.designs[name], codes)(codes)
             series[name] = lambda outcomes, values=values: values[None]  # type: ignore[misc]
 

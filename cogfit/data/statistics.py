@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from cogfit.model.spaces import Choice, Space, decoded
 Series = Callable[[Columns], np.ndarray]
 """One number for each trial, from outcomes shaped (batch, trials)."""
 
-QUANTILES = {"median": 0.5, "q10": 0.1, "q90": 0.9}
+QUANTILES = {"median": 0.5, "q10": 0.1, "q30": 0.3, "q70": 0.7, "q90": 0.9}
 WORDS = {"mean": "mean", "sd": "SD", "median": "median", "q10": "10th percentile", "q90": "90th percentile"}
+WORDS |= {"q30": "30th percentile", "q70": "70th percentile", "iqr": "interquartile range"}
 
 MOST_SUMMARIES = 1000
 
@@ -29,7 +31,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Statistic:
-    """The mean, SD or a quantile of a series over one condition.
+    """The mean, SD, interquartile range or a quantile of a series over one condition.
 
     Attributes:
         measure: its name without the condition, such as `time_mean`.
@@ -127,7 +129,7 @@ def compute(statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndar
             elif statistic.kind == "sd":
                 results[:, column] = values.std(axis=1, ddof=1)
             else:
-                results[:, column] = quantile(np.sort(values, axis=1), QUANTILES[statistic.kind])
+                results[:, column] = _of_order(statistic.kind, partial(quantile, np.sort(values, axis=1)))
     return results
 
 
@@ -142,10 +144,19 @@ def _of_present(statistic: Statistic, values: np.ndarray, present: np.ndarray) -
         results[enough] = values.std(axis=1, ddof=1, where=present)
     else:
         ordered, sets = np.sort(np.where(present, values, np.inf), axis=1), np.arange(len(values))
-        place = QUANTILES[statistic.kind] * (counts - 1)
-        below, above = ordered[sets, place.astype(int)], ordered[sets, np.ceil(place).astype(int)]
-        results[enough] = below + (above - below) * (place % 1)
+
+        def at(share: float) -> np.ndarray:
+            place = share * (counts - 1)
+            below, above = ordered[sets, place.astype(int)], ordered[sets, np.ceil(place).astype(int)]
+            return below + (above - below) * (place % 1)
+
+        results[enough] = _of_order(statistic.kind, at)
     return results
+
+
+def _of_order(kind: str, at: Callable[[float], np.ndarray]) -> np.ndarray:
+    """A quantile or the interquartile range, given the function that gives any quantile."""
+    return at(0.75) - at(0.25) if kind == "iqr" else at(QUANTILES[kind])
 
 
 def quantile(ordered: np.ndarray, share: float) -> np.ndarray:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from cogfit import __version__
+from cogfit.data.averaging import averaged_summaries
 from cogfit.data.dataset import Data, Dataset
-from cogfit.data.defaults import default_statistics, regression_statistics
+from cogfit.data.defaults import default_statistics, fitted_statistics
 from cogfit.data.summaries import UndefinedSummary, from_statistics, summaries_of
 from cogfit.diagnostics.diagnostic import Diagnostic, coded
 from cogfit.errors import AdaptiveDataError, CogfitError, listed
@@ -87,7 +88,7 @@ def fit_each(
             check_likelihood(model, dataset)
     started, name, settings = time.monotonic(), getattr(method, "name", type(method).__name__), _settings(method)
     before = Snapshot(*model.functions()) if run.checkpoint and isinstance(model, BlackBox) else None
-    probe = Probe.of(model, data, needs_noise=not likelihood)
+    probe = Probe.of(model, data, needs_noise=False) if likelihood else run.probe_of(model, data)
     trials = sum(dataset.schedule.trials for dataset in data.datasets)
     budget, predictions, workers = _allowance(probe, budget, len(data.datasets), run)
     widest = max(math.prod(code_shape(space)) for space in model.outcomes.values())
@@ -239,7 +240,9 @@ def _settle_summaries(problems: list[Problem], needed: bool, fitted: bool) -> No
             problem.summaries = from_statistics(problem.dataset, default_statistics(problem.model, problem.dataset))
             if needed:
                 problem.warnings.append(Diagnostic("default_summaries", reason=str(error)))
-        if fitted and (statistics := regression_statistics(problem.model, problem.dataset)):
+        if fitted and (averaged := averaged_summaries(problem.model, problem.dataset)):
+            problem.summaries = averaged
+        elif fitted and (statistics := fitted_statistics(problem.model, problem.dataset)):
             problem.by_condition = problem.summaries
             problem.summaries = from_statistics(problem.dataset, statistics)
     if needed and len(undefined) == len(problems):

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cogfit.data import formulas
 from cogfit.data.aggregates import of_a_sample
@@ -19,13 +19,25 @@ from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_free, check_model
 from cogfit.model.regression import needs_group
 from cogfit.progress import say
-from cogfit.simulation.probe import seconds_a_session
+from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, in_stages
 
 CHEAP, AFFORDABLE = 0.02, 0.25
 """Seconds a simulation: under the first it runs as often as is needed, and under the second `SMALL_BUDGET` times."""
 SMALL_BUDGET = 2000
+NEAR_A_LIMIT = 2.0
+"""A simulator whose cost is within this factor of a limit is timed again."""
+EXTENDED = 3
+"""A `Bolfi` that was not given a budget may spend so many times its usual one, while its calibration test fails."""
+
+
+class _Choice(NamedTuple):
+    """A method, why it was chosen, and the probe that timed the simulator, if one had to."""
+
+    method: FittingMethod
+    reason: str
+    probe: Probe | None = None
 
 
 def fit(
@@ -68,12 +80,14 @@ def fit(
     check_method(method)
     model = formulas.vary(model, vary, data, **options) if vary else model
     model, data = with_data(as_trained(model, method), data, options)
+    probe = None
     if method is None:
-        method, data = choose_method(model, data)
+        method, reason, probe = _sound_method(model, data, None)
+        data = replace(data, notes=(*data.notes, reason))
     if verbose:
         say("\n".join(data.notes))
     with opened(workers) as where, in_stages():
-        result = method.fit(model, data, Run(seed, where, checkpoint, verbose))
+        result = method.fit(model, data, Run(seed, where, checkpoint, verbose, probe))
     record_call(result.tree, method, seed, vary=vary, **options)
     for sentence in result.warnings:
         warnings.warn(sentence, CogfitWarning, stacklevel=2)
@@ -94,11 +108,11 @@ def check_method(method: object) -> None:
 
 def choose_method(model: BaseModel, data: Data, budget: int | None = None) -> tuple[FittingMethod, Data]:
     """Return the method for a fit that names none, and the data with a note that says why it was chosen."""
-    method, reason = _sound_method(model, data, budget)
+    method, reason, _ = _sound_method(model, data, budget)
     return method, replace(data, notes=(*data.notes, reason))
 
 
-def _sound_method(model: BaseModel, data: Data, budget: int | None) -> tuple[FittingMethod, str]:
+def _sound_method(model: BaseModel, data: Data, budget: int | None) -> _Choice:
     """A method that is sound and quick here, and a sentence that says why.
 
     Each method is imported only if it may be needed, since some take longer to import than a small fit takes to run.
@@ -109,21 +123,21 @@ def _sound_method(model: BaseModel, data: Data, budget: int | None) -> tuple[Fit
     if together:
         from cogfit.inference.group.method import Group
 
-        return Group(budget=budget), f"Method: Group, since {together}."
+        return _Choice(Group(budget=budget), f"Method: Group, since {together}.")
     if reason is None and budget is None:
-        return Exact(), "Method: Exact, since the model has a likelihood for these data."
+        return _Choice(Exact(), "Method: Exact, since the model has a likelihood for these data.")
     if model.method is not None and budget is None:
         if (unfit := model.method.obstacle(model, data)) is None:
-            return model.method, f"Method: the estimator that comes with the model, since {reason}."
+            return _Choice(model.method, f"Method: the estimator that comes with the model, since {reason}.")
         reason = f"{reason}, and its own estimator does not apply ({unfit})"
 
-    method, why = _likelihood_free(model, data, budget)
+    method, why, probe = _likelihood_free(model, data, budget)
     reason = f"{reason}{why}" if budget is None else "a budget of simulations was given"
     with_budget = f" with a budget of {given}" if (given := getattr(method, "budget", None)) else ""
-    return method, f"Method: {type(method).__name__}{with_budget}, since {reason}."
+    return _Choice(method, f"Method: {type(method).__name__}{with_budget}, since {reason}.", probe)
 
 
-def _likelihood_free(model: BaseModel, data: Data, budget: int | None) -> tuple[FittingMethod, str]:
+def _likelihood_free(model: BaseModel, data: Data, budget: int | None) -> _Choice:
     """The method that makes most of the simulations that can be afforded, and why. The number of people has no say."""
     from cogfit.inference import smc_abc
     from cogfit.inference.bolfi import method as bolfi
@@ -132,17 +146,26 @@ def _likelihood_free(model: BaseModel, data: Data, budget: int | None) -> tuple[
     check_free(model)
     size, of_people = model.priors.size, data.aggregate or data.datasets[0].people > 1
     if size > snl.MOST_PARAMETERS or (budget or 0) > snl.MOST_BUDGET:
-        return smc_abc.SmcAbc(budget or smc_abc.SmcAbc.budget), ", and the job is too large for Snl"
+        return _Choice(smc_abc.SmcAbc(budget or smc_abc.SmcAbc.budget), ", and the job is too large for Snl")
     if size > bolfi.MOST_PARAMETERS or (budget or 0) > bolfi.MOST_BUDGET:
-        return snl.Snl(budget), ""
+        return _Choice(snl.Snl(budget), "")
     if budget is not None:
-        return (bolfi.Bolfi(budget) if of_people or budget < snl.FEWEST else snl.Snl(budget)), ""
+        return _Choice(bolfi.Bolfi(budget) if of_people or budget < snl.FEWEST else snl.Snl(budget), "")
+
+    def extensible(calls_a_parameter: int) -> FittingMethod:
+        usual = max(bolfi.Bolfi.budget, calls_a_parameter * size)
+        return bolfi.Bolfi(usual, up_to=min(EXTENDED * usual, bolfi.MOST_BUDGET))
+
     if of_people:
-        return bolfi.Bolfi(max(bolfi.Bolfi.budget, 60 * size)), ""
-    seconds = seconds_a_session(model, data)
+        return _Choice(extensible(60), "")
+    probe = Probe.of(model, data, needs_noise=True)
+    if any(
+        limit / NEAR_A_LIMIT < probe.seconds_a_session(data) < limit * NEAR_A_LIMIT for limit in (CHEAP, AFFORDABLE)
+    ):
+        probe.time_again()
+    seconds = probe.seconds_a_session(data)
     if seconds < CHEAP:
-        return snl.Snl(), f", and a simulation takes under {CHEAP:g} s"
+        return _Choice(snl.Snl(), f", and a simulation takes under {CHEAP:g} s", probe)
     if seconds < AFFORDABLE:
-        return snl.Snl(SMALL_BUDGET), f", and a simulation takes {CHEAP:g} to {AFFORDABLE:g} s"
-    needed = max(bolfi.Bolfi.budget, bolfi.CALLS_A_PARAMETER * size)
-    return bolfi.Bolfi(needed), f", and a simulation takes over {AFFORDABLE:g} s"
+        return _Choice(snl.Snl(SMALL_BUDGET), f", and a simulation takes {CHEAP:g} to {AFFORDABLE:g} s", probe)
+    return _Choice(extensible(bolfi.CALLS_A_PARAMETER), f", and a simulation takes over {AFFORDABLE:g} s", probe)

@@ -12,6 +12,7 @@ from cogfit.diagnostics.diagnostic import from_records, to_records
 from cogfit.errors import checked_seed
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
+from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers
 from cogfit.storage.archive import Arrays, part_of
 from cogfit.storage.checkpoint import Checkpoint
@@ -25,15 +26,25 @@ CHAINS = 4
 
 @dataclass(frozen=True)
 class Run:
-    """How to run a fit, as `cogfit.fit` was asked. Only the seed changes the result."""
+    """How to run a fit, as `cogfit.fit` was asked. Only the seed changes the result.
+
+    `probe` is one that has already tried the fit's simulator, if any has.
+    """
 
     seed: int = 0
     workers: Workers = None
     checkpoint: Checkpoint = True
     verbose: bool = True
+    probe: Probe | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         checked_seed(self.seed)
+
+    def probe_of(self, model: BaseModel, data: Data) -> Probe:
+        """Return a probe of the model for a method that simulates these data: the one at hand, if it is of them."""
+        if self.probe and self.probe.model is model and self.probe.datasets is data.datasets:
+            return self.probe
+        return Probe.of(model, data, needs_noise=True)
 
 
 @runtime_checkable

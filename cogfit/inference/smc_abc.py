@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import spatial, special
+from scipy import optimize, spatial, special
 
 from cogfit.data.dataset import Data
 from cogfit.diagnostics.diagnostic import Diagnostic
@@ -17,6 +17,7 @@ from cogfit.inference.proposal import log_sum
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
+from cogfit.model.members import MODEL, members_of
 from cogfit.model.priors import Priors
 
 MOST_BUDGET = 5_000_000
@@ -28,6 +29,9 @@ PRIOR_SHARE = 0.05
 DRAWS = 4000
 FEWEST_EFFECTIVE = 100
 MOST_VALUES = 200_000_000
+MOST_STRATA = 12
+"""With more combinations of discrete values than this among the closest simulations, they are adjusted as numbers."""
+NEGLIGIBLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -108,18 +112,13 @@ def _infer(problem: Problem) -> Posterior:
         last = Generation(points[kept], residuals[kept] / scale, log_weights[kept], float(distance[kept].max()))
         tolerances.append(last.tolerance)
     assert last is not None
-    adjusted = last.points.copy()
-    warnings: list[Diagnostic] = []
-    for mode in _modes(last.points):
-        if (moved := _adjusted(last.points[mode], last.residuals[mode], last.log_weights[mode])) is not None:
-            adjusted[mode] = moved
-        elif not warnings:
-            warnings.append(Diagnostic("no_close_simulation"))
-    effective = effective_size(last.log_weights)
+    adjusted, log_weights, unadjusted = _corrected(priors, last)
+    warnings = [Diagnostic("no_close_simulation")] if unadjusted > NEGLIGIBLE else []
+    effective = effective_size(log_weights)
     if effective < FEWEST_EFFECTIVE:
         warnings.append(Diagnostic("few_accepted", ess=effective))
     return Posterior(
-        priors.from_points(adjusted[resample(rng, last.log_weights, DRAWS)]),
+        priors.from_points(adjusted[resample(rng, log_weights, DRAWS)]),
         warnings=warnings,
         diagnostics={"Generations": len(tolerances), "Effective draws": round(effective)},
         history={
@@ -178,19 +177,92 @@ def _modes(points: np.ndarray) -> list[np.ndarray]:
     return [np.arange(count)]
 
 
-def _adjusted(points: np.ndarray, residuals: np.ndarray, log_weights: np.ndarray) -> np.ndarray | None:
-    """Move each point to where it would be had its summaries matched, unless that means extrapolating."""
-    weights = special.softmax(log_weights)
-    effective, centre = effective_size(log_weights), weights @ residuals
-    # With few points for many summaries, only the directions in which they vary most can be regressed on.
-    _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (residuals - centre), full_matrices=False)
-    count = min(int(effective // 8), int((spreads > 1e-6).sum()))
-    basis = axes[:count].T / spreads[:count]
-    inputs, target = (residuals - centre) @ basis, -centre @ basis
-    if target @ target > 25 + 2 * count:
-        return None
+def _corrected(priors: Priors, last: Generation) -> tuple[np.ndarray, np.ndarray, float]:
+    """The points and log weights had the summaries matched, and the share of the weight that could not be corrected.
+
+    Continuous parameters move within each stratum of discrete values. The strata's probabilities are corrected by a
+    logistic regression (Beaumont, 2008).
+    """
+    strata, held = _strata(priors, last.points)
+    points, log_weights, is_corrected = last.points.copy(), last.log_weights, np.ones(len(strata), bool)
+    for stratum in np.unique(strata) if not held.all() else ():
+        rows = np.flatnonzero(strata == stratum)
+        for mode in (rows[mode] for mode in _modes(last.points[rows][:, ~held])):
+            regressors = _Regressors.of(last.residuals[mode], last.log_weights[mode])
+            if regressors.would_extrapolate:
+                is_corrected[mode] = False
+            else:
+                points[np.ix_(mode, ~held)] = _adjusted(last.points[mode][:, ~held], regressors)
+    if strata.any():
+        regressors = _Regressors.of(last.residuals, last.log_weights)
+        if regressors.would_extrapolate:
+            is_corrected[:] = False
+        else:
+            log_weights = log_weights + _log_corrections(strata, regressors)[strata]
+    return points, log_weights, float(special.softmax(log_weights) @ ~is_corrected)
+
+
+def _strata(priors: Priors, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's stratum, numbered from 0, and which coordinates the strata settle."""
+    params, held = priors.from_points(points), np.zeros(priors.size, bool)
+    for names in filter(None, (list(priors.discrete), [MODEL] if members_of(priors) else [])):
+        values = np.hstack([params[name].reshape(len(points), -1) for name in names])
+        strata = np.unique(values, axis=0, return_inverse=True)[1].ravel()
+        if strata.max() < MOST_STRATA or (names == [MODEL] and members_of(priors)):
+            held[np.concatenate([priors.coordinates(name).ravel() for name in names])] = True
+            return strata, held
+    return np.zeros(len(points), int), held
+
+
+class _Regressors(NamedTuple):
+    """Uncorrelated combinations of some simulations' summaries, and of the `observed` ones.
+
+    Attributes:
+        simulated: (simulation, regressor), each with a weighted mean of 0 and SD of 1.
+        effective: the effective sample size of the `weights`.
+    """
+
+    simulated: np.ndarray
+    observed: np.ndarray
+    weights: np.ndarray
+    effective: float
+
+    @classmethod
+    def of(cls, residuals: np.ndarray, log_weights: np.ndarray) -> "_Regressors":
+        weights = special.softmax(log_weights)
+        effective, centre = effective_size(log_weights), weights @ residuals
+        # With few points for many summaries, only the directions in which they vary most can be regressed on.
+        _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (residuals - centre), full_matrices=False)
+        count = min(int(effective // 8), int((spreads > 1e-6).sum()))
+        basis = axes[:count].T / spreads[:count]
+        return cls((residuals - centre) @ basis, -centre @ basis, weights, effective)
+
+    @property
+    def would_extrapolate(self) -> bool:
+        return bool(self.observed @ self.observed > 25 + 2 * len(self.observed))
+
+
+def _adjusted(points: np.ndarray, regressors: _Regressors) -> np.ndarray:
+    """Move each point to where it would be had its summaries matched."""
+    inputs, target, weights, effective = regressors
     mean = weights @ points
     coefficients = (inputs * weights[:, None]).T @ (points - mean)
     # Residuals of a fitted regression are too small, and its prediction has an error of its own.
-    widen = np.sqrt((effective + 1 + target @ target) / max(effective - count - 1, 1))
+    widen = np.sqrt((effective + 1 + target @ target) / max(effective - len(target) - 1, 1))
     return mean + target @ coefficients + widen * (points - mean - inputs @ coefficients)
+
+
+def _log_corrections(strata: np.ndarray, regressors: _Regressors) -> np.ndarray:
+    """The log of each stratum's probability at the observed summaries, over its share of the simulations."""
+    inputs, target, weights, effective = regressors
+    inputs, is_in = np.column_stack([np.ones(len(inputs)), inputs]), strata[:, None] == np.arange(strata.max() + 1)
+    log_shares, shape = np.log(weights @ is_in + 1e-300), (inputs.shape[1], is_in.shape[1])
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        """Each coefficient has a standard normal prior."""
+        log_chances = special.log_softmax(log_shares + inputs @ flat.reshape(shape), axis=1)
+        gradient = inputs.T @ (weights[:, None] * (np.exp(log_chances) - is_in))
+        return flat @ flat / 2 - effective * weights @ log_chances[is_in], flat + effective * gradient.ravel()
+
+    found = optimize.minimize(loss, np.zeros(math.prod(shape)), jac=True, method="L-BFGS-B").x.reshape(shape)
+    return special.log_softmax(log_shares + np.append(1.0, target) @ found) - log_shares

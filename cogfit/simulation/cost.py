@@ -3,24 +3,31 @@
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 if sys.platform != "win32":
     import resource
 
 T = TypeVar("T")
+THREADS = Path("/proc/self/task")
 
 
 def timed(call: Callable[[], T], may_wait: bool) -> tuple[T, float]:
-    """Return a call's result and its processor time, or the clock's if it waited for something such as a program.
+    """Return a call's result, and the seconds that it would take on one core of an idle machine.
 
-    Only a call that `may_wait` is watched for that. Compiled code waits for its own threads, whose time counts anyway.
+    That is its processor time. If it waited for something, such as another program, it is the clock's time less that
+    spent queueing for a core. Only a call that `may_wait` is watched for that: compiled code waits for its own threads,
+    whose time counts anyway.
     """
+    queued = _seconds_queued() if may_wait else 0.0
     waits, processor, clock = _waits(), time.process_time(), time.perf_counter()
     result = call()
     processor, clock = time.process_time() - processor, time.perf_counter() - clock
-    waited = may_wait and (waits is None or _waits() != waits)
-    return result, clock if waited else processor
+    if not may_wait or (waits is not None and _waits() == waits):
+        return result, processor
+    return result, max(processor, clock - max(_seconds_queued() - queued, 0))
 
 
 def _waits() -> int | None:
@@ -28,3 +35,12 @@ def _waits() -> int | None:
     if sys.platform == "win32":
         return None
     return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
+
+
+def _seconds_queued() -> float:
+    """How long this process's threads have been ready to run while no core was free. Only Linux says."""
+    nanoseconds = 0
+    for file in THREADS.glob("*/schedstat"):
+        with suppress(OSError, ValueError, IndexError):
+            nanoseconds += int(file.read_text().split()[1])
+    return nanoseconds / 1e9

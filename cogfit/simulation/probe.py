@@ -11,7 +11,7 @@ from cogfit.data.units import unit_advice
 from cogfit.errors import CogfitError, DataError, ModelError, flag, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
-from cogfit.model.compiled import Model, chunk_size
+from cogfit.model.compiled import Model
 from cogfit.model.latents import Replay
 from cogfit.model.priors import describe_values
 from cogfit.model.program import simulator_program
@@ -31,10 +31,14 @@ FEWEST_TRIALS, FEWEST_CONTINUOUS = 32, 16
 
 @dataclass
 class Probe:
-    """Simulations at a few draws from the prior, on the data's own trials."""
+    """Simulations at a few draws from the prior, on the data's own trials.
+
+    `datasets` are those whose units it has checked.
+    """
 
     model: BaseModel
     schedule: Schedule
+    datasets: tuple[Dataset, ...] = ()
     calls: int = 0
     seconds_a_call: float = np.inf
     results: dict[int, Columns | str] = field(default_factory=dict)
@@ -54,7 +58,7 @@ class Probe:
         fewest = FEWEST_TRIALS if _is_discrete(model) else FEWEST_CONTINUOUS
         if model.independent_trials and schedule.trials < fewest and not isinstance(model, BlackBox):
             schedule = schedule.take(np.arange(fewest) % schedule.trials)
-        probe = cls(model, schedule)
+        probe = cls(model, schedule, data.datasets)
         probe._check_randomness(needs_noise)
         probe._check_units(data)
         probe._check_latents(data.datasets[0])
@@ -85,7 +89,25 @@ class Probe:
         code = Snapshot(*model.functions(), read_arrays=False).code_digest()
         return fingerprint(self.results, self.params, values_of(structure_of(model)), program, code)
 
+    def seconds_a_session(self, data: Data) -> float:
+        """Return what it costs to simulate the longest of these sessions."""
+        longest = max(dataset.schedule.trials for dataset in data.datasets)
+        return self.seconds_a_call * max(1, longest / self.schedule.trials)
+
+    def time_again(self) -> None:
+        """Repeat a simulation a few times, since the least of many timings depends least on the machine's other work.
+
+        These are not among the `calls`, so a fit with the method named has the same budget left.
+        """
+        draw = next(draw for draw, result in self.results.items() if not isinstance(result, str))
+        for _ in range(TRIES):
+            self._timed(draw, draw)
+
     def _simulate(self, draw: int, index: int) -> Columns | str:
+        self.calls += 1
+        return self._timed(draw, index)
+
+    def _timed(self, draw: int, index: int) -> Columns | str:
         model = self.model
         if isinstance(model, BlackBox):
             result, seconds = timed(partial(model.call(self.schedule, 0), model.values(self.params, draw), index), True)
@@ -93,8 +115,7 @@ class Probe:
             # A whole batch costs little more than one does, and it is the size that a fit compiles anyway.
             batch, seconds = timed(partial(model.run, self.params, self.schedule, 0, np.full(TRIES, index)), False)
             result = {name: codes[draw] for name, codes in batch.items()}
-            seconds /= max(TRIES, chunk_size(TRIES, self.schedule.trials, 8 if getattr(model, "state", None) else 32))
-        self.calls += 1
+            seconds /= model.sets_simulated(TRIES, self.schedule.trials)
         if isinstance(result, str):
             return result
         self.seconds_a_call = min(self.seconds_a_call, seconds)
@@ -180,13 +201,6 @@ class Probe:
             return 0.0
         values = _present(self.model, name, self.schedule.designs | result)
         return float(np.median(np.abs(values))) if len(values) else 0.0
-
-
-def seconds_a_session(model: BaseModel, data: Data) -> float:
-    """Return what it costs to simulate the longest of these sessions, as a probe of the first suggests."""
-    probe = Probe.of(model, data, needs_noise=True)
-    longest = max(dataset.schedule.trials for dataset in data.datasets)
-    return probe.seconds_a_call * max(1, longest / probe.schedule.trials)
 
 
 def _is_discrete(model: BaseModel) -> bool:

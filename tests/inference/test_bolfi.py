@@ -6,9 +6,13 @@ from scipy import optimize, stats
 
 import cogfit
 from baselines.diffusion import diffusion
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.bolfi.geometry import sample_surrogate
 from cogfit.inference.bolfi.gp import Kernel, Processes, negative_evidence
 from cogfit.inference.bolfi.noise import correlation_of
+from cogfit.inference.bolfi.summaries import SummariesSurrogate
+from cogfit.inference.proposal import Proposal
+from cogfit.inference.surrogate_draws import drawn
 from tests import toys
 
 RNG = np.random.default_rng(0)
@@ -130,3 +134,28 @@ def test_a_narrow_peak_that_one_simulation_touches_is_not_lost_to_a_broad_hill()
     earlier, simulated = priors.sample_points(rng, 400), peak + np.array([[1e-3, 0.0]])
     draws = sample_surrogate(priors, log_likelihood, earlier, simulated, rng, 400, 2000)
     toys.assert_close(draws[:, 0], peak[0], 1e-4, 200)
+
+
+@pytest.mark.parametrize(("up_to", "failures", "calls"), [(None, 9, 60), (150, 0, 60), (150, 1, 120), (150, 9, 150)])
+def test_more_is_spent_only_while_the_test_fails_and_only_where_that_is_allowed(monkeypatch, up_to, failures, calls):
+    verdicts = iter([[Diagnostic("sparse_simulations")]] * failures + [[]])
+    monkeypatch.setattr(SummariesSurrogate, "warnings", lambda self, draws: next(verdicts))
+    table = pd.DataFrame({"y": np.linspace(-1, 1, 30)})
+    result = toys.fit(toys.box(), table, cogfit.Bolfi(60, up_to=up_to), workers=1)
+    assert result.tree.attrs["simulations"] == calls
+    assert toys.warned(result, "sparse_simulations") == (failures == 9)
+
+
+@pytest.mark.parametrize("modes", [1, 40])
+def test_a_surrogates_draws_are_right_whether_or_not_a_mixture_can_follow_it(modes):
+    """Forty sharp stripes defeat importance sampling, so the particles have to take over."""
+    centres = np.linspace(-1, 1, modes) + 0.5
+    start = Proposal(np.ones(1), np.zeros((1, 2)), np.eye(2)[None])
+
+    def log_posterior(points):
+        return -0.5 * (abs(points[:, :1] - centres).min(axis=1) / 1e-3) ** 2 - 0.5 * ((points[:, 1] - 1) / 0.1) ** 2
+
+    draws = drawn(start, log_posterior, np.random.default_rng(0), 1000, 2000, 1000)
+    toys.assert_close(draws[:, 1], 1.0, 0.1, 200)
+    toys.assert_close(draws[:, 0] - centres[abs(draws[:, :1] - centres).argmin(axis=1)], 0.0, 1e-3, 200)
+    toys.assert_close(draws[:, 0], centres.mean(), np.hypot(centres.std(), 1e-3), 50)

@@ -1,21 +1,23 @@
 """`Snl`'s parts, and what it does beyond the contract."""
 
 import time
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
 import cogfit
 from cogfit.inference import fitting
 from cogfit.inference.calibration import calibrated
-from cogfit.inference.snl import compression, history, inputs
-from cogfit.simulation.probe import seconds_a_session
+from cogfit.inference.snl import compression, inputs, memory
+from cogfit.model.schedule import Schedule
+from cogfit.simulation import cost, probe
 from tests import toys
 
 DATA = pd.DataFrame({"y": np.random.default_rng(0).normal(0.4, 1, 50)})
@@ -85,26 +87,75 @@ def test_only_a_statistic_that_no_parameters_reach_is_set_aside():
     assert compression.within_reach(statistics, targets).tolist() == [True, True, True, False, True, True]
 
 
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=30))
-def test_each_trial_finds_the_last_one_like_it(labels):
-    expected = [max((at for at in range(now) if labels[at] == label), default=-1) for now, label in enumerate(labels)]
-    assert history._earlier_alike(np.array(labels)[:, None]).tolist() == expected
+@given(st.lists(st.tuples(st.booleans(), st.booleans(), st.booleans(), st.booleans()), min_size=2, max_size=20))
+@settings(max_examples=25, derandomize=True)
+def test_the_memory_holds_each_arms_value_under_the_delta_rule(trials):
+    arm, paid, new_block, lost = np.array(trials).T
+    schedule = Schedule.of({}, len(trials), blocks=np.cumsum(new_block), lost=lost)
+    series = [it.astype(np.float32)[:, None] for it in (arm, paid)]
+    found = memory.Memory(schedule, {}, ["arm", "paid"], series).before_each_trial(series)
+    for trial, averages in enumerate(found):
+        if schedule.fresh[trial]:
+            values = np.zeros(2)
+        for value in (*values, values.max()):
+            assert abs(averages - value).min() < 1e-5
+        values[int(arm[trial])] += 0.2 * (paid[trial] - paid.mean() - values[int(arm[trial])]) * (not lost[trial])
+
+
+def test_a_data_sets_own_directions_are_those_of_a_regression_without_it():
+    rng = np.random.default_rng(0)
+    params = rng.standard_normal((300, 2))
+    statistics, targets = (
+        params @ rng.standard_normal((2, 30)) + rng.standard_normal((300, 30)),
+        targets_of(params, 240),
+    )
+    found = compression.Directions.of(statistics, targets)
+    centred = statistics[:240] - statistics[:240].mean(axis=0)
+    # The ridge is whatever makes the slopes solve their own equations.
+    penalties = (centred.T @ (targets.linear - centred @ found.slopes) / found.slopes)[:, 0]
+    without = np.linalg.solve(centred[1:].T @ centred[1:] + np.diag(penalties), centred[1:].T @ targets.linear[1:])
+    np.testing.assert_allclose(found.slopes - np.outer(found.own_slopes[0], found.own_errors[0]), without, atol=1e-8)
+    assert not found.own_errors[240:].any()
 
 
 @pytest.mark.parametrize(
-    ("seconds", "method"), [(0.001, cogfit.Snl()), (0.1, cogfit.Snl(2000)), (60.0, cogfit.Bolfi(200))], ids=str
+    ("seconds", "method"),
+    [(0.001, cogfit.Snl()), (0.1, cogfit.Snl(2000)), (60.0, cogfit.Bolfi(200, up_to=600))],
+    ids=str,
 )
 def test_the_default_goes_by_the_cost_of_a_call_and_not_by_the_number_of_people(monkeypatch, seconds, method):
-    monkeypatch.setattr(fitting, "seconds_a_session", lambda model, data: seconds)
+    monkeypatch.setattr(probe, "timed", lambda call, may_wait: (call(), seconds))
     model = toys.box()
     for people in (1, 50):
         table = DATA.assign(participant=np.arange(50) % people)
         assert fitting.choose_method(model, cogfit.read(model, table))[0] == method
 
 
-def test_a_simulator_that_waits_is_charged_for_it():
-    model = toys.box(lambda *given: time.sleep(0.03) or toys.noisy_mean(*given))
-    assert seconds_a_session(model, cogfit.read(model, DATA)) >= 0.029
+def test_a_few_slow_timings_near_a_limit_do_not_change_the_method(monkeypatch):
+    timings = iter([0.03] * 5 + [0.015] * 20)
+    monkeypatch.setattr(probe, "timed", lambda call, may_wait: (call(), next(timings)))
+    assert fitting.choose_method(toys.box(), cogfit.read(toys.box(), DATA))[0] == cogfit.Snl()
+
+
+def test_a_simulator_that_waits_is_charged_for_it_but_not_for_queueing(monkeypatch):
+    monkeypatch.setattr(cost, "_seconds_queued", lambda: 0.0)
+    assert cost.timed(lambda: time.sleep(0.03), may_wait=True)[1] >= 0.029
+    clock, queued = iter([0.0, 500.0]), iter([10.0, 410.0])
+    monkeypatch.setattr(cost, "time", SimpleNamespace(perf_counter=clock.__next__, process_time=lambda: 0.0))
+    monkeypatch.setattr(cost, "_seconds_queued", queued.__next__)
+    assert cost.timed(lambda: time.sleep(0.03), may_wait=True)[1] == 100
+
+
+def test_a_default_fit_probes_once_and_its_recorded_call_repeats_it(monkeypatch):
+    monkeypatch.setattr(probe, "timed", lambda call, may_wait: (call(), 60.0))
+    calls = []
+    model = toys.box(lambda *given: calls.append(1) or toys.noisy_mean(*given))
+    fit = toys.fit(model, DATA, workers=1)
+    assert len(calls) == fit.tree.attrs["simulations"]
+    again = eval(
+        fit.tree.attrs["call"].replace("seed=", "workers=1, seed="), {"cogfit": cogfit, "model": model, "data": DATA}
+    )
+    np.testing.assert_array_equal(toys.draws(fit, "mu"), toys.draws(again, "mu"))
 
 
 @pytest.mark.slow

@@ -65,12 +65,12 @@ class Amortised:
 
     def fit(self, model: BaseModel, data: Data, run: Run) -> Fit:
         """Return the `Fit` of each data set in `data`, as `FittingMethod` describes."""
-        self._check(model, data)
+        _check(model, data)
         budget, draws = budget_for(model, self.budget), self.draws or draws_each(data)
         if budget and (len(data.datasets) == 1 or budget >= OWN_ROUNDS * len(data.datasets)):
             each = min(budget // len(data.datasets), snl.MOST_BUDGET)
             return snl.Snl(each, draws).fit_for(self, model, data, run)
-        Probe.of(model, data, needs_noise=True)
+        run = replace(run, probe=run.probe_of(model, data))
         spare = budget and min(int(LOCATING_SHARE * budget), budget - FEWEST)
         narrowed, calls = where_people_lie(model, data, spare, run)
         estimator = replace(self, budget=budget and budget - calls)._trained(narrowed, data, None, run)
@@ -84,16 +84,10 @@ class Amortised:
 
     def estimator(self, model: BaseModel, data: Data | None, trials: Any, run: Run) -> Estimator:
         """Return a trained `Estimator`; see `amortise`."""
-        self._check(model, data)
+        _check(model, data)
         if data:
             Probe.of(model, data, needs_noise=True)
         return self._trained(model, data, trials, run)
-
-    def _check(self, model: BaseModel, data: Data | None) -> None:
-        if model.priors.size > MOST_PARAMETERS:
-            raise CogfitError(f"Amortised takes up to {MOST_PARAMETERS} parameters, not {model.priors.size}.")
-        if data:
-            _check(model, data)
 
     def _trained(self, model: BaseModel, data: Data | None, trials: Any, run: Run) -> Estimator:
         shown = model.recording(data.datasets[0].outcomes) if data else model
@@ -167,8 +161,12 @@ def _unlisted(model: BaseModel, data: Data) -> str | None:
     return None
 
 
-def _check(model: BaseModel, data: Data) -> None:
+def _check(model: BaseModel, data: Data | None) -> None:
     """Find now what would otherwise stop the fit after its training."""
+    if model.priors.size > MOST_PARAMETERS:
+        raise CogfitError(f"Amortised takes up to {MOST_PARAMETERS} parameters, not {model.priors.size}.")
+    if data is None:
+        return
     check_sessions(data)
     refuse_between(model, data)
     refuse_adaptive("Amortised", data)

@@ -5,9 +5,10 @@ from scipy import spatial, special, stats
 
 from cogfit.inference import particles
 from cogfit.inference.particles import LogLikelihood
+from cogfit.inference.surrogate_draws import drawn
+from cogfit.model.members import MODEL, members_of
 from cogfit.model.priors import Priors
 
-CANDIDATES = 4096
 MISSED = 5.0
 """A point this far above every draw, in log density, lies on a peak that the draws missed."""
 CLIMBERS, CLIMBS = 200, 10
@@ -19,15 +20,35 @@ def inputs_of(priors: Priors, points: np.ndarray) -> np.ndarray:
     A bounded parameter goes halfway between its place in its range and its place in its prior. The range
     alone would crowd a skewed prior into a corner, and the prior alone would crush its tails.
     """
+    points = _as_simulated(priors, points)
     centre, scale = priors.standardisation
     cube = (special.expit(1.67 * points) + special.expit(points * scale + centre)) / 2
     return np.where(priors.bounded, (cube - 0.5) * np.sqrt(12), 3 * np.arcsinh(points / 3))
 
 
+def _as_simulated(priors: Priors, points: np.ndarray) -> np.ndarray:
+    """The same point for all that the simulator cannot tell apart, so that a process has no steps to learn.
+
+    A discrete parameter goes to the middle of its step, and the parameters of a member that is not chosen go to 0.
+    """
+    if not priors.discrete:
+        return points
+    points, cells = points.copy(), {}
+    for name, discrete in priors.discrete.items():
+        places = priors.coordinates(name).ravel()
+        cells[name] = (points[:, places, None] > discrete.cuts.reshape(len(places), -1)).sum(axis=-1)
+        points[:, places] = discrete.middles.reshape(len(places), -1)[np.arange(len(places)), cells[name]]
+    for code, names in enumerate(members_of(priors).values()):
+        others = priors.discrete[MODEL].values[cells[MODEL][:, 0]] != code
+        for name in names:
+            points[np.ix_(others, priors.coordinates(name).ravel())] = 0
+    return points
+
+
 def spread_over(priors: Priors, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draws from the prior that fill it evenly: those nearest, in rank, to a Sobol sequence."""
-    candidates = priors.sample_points(rng, CANDIDATES)
-    ranks = stats.rankdata(candidates, axis=0) / CANDIDATES
+    candidates = priors.pilot_points()
+    ranks = stats.rankdata(candidates, axis=0) / len(candidates)
     sobol = stats.qmc.Sobol(priors.size, seed=rng).random_base2((count - 1).bit_length())[:count]
     chosen = []
     for target in sobol:
@@ -58,10 +79,6 @@ class Start:
         near = self.standard.logpdf(np.linalg.solve(self.root, (points - self.centre).T).T)
         return np.logaddexp(near - np.log(np.diag(self.root)).sum(), self.priors.log_density(points))
 
-    def toward(self, log_likelihood: LogLikelihood) -> LogLikelihood:
-        """What stands for the likelihood when this stands for the prior."""
-        return lambda points: log_likelihood(points) + self.priors.log_density(points) - self.log_density(points)
-
 
 def sample_surrogate(
     priors: Priors,
@@ -72,18 +89,17 @@ def sample_surrogate(
     count: int,
     draws: int,
 ) -> np.ndarray:
-    """Draws from a surrogate's posterior by `count` particles, which start around the `earlier` draws.
+    """Draws from a surrogate's posterior, which start around the `earlier` draws. `count` is `drawn`'s.
 
-    Particles can settle on a broad, low hill and miss a narrow peak. Every later batch would then be spent there. So if
+    They can settle on a broad, low hill and miss a narrow peak. Every later batch would then be spent there. So if
     a point that is already known is far better than all the draws, sampling starts again from that point's peak.
     """
 
-    def sample_around(points: np.ndarray) -> np.ndarray:
-        start = Start(priors, points)
-        return particles.sample(start, start.toward(log_likelihood), rng, count, draws).points
-
     def log_posterior(points: np.ndarray) -> np.ndarray:
         return log_likelihood(points) + priors.log_density(points)
+
+    def sample_around(points: np.ndarray) -> np.ndarray:
+        return drawn(Start(priors, points), log_posterior, rng, count, draws, draws / 2)
 
     found = sample_around(earlier)
     known = np.vstack([simulated, earlier])
@@ -109,6 +125,8 @@ class Region:
         inputs = inputs_of(priors, points)
         self.centre = 0.0 if kept.all() else inputs[kept].mean(axis=0)
         self.scale = 1.0 if kept.all() else inputs[kept].std(axis=0)
+        # The simulations that are kept may all have one value of a discrete parameter.
+        self.scale = np.where(self.scale > 1e-12, self.scale, 1.0)
         self.tree = spatial.KDTree(self.inputs(points))
         known = inputs_of(priors, np.vstack([from_prior, points[kept]]))
         self.low, self.high = known.min(axis=0) - 0.5, known.max(axis=0) + 0.5

@@ -12,6 +12,10 @@ from scipy import optimize, spatial
 
 NOISE_RATIOS = np.exp(np.arange(-23.0, 12.0, 0.125))
 MOST_POINTS_TUNED = 300
+GROWTH = 1.33
+"""The kernels are tuned again once there are so many times as many points."""
+HOPELESS, POINTS_TO_JUDGE = 6.0, 80
+"""A kernel that is so far behind in log marginal likelihood, on at least so many points, is not tuned again."""
 USUAL_LOG_SCALE, PRIOR_SD = np.log(3.0), 1.2
 
 
@@ -30,8 +34,12 @@ class Kernel:
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The covariance of each pair of inputs."""
         r = self.distances(first, second)
-        matern = np.exp(-r) * (1 + r * (1 + r / 3)) if self.smooth else np.exp(-r)
-        return matern + 1 + np.exp(self.settings[-1]) * first @ second.T
+        covariance = np.exp(-r)
+        if self.smooth:
+            covariance *= 1 + r * (1 + r / 3)
+        covariance += np.exp(self.settings[-1]) * first @ second.T
+        covariance += 1
+        return covariance
 
     def variance(self, inputs: np.ndarray) -> np.ndarray:
         """The covariance of each input with itself."""
@@ -57,7 +65,8 @@ class Processes:
     """Fitted processes.
 
     Attributes:
-        kernels: the smooth and the rough kernel, each tuned, with the better first.
+        kernels: the smooth and the rough kernel, each tuned, with the better first. A hopeless one is left out.
+        tuned_on: how many points there were when they were last tuned.
         noise: each output's noise variance at a point whose noise features are 0.
         errors: each point's leave-one-out error.
         noise_shares: the share of that error's variance that is noise, and not the process's own uncertainty.
@@ -65,6 +74,7 @@ class Processes:
 
     inputs: np.ndarray
     kernels: list[Kernel]
+    tuned_on: int
     centre: np.ndarray
     basis: np.ndarray
     gains: np.ndarray
@@ -94,10 +104,12 @@ class Processes:
             earlier.kernels if earlier else [Kernel(it, usual, np.zeros(features.shape[1])) for it in (True, False)]
         )
         voting = np.flatnonzero(leading & outputs.any(axis=0))
-        if len(voting):
+        tuned_on = earlier.tuned_on if earlier else 0
+        if len(voting) and (len(inputs) >= GROWTH * tuned_on or len(inputs) == tuned_on):
             rows = np.unique(np.linspace(0, len(inputs) - 1, MOST_POINTS_TUNED).astype(int))
             data = inputs[rows], outputs[rows][:, voting], features[rows]
-            kernels = [kernel for _, kernel in sorted((_tuned(k, *data) for k in kernels), key=lambda it: it[0])]
+            ranked, tuned_on = sorted((_tuned(k, *data) for k in kernels), key=lambda it: it[0]), len(inputs)
+            kernels = [it for loss, it in ranked if tuned_on < POINTS_TO_JUDGE or loss <= ranked[0][0] + HOPELESS]
         weights = np.exp(-0.5 * features @ kernels[0].noise_slopes)
         values, basis = _spectrum(kernels[0](inputs, inputs), weights)
         projected = basis.T @ outputs
@@ -105,7 +117,8 @@ class Processes:
         coefficients = basis @ (gains * projected)
         precision = basis**2 @ gains
         held_out = coefficients / precision, ratio * precision / weights[:, None] ** 2
-        return cls(inputs, kernels, centre, basis, gains, coefficients, amplitude, amplitude * ratio, *held_out)
+        fitted = centre, basis, gains, coefficients, amplitude, amplitude * ratio
+        return cls(inputs, kernels, tuned_on, *fitted, *held_out)
 
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         """Each output's expected value, shaped (points, outputs)."""

@@ -53,10 +53,13 @@ def variance_inflation(
         )
         return 2 * found.cost, residuals(found.x[None])[0]
 
+    allowed = max(usual, stats.chi2.isf(FALSE_ALARMS, count))
+    if (np.linalg.solve(covariance, at_candidates.T) * at_candidates.T).sum(axis=0).min() < allowed:
+        return inflation
     for _ in range(MOST_ROUNDS):
         variance = covariance + np.diag(inflation)
         misfit, residual = best_match(variance, np.ones(count, bool))
-        if misfit < max(usual, stats.chi2.isf(FALSE_ALARMS, count)):
+        if misfit < allowed:
             break
         precision = np.linalg.inv(variance)
         rows = np.vstack([at_candidates, residual])

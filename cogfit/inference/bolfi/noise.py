@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import stats
 
 FOLDS = 5
+THRESHOLDS = np.array([3.5, 2.0, 0.0])
+"""A correlation is taken to be zero if it is under so many standard errors."""
+SHRINKAGES = np.array([0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 1.0])
 
 
 @dataclass(frozen=True)
@@ -61,29 +64,24 @@ def correlation_of(residuals: np.ndarray, weights: np.ndarray, floor: np.ndarray
     standard = residuals / np.sqrt(variance)
     error = np.sqrt(weights @ weights)
 
-    def correlation(rows: np.ndarray, threshold: float, shrinkage: float) -> np.ndarray:
+    def off_diagonals(rows: np.ndarray) -> np.ndarray:
+        """Those of these rows' correlation matrix, for each threshold."""
         part = standard[rows] * np.sqrt(weights[rows] / weights[rows].sum())[:, None]
         part /= np.sqrt(np.maximum((part**2).sum(axis=0), np.maximum(floor**2 / variance, 1e-12)))
         matrix = part.T @ part
-        matrix *= (1 - shrinkage) * (abs(matrix) > threshold * error)
-        np.fill_diagonal(matrix, 1.0)
-        return matrix
+        np.fill_diagonal(matrix, 0.0)
+        return matrix * (abs(matrix) > THRESHOLDS[:, None, None] * error)
 
-    def loss(choice: tuple[float, float]) -> float:
-        total, fold = 0.0, np.arange(len(weights)) % FOLDS
-        try:
-            np.linalg.cholesky(correlation(fold >= 0, *choice) - choice[1] / 2 * np.eye(len(floor)))
-            for held in range(FOLDS):
-                root = np.linalg.cholesky(correlation(fold != held, *choice))
-                white = linalg.solve_triangular(root, standard[fold == held].T, lower=True)
-                total += weights[fold == held] @ ((white**2).sum(axis=0) + 2 * np.log(np.diag(root)).sum())
-        except np.linalg.LinAlgError:
-            return np.inf
-        return total
-
-    choices = [
-        (threshold, shrinkage)
-        for threshold in (3.5, 2.0, 0.0)
-        for shrinkage in (0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 1.0)
-    ]
-    return correlation(np.ones(len(weights), bool), *min(choices, key=loss))
+    # Shrinking keeps the eigenvectors, so one decomposition serves every amount. Losses are (threshold, shrinkage).
+    kept, fold = 1 - SHRINKAGES[:, None], np.arange(len(weights)) % FOLDS
+    whole = off_diagonals(fold >= 0)
+    lowest = (1 + kept * np.linalg.eigvalsh(whole)[:, None]).min(axis=-1)
+    losses = np.where(lowest > SHRINKAGES / 2, 0.0, np.inf)
+    for held in (fold == index for index in range(FOLDS)):
+        values, vectors = np.linalg.eigh(off_diagonals(~held))
+        variances = 1 + kept * values[:, None]
+        losses[variances.min(axis=-1) <= 1e-12] = np.inf
+        variances, squares = np.maximum(variances, 1e-12), weights[held] @ (standard[held] @ vectors) ** 2
+        losses += (squares[:, None] / variances + weights[held].sum() * np.log(variances)).sum(axis=-1)
+    threshold, shrinkage = np.unravel_index(losses.argmin(), losses.shape)
+    return np.eye(len(floor)) + kept[shrinkage] * whole[threshold]

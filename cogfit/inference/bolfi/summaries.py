@@ -10,6 +10,7 @@ from cogfit.inference.bolfi.inflation import variance_inflation
 from cogfit.inference.bolfi.noise import Warp, correlation_of
 from cogfit.inference.calibration import Calibration, calibrated
 from cogfit.inference.particles import largest_power
+from cogfit.inference.pooling import DRAWS_USED, stretched
 from cogfit.inference.problem import Problem
 
 MOST_HELD_OUT = 120
@@ -30,7 +31,7 @@ class SummariesSurrogate:
         self.problem, self.priors, self.summaries = problem, problem.model.priors, problem.summaries
         self.fitted = False
         self.temperature = self.roughness = 1.0
-        self.from_prior = self.priors.sample_points(problem.rng, 2000)
+        self.from_prior = self.priors.pilot_points()
         # Variance that a model lacks in one condition, such as that between people, it lacks in the others.
         statistics = self.summaries.statistics or []
         spreads = np.array(
@@ -71,6 +72,18 @@ class SummariesSurrogate:
     def estimate(self, candidates: np.ndarray) -> None:
         """The posterior mean is the estimate."""
 
+    def across_people(self, draws: np.ndarray) -> np.ndarray:
+        """Return the draws, stretched as `pooling.across_people` does if people's trials were pooled."""
+        if self.problem.dataset.people == 1 or self.problem.dataset.entries:
+            return draws
+        some = draws[:: -(-len(draws) // DRAWS_USED)]
+        mean, variance = self.processes.predict(self.region.inputs(some))
+        whitening = self.whitening / np.sqrt(self.sd**2 + np.median(variance, axis=0))[:, None]
+        # This is how the posterior mean moves with each observed summary.
+        together = (some - some.mean(axis=0)).T @ (mean - mean.mean(axis=0)) / len(some)
+        influences = together @ whitening @ whitening.T / self.temperature * self.warp.slope(self.summaries.observed)
+        return stretched(draws, influences @ self.summaries.stated_covariance @ influences.T)
+
     def warnings(self, draws: np.ndarray) -> list[Diagnostic]:
         """See `Surrogate`."""
         mean, variance = self.processes.predict(self.region.inputs(draws[:500]))
@@ -106,7 +119,10 @@ class SummariesSurrogate:
         errors, shares = self.processes.errors, self.processes.noise_shares
         variance = np.maximum(np.average(errors**2 * shares, axis=0, weights=self.nearness), floor**2)
         self.noise = correlation_of(errors, self.nearness, floor) * np.sqrt(np.outer(variance, variance))
-        self.covariance = self.summaries.covariance(self.noise, self.warp.slope(self.summaries.observed))
+        # A few pooled people's covariance is too rough to weigh summaries by. It counts later: see `across_people`.
+        self.covariance = self.noise
+        if self.problem.dataset.entries:
+            self.covariance = self.summaries.covariance(self.noise, self.warp.slope(self.summaries.observed))
         self._set_noise(self.covariance)
         # Where summaries jump, the surrogate's errors dwarf the noise, and so distances in noise SDs overstate.
         self.roughness = max(1.0, np.average(self._misfit(errors + self.observed), weights=self.nearness) / len(floor))
@@ -149,7 +165,7 @@ class SummariesSurrogate:
             guesses = special.log_softmax(scores / np.exp(log_temperature) + np.log(weights + 1e-300), axis=1)
             return -weights @ np.diag(guesses)
 
-        self.temperature = float(np.exp(optimize.minimize_scalar(surprise, bounds=(0, 6)).x))
+        self.temperature = float(np.exp(optimize.minimize_scalar(surprise, bounds=(0, 6), options={"xatol": 0.02}).x))
         params, rng = self.priors.from_points(points[rows]), np.random.default_rng(0)
         self.calibration = calibrated(scores / self.temperature, params, rng)
         self.temperature *= self.calibration.temperature

@@ -52,6 +52,44 @@ class Targets(NamedTuple):
         return centred - functions @ (functions.T @ centred) / len(centred)
 
 
+class Directions(NamedTuple):
+    """The combinations of some statistics that best predict the parameters, by ridge regression.
+
+    Data set i has `slopes - outer(own_slopes[i], own_errors[i])`, which are the slopes had it been left out.
+
+    Attributes:
+        slopes: (statistic, direction).
+        own_slopes: (data set, statistic).
+        own_errors: (data set, direction), which are 0 for one that was not fitted.
+    """
+
+    slopes: np.ndarray
+    own_slopes: np.ndarray
+    own_errors: np.ndarray
+
+    @classmethod
+    def of(cls, statistics: np.ndarray, targets: Targets) -> "Directions":
+        """Return the directions for statistics shaped (data set, statistic)."""
+        fitted, count = statistics[targets.fitted], len(targets.fitted)
+        scale = fitted.std(axis=0)
+        scale = np.maximum(scale, 1e-3 * scale.max() + 1e-20)
+        standard = (fitted - fitted.mean(axis=0)) / scale
+        variances, axes = np.linalg.eigh((standard.T @ standard).astype(float) / count)
+        variances, axes = np.maximum(variances, 0), axes.astype(statistics.dtype)
+        rotated = standard @ axes
+        gains = 1 / (variances + _best_ridge(rotated, variances, targets.linear, RIDGES[1:]))
+        solved = rotated * (gains / count).astype(statistics.dtype)
+        slopes, leverage = solved.T @ targets.linear, np.minimum(np.einsum("ij,ij->i", solved, rotated), 0.9)
+        own_slopes, own_errors = np.zeros_like(statistics), np.zeros((len(statistics), slopes.shape[1]))
+        own_slopes[targets.fitted] = solved @ axes.T / scale
+        own_errors[targets.fitted] = (targets.linear - rotated @ slopes) / (1 - leverage[:, None])
+        return cls(axes @ slopes / scale[:, None], own_slopes, own_errors)
+
+    def take(self, rows: slice) -> "Directions":
+        """Return the directions of these data sets."""
+        return Directions(self.slopes, self.own_slopes[rows], self.own_errors[rows])
+
+
 def blurred(statistics: np.ndarray, targets: Targets, rng: np.random.Generator, columns: Any = True) -> np.ndarray:
     """Return the statistics with a little noise in these columns of the simulated ones.
 
@@ -193,17 +231,17 @@ class _Variates:
         return functions - (curves if is_whole else fitted) @ slopes
 
 
-def _best_ridge(rotated: np.ndarray, variances: np.ndarray, targets: np.ndarray) -> float:
+def _best_ridge(rotated: np.ndarray, variances: np.ndarray, targets: np.ndarray, ridges: np.ndarray = RIDGES) -> float:
     """The ridge with the least leave-one-out error."""
     slopes, squared = rotated.T @ targets / len(targets), rotated * rotated
 
     def error(ridge: float) -> float:
         gains = 1 / (variances + ridge)
-        leverage = np.minimum(squared @ gains / len(targets), 0.9)
-        residuals = (targets - rotated @ (gains[:, None] * slopes)) / (1 - leverage[:, None])
+        leverage = np.minimum(squared @ gains.astype(rotated.dtype) / len(targets), 0.9)
+        residuals = (targets - rotated @ (gains[:, None] * slopes).astype(rotated.dtype)) / (1 - leverage[:, None])
         return float(np.linalg.slogdet(residuals.T @ residuals)[1])
 
-    return min(RIDGES, key=error)
+    return min(ridges, key=error)
 
 
 def _by_chance(first: float, second: float, count: int) -> float:

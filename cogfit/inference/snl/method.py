@@ -1,6 +1,6 @@
 """`Snl`: sequential neural likelihood (Papamakarios et al., 2019), on statistics that it learns as it goes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +19,6 @@ from cogfit.inference.snl.statistics import Simulations
 from cogfit.inference.snl.surrogate import Region, Surrogate
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.compiled import Model
-from cogfit.simulation.probe import seconds_a_session
 
 FEWEST, MOST_BUDGET, MOST_DRAWS, MOST_PARAMETERS = 1000, 200_000, 100_000, 32
 USUAL_BUDGET = 20_000
@@ -32,7 +31,7 @@ TEMPERATURE, EXPLORING, WIDER = 3.0, 0.15, 1.4
 HELD_OUT = 7
 """One simulation in so many."""
 EARLY_UPDATES, LAST_UPDATES = 1000, 12_000
-PARTICLES = 1000
+DRAWS_A_ROUND = 1000
 QUICK = 0.001
 
 
@@ -71,8 +70,10 @@ class Snl:
         check_free(model)
         # Two people at a time use two cores better than threads within these small matrices would. Ctrl-C has to wait
         # for them, so they must be quick.
-        several = len(data.datasets) > 2 and isinstance(model, Model)
-        quick = several and seconds_a_session(model, data) < QUICK
+        quick = False
+        if len(data.datasets) > 2 and isinstance(model, Model):
+            run = replace(run, probe=(probe := run.probe_of(model, data)))
+            quick = probe.seconds_a_session(data) < QUICK
         with threadpool_limits(1):
             return fit_each(method, model, data, run, infer, budget=self.budget or USUAL_BUDGET, quick=quick)
 
@@ -86,7 +87,7 @@ class Snl:
 
     def _posterior(self, problem: Problem, draws: int) -> Posterior:
         surrogate, calibration, history, warnings = self.learn(problem)
-        points = surrogate.sample(problem.rng, max(draws, 2 * PARTICLES), draws)
+        points = surrogate.sample(problem.rng, draws)
         return Posterior(
             problem.model.priors.from_points(points),
             warnings=warnings,
@@ -97,7 +98,7 @@ class Snl:
     def learn(self, problem: Problem) -> "Learned":
         """Return one data set's learned likelihood, with the record of how it was found."""
         with threadpool_limits(1):
-            return _Rounds(problem, problem.budget if self.budget else None).run()
+            return _in_rounds(problem, problem.budget if self.budget else None)
 
 
 def check_draws(draws: int | None) -> None:
@@ -115,59 +116,60 @@ class Learned(NamedTuple):
     warnings: list[Diagnostic]
 
 
-class _Rounds:
-    def __init__(self, problem: Problem, budget: int | None) -> None:
-        self.problem, self.priors, self.rng, self.budget = problem, problem.model.priors, problem.rng, budget
-        self.simulations, self.spent = Simulations(problem), 0
-        self.history: dict[str, list[float]] = {"Simulations": [], "Width of the region, as a share of the prior's": []}
-        self.size = ROUND + ROUND_A_PARAMETER * self.priors.size
-        if budget:
-            self.size = min(max(budget // ROUNDS_IN_A_BUDGET, FEWEST_A_ROUND), 2 * self.size)
+class _Round(NamedTuple):
+    """What one round leaves: its likelihood, the points that it simulated, and draws from its tempered posterior."""
 
-    def run(self) -> Learned:
-        batch = self.priors.sample_points(self.rng, max(self.size, 2 * FEWEST_A_ROUND))
-        surrogate = self.round(batch, Region(Region.around(self.rng, batch).mixture, -np.inf), EARLY_UPDATES)
-        while not self.has_closed_in(surrogate, batch) and self.can_go_on():
-            batch, region = self.proposed(self.size)
-            surrogate = self.round(batch, region, EARLY_UPDATES)
-        last = self.budget - self.spent if self.budget else LAST_ROUNDS * self.size
-        for retry in range(1 if self.budget else 1 + MOST_RETRIES):
-            batch, region = self.proposed(last * 2**retry)
-            surrogate = self.round(batch, region, LAST_UPDATES)
-            calibration, closed_in = surrogate.calibration(self.rng), self.has_closed_in(surrogate, batch, 2.0)
-            if calibration.passed and closed_in:
-                break
-        surrogate.temperature = calibration.temperature
-        warnings = [] if closed_in else [Diagnostic("sparse_simulations")]
-        return Learned(surrogate, calibration, self.history, warnings + calibration.warnings)
+    surrogate: Surrogate
+    batch: np.ndarray
+    draws: np.ndarray
 
-    def round(self, batch: np.ndarray, region: Region, most_updates: int) -> Surrogate:
-        self.simulations.add(batch, np.arange(len(batch)) % HELD_OUT == 0)
-        self.spent += len(batch)
-        for values, value in zip(self.history.values(), (self.spent, np.exp(np.log(batch.std(0)).mean())), strict=True):
-            values.append(float(value))
-        self.surrogate = Surrogate(self.priors, self.simulations, region, most_updates, self.rng)
-        return self.surrogate
-
-    def can_go_on(self) -> bool:
-        """The last round needs a third of a budget."""
-        if self.budget:
-            return self.spent + self.size <= self.budget * 2 / 3
-        return len(self.history["Simulations"]) < MOST_ROUNDS
-
-    def has_closed_in(self, surrogate: Surrogate, batch: np.ndarray, leniency: float = 1.0) -> bool:
-        """Whether the last batch was about as likely as the next would be."""
-        self.draws = surrogate.sample(self.rng, PARTICLES, PARTICLES, TEMPERATURE)
-        before, after = (surrogate.log_likelihood(points) for points in (batch[:PARTICLES], self.draws))
+    def has_closed_in(self, leniency: float = 1.0) -> bool:
+        """Whether its batch was about as likely as the next would be."""
+        before, after = (self.surrogate.log_likelihood(points) for points in (self.batch[:DRAWS_A_ROUND], self.draws))
         top = np.quantile(after, 0.99)
         return bool(top - np.median(before) <= leniency * (2 * (top - np.median(after)) + 1))
 
-    def proposed(self, count: int) -> tuple[np.ndarray, Region]:
-        draws = self.draws
-        if count > len(draws):
-            draws = self.surrogate.sample(self.rng, PARTICLES, count, TEMPERATURE)
-        wider = Region.around(self.rng, draws).mixture.widened(WIDER).sample_points(self.rng, len(draws))
+    def proposed(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, Region]:
+        """The next round's points, and the region that holds them."""
+        priors = self.surrogate.priors
+        draws = self.surrogate.sample(rng, count, TEMPERATURE) if count > len(self.draws) else self.draws
+        wider = Region.around(rng, draws).mixture.widened(WIDER).sample_points(rng, len(draws))
         # A long tail must not lead where the prior hardly goes, since a simulator need not work there.
-        plausible = self.priors.log_density(wider) > self.priors.log_density(draws).min() - 2
-        points = np.where((plausible & (self.rng.random(len(draws)) < EXPLORING))[:, None], wider, draws)
-        return points[:count], Region.around(self.rng, points)
+        plausible = priors.log_density(wider) > priors.log_density(draws).min() - 2
+        points = np.where((plausible & (rng.random(len(draws)) < EXPLORING))[:, None], wider, draws)
+        return points[:count], Region.around(rng, points)
+
+
+def _in_rounds(problem: Problem, budget: int | None) -> Learned:
+    priors, rng, simulations = problem.model.priors, problem.rng, Simulations(problem)
+    spent: list[float] = []
+    widths: list[float] = []
+    size = ROUND + ROUND_A_PARAMETER * priors.size
+    if budget:
+        size = min(max(budget // ROUNDS_IN_A_BUDGET, FEWEST_A_ROUND), 2 * size)
+
+    def run(batch: np.ndarray, region: Region, most_updates: int) -> _Round:
+        simulations.add(batch, np.arange(len(batch)) % HELD_OUT == 0)
+        spent.append(float(simulations.count))
+        widths.append(float(np.exp(np.log(batch.std(axis=0)).mean())))
+        surrogate = Surrogate(priors, simulations, region, most_updates, rng)
+        return _Round(surrogate, batch, surrogate.sample(rng, DRAWS_A_ROUND, TEMPERATURE))
+
+    def can_go_on() -> bool:
+        """The last round needs a third of a budget."""
+        return simulations.count + size <= budget * 2 / 3 if budget else len(spent) < MOST_ROUNDS
+
+    first = priors.sample_points(rng, max(size, 2 * FEWEST_A_ROUND))
+    latest = run(first, Region(Region.around(rng, first).mixture, -np.inf), EARLY_UPDATES)
+    while not latest.has_closed_in() and can_go_on():
+        latest = run(*latest.proposed(rng, size), EARLY_UPDATES)
+    last_size = budget - simulations.count if budget else LAST_ROUNDS * size
+    for retry in range(1 if budget else 1 + MOST_RETRIES):
+        latest = run(*latest.proposed(rng, last_size * 2**retry), LAST_UPDATES)
+        calibration, closed_in = latest.surrogate.calibration(rng), latest.has_closed_in(leniency=2.0)
+        if calibration.passed and closed_in:
+            break
+    latest.surrogate.temperature = calibration.temperature
+    history = {"Simulations": spent, "Width of the region, as a share of the prior's": widths}
+    warnings = [] if closed_in else [Diagnostic("sparse_simulations")]
+    return Learned(latest.surrogate, calibration, history, warnings + calibration.warnings)

@@ -8,7 +8,7 @@ from scipy import spatial
 
 from cogfit.inference.problem import Problem
 from cogfit.inference.snl.compression import Targets, blurred, reduced, standardised, weighted_sums, within_reach
-from cogfit.inference.snl.history import History
+from cogfit.inference.snl.history import History, series_of
 from cogfit.inference.snl.terms import Terms
 from cogfit.model.schedule import Columns
 from cogfit.model.spaces import Real
@@ -44,6 +44,11 @@ class Simulations:
         self._summaries = np.zeros((0, len(problem.summaries.names)))
         self._trials = {name: np.zeros((0, dataset.schedule.trials), np.float32) for name in self._names}
         self._is_slow = True
+
+    @property
+    def count(self) -> int:
+        """How many simulations have been run, failed ones included."""
+        return len(self.points) + len(self.failed)
 
     def add(self, points: np.ndarray, held_out: np.ndarray) -> None:
         """Simulate a data set at each point."""
@@ -116,10 +121,9 @@ class Simulations:
         if not (example.indicators or example.numbers):
             return
         ordered = not model.independent_trials and dataset.schedule.longest > 1
-        history = History(dataset, designs, example) if ordered else None
         order, starts = _cells(designs, dataset.scored, ordered)
         count, size = len(next(iter(trials.values()))), max(32, VALUES_AT_ONCE // dataset.schedule.trials)
-        cells, others = [], []
+        cells, extremes, in_order = [], [], []
         for start in range(0, count, size):
             found = terms({name: codes[start : start + size] for name, codes in trials.items()})
             series = [*found.indicators, *found.numbers, *found.products, *found.curves]
@@ -127,8 +131,12 @@ class Simulations:
             if len(starts) < len(order):
                 series = [np.add.reduceat(values, starts, axis=1) for values in series]
             cells.append(np.stack([values.T for values in series], axis=1))
-            others.append(np.hstack([found.extremes, history(found)]) if history else found.extremes)
-        yield np.vstack(others)
+            extremes.append(found.extremes)
+            in_order.append(series_of(found) if ordered else [])
+        yield np.vstack(extremes)
+        if ordered:
+            whole = [np.hstack(parts, dtype=np.float32) for parts in zip(*in_order, strict=True)]
+            yield History(dataset, designs, example).statistics(whole, targets)
         sums = np.concatenate(cells, axis=-1)
         yield sums.reshape(-1, count).T if len(sums) <= targets.most else weighted_sums(sums, targets)
 

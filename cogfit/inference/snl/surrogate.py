@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import spatial
 
-from cogfit.inference import particles
 from cogfit.inference.calibration import Calibration, calibrated
 from cogfit.inference.proposal import Proposal
 from cogfit.inference.snl.compression import Targets
@@ -13,12 +12,13 @@ from cogfit.inference.snl.density import Density
 from cogfit.inference.snl.inputs import Inputs
 from cogfit.inference.snl.statistics import Simulations
 from cogfit.inference.snl.trend import Trend
+from cogfit.inference.surrogate_draws import drawn
 from cogfit.model.priors import Priors
 
 OUTSKIRTS = 0.12
 """This share of the simulations lie too far out to have a say in which statistics are best near the posterior."""
 TESTED, RIVALS, NEIGHBOURS = 300, 1200, 8
-ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE, PARTICLES = 2048, 1000
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,16 @@ class Surrogate:
                 found[rows] += np.log(np.maximum(succeeded, 1e-30))
         return np.where(np.isnan(found), -np.inf, found)
 
-    def sample(self, rng: np.random.Generator, count: int, draws: int, temperature: float = 1.0) -> np.ndarray:
-        """Return posterior draws by `count` particles, with the log likelihood divided by a further `temperature`."""
-        start = self.region.mixture
+    def sample(self, rng: np.random.Generator, draws: int, temperature: float = 1.0) -> np.ndarray:
+        """Return posterior draws, with the log likelihood divided by a further `temperature`."""
 
-        def toward_posterior(points: np.ndarray) -> np.ndarray:
-            target = self.priors.log_density(points) + self.log_likelihood(points) / temperature
-            return target - start.log_density(points)
+        def log_posterior(points: np.ndarray) -> np.ndarray:
+            return self.priors.log_density(points) + self.log_likelihood(points) / temperature
 
-        return particles.sample(start, toward_posterior, rng, count, draws).points
+        # Tempered draws only say where to simulate, so repeats among them matter less.
+        if temperature > 1:
+            return drawn(self.region.mixture, log_posterior, rng, PARTICLES, draws, draws / 2)
+        return drawn(self.region.mixture, log_posterior, rng, max(draws, 2 * PARTICLES), draws, draws)
 
     def calibration(self, rng: np.random.Generator) -> Calibration:
         """Return how well it infers the parameters of held-out simulations, which it treats as observed data."""

@@ -22,6 +22,7 @@ class TrialTerms(NamedTuple):
 
     Attributes:
         indicators: of each level of each categorical outcome, but its commonest.
+        owners: the name of each indicator's outcome.
         numbers: each numeric outcome, standardised trial by trial.
         products: of two of those, from different outcomes.
         curves: other functions of the numbers, which follow their spread, skew and tails.
@@ -29,6 +30,7 @@ class TrialTerms(NamedTuple):
     """
 
     indicators: list[np.ndarray]
+    owners: list[str]
     numbers: list[np.ndarray]
     products: list[np.ndarray]
     curves: list[np.ndarray]
@@ -77,7 +79,7 @@ class Terms:
         if len(indicators) == 1 and len(numbers) <= 2:
             curves += [indicators[0][1] * number * number for _, number in numbers]
         only = [[values for _, values in named] for named in (indicators, numbers)]
-        return TrialTerms(only[0], only[1], products, curves, np.hstack(extremes))
+        return TrialTerms(only[0], [name for name, _ in indicators], only[1], products, curves, np.hstack(extremes))
 
     def _present(self, name: str, outcomes: Columns) -> np.ndarray:
         if name not in self._model.absences:
