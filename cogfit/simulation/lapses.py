@@ -5,6 +5,7 @@ so someone who never lapses is measured almost as if nobody did.
 """
 
 import numbers
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -79,11 +80,24 @@ class LapsingStepper(Stepper):
     def replay(self, free: Params, history: History) -> tuple[Person, jax.Array]:
         """See `Stepper`. Only the sum of the log likelihoods means anything, so they are given as one."""
         person, own = self._attentive.replay(free, history)
-        as_guesses = jax.vmap(self.guesses.log_density)(history.designs, history.outcomes)
-        never, sometimes = own.sum(), jnp.where(history.seen, _mixed(own, as_guesses, self._rate), 0.0).sum()
+        sometimes = jnp.where(history.seen, jax.vmap(self._if_lapsing)(own, history), 0.0)
+        person, total = self._of_either_kind(person, own.sum(), sometimes.sum())
+        return person, total[None]
+
+    def replay_first(self, free: Params, history: History, count: Any) -> tuple[Person, jax.Array]:
+        """See `Stepper`."""
+        person, sums = self._attentive.summed(free, history, count, lambda own, it: (own, self._if_lapsing(own, it)))
+        return self._of_either_kind(person, *sums)
+
+    def _if_lapsing(self, own: jax.Array, trial: History) -> jax.Array:
+        """A trial's log likelihood for someone who lapses, from the model's own."""
+        return _mixed(own, self.guesses.log_density(trial.designs, trial.outcomes), self._rate)
+
+    def _of_either_kind(self, person: Person, never: jax.Array, sometimes: jax.Array) -> tuple[Person, jax.Array]:
+        """The person and their log likelihood, from those for someone who never lapses and someone who does."""
         total = _mixed(never, sometimes, 1 / ONE_IN)
         rate = jnp.maximum(self._rate / ONE_IN * jnp.exp(sometimes - total), 1e-30)
-        return person._replace(lapse_rate=rate), total[None]
+        return person._replace(lapse_rate=rate), total
 
 
 def _mixed(usual: jax.Array, other: jax.Array, share: float | jax.Array) -> jax.Array:

@@ -181,6 +181,33 @@ class Stepper:
         )
         return person, jnp.where(history.seen, scores[jnp.argsort(order)], 0.0)
 
+    def replay_first(self, free: Params, history: History, count: Any) -> tuple[Person, jax.Array]:
+        """The person after the first `count` trials, which include all that were seen, and their log likelihood.
+
+        For many particles it is several times as quick as `replay`, but it has no gradient.
+        """
+        return self.summed(free, history, count, lambda score, trial: score)
+
+    def summed(
+        self, free: Params, history: History, count: Any, terms: Callable[[jax.Array, History], Any]
+    ) -> tuple[Person, Any]:
+        """As `replay_first`, but it sums `terms(log likelihood, trial)`, which may be any nest of numbers."""
+
+        def counted(score: jax.Array, trial: History) -> Any:
+            return jax.tree.map(lambda term: jnp.where(trial.seen, term, 0.0), terms(score, trial))
+
+        if self.model.block_column:
+            person, scores = self.replay(free, history)
+            return person, jax.tree.map(jnp.sum, jax.vmap(counted)(scores, history))
+
+        def add(row: jax.Array, carry: tuple[Person, Any]) -> tuple[Person, Any]:
+            (person, totals), trial = carry, history.take(row)
+            found = counted(self.score(person, trial.designs, trial.outcomes), trial)
+            return self.advance(person, *trial), jax.tree.map(jnp.add, totals, found)
+
+        zeros = jax.tree.map(jnp.zeros_like, counted(jnp.zeros(()), history.take(0)))
+        return jax.lax.fori_loop(0, count, add, (self.start(free), zeros))
+
     def _declared(self, design: Params) -> Params:
         return {name: design[name] for name in self.model.designs}
 
