@@ -25,7 +25,7 @@ from cogfit.inference.protocol import Posterior
 from cogfit.inference.replay import replay_group
 from cogfit.inference.scores import Scores, likelihood_groups
 from cogfit.inference.thinning import common_rows, coordinates, spaced_rows
-from cogfit.inference.verdict import study_warnings
+from cogfit.inference.verdict import missed_by_chance, study_warnings
 from cogfit.model.absence import with_gaps
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, describe_prior, scalars
@@ -61,6 +61,13 @@ def assemble(
     """The groups are described in the docs' page on results. `shared` is as `fit_each` takes it."""
     people = [outcome.dataset.participant for outcome in outcomes]
     replay = replay_group(outcomes[0].dataset.schedule, outcomes[0].posterior.draws | shared, outcomes[0].prediction)
+    by_chance = set(missed_by_chance([outcome.prediction for outcome in outcomes]) if len(people) > 1 else ())
+    if by_chance:
+        note = (
+            f"{len(by_chance):,} of {len(people):,} participants have a summary statistic that the model narrowly "
+            "misses, which is no more than chance gives. The fit's predictions() mark them."
+        )
+        data = replace(data, notes=(*data.notes, note))
     # Draws stay in chains only if everyone's are chains.
     chains = min(outcome.posterior.chains for outcome in outcomes)
     total = min(len(next(iter(outcome.posterior.draws.values()))) for outcome in outcomes)
@@ -102,8 +109,8 @@ def assemble(
         "history": [posterior.history for posterior in posteriors],
     }
     warnings = coded([*data.warnings, *model.caveats])
-    for outcome in outcomes:
-        warnings += dict.fromkeys(outcome.warnings)
+    for place, outcome in enumerate(outcomes):
+        warnings += dict.fromkeys(it for it in outcome.warnings if it.code != "misfit" or place not in by_chance)
     if len(people) > 1:
         warnings += study_warnings(groups["predictive_check"].to_dataframe())
     return _tree(model, groups, about, warnings)

@@ -53,6 +53,13 @@ class Prediction:
         worst = [self._row(index) for index in np.sort(by_size[:MOST_NAMED])]
         return [Diagnostic("misfit", participant=participant, worst=worst, count=len(missed))]
 
+    def is_missed_among(self, people: int) -> bool:
+        """Return whether a miss still stands after Bonferroni's correction for this many people."""
+        z, is_shape = self.table["z"], np.char.endswith(self.table["summary"], SHAPE)
+        summaries = np.count_nonzero(~is_shape & ~np.isnan(z))
+        chances = np.where(is_shape, 2 * is_shape.sum() * special.ndtr(-z), summaries * _chance(z, len(self.rows)))
+        return bool((chances[self.table["missed"]] < FALSE_ALARMS / people).any())
+
     def _row(self, index: int) -> dict[str, Any]:
         names = ("summary", "measure", "condition", "unit", "observed", "predicted", "z")
         row = {name: self.table[name][index].item() for name in names}
@@ -102,9 +109,13 @@ def compare(summaries: Summaries, outcomes: Columns, limit: float, rng: np.rando
     spread = np.max([one_sided, simulated.std(axis=0, ddof=1), 0.7 * steps, 1e-9 * abs(observed) + 1e-300], axis=0)
     z = np.clip((observed - centre) / spread, -1000, 1000)
     beyond = (observed < simulated.min(axis=0)) | (observed > simulated.max(axis=0))
-    chance = 2 * special.stdtr(len(simulated) - 1, -abs(z) / np.sqrt(1 + 1 / len(simulated)))
     errors = {"se": np.where(stated > 0, stated, np.nan), "z": z, "residual": _residuals(observed, simulated)}
-    return table | errors | {"missed": beyond & (chance < limit)}
+    return table | errors | {"missed": beyond & (_chance(z, len(simulated)) < limit)}
+
+
+def _chance(z: np.ndarray, sets: int) -> np.ndarray:
+    """Of an error this large either way, where so many simulated data sets gave its centre and spread."""
+    return 2 * special.stdtr(sets - 1, -abs(z) / np.sqrt(1 + 1 / sets))
 
 
 def _residuals(observed: np.ndarray, simulated: np.ndarray) -> np.ndarray:

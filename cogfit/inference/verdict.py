@@ -5,7 +5,7 @@ So each summary statistic's quantile residual, the normal score of its rank amon
 people.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy import special
 
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.diagnostics.messages import MOST_NAMED
-from cogfit.inference.predictive import FALSE_ALARMS, SHAPE
+from cogfit.inference.predictive import FALSE_ALARMS, SHAPE, Prediction
 
 FEWEST_PEOPLE = 3
 SHARED_SIZE, SHARED_SIGN, TOLERATED = 0.5, 0.6, 0.3
@@ -22,6 +22,8 @@ SHARED_SIZE, SHARED_SIGN, TOLERATED = 0.5, 0.6, 0.3
 over `TOLERATED`. A true model's residuals average 0 only over its prior: people who are alike are shrunk alike."""
 MISSED_SHARE = 0.1
 """A measure also fails if this share of people have a miss of their own in it."""
+FLAGGED_BY_CHANCE = 1.5 * FALSE_ALARMS
+"""The share of a true model's people who have a miss of their own, in a summary statistic or a shape."""
 
 
 class Pool(NamedTuple):
@@ -38,6 +40,18 @@ def study_warnings(predictions: pd.DataFrame) -> list[Diagnostic]:
     if not misses:
         return []
     return [Diagnostic("misfit", worst=misses[:MOST_NAMED], count=len(misses), shared=True)]
+
+
+def missed_by_chance(predictions: Sequence[Prediction]) -> list[int]:
+    """Return the places of the people whose own misses are no more than a true model gives in a study of this size.
+
+    There are none if too many people have a miss. Otherwise they are all those whose miss is not extreme.
+    """
+    people = len(predictions)
+    flagged = [place for place, prediction in enumerate(predictions) if prediction.table["missed"].any()]
+    if not flagged or special.bdtrc(len(flagged) - 1, people, FLAGGED_BY_CHANCE) < FALSE_ALARMS:
+        return []
+    return [place for place in flagged if not predictions[place].is_missed_among(people)]
 
 
 def by_measure(predictions: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,8 @@ import pytest
 from cogfit import Diagnostic
 from cogfit.diagnostics.digest import RANKS, merged
 from cogfit.diagnostics.messages import MESSAGES, SHARED
-from cogfit.inference.predictive import _residuals
+from cogfit.inference.predictive import Prediction, _residuals
+from cogfit.inference.verdict import missed_by_chance
 from tests import known, toys
 
 
@@ -20,6 +21,16 @@ def shared_misses(**study):
 
 def test_a_true_model_has_no_shared_misfit():
     assert shared_misses()[0] == []
+
+
+def test_a_large_study_is_warned_of_a_person_far_off_and_not_of_those_missed_by_chance():
+    def person(z):
+        table = {"summary": np.array(["mean", "sd"]), "z": np.array([0.0, z]), "missed": np.array([False, z > 3])}
+        return Prediction(np.arange(200), {}, table, 0, np.arange(200))
+
+    assert missed_by_chance([person(z) for z in [9.0, *[3.5] * 7, *[0.0] * 492]]) == list(range(1, 8))
+    assert missed_by_chance([person(z) for z in [*[3.5] * 25, *[0.0] * 475]]) == []
+    assert missed_by_chance([person(3.5), person(0.0)]) == []
 
 
 def test_a_misfit_too_small_to_show_in_one_person_is_named_once_for_the_study():
