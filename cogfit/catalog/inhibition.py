@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 import pandas as pd
-from jax.scipy.special import erfc, log_ndtr
+from jax.scipy.special import erfc, erfinv
 
 import cogfit
 from cogfit.catalog import deadlines
@@ -15,6 +15,8 @@ from cogfit.catalog.timing import LAPSE_WINDOW
 
 Values = Mapping[str, Any]
 SOONEST, RAREST = 0.001, 1e-30
+FAR = 10.0
+"""So many SDs out, the normal tail is its asymptotic series to seven digits."""
 
 
 class ExGaussian(NamedTuple):
@@ -24,15 +26,17 @@ class ExGaussian(NamedTuple):
     sd: Any
     tail: Any
 
-    def sample(self, key: jax.Array) -> jax.Array:
-        """Return a random time."""
-        first, second = jax.random.split(key)
-        return self.centre + self.sd * jax.random.normal(first) + self.tail * jax.random.exponential(second)
+    def sample(self, draws: jax.Array) -> jax.Array:
+        """Return a random time, from two uniform numbers."""
+        return self.centre + self.sd * 2**0.5 * erfinv(2 * draws[0] - 1) - self.tail * jnp.log(draws[1])
 
     def density(self, time: Any) -> jax.Array:
         """Return the density of this time."""
         z, ratio = (time - self.centre) / self.sd, self.sd / self.tail
-        return jnp.exp(ratio**2 / 2 - z * ratio + log_ndtr(z - ratio)) / self.tail
+        near, far = jnp.minimum(ratio - z, FAR), 1 / jnp.maximum(ratio - z, FAR)
+        series = far * (1 - far**2 * (1 - 3 * far**2 * (1 - 5 * far**2 * (1 - 7 * far**2)))) / (2 * jnp.pi) ** 0.5
+        exponent = jnp.where(near < FAR, ratio * (ratio / 2 - z), -(z**2) / 2)
+        return jnp.exp(exponent) * jnp.where(near < FAR, erfc(near / 2**0.5) / 2, series) / self.tail
 
     def later_than(self, time: Any) -> jax.Array:
         """Return the chance of a time after this one."""
@@ -55,10 +59,10 @@ def runners(params: Values, design: Values) -> tuple[ExGaussian, ExGaussian]:
 
 def race(key: jax.Array, params: Values, design: Values) -> Values:
     """There is a press unless going never starts, or stopping starts and wins. A lapse is always a press."""
-    go_key, stop_key, chance_key = jax.random.split(key, 3)
+    draws = jax.random.uniform(key, (8,), jnp.float32, minval=2**-24)
     go, stop = runners(params, design)
-    go_time, stop_time = go.sample(go_key), stop.sample(stop_key)
-    trigger, attention, lapse, moment = jax.random.uniform(chance_key, (4,))
+    go_time, stop_time = go.sample(draws[:2]), stop.sample(draws[2:4])
+    trigger, attention, lapse, moment = draws[4:]
     stopped = (design["stop"] == 1) & (trigger >= params["trigger_failure"]) & (stop_time < go_time)
     lapsed = lapse < params["lapse"]
     rt = jnp.where(lapsed, moment * design.get("lapse_window", LAPSE_WINDOW), go_time)

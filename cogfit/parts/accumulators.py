@@ -1,6 +1,7 @@
 """Races between independent accumulators, one for each choice."""
 
 import copy
+import math
 
 import jax
 import jax.numpy as jnp
@@ -149,9 +150,10 @@ class Racing(Race):
         return jnp.where(jnp.log(draws[..., 2]) < 2 * self.drifts * self.threshold, times, jnp.inf)
 
     def _log_state(self, time: Number, finishes: Number) -> Number:
-        root = jnp.sqrt(time)
-        direct, mirrored = self.threshold / root - self.drifts * root, -self.threshold / root - self.drifts * root
-        finishing = jnp.log(self.threshold / (jnp.sqrt(2 * jnp.pi) * root**3)) - direct**2 / 2
+        # Dividing by a square root would make XLA take the trials one at a time.
+        scale = jnp.sqrt(1 / time)
+        direct, mirrored = ((side * self.threshold - self.drifts * time) * scale for side in (1, -1))
+        finishing = jnp.log(self.threshold * scale**3 / (2 * math.pi) ** 0.5) - direct**2 / 2
         below = log_ndtr(direct)
         came_back = 2 * self.drifts * self.threshold + log_ndtr(mirrored) - below
         return jnp.where(finishes, finishing, below + _log(-jnp.expm1(came_back)))

@@ -87,15 +87,8 @@ class Diffusion(TimedChoice):
 
     def log_density(self, choice: Number, time: Number) -> Number:
         """Return the log density of making this choice at this decision time."""
-        if self.bias_range is None and self.non_decision_range is None:
-            exponent, factor = self._density(choice == UPPER, self.bias, time)
-            return exponent + jnp.log(factor)
-
-        def at(rule: "Diffusion", start: Number, time: Number) -> Number:
-            exponent, factor = rule._density(jnp.expand_dims(choice == UPPER, -1), start, time)
-            return jnp.exp(exponent) * factor
-
-        return jnp.log(jnp.maximum(self._average(at, time, DENSITY_NODES), RAREST))
+        exponent, factor = self._density_in_parts(choice, time)
+        return exponent + jnp.log(factor)
 
     def log_undecided(self, time: Number) -> Number:
         """Return the log probability that neither boundary is reached by this decision time."""
@@ -103,6 +96,16 @@ class Diffusion(TimedChoice):
             return jnp.log(self._undecided(self.bias, time))
         waiting = 0.0 if self.non_decision_range is None else 1 - self._share_begun(time)
         return jnp.log(waiting + self._average(Diffusion._undecided, time, TIME_OUT_NODES))
+
+    def _density_in_parts(self, choice: Number, time: Number) -> tuple[Number, Number]:
+        if self.bias_range is None and self.non_decision_range is None:
+            return self._density(choice == UPPER, self.bias, time)
+
+        def at(rule: "Diffusion", start: Number, time: Number) -> Number:
+            exponent, factor = rule._density(jnp.expand_dims(choice == UPPER, -1), start, time)
+            return jnp.exp(exponent) * factor
+
+        return 0.0, jnp.maximum(self._average(at, time, DENSITY_NODES), RAREST)
 
     def _density(self, upper: Number, start: Number, time: Number) -> tuple[Number, Number]:
         scaled, stretch = self._scaled_time(time)

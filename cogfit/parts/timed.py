@@ -84,16 +84,19 @@ class TimedChoice(Distribution):
         """Return the log density of a choice at its time, or the log probability of a time-out."""
         value = jnp.asarray(value)
         choice, rt = value[..., 0], value[..., 1]
-        answered = self.log_density(choice, rt - self.non_decision)
+        exponent, factor = self._density_in_parts(choice, rt - self.non_decision)
         silent = -jnp.inf if self.deadline is None else self.log_undecided(self.deadline - self.non_decision)
         if self.lapse is not None:
             attentive = jnp.log1p(-self.lapse)
             lapsing = jnp.where(rt <= self.lapse_window, self.lapse / (self.choices * self.lapse_window), 0)
             # A lapse keeps the sum from underflowing. This is quicker than `logaddexp`.
-            mixed = (1 - self.lapse) * jnp.exp(answered) + lapsing
-            answered = jnp.where(lapsing > 0, jnp.log(jnp.where(lapsing > 0, mixed, 1)), attentive + answered)
-            silent = attentive + silent
-        return jnp.where(choice == self.choices, silent, answered)
+            factor = jnp.where(lapsing > 0, (1 - self.lapse) * jnp.exp(exponent) * factor + lapsing, factor)
+            exponent, silent = jnp.where(lapsing > 0, 0, attentive + exponent), attentive + silent
+        return jnp.where(choice == self.choices, silent, exponent + jnp.log(factor))
+
+    def _density_in_parts(self, choice: Number, time: Number) -> tuple[Number, Number]:
+        """The density is exp of the first, times the second. A rule that has it so is spared a logarithm."""
+        return self.log_density(choice, time), 1.0
 
 
 def shape_of(*arguments: Number | None) -> tuple[int, ...]:

@@ -3,6 +3,8 @@
 Other separations follow by scaling: time runs in units of the separation squared. What depends on the parameters alone
 is kept apart from what depends on the trial, so that it is computed once. A `variance` is that of a normal drift
 between trials, or None.
+
+Nothing here divides by a square root: XLA would then take the trials one at a time, and so be three times as slow.
 """
 
 from functools import partial
@@ -57,17 +59,17 @@ def density(
 
     The first holds each series' first exponential, so the second never underflows.
     """
-    gap, early = jnp.where(upper, 1 - start, start), time < SWITCH
+    gap, early, rate = jnp.where(upper, 1 - start, start), time < SWITCH, 1 / time
     # Both are below 1 anyway. Saying so stops XLA from making each of their powers another exponential.
-    fall = jnp.minimum(jnp.exp(jnp.where(early, -2 * (1 - gap) / time, -(jnp.pi**2) * time / 2)), 1)
-    near = jnp.minimum(jnp.exp(-4 * gap / time), 1)
+    fall = jnp.minimum(jnp.exp(jnp.where(early, -2 * (1 - gap) * rate, -(jnp.pi**2) * time / 2)), 1)
+    near = jnp.minimum(jnp.exp(-4 * gap * rate), 1)
     small = gap + fall * (gap - 2 + (gap + 2) * near) + fall**4 * near * (gap - 4 + (gap + 4) * near**2)
     sines = _sines(jnp.pi * start, 5)
     odd, even = (sum(k * sines[k] * fall ** (k * k - 1) for k in terms) for terms in ((1, 3, 5), (2, 4)))
     large = jnp.pi * (odd + jnp.where(upper, -even, even))
-    series = jnp.where(early, small / jnp.sqrt(2 * jnp.pi * time**3), large)
+    series = jnp.where(early, small * rate * jnp.sqrt(rate / (2 * jnp.pi)), large)
     exponent, scale = _tilt(jnp.where(upper, gap, -gap), time, drift, variance)
-    return exponent - jnp.where(early, gap**2 / time, jnp.pi**2 * time) / 2, series * scale
+    return exponent - jnp.where(early, gap**2 * rate, jnp.pi**2 * time) / 2, series * scale
 
 
 def late(upper: bool, time: Number, drift: Number, variance: Number | None, start: Number) -> Number:
@@ -115,5 +117,5 @@ def _tilt(distance: Number, time: Number, drift: Number, variance: Number | None
     exponent = drift * distance - drift**2 * time / 2
     if variance is None:
         return exponent, 1.0
-    spread = 1 + variance * time
-    return (exponent + variance * distance**2 / 2) / spread, 1 / jnp.sqrt(spread)
+    shrinking = 1 / (1 + variance * time)
+    return (exponent + variance * distance**2 / 2) * shrinking, jnp.sqrt(shrinking)
