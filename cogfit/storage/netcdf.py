@@ -3,6 +3,8 @@
 import io
 from pathlib import Path
 
+import h5py
+import numpy as np
 import xarray as xr
 
 from cogfit.errors import StorageError
@@ -12,21 +14,58 @@ from cogfit.storage.ownership import write_file
 from cogfit.storage.seal import has_seal, sealed, sealed_kind
 
 FIRST_SEALED_VERSION = 2
+PACKED = {"compression": "gzip", "compression_opts": 1, "shuffle": True, "fletcher32": True}
+ONLY_A_DIMENSION, NOT_A_COORDINATE = "This is a netCDF dimension but not a netCDF variable.", "_nc4_non_coord_"
+"""netCDF's marks for a dimension that has no labels, and for a variable that only shares a dimension's name."""
 
 
 def write_tree(path: PathLike, kind: Format, tree: xr.DataTree) -> None:
     """Write atomically. Each numeric array is compressed, with a checksum of its own that other programs check too."""
-    stamped = tree.copy()
-    stamped.attrs = {**tree.attrs, "cogfit_format": kind.name, "cogfit_format_version": kind.version}
-    packed = {"zlib": True, "complevel": 1, "fletcher32": True}
-    encoding = {
-        node.path: {name: packed for name, array in node.data_vars.items() if array.ndim and array.dtype.kind in "fiu"}
-        for node in stamped.subtree
-    }
     # HDF5 crashes the process when a write fails, so it is never given the disk.
     buffer = io.BytesIO()
-    stamped.to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
+    with h5py.File(buffer, "w", track_order=True) as file:
+        for node in tree.subtree:
+            group = file if node is tree else file.create_group(node.relative_to(tree), track_order=True)
+            _write_group(group, node.to_dataset(inherit=False))
+        file.attrs.update({"cogfit_format": kind.name, "cogfit_format_version": kind.version})
     write_file(path, kind.name, sealed(buffer.getvalue(), kind.name))
+
+
+def _write_group(group: h5py.Group, dataset: xr.Dataset) -> None:
+    """Lay arrays out as netCDF-4 does. xarray's writer takes ten times as long over a fit's many small ones."""
+    scales, stored = {}, {}
+    for name, variable in dataset.variables.items():
+        is_scale = variable.dims == (name,)
+        prefix = NOT_A_COORDINATE if name in dataset.dims and not is_scale else ""
+        (scales if is_scale else stored)[name] = _write_array(group, f"{prefix}{name}", variable)
+    for name, size in dataset.sizes.items():
+        if name in scales:
+            scales[name].make_scale(name)
+        else:
+            scales[name] = group.create_dataset(name, (size,), "f4")
+            scales[name].make_scale(f"{ONLY_A_DIMENSION}{size:10}")
+    for name, array in stored.items():
+        for axis, dimension in enumerate(dataset.variables[name].dims):
+            array.dims[axis].attach_scale(scales[dimension])
+    group.attrs.update(dataset.attrs)
+    if labels := [str(name) for name in dataset.coords if name in stored]:
+        group.attrs["coordinates"] = " ".join(labels)
+
+
+def _write_array(group: h5py.Group, name: str, variable: xr.Variable) -> h5py.Dataset:
+    values, attrs = variable.values, variable.attrs
+    if values.dtype == bool:
+        values, attrs = values.astype(np.int8), attrs | {"dtype": "bool"}
+    if values.dtype.kind in "fiu":
+        array = group.create_dataset(
+            name, data=values, track_order=True, **(PACKED if values.ndim and values.size else {})
+        )
+    else:
+        array = group.create_dataset(
+            name, data=values.astype(str).astype(object), dtype=h5py.string_dtype(), track_order=True
+        )
+    array.attrs.update(attrs)
+    return array
 
 
 def read_tree(path: PathLike, kind: Format) -> tuple[xr.DataTree, int]:
