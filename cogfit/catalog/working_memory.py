@@ -16,6 +16,8 @@ import cogfit
 Values = Mapping[str, Any]
 ITEMS, MOST_ITEMS = 6, 16
 MEMORY, SWAP, GUESS = range(3)
+TRIES = 10
+"""Two proposals in three or more are accepted, so all of these fail on at most one trial in 45,000."""
 ANGLES = ("error", *(f"lure{number}" for number in range(1, MOST_ITEMS)))
 
 
@@ -28,26 +30,39 @@ def shares(params: Values, design: Values) -> jax.Array:
     return jnp.stack([remembered * (1 - swap), remembered * swap, 1 - remembered])
 
 
+def von_mises(precision: jax.Array, draws: jax.Array) -> jax.Array:
+    """An angle around 0, as the first of `TRIES` wrapped Cauchy proposals to be accepted (Best and Fisher, 1979).
+
+    NumPyro's sampler loops until every trial has one, which takes several times as long to compile and to run.
+    """
+    proposals, tests = draws.reshape(2, TRIES)
+    least = (0.5 + 0.25 / (jnp.sqrt(precision**2 + 0.25) + precision)).astype(draws.dtype)
+    precision = jnp.asarray(precision, draws.dtype)
+    tangents = jnp.sqrt(least / (least + 2 * precision)) * jnp.tan(jnp.pi * (proposals - 0.5))
+    height = least + 2 * precision * tangents**2 / (1 + tangents**2)
+    return 2 * jnp.arctan(tangents[jnp.argmax(tests < height * jnp.exp(1 - height))])
+
+
 def report(circle: cogfit.Circular, lures: list[str], key: jax.Array, params: Values, design: Values) -> Values:
     """One report's distance from the target."""
-    source_key, lure_key, noise_key, guess_key = jax.random.split(key, 4)
-    source = jax.random.choice(source_key, 3, p=shares(params, design))
-    recalled = dist.VonMises(0.0, params["precision"]).sample(noise_key) * circle.period / (2 * math.pi)
+    draws = jax.random.uniform(key, (2 + 2 * TRIES,), jnp.float32)
+    source = (draws[0] >= shares(params, design).cumsum()[:-1]).sum()
+    recalled = von_mises(params["precision"], draws[2:]).astype(float) * circle.period / (2 * math.pi)
     if lures:
-        lure = jax.random.randint(lure_key, (), 0, design["set_size"] - 1)
+        lure = (draws[1] * (design["set_size"] - 1)).astype(int)
         recalled = recalled + (source == SWAP) * jnp.stack([design[name] for name in lures])[lure]
-    guess = jax.random.uniform(guess_key, minval=circle.low, maxval=circle.high)
-    return {"error": jnp.where(source == GUESS, guess, recalled)}
+    return {"error": jnp.where(source == GUESS, circle.low + circle.period * draws[1].astype(float), recalled)}
 
 
 def densities(circle: cogfit.Circular, lures: list[str], outcome: Values, params: Values, design: Values) -> list[Any]:
     """The density of this report jointly with each of its three sources."""
     precision = params["precision"]
+    log_scale = jnp.log(jax.scipy.special.i0e(precision))
 
     def around(item: jax.Array | float) -> jax.Array:
-        """The von Mises density, over the uniform one."""
-        closeness = jnp.cos(circle.radians(outcome["error"] - item)) - 1
-        return jnp.exp(precision * closeness) / jax.scipy.special.i0e(precision)
+        """The von Mises density, over the uniform one. XLA would work a cosine out again for every parameter set."""
+        tangent = jnp.tan(circle.radians(outcome["error"] - item) / 2)
+        return jnp.exp(-2 * precision * (tangent**2 / (1 + tangent**2)) - log_scale)
 
     swapped: Any = 0.0
     for number, name in enumerate(lures, start=1):

@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from itertools import combinations_with_replacement
 from typing import Any
 
-import matplotlib.image
 import matplotlib.rcsetup
 import matplotlib.style
 import numpy as np
 import pandas as pd
-import scipy.ndimage
+import PIL.Image
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
@@ -26,6 +25,7 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,
     "font.size": 9.5,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
@@ -253,6 +253,7 @@ def panels(names: list[str], height: float = 2.7) -> tuple[Figure, dict[str, Any
         # Ticks take most of a plot's time to draw.
         axes.xaxis.set_major_locator(RoomyTicks(4))
         axes.locator_params(axis="y", nbins=4)
+        axes.spines[:].set_in_layout(False)
     return figure, grid
 
 
@@ -265,7 +266,8 @@ def _density(draws: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np
     # A Gaussian kernel of Silverman's width, reflected at the ends, since a parameter may pile up at a bound.
     spread = min(inside.std(), np.ptp(np.quantile(inside, [0.25, 0.75])) / 1.34 or np.inf)
     width = 0.9 * spread * inside.size**-0.2 / (edges[1] - edges[0])
-    smooth = scipy.ndimage.gaussian_filter1d(counts.astype(float), max(width, 1.0), mode="reflect")
+    kernel = np.exp(-(np.linspace(-4, 4, 2 * round(4 * max(width, 1.0)) + 1) ** 2) / 2)
+    smooth = np.convolve(np.pad(counts, len(kernel) // 2, "symmetric"), kernel / kernel.sum(), "valid")
     return (edges[:-1] + edges[1:]) / 2, smooth / (edges[1] - edges[0]) / draws.size
 
 
@@ -309,6 +311,6 @@ def png(figure: Figure) -> bytes:
     dpi, canvas, buffer = figure.dpi, FigureCanvasAgg(figure), io.BytesIO()
     figure.set_dpi(DPI)
     canvas.draw()
-    matplotlib.image.imsave(buffer, np.asarray(canvas.buffer_rgba()), format="png", pil_kwargs={"compress_level": 3})
+    PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(buffer, "png", compress_level=2)
     figure.set_dpi(dpi)
     return buffer.getvalue()
