@@ -24,13 +24,14 @@ class Terms(NamedTuple):
     """Trials to score, and how their scores become the terms of the log likelihood.
 
     In a trial table each trial is a term, weighted 1 or 0. In an aggregate table a term is a count times
-    the log of a probability, and `mixing` sums that probability from the trials'.
+    the log of a probability, and `mixing` sums that probability from the trials'. `rows` has each such term's row.
     """
 
     schedule: Schedule
     outcomes: Columns
     weights: np.ndarray
     mixing: np.ndarray | None = None
+    rows: np.ndarray | None = None
 
     def combine(self, scores: Any, xp: Any = np) -> Any:
         """The terms, from the trials' scores along the last axis. `xp` is NumPy or jax.numpy."""
@@ -127,7 +128,7 @@ def _counts(model: BaseModel, dataset: Dataset) -> Terms:
     levels = space.codes if isinstance(space, Choice) else np.array([0, 1])
     table = np.column_stack([dataset.conditions, *dataset.schedule.designs.values()])
     _, first, repeats = np.unique(table, axis=0, return_index=True, return_counts=True)
-    weights, mixing = [], []
+    weights, mixing, rows = [], [], []
     for row in np.unique(dataset.conditions):
         entries = [entry for entry in dataset.entries if entry.row == row]
         trials = repeats * (dataset.conditions[first] == row)
@@ -140,5 +141,7 @@ def _counts(model: BaseModel, dataset: Dataset) -> Terms:
             if members.any():
                 weights.append(n * max(share, 0.0))
                 mixing.append(np.outer(trials / trials.sum(), members).ravel())
+                rows.append(row)
     schedule = dataset.schedule.take(np.repeat(first, len(levels)))
-    return Terms(schedule, {name: typed(space, np.tile(levels, len(first)))}, np.array(weights), np.array(mixing))
+    outcomes = {name: typed(space, np.tile(levels, len(first)))}
+    return Terms(schedule, outcomes, np.array(weights), np.array(mixing), np.array(rows))

@@ -1,6 +1,7 @@
 """`Fit`: the one result type."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -36,7 +37,9 @@ class Completion(Protocol):
     @property
     def is_quick(self) -> bool: ...
 
-    def __call__(self, tree: xr.DataTree) -> xr.Dataset: ...
+    def at_once(self, tree: xr.DataTree) -> xr.Dataset | None: ...
+
+    def when_read(self, tree: xr.DataTree) -> xr.Dataset | None: ...
 
 
 class Fit:
@@ -45,16 +48,18 @@ class Fit:
     def __init__(self, tree: xr.DataTree, model: BaseModel | None = None, matcher: Completion | None = None) -> None:
         """`model` is the one whose parameters the posterior holds. Only `predict` needs it."""
         self._tree, self._model, self._matcher = tree, model, matcher
-        self._predicted: xr.Dataset | None = None
 
-    def _for_export(self) -> xr.DataTree:
+    @cached_property
+    def _predicted_at_once(self) -> xr.Dataset | None:
+        return self._matcher.at_once(self._tree) if self._matcher else None
+
+    def _for_export(self, may_defer: bool = False) -> xr.DataTree:
         """The tree with a simulated data set at every draw, where that can be had."""
-        if self._matcher is None:
-            return self._tree
-        if self._predicted is None:
-            self._predicted = self._matcher(self._tree)
-        tree = self._tree.copy()
-        tree["posterior_predictive"] = xr.DataTree(self._predicted)
+        tree, predicted = self._tree.copy(), self._predicted_at_once
+        if predicted is None and may_defer and self._matcher:
+            predicted = self._matcher.when_read(self._tree)
+        if predicted is not None:
+            tree["posterior_predictive"] = xr.DataTree(predicted)
         return tree
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -311,14 +316,15 @@ class Fit:
     def to_arviz(self, *, participant: str | int | None = None, matched: bool = False) -> xr.DataTree:
         """Return the fit as an ArviZ `DataTree`.
 
-        For a fit with a likelihood, the first call simulates a data set at every draw, unless the study is large.
+        A fit with a likelihood gets a simulated data set at every draw. A large study's, and a black box's, are
+        simulated only when they are first read.
 
         Args:
             participant: keep only this person's parameters and trials.
-            matched: keep only the posterior draws that have a simulated data set. ArviZ's `loo_pit` needs that if
-                some have none.
+            matched: keep only the posterior draws that have a simulated data set. ArviZ's `loo_pit` needs that for
+                a large fit that was loaded from its file, and for a slow simulator.
         """
-        return for_arviz(self._for_export(), participant, matched)
+        return for_arviz(self._for_export(may_defer=not matched), participant, matched)
 
     def report(self, path: PathLike, checks: Iterable[Check] = ()) -> Path:
         """Write a self-contained HTML report, with a section for each of these checks, and return its path."""

@@ -21,12 +21,14 @@ class Scores(NamedTuple):
         values: at each of those, for each scored trial, or for each cell of a table of counts.
         counts: how many trials each cell stands for.
         log_evidence: the log probability of the whole data set, before any of it is seen.
+        table_rows: each cell's row in its table.
     """
 
     rows: np.ndarray
     values: np.ndarray
     counts: np.ndarray
     log_evidence: float
+    table_rows: np.ndarray | None = None
 
 
 def scores_of(problem: Problem, posterior: Posterior, rows: np.ndarray) -> Scores:
@@ -50,7 +52,8 @@ def scores_of(problem: Problem, posterior: Posterior, rows: np.ndarray) -> Score
         # Sorted labels leave out the posterior's mirror images.
         sound = np.isfinite(found.log_weights).any() and found.effective_size > 50 and not model.exchangeable
         evidence = found.log_evidence if sound else np.nan
-    return Scores(rows, values, weights[weights > 0], evidence)
+    table_rows = None if problem.terms.rows is None else problem.terms.rows[weights > 0]
+    return Scores(rows, values, weights[weights > 0], evidence, table_rows)
 
 
 def likelihood_groups(
@@ -67,11 +70,13 @@ def likelihood_groups(
         "person": np.repeat(np.arange(len(scores)), [len(it.counts) for it in scores]),
         "count": np.concatenate([it.counts for it in scores]),
     }
-    if not table:
+    if table:
+        units["row"] = np.hstack([it.table_rows for it in scores if it.table_rows is not None])
+    else:
         units["block"] = np.concatenate([np.cumsum(it.schedule.fresh)[it.scored] for it in datasets])
     evidence = np.array([[[it.log_evidence for it in scores]]])
     return {
-        # ArviZ would count each cell as one observation, so cells are kept from its sight.
+        # ArviZ would count each cell as one observation, so it is given the table's rows: see `for_arviz`.
         "cell_log_likelihood" if table else "log_likelihood": xr.Dataset({name: (list(coords), values)}, coords),
         "likelihood_units": xr.Dataset({key: (axis, it) for key, it in units.items()}, {axis: coords[axis]}),
         "person_log_likelihood": person_group(evidence),

@@ -117,7 +117,8 @@ class Trials:
         constant, observed = tree["constant_data"].dataset, tree["observed_data"].dataset
         self.is_table = "entry" in constant.dims and "simulated_trials" in constant
         self.constant, count = constant, next(iter(constant.sizes.values()))
-        self.person = pd.factorize(constant["participant"].values)[0] if "participant" in constant else np.zeros(count)
+        whose = constant.attrs.get("pooled_person", "participant")
+        self.person = pd.factorize(constant[whose].values)[0] if whose in constant else np.zeros(count)
         names = [str(name) for name, array in constant.data_vars.items() if "kind" in array.attrs]
         if tables.is_from_format_1(tree) and not self.is_table:
             names = [str(name) for name in constant.data_vars if name not in ("source_row", "participant")]

@@ -58,11 +58,29 @@ def test_a_prediction_and_a_likelihood_are_of_the_draw_with_their_labels(chains,
     fit = known.fit(toys.normal(), pd.DataFrame({"participant": np.repeat([1, 2], 3), "y": 0.5}), Uneven(chains))
     tree = fit.to_arviz(participant=2)
     mu, scores, predicted = tree["posterior"]["mu"], tree["log_likelihood"]["y"], tree["posterior_predictive"]["y"]
-    assert (predicted.sizes["draw"] < scores.sizes["draw"] < mu.sizes["draw"]) == large
+    assert predicted.sizes["draw"] == scores.sizes["draw"] and (scores.sizes["draw"] < mu.sizes["draw"]) == large
     assert abs(predicted - mu.sel(draw=predicted["draw"])).max() < 6
     np.testing.assert_allclose(scores[..., 0], stats.norm.logpdf(0.5, mu.sel(draw=scores["draw"])), rtol=1e-4)
     matched = fit.to_arviz(matched=True)
-    assert {matched[name].sizes["draw"] for name in ("posterior", "log_likelihood")} == {predicted.sizes["draw"]}
+    assert len({matched[name].sizes["draw"] for name in ("posterior", "log_likelihood", "posterior_predictive")}) == 1
+
+
+def test_a_large_fit_has_loo_pit_values_like_a_small_ones(monkeypatch):
+    table = pd.DataFrame({"y": np.linspace(-1, 2, 12)})
+    whole = arviz_stats.loo_pit(toys.fit(toys.normal(), table).to_arviz())["y"]
+    monkeypatch.setattr(matching, "MOST_TRIALS", 0)
+    monkeypatch.setattr(thinning, "MOST_SCORED", 24_000)
+    # A share of 1,000 draws has a standard error of at most 0.016.
+    np.testing.assert_allclose(arviz_stats.loo_pit(toys.fit(toys.normal(), table).to_arviz())["y"], whole, atol=0.09)
+
+
+def test_a_table_of_counts_has_each_rows_binomial_likelihood():
+    table = pd.DataFrame({"participant": [1, 2, 2], "lag": [1, 3, 20], "n": 50, "recalled_mean": [0.5, 0.7, 0.2]})
+    tree = toys.fit(cogfit.catalog.retention(), table).to_arviz(participant=2)
+    a, b = (tree["posterior"][name].values[..., None] for name in "ab")
+    expected = stats.binom.logpmf([35, 10], 50, a * np.array([4.0, 21.0]) ** -b)
+    np.testing.assert_allclose(tree["log_likelihood"]["counts"], expected, atol=1e-3)
+    assert np.isfinite(arviz_stats.psense_summary(tree)[["prior", "likelihood"]].to_numpy(float)).all()
 
 
 @settings(max_examples=40, derandomize=True)
