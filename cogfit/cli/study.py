@@ -17,6 +17,7 @@ PLAIN = (
     "seeds",
     "precision",
     "total_cost",
+    "lapses",
     "at",
     "budgets",
     "contrastive",
