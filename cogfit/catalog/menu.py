@@ -1,7 +1,11 @@
-"""Rational menu search (Chen et al., 2015; Kangasrääsiö et al., 2017). Every constant is published."""
+"""Rational menu search (Chen et al., 2015; Kangasrääsiö et al., 2017).
 
-from collections.abc import Mapping
+The task and its constants are the published ones. The variability of durations from trial to trial is ours.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +32,8 @@ RELEVANCE = np.array(
 )
 
 POLICY = Path(__file__).with_name("menu_search.policy")
+MEAN_FIXATION = dist.TruncatedNormal(230.0, 30.0, low=0.0, high=600.0)
+"""A prior for a sample's mean `f_dur`. A fixation on a word lasts about 225 ms (Rayner, 1998). The SD is ours."""
 TRAINING = cogfit.Ppo(steps=60_000_000, environments=1024, minibatches=8)
 
 Values = Mapping[str, Any]
@@ -133,15 +139,37 @@ TASK = cogfit.Pomdp(
 )
 
 
-def menu_search(policy: str | None = None) -> cogfit.Model:
+def with_variable_durations(
+    simulator: Callable[..., Values], key: jax.Array, params: Values, design: Values
+) -> dict[str, jax.Array]:
+    """Simulate a search in which each fixation, and the selection, takes a log-normal time around its mean.
+
+    The person minimises the expected time, which this leaves as it was. So the published policy is still the best.
+    """
+    search_key, duration_key = jax.random.split(key)
+    search = simulator(search_key, params, design)
+    log_variance = jnp.log1p(params["variability"] ** 2)
+    normals = jax.random.normal(duration_key, (MAX_ACTIONS + 1,), jnp.float32)
+    excess = jnp.expm1(jnp.sqrt(log_variance) * normals - log_variance / 2)
+    fixated = jnp.arange(MAX_ACTIONS) < search["fixations"]
+    selected = search["correct"] & (design["present"] == 1)
+    extra_time = params["f_dur"] * (fixated * excess[:-1]).sum() + params["d_sel"] * selected * excess[-1]
+    return {**search, "time": search["time"] + extra_time}
+
+
+def menu_search(policy: str | None = None, published: bool = False) -> cogfit.Model:
     """Searching an eight-item menu as quickly as memory and peripheral vision allow.
 
     Args:
         policy: a policy file to use in place of the one that comes with cogfit.
+        published: give the paper's model, in which every fixation takes the same time, and so does every selection.
+            By default they vary from trial to trial, with the coefficient of variation `variability`.
 
     Returns:
         The `Model`. Its `describe()` lists its parameters, priors, designs and outcomes.
     """
+    if not isinstance(published, bool):
+        raise cogfit.ModelError(f"published must be True or False, not {published!r}.")
     model = TASK.model(
         cogfit.UserPolicy.load(policy or POLICY),
         name="menu-search",
@@ -149,6 +177,10 @@ def menu_search(policy: str | None = None) -> cogfit.Model:
         summaries=["mean", "sd"],
         discrepancy=discrepancy,
     )
+    if not published:
+        priors = {**model.priors, "variability": dist.Uniform(0.0, 1.0)}
+        simulator = partial(with_variable_durations, model.simulator)
+        model = cogfit.Model(simulator, **model.declaration.arguments(priors=priors))
     return model.fix(p_sem=0.93)
 
 
@@ -159,7 +191,7 @@ def menu_times(model: cogfit.Model) -> cogfit.Data:
     data = cogfit.read(model, pd.DataFrame(rows, columns=columns))
     credit = (
         "The data are from 18 people (Bailly et al., 2014, as processed by Moon et al., 2023). The standard errors "
-        "come from resampling people, and the SDs include differences between people, which one parameter set "
-        "does not have. The people averaged 2.28 fixations with the target present and 2.01 with it absent."
+        "come from resampling people, and the SDs include differences between people as well as between "
+        "trials. The people averaged 2.28 fixations with the target present and 2.01 with it absent."
     )
     return replace(data, notes=(*data.notes, credit))

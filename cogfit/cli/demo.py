@@ -16,6 +16,7 @@ def demo(*, out: Path = Path("cogfit-demo"), seed: int = 0) -> None:
     """
     with fitting(out):
         say("Fitting menu-search to the mean and SD of 18 people's search times.")
-        model = cogfit.catalog.menu_search()
+        # Times alone cannot tell a few long fixations from more short ones, so eye-tracking studies give the prior.
+        model = cogfit.catalog.menu_search().with_priors(f_dur=cogfit.catalog.menu.MEAN_FIXATION)
         result = cogfit.fit(model, cogfit.catalog.menu_times(model), cogfit.Bolfi(), seed=seed, checkpoint=out)
         write_results(result, out)

@@ -40,7 +40,7 @@ def test_menus_have_the_published_make_up():
 
 
 def test_someone_who_recalls_the_menu_looks_once_and_then_goes_to_the_target(menu):
-    table = menu.simulate(PERSON | {"p_rec": 1.0}, trials=20_000)
+    table = menu.simulate(PERSON | {"p_rec": 1.0, "variability": 0.0}, trials=20_000)
     present, absent = table.query("present == 1"), table.query("present == 0")
     assert present["fixations"].mean() == pytest.approx(1 / 8 + 2 * 7 / 8, abs=4 * 0.331 / len(present) ** 0.5)
     assert absent["fixations"].mean() == pytest.approx(1, abs=0.005) and table["correct"].mean() > 0.999

@@ -9,7 +9,6 @@ import pytest
 
 import cogfit
 from cogfit.cli import main
-from tests import toys
 
 LAB = """
 import pathlib, time
@@ -56,7 +55,8 @@ def test_the_demo_predicts_the_peoples_mean_times(tmp_path, capsys):
     assert abs(times["time_mean[present=1]"] - 967.1) < 37 and abs(times["time_mean[present=0]"] - 484.8) < 52
     assert result.method == "Bolfi" and "Bailly" in " ".join(result.notes)
     said = capsys.readouterr()
-    assert "f_dur" in said.out and "[misfit]" in said.err and toys.missed(result, "measure")[0] == "SD of time"
+    assert "f_dur" in said.out and len(result.warnings) <= 1 and not result.predictions()["missed"].any()
+    assert times["time_sd[present=1]"] == pytest.approx(357.6, abs=24)
     assert pd.read_csv("demo/diagnostics.csv")["code"].tolist() == [warning.code for warning in result.warnings]
 
 
@@ -77,7 +77,7 @@ def test_each_real_menu_user_is_fitted(real_data):
             "fit",
         ]
     )
-    assert pd.read_csv("fit/summary.csv").groupby("participant").size().tolist() == [3] * 18
+    assert pd.read_csv("fit/summary.csv").groupby("participant").size().tolist() == [4] * 18
     means = cogfit.Fit.load("fit/posterior.nc").predictions().query("summary == 'time_mean[present=1]'")
     assert (means["predicted"] / means["observed"] - 1).abs().median() < 0.05
 
