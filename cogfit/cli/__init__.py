@@ -11,7 +11,7 @@ from typing import Any
 from cyclopts import App, Parameter
 
 import cogfit
-from cogfit.cli import compare, demo, fit, live, models, networks, outputs, plan, rivals, simulate, train
+from cogfit.cli import best, compare, demo, fit, live, models, networks, outputs, plan, rivals, simulate, train
 from cogfit.cli.cache import keep_compiled_code
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.progress import say
@@ -27,6 +27,7 @@ app = App(
 COMMANDS: list[Any] = [demo.demo, models.models, simulate.simulate, fit.fit, networks.amortise, networks.learn]
 COMMANDS += [
     outputs.predict,
+    best.best_design,
     outputs.plot,
     rivals.compare_models,
     rivals.recover_models,

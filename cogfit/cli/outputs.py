@@ -50,7 +50,7 @@ def predict(
     if out:
         check_output(out, PREDICTIONS, [*filter(None, [designs]), *variant.files()])
     loaded = variant.of(model, likelihood)
-    table = cogfit.Fit.load(_posterior(fit), loaded).predict(
+    table = cogfit.Fit.load(posterior_file(fit), loaded).predict(
         _designs(designs, loaded) if designs else None,
         participant=participant,
         average=average,
@@ -94,7 +94,7 @@ def plot(
     """
     from cogfit.storage.ownership import check_output, write_file
 
-    loaded = cogfit.Fit.load(_posterior(fit))
+    loaded = cogfit.Fit.load(posterior_file(fit))
     if kind is None:
         print("\n".join(name.replace("_", "-") for name in loaded.plot_kinds()))
         return
@@ -110,7 +110,7 @@ def plot(
     say(f"Wrote {out}")
 
 
-def _posterior(path: Path) -> Path:
+def posterior_file(path: Path) -> Path:
     return path / "posterior.nc" if path.is_dir() else path
 
 

@@ -61,7 +61,7 @@ def expected_outcomes(
     ends, table = tables.ends_of(interval), _as_table(model, designs)
     if average and "participant" in table:
         raise CogfitError("average=True gives everyone the same designs, so leave out the column participant.")
-    people = _people(tree, table, participant)
+    people = people_to_predict(tree, table, participant)
     if sum(len(person.rows) for person in people) > MOST_VALUES:
         raise CogfitError(f"predict takes up to {MOST_VALUES:,} designs times participants. Ask for them in parts.")
     if simulations is None:
@@ -94,7 +94,8 @@ def _as_table(model: BaseModel, designs: Any) -> pd.DataFrame:
     return table
 
 
-def _people(tree: xr.DataTree, table: pd.DataFrame, participant: Any) -> list[Person]:
+def people_to_predict(tree: xr.DataTree, table: pd.DataFrame, participant: Any) -> list[Person]:
+    """Return the people whom `participant`, or a column of that name, asks for. By default it is everyone."""
     labels, everything = tables.people_of(tree), np.arange(len(table))
     places = list(range(len(labels))) if participant is None else [tables.place_of(tree, participant)]
     if "participant" not in table or (labels == [None] and table["participant"].nunique() == 1):
@@ -106,14 +107,21 @@ def _people(tree: xr.DataTree, table: pd.DataFrame, participant: Any) -> list[Pe
     return [Person(labels[place], place, everything[codes == code]) for code, place in enumerate(places)]
 
 
-def _means(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, person: Person, budget: int, seed: int) -> Means:
-    """One person's expected outcomes at some of their draws."""
+def schedule_for(
+    tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, person: Person
+) -> tuple[Schedule, np.ndarray]:
+    """Return these designs as one of the fit's people would meet them, block by block, and the rows in that order."""
     table = table.assign(**_own_columns(tree, model, table, person))
     order = block_by_block(table[model.reset_on].to_numpy()) if model.reset_on else None
     order = np.arange(len(table)) if order is None else order
     schedule = model.schedule(table.iloc[order])
     added = {name: table[name].to_numpy(float)[order] for name in _worked_out(tree) if name in table}
-    schedule = schedule._replace(designs=schedule.designs | added)
+    return schedule._replace(designs=schedule.designs | added), order
+
+
+def _means(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, person: Person, budget: int, seed: int) -> Means:
+    """One person's expected outcomes at some of their draws."""
+    schedule, order = schedule_for(tree, model, table, person)
     draws = tables.draws_of(tree, person.place)
     means = _enumerated(model, schedule, draws)
     if means is None:
@@ -166,7 +174,7 @@ def _enumerated(model: BaseModel, schedule: Schedule, draws: Params) -> Means | 
     chances = np.exp(scores).reshape(len(scores), schedule.trials, len(levels))
     if not np.allclose(chances.sum(axis=-1), 1, atol=1e-4):
         return None
-    series = _series(model, schedule.designs, {name: levels})
+    series = outcome_series(model, schedule.designs, {name: levels})
     return {column: np.broadcast_to(chances @ values, (3, *chances.shape[:2])) for column, values, _ in series}
 
 
@@ -184,7 +192,7 @@ def _simulated(model: BaseModel, schedule: Schedule, draws: Params, budget: int,
         repeats = int(np.clip(min(done, TRIALS_AT_ONCE // trials_a_repeat), 1, most - done))
         params = {name: np.concatenate([values] * 2 * repeats) for name, values in draws.items()}
         outcomes, rows = simulator.outcomes(params)
-        for column, values, counted in _series(model, simulator.schedule.designs, outcomes):
+        for column, values, counted in outcome_series(model, simulator.schedule.designs, outcomes):
             for sums, terms in ((totals, values), (weights, counted)):
                 # A failed simulation counts for nothing.
                 whole = np.zeros((2 * repeats * count, designs * copies), terms.dtype)
@@ -196,7 +204,9 @@ def _simulated(model: BaseModel, schedule: Schedule, draws: Params, budget: int,
             return means
 
 
-def _series(model: BaseModel, designs: Columns, outcomes: Columns) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def outcome_series(
+    model: BaseModel, designs: Columns, outcomes: Columns
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each column's name, its sum on each trial, and how many values that sum has."""
     for name, space in model.outcomes.items():
         codes = outcomes[name]

@@ -12,6 +12,7 @@ from cogfit.diagnostics import stored
 from cogfit.diagnostics.diagnostic import Diagnostic, as_lines, as_table
 from cogfit.errors import CogfitError
 from cogfit.inference import population
+from cogfit.inference.best_design import Effort, Goal, Measure, best_designs
 from cogfit.inference.expectations import expected_outcomes
 from cogfit.inference.exporting import for_arviz
 from cogfit.inference.latents import latents_table
@@ -46,7 +47,7 @@ class Fit:
     """A posterior, with everything needed to judge and report it."""
 
     def __init__(self, tree: xr.DataTree, model: BaseModel | None = None, matcher: Completion | None = None) -> None:
-        """`model` is the one whose parameters the posterior holds. Only `predict` needs it."""
+        """`model` is the one whose parameters the posterior holds. Only `predict` and `best_design` need it."""
         self._tree, self._model, self._matcher = tree, model, matcher
 
     @cached_property
@@ -242,6 +243,59 @@ class Fit:
             >>> fit.predict({"lag": [1, 10]}).columns.tolist()
             ['lag', 'recalled', 'recalled_low', 'recalled_high']
         """
+        fitted = self._fitted(model)
+        return expected_outcomes(self._tree, fitted, designs, participant, average, interval, simulations, seed)
+
+    def best_design(
+        self,
+        designs: Any = None,
+        *,
+        minimise: str | None = None,
+        maximise: str | None = None,
+        at_least: Mapping[str, float] | None = None,
+        at_most: Mapping[str, float] | None = None,
+        measures: Mapping[str, Measure] | None = None,
+        trials: int | None = None,
+        participant: str | int | None = None,
+        interval: float = 0.9,
+        model: BaseModel | None = None,
+        simulations: int | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Choose the design that is best for each person, such as the smallest button that they hit 95% of the time.
+
+        A name below is of a design, `cost`, an outcome, an option as `<outcome>=<option>`, a latent, or one of
+        `measures`. It stands for its expected value, over trials and over the posterior.
+
+        Args:
+            designs: the candidates, as a DataFrame; or a dict with a value or a list for any design, whose
+                combinations are tried. A design that the dict leaves out is tried across its range.
+            minimise, maximise: the name to make least or greatest. Give one of the two.
+            at_least, at_most: limits by name, such as `{"hit": 0.95}`.
+            measures: further quantities by name. Each is a function of a dict of simulated designs and outcomes,
+                which are arrays, such as `lambda trials: trials["rt"] < 1`.
+            trials: for a model that learns, the number of trials for which a design is kept.
+            participant, model: as for `predict`.
+            simulations: the trials to simulate for each candidate and participant.
+
+        Returns:
+            A DataFrame with a row for each participant. It has the best design, and from `<design>_low` to
+            `<design>_high` the credible interval of what would be best if the parameters were known. Each other name
+            has its expected value there, with its interval. `p_limits` is the probability that this design keeps
+            the limits, and `p_any` that some candidate does. If none is expected to, the design is NaN.
+
+        Example:
+            >>> model = cogfit.catalog.retention()
+            >>> fit = cogfit.fit(model, model.simulate({"a": 0.9, "b": 0.4}, trials=200), verbose=False)
+            >>> fit.best_design(maximise="lag", at_least={"recalled": 0.5}).columns.tolist()[:4]
+            ['lag', 'lag_low', 'lag_high', 'recalled']
+        """
+        goal = Goal.of(minimise, maximise, at_least, at_most, measures)
+        effort = Effort(trials, simulations, seed)
+        return best_designs(self._tree, self._fitted(model), designs, goal, effort, participant, interval)
+
+    def _fitted(self, model: BaseModel | None) -> BaseModel:
+        """The model as it was fitted, if it still simulates what it did then."""
         fitted = self._model if model is None else as_fitted(self._tree, model)
         if fitted is None:
             raise CogfitError(
@@ -250,7 +304,7 @@ class Fit:
             )
         fitted.refresh()
         check_replays(self._tree, fitted)
-        return expected_outcomes(self._tree, fitted, designs, participant, average, interval, simulations, seed)
+        return fitted
 
     def plot(
         self,
