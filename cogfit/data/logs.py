@@ -99,6 +99,7 @@ def log_rows(header: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) ->
         row |= (
             record.get("block", {}) | record["design"] | {name: (record["outcome"] or {}).get(name) for name in names}
         )
+        row |= {f"context_{name}": value for name, value in dict(record.get("context", {})).items()}
         source = DesignSource(
             header["policy"], header["adaptive"], changed="asked" in record, replaced=bool(record.get("replaced"))
         )

@@ -23,7 +23,16 @@ from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.replaying import as_begun, check_replay, code_of, is_edited
 from cogfit.design.sessions import affordable, checked_total_cost, proposed
 from cogfit.design.stopping import Precision, StoppingRule
-from cogfit.design.values import Values, check_absences, checked, checked_outcome, to_codes, to_values, trial_codes
+from cogfit.design.values import (
+    Values,
+    check_absences,
+    checked,
+    checked_context,
+    checked_outcome,
+    to_codes,
+    to_values,
+    trial_codes,
+)
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
 from cogfit.inference.assembly import prior_only
@@ -170,7 +179,14 @@ class Experiment:
             self._pending = design
         return dict(self._pending)
 
-    def tell(self, outcome: Values | None, *, design: Values | None = None, trial: int | None = None) -> None:
+    def tell(
+        self,
+        outcome: Values | None,
+        *,
+        design: Values | None = None,
+        trial: int | None = None,
+        context: Values | None = None,
+    ) -> None:
         """Record the pending trial. If this raises, nothing has changed.
 
         Args:
@@ -179,10 +195,13 @@ class Experiment:
             design: what was really shown, where that differs from what `ask` gave. It may also give a
                 new block's number, if the model's state resets on a column that is not a design.
             trial: the trial's number, from 1. With it, telling the same thing twice is harmless.
+            context: other facts to keep with the trial, such as the screen's size, as numbers or short texts by name.
+                No policy or fit uses them. `table` has each as `context_<name>`.
         """
         if design is not None and not isinstance(design, Mapping):
             raise DataError(f"design must be a dict of what was shown, not {design!r}.")
         outcome = None if outcome is None else checked_outcome(self.policy.model, outcome)
+        context = None if context is None else checked_context(context)
         if trial is not None and trial != self.trials + 1:
             return self._repeated(trial, outcome, design or {})
         if self._pending is None:
@@ -195,6 +214,7 @@ class Experiment:
             check_absences(self.policy.model, shown, outcome)
         record: dict[str, Any] = {"trial": self.trials + 1, "design": shown, "outcome": outcome}
         record |= {"block": block} if block else {}
+        record |= {"context": context} if context else {}
         if shown != pending:
             record |= {"asked": pending, "replaced": _far(self.policy.model.designs, shown, pending)}
         record["time"] = datetime.now(UTC).isoformat(timespec="milliseconds")

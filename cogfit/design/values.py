@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from cogfit.simulation.stepping import History, blanks, narrowed
 
 Values = dict[str, Any]
 """Plain numbers and labels by name, as in `{"lag": 12.7}`."""
+MOST_FACTS, LONGEST_FACT = 20, 100
 
 
 def checked(role: str, spaces: Spaces, values: object) -> Values:
@@ -30,6 +32,22 @@ def checked(role: str, spaces: Spaces, values: object) -> Values:
     if missing := [name for name in spaces if name not in values]:
         raise DataError(f"The {role} lacks {listed(missing)}.")
     return {name: _checked(name, space, values[name]) for name, space in spaces.items()}
+
+
+def checked_context(context: object) -> Values:
+    """Return a trial's further facts as plain numbers and texts, if they are few and short."""
+    if not isinstance(context, Mapping) or len(context) > MOST_FACTS:
+        raise DataError(f"context must be a dict of up to {MOST_FACTS} numbers or texts.")
+    facts = {name: value.item() if isinstance(value, np.generic) else value for name, value in context.items()}
+    for name, value in facts.items():
+        if not (isinstance(name, str) and re.fullmatch(r"\w{1,40}", name)):
+            raise DataError("Each name in context must be up to 40 letters, digits and underscores.")
+        is_text = isinstance(value, str) and len(value) <= LONGEST_FACT and value.isprintable()
+        if not (is_text or (isinstance(value, int | float) and abs(value) < 1e300)):
+            raise DataError(
+                f"In context, {name} must be a finite number, or one line of up to {LONGEST_FACT} characters."
+            )
+    return facts
 
 
 def checked_outcome(model: BaseModel, values: object) -> Values:

@@ -20,7 +20,8 @@ from starlette.exceptions import HTTPException
 
 from cogfit import __version__
 from cogfit.errors import CogfitError, StorageError
-from cogfit.live.estimates import Estimates
+from cogfit.inference.protocol import FittingMethod
+from cogfit.live.estimates import Debrief, Estimates
 from cogfit.live.export import export
 from cogfit.live.guard import Guard, error
 from cogfit.live.sessions import Refusal, Sessions
@@ -46,11 +47,15 @@ class Enrolment(BaseModel):
 
 
 class Answer(BaseModel):
-    """`outcome` is null for a lost trial. `design` is what was really shown, where that differs from what was given."""
+    """`outcome` is null for a lost trial. `design` is what was really shown, where that differs from what was given.
+
+    `context` has other facts to keep with the trial, such as the screen's size.
+    """
 
     model_config = ConfigDict(extra="forbid", strict=True)
     outcome: dict[str, Any] | None
     design: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
 
 
 class Step(BaseModel):
@@ -80,10 +85,18 @@ Number = Annotated[int, fastapi.Path(ge=1, le=10**9)]
 
 
 def application(
-    sessions: Sessions, *, show_estimates: bool, origins: Collection[str], any_host: bool, pages: Path | None
+    sessions: Sessions,
+    *,
+    show_estimates: bool,
+    origins: Collection[str],
+    any_host: bool,
+    pages: Path | None,
+    method: FittingMethod | None = None,
+    debrief: Debrief | None = None,
 ) -> FastAPI:
     """The server, for Uvicorn to run."""
-    app, estimates = FastAPI(title="cogfit", version=__version__, docs_url=None, redoc_url=None), Estimates(sessions)
+    app = FastAPI(title="cogfit", version=__version__, docs_url=None, redoc_url=None)
+    estimates = Estimates(sessions, method, debrief)
     if show_estimates:
         estimates.prepare()
     # Fits wait in a queue of their own, where they cannot use up the threads that answers need.
@@ -146,7 +159,7 @@ def _participants(app: FastAPI, sessions: Sessions, estimates: Estimates | None,
     @app.put("/api/trials/{trial}", response_model=Step)
     async def tell(trial: Number, body: Answer, token: Token) -> Any:
         """Answer a trial, and get the next. The answer is then on disk. Sending the same one again is harmless."""
-        return step(await run(sessions.tell, token, trial, body.outcome, body.design))
+        return step(await run(sessions.tell, token, trial, body.outcome, body.design, body.context))
 
     @app.get("/api/estimate")
     async def own_estimate(token: Token) -> dict[str, Any]:

@@ -87,14 +87,23 @@ class Session:
         self._save()
         self._join(resume_only=False)
 
-    def tell(self, outcome: dict[str, Any] | None, design: dict[str, Any] | None = None) -> None:
-        """Answer the pending trial, or give None if it was lost. `design` is what was shown, if that differs."""
+    def tell(
+        self,
+        outcome: dict[str, Any] | None,
+        design: dict[str, Any] | None = None,
+        context: dict[str, Any] | None = None,
+    ) -> None:
+        """Answer the pending trial, or give None if it was lost. `design` is what was shown, if that differs.
+
+        `context` has other facts to keep with the trial, such as the screen's size.
+        """
         if self._token in self._kept["unsent"]:
             raise ServerError(
                 "The last answer has not arrived. Call resend(), and then show the trial that follows it."
             )
         # NumPy's values become plain numbers and lists.
-        text = json.dumps({"outcome": outcome, "design": design}, default=lambda value: value.tolist())
+        body = {"outcome": outcome, "design": design} | ({"context": context} if context else {})
+        text = json.dumps(body, default=lambda value: value.tolist())
         # Kept by token, so that a server started on the wrong folder neither gets the answer nor erases it.
         self._kept["unsent"][self._token] = {"trial": self.answered + 1, "body": json.loads(text)}
         self._save()

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -15,17 +16,22 @@ from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitWarning
 from cogfit.evaluation.digests import HIGH, LOW, MEDIAN, digest, given_members, is_choice_of_model, numbers_of
 from cogfit.inference.checks import IN_THE_TAIL
+from cogfit.inference.protocol import FittingMethod
+from cogfit.inference.result import Fit
 from cogfit.live.sessions import Sessions
 from cogfit.live.store import Participant
 from cogfit.model.members import MODEL, members_of
 
 KEPT, DRAWS, MOST_PARAMETERS = 256, 512, 8
 
+Debrief = Callable[[Fit], dict[str, Any]]
+
 
 class Estimates:
     """Fits take turns, so that they never hold more than a core while people are answering."""
 
-    def __init__(self, sessions: Sessions) -> None:
+    def __init__(self, sessions: Sessions, method: FittingMethod | None = None, debrief: Debrief | None = None) -> None:
+        self._method, self._debrief = method, debrief
         self._sessions, self._turn, policy = sessions, threading.Lock(), sessions.policy
         self._filter = filter_of(policy, sessions.lapses)
         self._estimate, self._course = lru_cache(KEPT)(self._fitted), lru_cache(KEPT)(self._followed)
@@ -37,7 +43,8 @@ class Estimates:
         The flags are `guessing`, and `unlike_model`, which is also set by any other sign that the model does not apply.
 
         Each parameter has an estimate and a 90% credible interval. There are none until a trial has an outcome.
-        `probabilities` has the rows of `Fit.probabilities`, if any parameter is discrete.
+        `probabilities` has the rows of `Fit.probabilities`, if any parameter is discrete, and `debrief` is what that
+        function gives, if there is one.
         """
         with self._turn:
             return self._estimate(person.number, person.trials)
@@ -66,7 +73,7 @@ class Estimates:
                 params, designs={name: [it] for name, it in design.items()} or None, trials=1, seed=experiment.trials
             )
             experiment.tell({name: row[name][0] for name in model.recorded})
-        _described(experiment)
+        self._described(experiment)
 
     def _fitted(self, number: int, trials: int) -> dict[str, Any]:
         person = self._sessions.store.by_number(number)
@@ -77,7 +84,7 @@ class Estimates:
             warning = "No trial has an outcome, so there is nothing to estimate from."
             unflagged = {"guessing": False, "unlike_model": False}
             return counts | unflagged | {"parameters": [], "probabilities": [], "warnings": [warning]}
-        return counts | _described(self._sessions.experiment(person))
+        return counts | self._described(self._sessions.experiment(person))
 
     def _judged(self, number: int, trials: int) -> dict[str, str] | None:
         policy, person = self._sessions.policy, self._sessions.store.by_number(number)
@@ -105,11 +112,14 @@ class Estimates:
                 found[name] = digests[:, column, [LOW, MEDIAN, HIGH]]
         return {name: found[name].tolist() for name in list(found)[:MOST_PARAMETERS]}
 
+    def _described(self, experiment: Experiment) -> dict[str, Any]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", CogfitWarning)
+            fit = experiment.posterior(self._method)
+        return _estimates_of(fit, experiment) | ({"debrief": self._debrief(fit)} if self._debrief else {})
 
-def _described(experiment: Experiment) -> dict[str, Any]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CogfitWarning)
-        fit = experiment.posterior()
+
+def _estimates_of(fit: Fit, experiment: Experiment) -> dict[str, Any]:
     table = fit.summary().reset_index().rename(columns={"5%": "low", "95%": "high"})
     # A member of a `one_of` that is too improbable has no estimates, and JSON has no NaN.
     table = table[["parameter", "estimate", "median", "low", "high", "unit"]].dropna()

@@ -15,6 +15,9 @@ from typing import TYPE_CHECKING
 from cogfit.design.policy import Policy
 from cogfit.design.stopping import Precision
 from cogfit.errors import CogfitError, counted, whole_number
+from cogfit.inference.fitting import check_method
+from cogfit.inference.protocol import FittingMethod
+from cogfit.live.estimates import Debrief
 from cogfit.live.sessions import ENROLMENTS_A_MINUTE, Sessions
 from cogfit.live.stopping import stop_requests
 from cogfit.live.store import FILE
@@ -38,6 +41,8 @@ def serve(
     origins: Iterable[str] = (),
     pages: PathLike | None = None,
     show_estimates: bool = False,
+    method: FittingMethod | None = None,
+    debrief: Debrief | None = None,
     precision: Precision | None = None,
     total_cost: float | None = None,
     enrolments_a_minute: int = ENROLMENTS_A_MINUTE,
@@ -54,9 +59,12 @@ def serve(
             `https://lab.example.org`.
         pages: a folder of your own pages, served to anyone who can connect.
         show_estimates: let each participant see their own estimates.
+        method: the fitting method for each person's estimates, as in `Experiment.posterior`.
+        debrief: a function of a person's `Fit`. Their estimates include the dict that it gives, which must suit JSON.
         precision, total_cost: rules for ending a session early, as in `Experiment`.
     """
     check_installed()
+    check_method(method)
     from cogfit.live.api import application
     from cogfit.live.guard import LOOPBACK
 
@@ -71,7 +79,13 @@ def serve(
             else:
                 say(f"A new study, in {store.path.resolve()}.")
             app = application(
-                sessions, show_estimates=show_estimates, origins=named, any_host=host not in LOOPBACK, pages=folder
+                sessions,
+                show_estimates=show_estimates,
+                origins=named,
+                any_host=host not in LOOPBACK,
+                pages=folder,
+                method=method,
+                debrief=debrief,
             )
             if host not in LOOPBACK:
                 say("Warning: other machines can connect, and tokens travel unencrypted. Prefer loopback behind HTTPS.")

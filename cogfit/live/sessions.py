@@ -92,7 +92,9 @@ class Sessions:
             raise Refusal(401, "This token is not that of any participant of this study.")
         return person
 
-    def tell(self, token: str, trial: int, outcome: Any, design: Values | None) -> Participant:
+    def tell(
+        self, token: str, trial: int, outcome: Any, design: Values | None, context: Values | None = None
+    ) -> Participant:
         """Keep an answer, and give the person with their next design. If this raises, nothing has changed."""
         number = self.known(token).number
         if outcome is not None:
@@ -107,7 +109,7 @@ class Sessions:
                 kept = self._kept.pop(number, None)
             experiment, transcript = kept if kept and kept[0].trials == person.trials else self._replayed(person)
             try:
-                experiment.tell(outcome, design=design, trial=trial)
+                experiment.tell(outcome, design=design, trial=trial, context=context)
             except CogfitError as error:
                 raise Refusal(409 if trial <= person.trials else 422, str(error)) from error
             if trial > person.trials:

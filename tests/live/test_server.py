@@ -72,6 +72,17 @@ def test_people_are_isolated_and_get_the_designs_of_an_experiment_even_across_a_
     assert stat.S_IMODE((tmp_path / "study.sqlite").stat().st_mode) == 0o600
 
 
+def test_a_trials_context_is_exported_and_a_bad_one_is_refused(server):
+    token = enrol(server)
+    for context in ({"screen": [1, 2]}, {"a b": 1}, {"note": "x" * 101}, {f"n{it}": 0 for it in range(21)}):
+        assert server.call("PUT", "api/trials/1", RIGHT | {"context": context}, token)[0] == 422
+    assert server.call("PUT", "api/trials/1", RIGHT | {"context": {"screen": 1920, "pointer": "pen"}}, token)[0] == 200
+    assert server.call("PUT", "api/trials/2", RIGHT, token)[0] == 200
+    table = export(server.sessions.store)
+    assert table[["context_screen", "context_pointer"]].iloc[0].tolist() == [1920, "pen"]
+    assert table["context_screen"].isna().tolist() == [False, True]
+
+
 def test_a_repeat_is_harmless_and_a_conflict_is_refused(server):
     token = enrol(server, request="r" * 22)
     assert enrol(server, request="r" * 22) == token != enrol(server)

@@ -92,12 +92,13 @@ const Cogfit = (() => {
     }
 
     // Answer the pending trial, or give null if it was lost. `design` is what was shown, if that differs.
+    // `context` has other facts to keep with the trial, such as the screen's size.
     // It resolves once the server has the answer, and the answer outlives a reload.
-    async tell(outcome, design = null) {
+    async tell(outcome, design = null, context = undefined) {
       if (this._kept().unsent[this._token]) {
         throw new Error("The last answer has not arrived. Await tell(), or call resend().");
       }
-      this._keepUnsent(this._token, { trial: this.answered + 1, body: { outcome, design } });
+      this._keepUnsent(this._token, { trial: this.answered + 1, body: { outcome, design, context } });
       await this.resend();
     }
 
