@@ -20,7 +20,11 @@ class _Models(Mapping[str, Callable[..., "cogfit.Model"]]):
     """Each model's function, by its name on the command line."""
 
     _names = tuple(
-        sorted(name.replace("_", "-") for name in __all__ if name not in ("grid", "menu", "menu_times", "pointing"))
+        sorted(
+            name.replace("_", "-")
+            for name in __all__
+            if name not in ("clicks", "grid", "menu", "menu_times", "pointing")
+        )
     )
 
     def __getitem__(self, name: str) -> Callable[..., "cogfit.Model"]:

@@ -1,8 +1,10 @@
+from . import clicks as clicks
 from . import grid as grid
 from . import menu as menu
 from . import pointing as pointing
 from .ballistic import linear_ballistic as linear_ballistic
 from .baskets import ces as ces
+from .clicks import clicking as clicking
 from .collapsing import collapsing_bounds as collapsing_bounds
 from .confidence import signal_detection as signal_detection
 from .conflict import conflict_diffusion as conflict_diffusion

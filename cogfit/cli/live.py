@@ -87,7 +87,7 @@ def try_it(experiment: Literal["pointing", "choices"], /, *, data_dir: Path | No
     """Take part in an adaptive experiment in your browser, and see your estimates. Nothing is trained.
 
     Args:
-        experiment: pointing, with a mouse; or choices, between money now and later.
+        experiment: pointing, which finds the smallest button that suits you; or choices, between money now and later.
         data_dir: The folder for the data. By default cogfit-pointing or cogfit-choices.
         port: The port. 0 takes any that is free.
     """
@@ -95,12 +95,16 @@ def try_it(experiment: Literal["pointing", "choices"], /, *, data_dir: Path | No
 
     check_installed()
     from cogfit.live.api import PAGES
+    from cogfit.live.debrief import pointing_debrief
 
+    estimating: dict[str, Any] = {"show_estimates": True}
     if experiment == "pointing":
-        policy = cogfit.load("analyst", cogfit.catalog.mouse_pointing(free=True))
+        policy = cogfit.load("analyst", cogfit.catalog.clicking())
+        # A small window changes the designs, and the exact posterior holds for any.
+        estimating |= {"method": cogfit.Exact(), "debrief": pointing_debrief}
     else:
         policy = cogfit.train(cogfit.catalog.intertemporal_choice(), cogfit.Greedy(), trials=QUESTIONS)
-    cogfit.serve(policy, data_dir or f"cogfit-{experiment}", port=port, pages=PAGES / experiment, show_estimates=True)
+    cogfit.serve(policy, data_dir or f"cogfit-{experiment}", port=port, pages=PAGES / experiment, **estimating)
 
 
 def export(data_dir: Path, /, *, out: Path, skip_damaged: bool = False) -> None:

@@ -137,7 +137,18 @@ def answer(buttons, choose=lambda now, later, delay: later / (1 + 0.02 * delay) 
 
 def test_the_pointing_task(page, tmp_path):
     with command("try", "pointing", "--port", 0, "--data-dir", tmp_path) as (_, address, overview):
-        after, clicked = mishaps(page), []
+        after, clicked, rng = mishaps(page), [], np.random.default_rng(0)
+
+        def by_fitts_law(route):
+            """A script's own times depend on the machine, so these take their place."""
+            body = route.request.post_data_json
+            assert body["outcome"]["time"] > 0
+            trial = int(route.request.url.rpartition("/")[2])
+            (distance, width, *_), pace = clicked[trial - 1], 1.1 if trial % 2 else 0.9
+            body["outcome"]["time"] = pace * (300 + 130 * np.log2(distance / width + 1))
+            route.fallback(post_data=body)
+
+        page.route(re.compile(r"/api/trials/\d+$"), by_fitts_law)
         page.goto(f"{address}?name=<img src=x onerror=fail()>")
         page.click("#begin")
         for trial in range(1, 11):
@@ -148,25 +159,29 @@ def test_the_pointing_task(page, tmp_path):
             left, top, width = page.eval_on_selector(
                 "#target", "it => ['left', 'top', 'width'].map(n => parseFloat(it.style[n]))"
             )
-            page.mouse.click(5, 795)
-            # A pause that no hand makes, so that the fit has something to notice.
-            page.wait_for_timeout(2500 * (trial in (3, 8)))
-            page.mouse.click(*(spot := np.array([left, top]) + 0.2 * width))
             toward = np.array([left - 550, top - 400])
-            along, across = np.array([toward, [-toward[1], toward[0]]]) @ (spot - [left, top]) / np.hypot(*toward)
-            clicked.append(np.array([np.hypot(*toward), width, along, across]) / 360)
+            assert (abs(toward) + width / 2 < [550, 400]).all() and np.hypot(*toward) > width / 2 + 14
+            # The fifth click misses, and ends its trial all the same.
+            error = -0.6 * width * toward / np.hypot(*toward) if trial == 5 else rng.uniform(-0.25, 0.25, 2) * width
+            along, across = np.array([toward, [-toward[1], toward[0]]]) @ error / np.hypot(*toward)
+            clicked.append([np.hypot(*toward), width, along, across])
+            page.mouse.click(*(np.array([left, top]) + error))
             after(trial)
-        expect(page.locator("#estimates tr")).to_have_count(5, timeout=60_000)
-        expect(page.locator("#unlike")).to_be_visible()
-        page.screenshot(path=tmp_path / "results.png")
+        expect(page.locator("#estimates tr")).to_have_count(10, timeout=60_000)
+        expect(page.locator("#estimates tr", has_text="Slips")).to_contain_text("not pinned down")
+        # Directions are random, so now and then a fit may warn. It then gives no advice.
+        assert page.locator("#advice").is_visible() != page.locator("#unlike").is_visible()
+        page.screenshot(path=tmp_path / "results.png", full_page=True)
         page.goto(overview)
         expect(page.locator("td.name")).to_have_text("<img src=x onerror=fail()>", timeout=60_000)
-        assert page.locator("#people svg").count() == 4 and page.locator("#people img").count() == 0
+        assert page.locator("#people svg").count() == 8 and page.locator("#people img").count() == 0
         page.screenshot(path=tmp_path / "overview.png")
     table = exported(tmp_path)
-    np.testing.assert_allclose(table[["distance", "width", "along", "across"]], clicked, atol=1e-4)
-    assert table["time"][[2, 7]].min() > 2500 > table["time"].median()
-    assert toys.fit(cogfit.catalog.mouse_pointing(free=True), tmp_path / "trials.csv").method == "Analyst"
+    np.testing.assert_allclose(table[["distance", "width", "along", "across"]], clicked, atol=0.05)
+    assert (table[["context_window_width", "context_window_height", "context_pointer"]] == [1100, 800, "mouse"]).all(
+        axis=None
+    )
+    assert cogfit.read(cogfit.catalog.clicking(), tmp_path / "trials.csv").model_options == {}
 
 
 def test_the_questionnaire(page, tmp_path):
@@ -337,12 +352,8 @@ def test_the_client_gives_up_on_what_is_not_a_dropped_connection(page, offers, t
 
 
 def test_lost_trials_are_shown_and_give_no_estimates(page, tmp_path):
-    model = cogfit.catalog.mouse_pointing(free=True)
-    # This target covers the starting dot, so a double click on the dot could hit it.
-    covering = cogfit.Fixed(pd.DataFrame({"distance": [0.1] * 3, "width": [0.3] * 3}))
-    with Server(
-        toys.train(model, covering, trials=3), tmp_path, pages=PAGES / "pointing", show_estimates=True
-    ) as server:
+    policy = toys.train(cogfit.catalog.clicking(), cogfit.Random(), trials=3)
+    with Server(policy, tmp_path, pages=PAGES / "pointing", show_estimates=True) as server:
         page.goto(server.url)
         press(page, "Begin")
         for interrupt in (

@@ -17,8 +17,18 @@ async function welcome(session) {
   byId("begin").disabled = true;
 }
 
-function showEstimates({ trials, lost, parameters, unlike_model, warnings }, meanings) {
-  const row = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
+// A meaning is a name; or a `name`, more `words`, and whether the number is shown as a `percent`.
+function estimateRow({ median, low, high, unit }, meaning, isUnsettled) {
+  const { name, words, percent } = typeof meaning === "string" ? { name: meaning } : meaning;
+  const shown = (value) => (percent ? `${Number((100 * value).toFixed(value < 0.1 ? 1 : 0))}%` : rounded(value));
+  const cell = (text, note) => element("td", text, ...(note ? [element("small", note)] : []));
+  const estimate = cell(`${shown(median)} ${unit}`, isUnsettled && "not pinned down");
+  const row = element("tr", cell(name, words), estimate, cell(`${shown(low)} to ${shown(high)}`));
+  row.classList.toggle("unsettled", isUnsettled);
+  return row;
+}
+
+function showEstimates({ trials, lost, parameters, unlike_model, warnings, debrief }, meanings) {
   byId("working").hidden = true;
   byId("lost").hidden = !lost;
   if (!parameters.length) {
@@ -29,9 +39,13 @@ function showEstimates({ trials, lost, parameters, unlike_model, warnings }, mea
   byId("verdict").textContent = "Your estimates";
   byId("lost").textContent = `${lost} of your ${trials} trials ${lost === 1 ? "was" : "were"} lost. These estimates rest on the other ${trials - lost}.`;
   byId("unlike").hidden = !unlike_model;
-  byId("estimates").append(row("th", ["", "Estimate", "90% interval"]));
-  for (const { parameter, median, low, high, unit } of parameters) {
-    byId("estimates").append(row("td", [meanings[parameter], `${rounded(median)} ${unit}`, `${rounded(low)} to ${rounded(high)}`]));
+  const unsettled = debrief?.unsettled ?? [];
+  const rows = parameters.map((it) => estimateRow(it, meanings[it.parameter], unsettled.includes(it.parameter)));
+  const heading = element("tr", ...["", "Estimate", "90% interval"].map((text) => element("th", text)));
+  byId("estimates").append(heading, ...rows.sort((a, b) => a.classList.length - b.classList.length));
+  if (unsettled.length) {
+    byId("unsettled").textContent = `Your trials did not pin down the ${unsettled.length === 1 ? "number" : "numbers"} in grey. There, the estimate owes more to what we assume of people in general than to what you did.`;
+    byId("unsettled").hidden = false;
   }
   byId("cautions").append(...warnings.map((warning) => element("li", warning)));
   byId("more").hidden = !warnings.length;
