@@ -25,7 +25,7 @@ from cogfit.storage.checkpoint import Checkpoint, in_stages
 
 CHEAP, AFFORDABLE = 0.02, 0.25
 """Seconds a simulation: under the first it runs as often as is needed, and under the second `SMALL_BUDGET` times."""
-SMALL_BUDGET = 2000
+SMALL_BUDGET, MANY = 2000, 100
 NEAR_A_LIMIT = 2.0
 """A simulator whose cost is within this factor of a limit is timed again."""
 EXTENDED = 3
@@ -165,7 +165,10 @@ def _likelihood_free(model: BaseModel, data: Data, budget: int | None) -> _Choic
         probe.time_again()
     seconds = probe.seconds_a_session(data)
     if seconds < CHEAP:
-        return _Choice(snl.Snl(), f", and a simulation takes under {CHEAP:g} s", probe)
+        advice = (
+            ". It takes some seconds a person, and Amortised() would be quicker" if len(data.datasets) > MANY else ""
+        )
+        return _Choice(snl.Snl(), f", and a simulation takes under {CHEAP:g} s{advice}", probe)
     if seconds < AFFORDABLE:
         return _Choice(snl.Snl(SMALL_BUDGET), f", and a simulation takes {CHEAP:g} to {AFFORDABLE:g} s", probe)
     return _Choice(extensible(bolfi.CALLS_A_PARAMETER), f", and a simulation takes over {AFFORDABLE:g} s", probe)

@@ -33,6 +33,7 @@ def main() -> None:
     parser.add_argument("--method", choices=METHODS, nargs="+", default=["default"])
     parser.add_argument("--form", choices=FORMS, default="compiled")
     parser.add_argument("--people", type=int, default=20)
+    parser.add_argument("--skip", type=int, default=0, help="how many of the first people to pass over")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--truth-only", action="store_true", help="spare the exact fits")
     parser.add_argument("--references", type=Path, help="a folder in which the exact fits are kept for the next run")
@@ -46,9 +47,8 @@ def main() -> None:
         for method in given.method:
             asked = {"problem": name, "asked": method, "form": given.form}
             try:
-                found = measured(
-                    name, method, given.form, given.people, given.seed, not given.truth_only, given.references
-                )
+                people = range(given.skip, given.skip + given.people)
+                found = measured(name, method, given.form, people, given.seed, not given.truth_only, given.references)
             except cogfit.CogfitError as error:
                 print(f"{name}, {method}: refused: {error}", flush=True)
                 continue

@@ -52,13 +52,13 @@ def posed(name: str, form: str) -> Any:
     return cogfit.BlackBox(simulator, **declared)
 
 
-def people_of(name: str, people: int, seed: int) -> pd.DataFrame:
+def people_of(name: str, people: range, seed: int) -> pd.DataFrame:
     """Return the trials of simulated people from a problem's prior."""
     trials = EVERY_PROBLEM[name].trials
     table = posed(name, "likelihood").simulate(
-        trials=trials, participants=max(people, POOL if trials < 1000 else 8), seed=seed
+        trials=trials, participants=max(people.stop, POOL if trials < 1000 else 8), seed=seed
     )
-    return table[table["participant"].isin(table["participant"].unique()[:people])]
+    return table[table["participant"].isin(table["participant"].unique()[people])]
 
 
 def draws_of(fit: cogfit.Fit, priors: Priors) -> np.ndarray:
@@ -79,24 +79,24 @@ def inside(draws: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> f
     return float(np.mean(abs((below + rng.random(len(values)) * (up_to - below)) / len(ordered) - 0.5) <= 0.45))
 
 
-def exact_draws(name: str, people: int, seed: int, folder: Path | None) -> np.ndarray:
+def exact_draws(name: str, people: range, seed: int, folder: Path | None) -> np.ndarray:
     """Return the draws of `Exact`, which are kept in the `folder` for the next method."""
     file = folder and folder / f"{name}-{seed}.npy"
-    if file and file.exists() and (kept := np.load(file)).shape[1] >= people:
-        return kept[:, :people]
+    if file and file.exists() and (kept := np.load(file)).shape[1] >= people.stop:
+        return kept[:, people]
     model = posed(name, "likelihood")
     draws = draws_of(cogfit.fit(model, people_of(name, people, seed), cogfit.Exact(), **QUIET), model.priors)
-    if file:
+    if file and not people.start:
         np.save(file, draws)
     return draws
 
 
-def measured(name: str, method: str, form: str, people: int, seed: int, exactly: bool, folder: Path | None) -> Any:
+def measured(name: str, method: str, form: str, people: range, seed: int, exactly: bool, folder: Path | None) -> Any:
     """Return the figures, each as a list with a row for each person and a column for each parameter."""
     model, table, rng = posed(name, form), people_of(name, people, seed), np.random.default_rng(0)
     started = time.process_time()
     fit = cogfit.fit(model, table, METHODS[method](), **QUIET)
-    seconds, draws = (time.process_time() - started) / people, draws_of(fit, model.priors)
+    seconds, draws = (time.process_time() - started) / len(people), draws_of(fit, model.priors)
     truth = table.groupby("participant").first().filter(like="true_").to_numpy(float)
     if (members := model.priors.get("model")) is not None:
         # A member's parameters have a true value only for those who follow it.
@@ -110,7 +110,7 @@ def measured(name: str, method: str, form: str, people: int, seed: int, exactly:
 
     found = {"held": each(truth[None])}
     if fit.method == "Exact":
-        if folder:
+        if folder and not people.start:
             np.save(folder / f"{name}-{seed}.npy", draws)
     elif exactly and posed(name, "likelihood").log_likelihood:
         exact = exact_draws(name, people, seed, folder)
@@ -118,5 +118,5 @@ def measured(name: str, method: str, form: str, people: int, seed: int, exactly:
         spread = np.where((spread > 1e-9) & (np.isfinite(exact).sum(axis=0) >= 100), spread, np.nan)
         found |= {"mass": each(exact), "width": np.nanstd(draws, axis=0) / spread}
         found |= {"error": abs(np.nanmean(draws, axis=0) - np.nanmean(exact, axis=0)) / spread}
-    about = {"method": fit.method, "seconds": seconds, "simulations": fit.tree.attrs["simulations"] // people}
+    about = {"method": fit.method, "seconds": seconds, "simulations": fit.tree.attrs["simulations"] // len(people)}
     return {name: values.tolist() for name, values in found.items()} | about | {"codes": [*fit.diagnostics()["code"]]}

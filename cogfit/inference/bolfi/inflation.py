@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, optimize, stats
 
-FALSE_ALARMS = 0.001
+FALSE_ALARMS, FALSE_ALARMS_OF_A_SUSPECT = 0.001, 0.05
 SUSPECTS = 6
 MOST_ROUNDS = 12
 EQUALLY_GOOD = 4.0
@@ -17,7 +17,7 @@ def variance_inflation(
     covariance: np.ndarray,
     candidates: np.ndarray,
     usual: float,
-    shared_fault: np.ndarray,
+    measures: np.ndarray,
 ) -> np.ndarray:
     """Extra variance for each summary: none if the model can match them all, to within their noise.
 
@@ -25,7 +25,8 @@ def variance_inflation(
     model's own simulations have shown. While the best match is too poor, the summary
     whose removal helps most gets as much variance as it takes to reconcile it with the rest. Where blaming
     another would do as well, both do, so the posterior spans the two explanations and does not pick one.
-    A summary loses as much weight as any that `shared_fault` marks as sharing its fault.
+    `measures` names what each summary measures. One that is missed in one condition is suspect in the others, so
+    those are blamed too on far less evidence.
     """
     count = len(covariance)
     inflation, at_candidates = np.zeros(count), residuals(candidates)
@@ -69,10 +70,12 @@ def variance_inflation(
             int(index): best_match(variance, np.arange(count) != index) for index in np.argsort(without)[:SUSPECTS]
         }
         lowest = min(left for left, _ in trials.values())
-        for index, (left, residual_without) in trials.items():
-            if left <= lowest + EQUALLY_GOOD:
-                inflation[index] += max(residual_without[index] ** 2, variance[index, index])
-        inflation = np.maximum(
-            inflation, (shared_fault * inflation / np.diag(covariance)).max(axis=1) * np.diag(covariance)
-        )
+        blamed = {index: found[index] for index, (left, found) in trials.items() if left <= lowest + EQUALLY_GOOD}
+        for alike in (measures == measure for measure in np.unique(measures[list(blamed)])):
+            if 1 < alike.sum() < count:
+                left, found = best_match(variance, ~alike)
+                if lowest - left > stats.chi2.isf(FALSE_ALARMS_OF_A_SUSPECT, alike.sum() - 1):
+                    blamed |= {int(index): found[index] for index in np.flatnonzero(alike)}
+        for index, shortfall in blamed.items():
+            inflation[index] += max(shortfall**2, variance[index, index])
     return inflation

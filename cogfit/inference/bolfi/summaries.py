@@ -32,12 +32,7 @@ class SummariesSurrogate:
         self.fitted = False
         self.temperature = self.roughness = 1.0
         self.from_prior = self.priors.pilot_points()
-        # Variance that a model lacks in one condition, such as that between people, it lacks in the others.
-        statistics = self.summaries.statistics or []
-        spreads = np.array(
-            [s.measure if s.kind == "sd" else "" for s in statistics] or [""] * len(self.summaries.names)
-        )
-        self.shared_fault = (spreads[:, None] == spreads) & (spreads != "")
+        self.measures = np.array([it.measure for it in self.summaries.statistics or ()] or self.summaries.names)
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """See `Surrogate`."""
@@ -54,7 +49,7 @@ class SummariesSurrogate:
         worst = self._calibrate(points[self.region.kept], outputs)
         candidates = np.vstack([points, candidates])
         self.inflation = variance_inflation(
-            self._residuals, self.covariance, candidates[self.region.holds(candidates)], worst, self.shared_fault
+            self._residuals, self.covariance, candidates[self.region.holds(candidates)], worst, self.measures
         )
         self._set_noise(self.covariance + np.diag(self.inflation))
 

@@ -19,7 +19,7 @@ STRONG, LEAST_CURVED = 0.7, 0.3
 """A close correlation with the parameters, and the least with a curve of them that is worth a reduced statistic."""
 MOST_CURVED = 4
 """How many reduced statistics there may be beyond one for each parameter."""
-BLUR, WAVES = 0.15, 40
+BLUR, WAVES, MOST_INTERACTING = 0.15, 40, 12
 BEYOND = 1.5
 """The observed data are out of the model's reach if their squared distance is so many times any simulation's."""
 
@@ -176,6 +176,22 @@ def reduced(statistics: np.ndarray, targets: Targets) -> np.ndarray:
     return variates.values
 
 
+def with_interactions(statistics: np.ndarray, targets: Targets) -> np.ndarray:
+    """Return the statistics, and the products of their `reduced` ones with each other and with the main other ones.
+
+    What a learner's statistic means depends on how the session went: few switches say less if one option kept paying.
+    """
+    variates = reduced(statistics, targets)[:, :MOST_INTERACTING]
+    if not variates.size:
+        return statistics
+    variates = tamed((variates - variates.mean(axis=0)) / variates.std(axis=0), 2.5)
+    rest = statistics - statistics.mean(axis=0)
+    rest -= variates @ np.linalg.lstsq(variates.T @ variates, variates.T @ rest, rcond=None)[0]
+    others = tamed(_orthonormal(rest, MOST_INTERACTING), 2.5)
+    crossed = (variates[:, :, None] * others[:, None]).reshape(len(variates), -1)
+    return np.column_stack([statistics, *products(variates), crossed])
+
+
 class _Variates:
     """Canonical variates, found a few at a time. `values` is shaped (data set, variate)."""
 
@@ -249,8 +265,9 @@ def _by_chance(first: float, second: float, count: int) -> float:
     return float((np.sqrt(first) + np.sqrt(second)) / np.sqrt(count))
 
 
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
+def _orthonormal(columns: np.ndarray, most: int | None = None) -> np.ndarray:
+    """The principal components, or the `most` largest, each with a variance of 1."""
     centred = columns - columns.mean(axis=0)
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    real = variances > 1e-10
+    real = np.flatnonzero(variances > 1e-10)[-(most or len(variances)) :]
     return centred @ (axes[:, real] / np.sqrt(variances[real]))

@@ -7,7 +7,15 @@ import numpy as np
 from scipy import spatial
 
 from cogfit.inference.problem import Problem
-from cogfit.inference.snl.compression import Targets, blurred, reduced, standardised, weighted_sums, within_reach
+from cogfit.inference.snl.compression import (
+    Targets,
+    blurred,
+    reduced,
+    standardised,
+    weighted_sums,
+    with_interactions,
+    within_reach,
+)
 from cogfit.inference.snl.history import History, series_of
 from cogfit.inference.snl.terms import Terms
 from cogfit.model.schedule import Columns
@@ -18,6 +26,7 @@ MOST_VALUES = 12_000
 """A longer session is known by its summary statistics alone, so that its simulations need not be kept whole."""
 VALUES_AT_ONCE, SIMULATIONS_AT_ONCE = 2**17, 2048
 REFERENCE, MOST_CELLS = 384, 320
+FEWEST_FOR_INTERACTIONS = 2500
 TIED = 0.01
 """A statistic is discrete if this share of its values are repeats."""
 WORTH_KEEPING = 0.005
@@ -43,7 +52,7 @@ class Simulations:
         self.held_out = np.zeros(0, bool)
         self._summaries = np.zeros((0, len(problem.summaries.names)))
         self._trials = {name: np.zeros((0, dataset.schedule.trials), np.float32) for name in self._names}
-        self._is_slow = True
+        self._is_slow, self._is_ordered = True, not model.independent_trials and dataset.schedule.longest > 1
 
     @property
     def count(self) -> int:
@@ -82,7 +91,10 @@ class Simulations:
         if kept.all() and len(kept) <= targets.most:
             tied = (np.diff(np.sort(found, axis=0), axis=0) == 0).mean(axis=0) > TIED
             return blurred(found, targets, self._problem.rng, tied)
-        return blurred(reduced(found[:, kept], targets), targets, self._problem.rng)
+        found = found[:, kept]
+        if trials and self._is_ordered and len(targets.fitted) >= FEWEST_FOR_INTERACTIONS:
+            found = with_interactions(found, targets)
+        return blurred(reduced(found, targets), targets, self._problem.rng)
 
     def _are_few_numbers(self, most: int) -> bool:
         """Whether the data need no reducing."""
@@ -120,8 +132,7 @@ class Simulations:
         example = terms(reference)
         if not (example.indicators or example.numbers):
             return
-        ordered = not model.independent_trials and dataset.schedule.longest > 1
-        order, starts = _cells(designs, dataset.scored, ordered)
+        order, starts = _cells(designs, dataset.scored, self._is_ordered)
         count, size = len(next(iter(trials.values()))), max(32, VALUES_AT_ONCE // dataset.schedule.trials)
         cells, extremes, in_order = [], [], []
         for start in range(0, count, size):
@@ -132,9 +143,9 @@ class Simulations:
                 series = [np.add.reduceat(values, starts, axis=1) for values in series]
             cells.append(np.stack([values.T for values in series], axis=1))
             extremes.append(found.extremes)
-            in_order.append(series_of(found) if ordered else [])
+            in_order.append(series_of(found) if self._is_ordered else [])
         yield np.vstack(extremes)
-        if ordered:
+        if self._is_ordered:
             whole = [np.hstack(parts, dtype=np.float32) for parts in zip(*in_order, strict=True)]
             yield History(dataset, designs, example).statistics(whole, targets)
         sums = np.concatenate(cells, axis=-1)
