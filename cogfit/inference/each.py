@@ -32,7 +32,6 @@ from cogfit.inference.scores import Scores, scores_of
 from cogfit.inference.thinning import scored_rows, spaced_rows
 from cogfit.model.base import BaseModel, check_free
 from cogfit.model.blackbox import BlackBox
-from cogfit.model.compiled import Model
 from cogfit.model.priors import Params
 from cogfit.model.regression import needs_group, strays
 from cogfit.model.sequences import code_shape
@@ -133,7 +132,7 @@ def fit_each(
         about["description"] = str(describe([outcome.posterior.diagnostics for outcome in outcomes]))
     tree = assemble(model, data, prior, outcomes, about, shared or {})
     record_call(tree, method, run.seed)
-    if "log_likelihood" not in tree or not isinstance(model, Model):
+    if "log_likelihood" not in tree:
         return Fit(tree, model)
     return Fit(tree, model, Matcher(model, data.datasets, tuple(outcome.prediction.seed for outcome in outcomes)))
 

@@ -16,6 +16,7 @@ from cogfit.inference.bolfi.geometry import sample_surrogate, spread_over
 from cogfit.inference.bolfi.scalar import DiscrepancySurrogate, LikelihoodSurrogate
 from cogfit.inference.bolfi.summaries import SummariesSurrogate
 from cogfit.inference.each import fit_each
+from cogfit.inference.exporting import SURROGATE
 from cogfit.inference.pooling import across_people
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
@@ -127,7 +128,11 @@ class Bolfi:
         if self.budget < CALLS_A_PARAMETER * priors.size:
             warnings.append(Diagnostic("small_budget", budget=self.budget, needed=CALLS_A_PARAMETER * priors.size))
         diagnostics: dict[str, Any] = {"Surrogate": self.surrogate, "Points in the surrogate": int(search.usable.sum())}
+        stats = {}
         if isinstance(surrogate, SummariesSurrogate):
+            # Pooled people's draws are stretched, and so no longer follow the surrogate.
+            if problem.dataset.people == 1 or problem.dataset.entries:
+                stats[SURROGATE] = surrogate.log_likelihood(draws)
             diagnostics |= surrogate.calibration.diagnostics | {"Variance inflation": round(surrogate.temperature, 2)}
             draws = surrogate.across_people(draws)
         return Posterior(
@@ -137,6 +142,7 @@ class Bolfi:
             else {name: value[0] for name, value in priors.from_points(best[None]).items()},
             warnings=warnings,
             diagnostics=diagnostics,
+            sample_stats=stats,
             history=search.history,
         )
 

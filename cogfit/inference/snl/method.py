@@ -12,6 +12,7 @@ from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, whole_number
 from cogfit.inference.calibration import Calibration
 from cogfit.inference.each import draws_each, fit_each
+from cogfit.inference.exporting import SURROGATE
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
@@ -92,6 +93,7 @@ class Snl:
             problem.model.priors.from_points(points),
             warnings=warnings,
             diagnostics={"Rounds": len(history["Simulations"]), **calibration.diagnostics},
+            sample_stats={SURROGATE: surrogate.log_likelihood(points)},
             history=history,
         )
 
