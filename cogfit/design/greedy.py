@@ -82,7 +82,8 @@ class GreedyPolicy(CompiledPolicy):
     def __init__(self, coding: Coding, trials: int, particles: int, interest: list[str], lapses: float) -> None:
         super().__init__(coding.model, trials, in_step=False)
         self.coding, self.interest, self.lapses = coding, interest, lapses
-        self.own_filter = self.filter = particle_filter(coding.model, trials, particles, lapses)
+        # Only release 0.3.0's own rounding gives its logs the same designs, and those have no lapses.
+        self.own_filter = self.filter = particle_filter(coding.model, trials, particles, lapses, as_released=not lapses)
         levels: list[Any] = [options(space) for space in coding.model.outcomes.values()]
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None

@@ -118,8 +118,12 @@ class ParticleFilter(Filter):
     name = "ParticleFilter"
     in_step = False
 
-    def __init__(self, model: BaseModel, trials: int, particles: int = PARTICLES, lapses: float = 0.0) -> None:
+    def __init__(
+        self, model: BaseModel, trials: int, particles: int = PARTICLES, lapses: float = 0.0, as_released: bool = False
+    ) -> None:
+        """`as_released` adds up log likelihoods as release 0.3.0 did, which is slower and rounds otherwise."""
         super().__init__(model)
+        self._as_released = as_released
         self.trials, self.lapses = trials, usable_rate(model, lapses)
         self.stepper, self.sampler = stepper_with(model, lapses), CompiledSampler(model, particles)
         self._guesses = Guesses.of(model) if self.lapses else None
@@ -156,7 +160,10 @@ class ParticleFilter(Filter):
         @jax.vmap
         def replay(point: jax.Array) -> tuple[Person, jax.Array]:
             params, prior = self.natural(point)
-            person, log_likelihoods = stepper.replay(params, past)
+            if self._as_released:
+                person, log_likelihoods = stepper.replay(params, past)
+            else:
+                person, log_likelihoods = stepper.replay_first(params, past, belief.trials)
             return person, _finite(prior + log_likelihoods.sum())
 
         @jax.vmap
@@ -211,11 +218,13 @@ class ParticleFilter(Filter):
         return Doubts(belief.impossible, belief.guessing, lapse_rate / self.lapses)
 
 
-def particle_filter(model: BaseModel, trials: int, particles: int = PARTICLES, lapses: float = 0.0) -> ParticleFilter:
+def particle_filter(
+    model: BaseModel, trials: int, particles: int = PARTICLES, lapses: float = 0.0, as_released: bool = False
+) -> ParticleFilter:
     """Return the model's filter, which is compiled once."""
-    name = f"filter {trials} {particles} {lapses:g}"
+    name = f"filter {trials} {particles} {lapses:g} {as_released}"
     if name not in model.compiled or model.compiled[name].model is not model:
-        model.compiled[name] = ParticleFilter(model, trials, particles, lapses)
+        model.compiled[name] = ParticleFilter(model, trials, particles, lapses, as_released)
     return model.compiled[name]
 
 
