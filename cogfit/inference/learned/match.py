@@ -73,7 +73,7 @@ def judge(learned: LearnedModel, simulations: TrainingSimulations, sessions: Pla
 def _simulated(simulations: TrainingSimulations, sessions: Plans) -> tuple[People, int]:
     model, rng, parts = simulations.model, np.random.default_rng([simulations.run.seed, 3]), []
     length = min(sessions.high, MOST_TRIALS)
-    for points in np.split(model.priors.sample_points(rng, PEOPLE), PEOPLE // ALIKE):
+    for points in np.split(simulations.sample_points(rng, PEOPLE), PEOPLE // ALIKE):
         plan = sessions.draw(rng, min(length, sessions.counts(rng, sessions.high, 1)[0]))
         simulator = Simulator(model, plan.schedule, int(rng.integers(2**32)), simulations.workers, simulations.failures)
         outcomes, returned = simulator.outcomes(model.priors.from_points(points), fewest=0)

@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -35,7 +34,7 @@ from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.archive import Arrays
 from cogfit.storage.checkpoint import Checkpoint, in_stages, journal
 
-UPDATES, EPOCHS = 10_000, 30
+UPDATES, EPOCHS, ENDLESS = 10_000, 30, 1e9
 TRIALS, USUAL_TRIALS, MOST_INPUTS = 32, 200, 256
 
 
@@ -71,51 +70,80 @@ def learn_likelihood(
     check_limits(budget, seconds)
     model, table = (model, None) if data is None else with_data(model, data, options)
     model = model.recording(table.datasets[0].outcomes) if table else model
-    _check(model, table)
+    with opened(workers) as where, in_stages():
+        run = Run(seed, where, checkpoint, verbose)
+        learned = train_on(model, table, run, trials=trials, budget=budget, seconds=seconds)
+    if verbose:
+        say(learned.training.verdict)
+    for sentence in learned.training.warnings:
+        warnings.warn(sentence, CogfitWarning, stacklevel=2)
+    return learned
+
+
+def train_on(
+    model: BaseModel,
+    data: Data | None,
+    run: Run,
+    *,
+    trials: int | None = None,
+    budget: int | None = None,
+    seconds: float = ENDLESS,
+    epochs: int = EPOCHS,
+    points: np.ndarray | None = None,
+    earlier: LearnedModel | None = None,
+    judged: bool = True,
+) -> LearnedModel:
+    """Return what `learn_likelihood` does, for data that have been read.
+
+    Args:
+        points: unconstrained parameters to draw people from, in place of the prior. They do only the data's trials.
+        earlier: a network for the same model, to train further.
+        judged: whether to test the result on new people.
+    """
+    if reason := obstacle(model):
+        raise CogfitError(f"{reason} Amortised, Bolfi and SmcAbc can fit it.")
+    categorical(model.recorded)
+    if data:
+        Probe.of(model, data, needs_noise=True)
     pool = min([len(it.options) for it in model.designs.values() if isinstance(it, Items)], default=10**6)
-    sessions = Plans(model, table, trials or (None if table else min(USUAL_TRIALS, pool)))
-    plans = Plans(model, table, min(TRIALS, pool) if model.independent_trials else sessions.high)
-    plans.broaden()
-    with opened(workers) as where, in_stages(), ExitStack() as stack:
-        simulations = TrainingSimulations(model, plans, budget, Run(seed, where, checkpoint, verbose), reserved=PEOPLE)
-        kept = stack.enter_context(journal(checkpoint, simulations.identity))
+    sessions = Plans(model, data, trials or (None if data else min(USUAL_TRIALS, pool)))
+    plans = Plans(model, data, min(TRIALS, pool) if model.independent_trials else sessions.high)
+    if points is None:
+        plans.broaden()
+    simulations = TrainingSimulations(model, plans, budget, run, PEOPLE, points)
+    with journal(run.checkpoint, simulations.identity) as kept:
         simulations.simulate(kept)
-        trial = _measured(simulations)
+        trial = earlier._trial if earlier else _measured(simulations)
         weights, record = simulations.fit_network(
-            trial.weights(np.random.default_rng(seed)),
+            earlier._weights if earlier else trial.weights(np.random.default_rng(run.seed)),
             partial(_score, trial),
             lambda people: people,
-            epochs=EPOCHS,
+            epochs=epochs,
             updates=UPDATES,
             seconds=seconds,
             label="Learning the likelihood",
         )
         longest = min(plans.high, max(plan.schedule.longest for plan in plans.sessions))
         learned = LearnedModel(trial, weights, _limits(plans), longest, record, simulations.fingerprint)
-        judge(learned, simulations, sessions)
+        if judged:
+            judge(learned, simulations, sessions)
         learned.learned = record.verdict
     record.seconds = time.monotonic() - simulations.started
-    if verbose:
-        say(record.verdict)
-    for sentence in record.warnings:
-        warnings.warn(sentence, CogfitWarning, stacklevel=2)
     return learned
 
 
-def _check(model: BaseModel, data: Data | None) -> None:
-    instead = "Amortised, Bolfi and SmcAbc can fit it."
+def obstacle(model: BaseModel) -> str | None:
+    """Return why one trial of this model has no likelihood to learn, if it has none."""
     if not model.independent_trials and not isinstance(model, Model):
-        raise CogfitError(
+        return (
             f"{model.name} is a BlackBox whose trials may depend on each other, so one trial has no likelihood of its "
-            f"own. Give it independent_trials=True if that is so, or write it as a cogfit.Model with a State. {instead}"
+            "own. Give it independent_trials=True if that is so, or write it as a cogfit.Model with a State."
         )
     if not model.independent_trials and model.optional:
-        raise CogfitError(f"The state cannot be followed without {listed(model.optional)}. {instead}")
+        return f"The state cannot be followed without {listed(model.optional)}."
     if lists := sequences(model.recorded):
-        raise CogfitError(f"A learned likelihood takes no sequence, and {listed(lists)} is one. {instead}")
-    categorical(model.recorded)
-    if data:
-        Probe.of(model, data, needs_noise=True)
+        return f"A learned likelihood takes no sequence, and {listed(lists)} is one."
+    return None
 
 
 def _over_trials(encoding: Encoding, function: Any, people: People) -> jax.Array:
