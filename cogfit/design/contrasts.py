@@ -4,7 +4,7 @@ The last axis of every array counts people, and the first axis of some `sessions
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.coding import Coding
+from cogfit.design.interest import cells_of, checked_interest, information_from_simulated
 from cogfit.learning.networks import Dense
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
@@ -30,21 +31,42 @@ class ContrastiveSamples:
 
     Given a history, the true parameters are just one of the samples. So sPCE is the mean divergence of the weights
     over them from uniform, which is far less noisy than the truth's own log weight.
+
+    With an `interest` in only some parameters, the samples are sorted into cells by those, as `Greedy`'s particles are.
     """
 
-    def __init__(self, model: BaseModel, count: int, seed: int, lapses: float = 0.0) -> None:
+    def __init__(
+        self, model: BaseModel, count: int, seed: int, lapses: float = 0.0, interest: Sequence[str] | None = None
+    ) -> None:
         self.count, self._stepper = count, stepper_with(model, lapses)
         points = model.priors.sample_points(np.random.default_rng(seed), STOCK)
         self._params = in_order(model, model.priors.from_points(points))
-        self._points, self._ordered = points.T, model.priors.to_points(self._params).T
+        self._model, self._interest = model, checked_interest(model, interest)
+        self._points, self._targets = points.T, _targets(model, self._interest, self._params)
+        self._wanted = np.zeros((model.priors.size, 1), np.float32)
+        for name in self._interest:
+            self._wanted[model.priors.coordinates(name).ravel()] = 1
 
     def points(self, key: jax.Array) -> jax.Array:
-        """Some samples as points, with any arbitrary labels in no order."""
-        return self._some(key, self._points, 1)
+        """Some samples as points, with any arbitrary labels in no order, and with nuisances `hidden`."""
+        return self.hidden(self._some(key, self._points, 1))
+
+    def hidden(self, points: jax.Array) -> jax.Array:
+        """Points shaped (size, people), with 0 for each parameter that is not of interest."""
+        return points * self._wanted
 
     def information(self, key: jax.Array, params: Params, sessions: History) -> tuple[jax.Array, jax.Array]:
-        """Each person's term of sPCE, and the log evidence of their outcomes."""
-        return self._each(key, params, sessions, lambda scores: _scored(scores.sum(axis=0), _divergence))
+        """Each person's term of sPCE, or of the information about the cells, and their outcomes' log evidence."""
+        if len(self._interest) == len(self._model.priors):
+            return self._each(key, params, sessions, lambda scores: _scored(scores.sum(axis=0), _divergence))
+        even = self.count // 2 * 2
+        samples = {name: self._some(key, stock)[:even] for name, stock in self._params.items()}
+        cells = cells_of(key, self._model, self._interest, samples)
+
+        def about_cells(scores: jax.Array) -> jax.Array:
+            return information_from_simulated(scores[None, :even], cells)
+
+        return self._each(key, params, sessions, lambda scores: _scored(scores.sum(axis=0), about_cells))
 
     def information_so_far(self, key: jax.Array, params: Params, sessions: History) -> jax.Array:
         """That term before the first trial and after each."""
@@ -54,8 +76,8 @@ class ContrastiveSamples:
         return jnp.pad(terms.T, ((1, 0), (0, 0)))
 
     def error(self, key: jax.Array, params: Params, sessions: History) -> tuple[jax.Array, jax.Array]:
-        """The fall in the variance of each person's points, and the log evidence."""
-        near, before = self._some(key, self._ordered, 1), float(self._ordered.var(axis=1).sum())
+        """The fall in the variance of each person's parameters of interest, and the log evidence."""
+        near, before = self._some(key, self._targets, 1), float(self._targets.var(axis=1).sum())
 
         def fall(scores: jax.Array) -> jax.Array:
             weights = jax.nn.softmax(scores[:-1])
@@ -116,6 +138,22 @@ def nwj(own: jax.Array, others: jax.Array) -> jax.Array:
     """Each person's term of MINEBED's bound (Kleinegesse and Gutmann, 2020), whose critic is this one plus 1."""
     own, others = (HIGHEST - jax.nn.softplus(HIGHEST - it) for it in (own, others))
     return 1 + own - jnp.exp(others).mean(axis=0)
+
+
+def _targets(model: BaseModel, interest: Sequence[str], params: Params) -> np.ndarray:
+    """What an error is measured in, shaped (numbers, samples): a point's coordinates, each with a variance near 1.
+
+    A discrete parameter's values have no order that matters, so it gets a Brier score, scaled to start at 1.
+    """
+    points, rows = model.priors.to_points(params).T, []
+    for name in interest:
+        if (discrete := model.priors.discrete.get(name)) is None:
+            rows.append(points[model.priors.coordinates(name).ravel()])
+            continue
+        for column in params[name].reshape(len(params[name]), -1).T:
+            is_value = (column == discrete.values[:, None]).astype(float)
+            rows.append(is_value / max(is_value.var(axis=1).sum(), 1e-6) ** 0.5)
+    return np.concatenate(rows)
 
 
 def _through(layers: list[Dense], values: jax.Array) -> jax.Array:

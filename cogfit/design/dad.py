@@ -1,5 +1,6 @@
 """`Dad`: deep adaptive design (Foster et al., 2021), a network trained on a bound on the information."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,7 @@ from jax.lax import stop_gradient
 from cogfit.design.base import Training
 from cogfit.design.coding import ActionDistribution, Coding, Used
 from cogfit.design.contrasts import ContrastiveSamples, Critic, info_nce, nwj
+from cogfit.design.interest import interest_setting
 from cogfit.design.optimising import Limits, PilotSimulations, Scores, Trainer
 from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.pathwise import has_pathwise_gradient
@@ -138,10 +140,12 @@ class Dad(Limits):
         contrastive: how many contrastive samples the bound has in training. It cannot exceed their logarithm.
         gradients: `"pathwise"` differentiates the simulator. `"score"` differentiates the likelihood, or with a
             critic samples the designs. `"auto"` takes the first if a test finds that it gives the right gradient.
+        interest: the parameters that the designs should reveal, as for `Greedy`.
         lapses: none by default, as published.
     """
 
     lapses: float = 0.0
+    interest: Sequence[str] | None = None
     objective: Literal["information", "critic"] = "information"
     contrastive: int = 1024
     gradients: Literal["auto", "pathwise", "score"] = "auto"
@@ -149,7 +153,8 @@ class Dad(Limits):
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("objective", self.objective, ("information", "critic"))
-        whole_number("contrastive", self.contrastive, 8, 16_384)
+        whole_number("contrastive", self.contrastive, 8 if self.interest is None else 128, 16_384)
+        object.__setattr__(self, "interest", interest_setting(self.interest))
         one_of("gradients", self.gradients, ("auto", "pathwise", "score"))
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
@@ -178,7 +183,8 @@ class Dad(Limits):
         if self.gradients == "pathwise" and not pathwise:
             raise CogfitError(f"The outcomes of {model.name} are not smooth in its designs. Use gradients='score'.")
         network = Emitter(pilot.coding, trials, adaptive, pathwise, critic)
-        loss = partial(_loss, network, ContrastiveSamples(model, self.contrastive, run.seed, self.lapses), objective)
+        samples = ContrastiveSamples(model, self.contrastive, run.seed, self.lapses, self.interest)
+        loss = partial(_loss, network, samples, objective)
         trainer = Trainer(network, loss, (RATE, CRITIC_RATE), run)
         training = trainer.train(pilot, self, name, f"{objective} {random}", lambda *_: (random * critic, 0.0, False))
         training.verdict = f"The gradients were {'pathwise' if pathwise else 'by the score'}. {training.verdict}"
@@ -207,7 +213,8 @@ def _loss(
     rollout, _ = roll_out(network, weights, session_key, params, mode)
     valid, own = rollout.history.seen.all(axis=0), rollout.obeyed.all(axis=0)
     if weights.critic:
-        scores = weights.critic.scores(network.coding, rollout.history, points, samples.points(contrast_key))
+        truths, others = samples.hidden(points), samples.points(contrast_key)
+        scores = weights.critic.scores(network.coding, rollout.history, truths, others)
         gain, evidence = (info_nce if network.adaptive else nwj)(*scores), jnp.zeros(())
     else:
         measure = samples.error if objective == "error" else samples.information

@@ -87,7 +87,7 @@ def information_from_simulated(log_likelihoods: jax.Array, cells: jax.Array) -> 
     posteriors = [jax.nn.softmax(logs, axis=1) @ own for logs, own in halves]
     priors = [own.mean(axis=0) for _, own in halves]
     gains = [
-        jnp.log(DOUBT + (1 - DOUBT) * jnp.where(prior > 0, posterior / prior, 1.0))
+        jnp.log(DOUBT + (1 - DOUBT) * jnp.where(prior > 0, posterior / jnp.where(prior > 0, prior, 1.0), 1.0))
         for posterior, prior in zip(posteriors, priors, strict=True)
     ]
     return (posteriors[0] * gains[1] + posteriors[1] * gains[0]).sum(axis=1).mean() / 2

@@ -1,5 +1,6 @@
 """`RandomAnalyst`: the Analyst's estimator without its choice of designs, which is the thesis's baseline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,6 +8,7 @@ from cogfit.design.analyst.agent import Agent, Networks
 from cogfit.design.analyst.learning import estimator_loss
 from cogfit.design.analyst.method import ACTOR_RATE, ESTIMATOR_RATE, Analyst
 from cogfit.design.fixed import RandomPolicy
+from cogfit.design.interest import checked_interest, interest_setting
 from cogfit.design.optimising import Limits, PilotSimulations, Trainer
 from cogfit.design.policy import Policy
 from cogfit.inference.protocol import Run
@@ -16,16 +18,22 @@ from cogfit.storage.archive import Arrays
 
 @dataclass(frozen=True, kw_only=True)
 class RandomAnalyst(Limits):
-    """Random designs, with an estimator trained on them alone. It takes `seconds`, `budget` and `width`."""
+    """Random designs, with an estimator trained on them alone. It takes `seconds`, `budget` and `width`.
+
+    An `interest` changes nothing, as for `Random`.
+    """
 
     width: int | None = None
+    interest: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         Analyst(width=self.width)
+        object.__setattr__(self, "interest", interest_setting(self.interest))
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
+        checked_interest(model, self.interest)
         pilot = PilotSimulations(model, trials, "RandomAnalyst")
         agent = Analyst(adaptive=False, width=self.width).agent(pilot.coding, trials)
         trainer = Trainer(agent, partial(estimator_loss, agent), (ESTIMATOR_RATE, ACTOR_RATE), run)
