@@ -18,14 +18,16 @@ import numpy as np
 import optax
 
 from cogfit.errors import CogfitError, positive_number, whole_number
-from cogfit.learning.actions import Actions, Continuous, Joint
+from cogfit.learning.actions import Actions, Continuous, Joint, Mixed
 from cogfit.learning.advantages import advantages
 from cogfit.learning.networks import Perceptron
 from cogfit.model.batching import OPTIONS
 
+_ADAM = optax.scale_by_adam(eps=1e-7)
 
-class Environment(Protocol):
-    """One episode, as pure functions of its state."""
+
+class Rules(Protocol):
+    """What an update needs to know of a task, however its steps were collected."""
 
     @property
     def actions(self) -> Actions | Joint:
@@ -34,6 +36,10 @@ class Environment(Protocol):
     @property
     def discount(self) -> float:
         """The weight of the next step's value."""
+
+
+class Environment(Rules, Protocol):
+    """One episode, as pure functions of its state."""
 
     def reset(self, key: jax.Array) -> Any:
         """The first state."""
@@ -62,7 +68,10 @@ class Recurrent(Protocol):
 
 @dataclass(frozen=True)
 class Ppo:
-    """PPO's settings. The learning rate and the entropy bonus fall to zero over `steps` environment steps."""
+    """PPO's settings. The learning rate and the entropy bonus fall to zero over `steps` environment steps.
+
+    With `stop_early`, a `Pomdp`'s training takes fewer steps if its return levels off.
+    """
 
     steps: int = 4_000_000
     hidden: tuple[int, ...] = (128, 128)
@@ -74,11 +83,14 @@ class Ppo:
     entropy: float = 0.05
     clip: float = 0.2
     trace_decay: float = 0.8
+    stop_early: bool = True
 
     def __post_init__(self) -> None:
         whole_number("steps", self.steps, 1, 10**11)
         if not isinstance(self.hidden, Sequence):
             raise CogfitError(f"hidden lists the width of each layer, such as [64, 64], not {self.hidden!r}.")
+        for width in self.hidden:
+            whole_number("A hidden layer's width", width, 1, 4096)
         for name in ("environments", "horizon", "epochs"):
             whole_number(name, getattr(self, name), 1, 10**7)
         whole_number("minibatches", self.minibatches, 1, self.environments * self.horizon)
@@ -122,7 +134,11 @@ class Learner(NamedTuple):
 
 
 class Rollout(NamedTuple):
-    """Steps, shaped (horizon, environments, ...)."""
+    """Steps, shaped (horizon, environments, ...).
+
+    `following` is the observation reached, before any reset. `memories` are the actor's before and after each step,
+    if the critic is to see them.
+    """
 
     observation: jax.Array
     action: jax.Array
@@ -131,6 +147,7 @@ class Rollout(NamedTuple):
     following: jax.Array
     terminated: jax.Array
     ended: jax.Array
+    memories: tuple[jax.Array, jax.Array] | None = None
 
 
 def prepare(
@@ -140,101 +157,86 @@ def prepare(
 
     `networks` are an actor and a critic to start from, in place of two new perceptrons.
     """
-    recurrent = networks is not None and isinstance(networks[0], Recurrent)
-    if recurrent:
-        whole_number("minibatches", settings.minibatches, 1, settings.environments)
     start_key, run_key = jax.random.split(jax.random.key(seed))
-    adam = optax.scale_by_adam(eps=1e-7)
-    paired = isinstance(environment.actions, Continuous) and settings.environments % 2 == 0
 
     @partial(jax.jit, compiler_options=OPTIONS)
     def start(networks: Any) -> Learner:
+        episodes = first_episodes(environment, settings, jax.random.split(start_key, 3)[2])
+        inputs = jax.vmap(environment.observe)(episodes).shape[1]
         rng = np.random.default_rng(seed)
-        *_, reset_key = jax.random.split(start_key, 3)
-        episodes = jax.vmap(environment.reset)(_keys(reset_key, (settings.environments,), paired))
-        sizes = [jax.vmap(environment.observe)(episodes).shape[1], *settings.hidden]
-        actor: Any
-        # Orthogonal weights and a small last layer are PPO's usual start.
         actor, values = networks or (
-            Perceptron.untrained(rng, [*sizes, environment.actions.outputs], 0.01, orthogonal=True),
-            Perceptron.untrained(rng, [*sizes, 1], 0.0, orthogonal=True),
+            new_actor(rng, inputs, environment.actions.outputs, settings),
+            new_critic(rng, inputs, settings),
         )
-        memory = jnp.tile(actor.blank(), (settings.environments, 1)) if recurrent else None
-        critic = Critic(values, jnp.float32(0), jnp.float32(1))
-        return Learner(actor, critic, adam.init((actor, values)), episodes, memory)
+        return new_learner(actor, values, settings)._replace(episodes=episodes)
 
     @partial(jax.jit, compiler_options=OPTIONS)
     def step(learner: Learner, iteration: int) -> tuple[Learner, dict[str, jax.Array]]:
         rollout_key, shuffle_key = jax.random.split(jax.random.fold_in(run_key, iteration))
-        (episodes, memory), rollout = _collect(environment, settings, learner, rollout_key, paired)
-        values = jax.vmap(jax.vmap(learner.critic))
-        value = values(rollout.observation)
-        # `following` is the state reached, before any reset.
-        next_value = jnp.where(rollout.terminated, 0.0, values(rollout.following))
-        errors = rollout.reward + environment.discount * next_value - value
-        advantage = advantages(errors, environment.discount * settings.trace_decay, rollout.ended)
-        critic = learner.critic.rescaled(value + advantage, jnp.maximum(0.05, 1 / (iteration + 1)))
-        samples: Any = (
-            rollout.observation,
-            rollout.action,
-            rollout.log_probability,
-            (advantage - advantage.mean()) / (advantage.std() + 1e-6 * critic.scale),
-            (value + advantage - critic.centre) / critic.scale,
-        )
-        if recurrent:
-            # A sample is then one environment's whole rollout, replayed from the memory that it began with.
-            samples, ended = jax.tree.map(lambda array: array.swapaxes(0, 1), (samples, rollout.ended))
-            samples = (learner.memory, samples[0], ended), *samples[1:]
-        else:
-            samples = _flat(samples)
+        (episodes, memory), rollout = collect(environment, settings, learner, rollout_key)
         remaining = 1 - iteration / settings.iterations
-
-        def update(carry: Any, rows: jax.Array) -> tuple[Any, jax.Array]:
-            networks, optimiser = carry
-            batch = jax.tree.map(lambda array: array[rows], samples)
-            bonus = settings.entropy * remaining**2
-            loss, gradients = jax.value_and_grad(_loss)(networks, batch, environment.actions, settings.clip, bonus)
-            # Clipped apart, so that a burst of value error does not stall the policy.
-            gradients = tuple(optax.projections.projection_l2_ball(part) for part in gradients)
-            direction, optimiser = adam.update(gradients, optimiser)
-            rate = settings.learning_rate * remaining
-            return (jax.tree.map(lambda weight, d: weight - rate * d, networks, direction), optimiser), loss
-
-        first = (learner.actor, critic.network), learner.optimiser
-        orders = _minibatches(settings, len(samples[1]), shuffle_key, paired)
-        ((actor, network), optimiser), losses = jax.lax.scan(update, first, orders)
-        metrics = {"loss": losses.mean(), "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1)}
+        learner, loss = improve(environment, settings, learner, rollout, shuffle_key, iteration, remaining)
+        metrics = {"loss": loss, "return": rollout.reward.sum() / jnp.maximum(rollout.ended.sum(), 1)}
         metrics |= {"episodes": rollout.ended.sum()}
-        return Learner(actor, Critic(network, critic.centre, critic.scale), optimiser, episodes, memory), metrics
+        return learner._replace(episodes=episodes, memory=memory), metrics
 
     return start(networks), step
 
 
-def _keys(key: jax.Array, shape: tuple[int, ...], paired: bool) -> jax.Array:
-    """Keys with environments on the last axis. The two of a pair are neighbours, and have the same key."""
-    keys = jax.random.split(key, shape)
-    return jnp.repeat(keys[..., ::2], 2, axis=-1) if paired else keys
+def new_actor(rng: np.random.Generator, inputs: int, outputs: int, settings: Ppo) -> Perceptron:
+    """Return an untrained policy network. Orthogonal weights and a small last layer are PPO's usual start."""
+    return Perceptron.untrained(rng, [inputs, *settings.hidden, outputs], 0.01, orthogonal=True)
 
 
-def _collect(
-    environment: Environment, settings: Ppo, learner: Learner, key: jax.Array, paired: bool
+def new_critic(rng: np.random.Generator, inputs: int, settings: Ppo) -> Perceptron:
+    """Return an untrained value network."""
+    return Perceptron.untrained(rng, [inputs, *settings.hidden, 1], 0.0, orthogonal=True)
+
+
+def new_learner(actor: Any, values: Perceptron, settings: Ppo) -> Learner:
+    """Return the state before any update, with no episodes yet."""
+    memory = None
+    if isinstance(actor, Recurrent):
+        whole_number("minibatches", settings.minibatches, 1, settings.environments)
+        memory = jnp.tile(actor.blank(), (settings.environments, 1))
+    critic = Critic(values, jnp.float32(0), jnp.float32(1))
+    return Learner(actor, critic, _ADAM.init((actor, values)), None, memory)
+
+
+def in_pairs(actions: Actions | Joint, settings: Ppo) -> bool:
+    """Return whether neighbouring environments explore as antithetic pairs."""
+    return isinstance(actions, Continuous | Mixed) and bool(actions.low) and settings.environments % 2 == 0
+
+
+def first_episodes(environment: Environment, settings: Ppo, key: jax.Array) -> Any:
+    """Return a new episode in each environment."""
+    keys = _keys(key, (settings.environments,), in_pairs(environment.actions, settings))
+    return jax.vmap(environment.reset)(keys)
+
+
+def collect(
+    environment: Environment, settings: Ppo, learner: Learner, key: jax.Array, with_memories: bool = False
 ) -> tuple[Any, Rollout]:
+    """Return the episodes and memories after `settings.horizon` steps in each environment, and those steps."""
+    actions, paired = environment.actions, in_pairs(environment.actions, settings)
+
     def one(key: jax.Array, carried: Any, second: jax.Array) -> tuple[Any, Rollout]:
-        state, memory = carried
+        state, before = carried
         action_key, step_key, reset_key = jax.random.split(key, 3)
         observation = environment.observe(state)
-        if memory is None:
-            output, blank = learner.actor(observation), None
+        if before is None:
+            output, memory, blank = learner.actor(observation), None, None
         else:
-            memory, (output,) = learner.actor.unroll(memory, observation[None], jnp.zeros(1, bool))
+            memory, (output,) = learner.actor.unroll(before, observation[None], jnp.zeros(1, bool))
             blank = learner.actor.blank()
-        action = environment.actions.sample(action_key, output)
-        if paired and isinstance(environment.actions, Continuous):
-            action = jnp.where(second, environment.actions.mirrored(output, action), action)
-        state, reward, terminated, truncated = environment.step(step_key, state, environment.actions.applied(action))
+        action = actions.sample(action_key, output)
+        if paired and isinstance(actions, Continuous | Mixed):
+            action = jnp.where(second, actions.mirrored(output, action), action)
+        state, reward, terminated, truncated = environment.step(step_key, state, actions.applied(action))
         ended = terminated | truncated
-        chance = environment.actions.log_probability(output, action)
-        record = Rollout(observation, action, chance, reward, environment.observe(state), terminated, ended)
+        chance = actions.log_probability(output, action)
+        memories: Any = (before, memory) if with_memories else None
+        record = Rollout(observation, action, chance, reward, environment.observe(state), terminated, ended, memories)
         fresh = environment.reset(reset_key), blank
         return jax.tree.map(lambda new, old: jnp.where(ended, new, old), fresh, (state, memory)), record
 
@@ -242,6 +244,74 @@ def _collect(
     second = jnp.arange(settings.environments) % 2 == 1
     first_states = learner.episodes, learner.memory
     return jax.lax.scan(lambda states, row: jax.vmap(one)(row, states, second), first_states, keys)
+
+
+def improve(
+    rules: Rules, settings: Ppo, learner: Learner, rollout: Rollout, key: jax.Array, iteration: Any, remaining: Any
+) -> tuple[Learner, jax.Array]:
+    """Return the learner after it has learned from a rollout, and the mean loss.
+
+    `learner.memory` is the one that the rollout began with. `remaining` falls from 1 to 0 over training, and scales
+    the learning rate and the entropy bonus.
+    """
+    state, following = rollout.observation, rollout.following
+    if rollout.memories is not None:
+        state = jnp.concatenate([state, rollout.memories[0]], axis=-1)
+        following = jnp.concatenate([following, rollout.memories[1]], axis=-1)
+    values = jax.vmap(jax.vmap(learner.critic))
+    value = values(state)
+    errors = rollout.reward + rules.discount * jnp.where(rollout.terminated, 0.0, values(following)) - value
+    advantage = advantages(errors, rules.discount * settings.trace_decay, rollout.ended)
+    critic = learner.critic.rescaled(value + advantage, jnp.maximum(0.05, 1 / (iteration + 1)))
+    samples = _Samples(
+        state,
+        rollout.action,
+        rollout.log_probability,
+        (advantage - advantage.mean()) / (advantage.std() + 1e-6 * critic.scale),
+        (value + advantage - critic.centre) / critic.scale,
+    )
+    replay = None
+    if learner.memory is None:
+        samples = _flat(samples)
+    else:
+        # A sample is then one environment's whole rollout, replayed from the memory that it began with.
+        samples, seen = jax.tree.map(
+            lambda array: array.swapaxes(0, 1), (samples, (rollout.observation, rollout.ended))
+        )
+        replay = learner.memory, *seen
+
+    def update(carry: Any, rows: jax.Array) -> tuple[Any, jax.Array]:
+        networks, optimiser = carry
+        batch = jax.tree.map(lambda array: array[rows], (samples, replay))
+        bonus = settings.entropy * remaining**2
+        loss, gradients = jax.value_and_grad(_loss)(networks, *batch, rules.actions, settings.clip, bonus)
+        # Clipped apart, so that a burst of value error does not stall the policy.
+        gradients = tuple(optax.projections.projection_l2_ball(part) for part in gradients)
+        direction, optimiser = _ADAM.update(gradients, optimiser)
+        rate = settings.learning_rate * remaining
+        return (jax.tree.map(lambda weight, d: weight - rate * d, networks, direction), optimiser), loss
+
+    first = (learner.actor, critic.network), learner.optimiser
+    orders = _minibatches(settings, len(samples.action), key, in_pairs(rules.actions, settings))
+    ((actor, network), optimiser), losses = jax.lax.scan(update, first, orders)
+    critic = Critic(network, critic.centre, critic.scale)
+    return learner._replace(actor=actor, critic=critic, optimiser=optimiser), losses.mean()
+
+
+class _Samples(NamedTuple):
+    """What the loss needs of each step. `state` is the critic's input, and that of an actor with no memory."""
+
+    state: jax.Array
+    action: jax.Array
+    log_probability: jax.Array
+    advantage: jax.Array
+    target: jax.Array
+
+
+def _keys(key: jax.Array, shape: tuple[int, ...], paired: bool) -> jax.Array:
+    """Keys with environments on the last axis. The two of a pair are neighbours, and have the same key."""
+    keys = jax.random.split(key, shape)
+    return jnp.repeat(keys[..., ::2], 2, axis=-1) if paired else keys
 
 
 def _flat(tree: Any) -> Any:
@@ -257,14 +327,15 @@ def _minibatches(settings: Ppo, count: int, key: jax.Array, paired: bool) -> jax
     return orders[:, : size * settings.minibatches].reshape(-1, size)
 
 
-def _loss(networks: Any, batch: Any, actions: Actions | Joint, clip: float, bonus: jax.Array) -> jax.Array:
+def _loss(
+    networks: Any, batch: _Samples, replay: Any, actions: Actions | Joint, clip: float, bonus: jax.Array
+) -> jax.Array:
     actor, critic = networks
-    if isinstance(actor, Recurrent):
-        output, batch = _flat((jax.vmap(actor.unroll)(*batch[0])[1], (batch[0][1], *batch[1:])))
+    if replay is None:
+        output = jax.vmap(actor)(batch.state)
     else:
-        output = jax.vmap(actor)(batch[0])
-    observation, action, earlier, advantage, target = batch
-    ratio = jnp.exp(jax.vmap(actions.log_probability)(output, action) - earlier)
-    gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
-    error = jax.vmap(critic)(observation)[:, 0] - target
+        output, batch = _flat((jax.vmap(actor.unroll)(*replay)[1], batch))
+    ratio = jnp.exp(jax.vmap(actions.log_probability)(output, batch.action) - batch.log_probability)
+    gain = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * batch.advantage)
+    error = jax.vmap(critic)(batch.state)[:, 0] - batch.target
     return jnp.mean(0.5 * error**2 - gain - bonus * jax.vmap(actions.entropy)(output))
