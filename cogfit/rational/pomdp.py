@@ -108,7 +108,8 @@ class Pomdp(Task):
         def simulator(key: jax.Array, params: Params, design: Params) -> Any:
             return self.outcome(episodes.play(strategy, key, params, design).episode.state, params, design)
 
-        return Model(simulator, **self._declarations() | {"name": "pomdp"} | self._checked(trained, declared))
+        declared.setdefault("name", "pomdp")
+        return Model(simulator, **self._declarations() | self._checked(trained, declared))
 
     def player(self) -> Episodes:
         """Return what plays the task as it is now. It is for cogfit's own use."""

@@ -60,7 +60,7 @@ def compare(original: Any, port: Task, behaviour: Any, episodes: int, seed: int)
     if not isinstance(port, Task):
         raise CogfitError(f"The port must be a cogfit.Pomdp, not {port!r}.")
     episodes, rng = whole_number("episodes", episodes, 100, 1_000_000), np.random.default_rng(checked_seed(seed))
-    first, second = (replace(task, discount=1.0).player() for task in (original, port))
+    first, second = replace(original, discount=1.0).player(), replace(port, discount=1.0).player()
     notes = _check_declarations(first, second)
     notes += [
         f"{name} is {getattr(original, name)} in the original and {getattr(port, name)} in the port, so their best "
@@ -150,23 +150,28 @@ def _measures(played: Played) -> Columns:
 
 
 def _tested(original: Columns, port: Columns, given: Params) -> pd.DataFrame:
-    weights = {f"effect of {name}": stats.rankdata(values) - (len(values) + 1) / 2 for name, values in given.items()}
-    rows = {}
+    centred = {name: stats.rankdata(values) - (len(values) + 1) / 2 for name, values in given.items()}
+    rows, tests = {}, 0
     for name in (name for name in original if name in port):
         pair = np.array([original[name], port[name]])
-        known = np.isfinite(pair).all(axis=0)
-        if not known.any():
+        if not (known := np.isfinite(pair).all(axis=0)).any():
             continue
-        pair = pair[:, known]
-        # The port works in 32 bits, so a smaller difference is only rounding.
-        alike = np.isclose(pair[0], pair[1], rtol=1e-4, atol=1e-4 * abs(pair).mean())
-        ranks = stats.rankdata(np.where(alike, pair[0], pair)).reshape(pair.shape) / pair.size
-        shift, step = np.where(alike, 0, pair[1] - pair[0]), ranks[1] - ranks[0]
-        terms = {"mean": shift, "typical value": step, "spread": abs(ranks[1] - 0.5) - abs(ranks[0] - 0.5)}
-        terms |= {aspect: step * weight[known] for aspect, weight in weights.items()}
-        scores = {aspect: term.sum() / (np.linalg.norm(term) or 1.0) for aspect, term in terms.items()}
-        aspect = max(scores, key=lambda aspect: abs(scores[aspect]))
-        rows[name] = *pair.mean(axis=1), aspect, scores[aspect]
+        terms = _differences(pair[:, known], taken(centred, known))
+        scores = [(aspect, term.sum() / (np.linalg.norm(term) or 1.0)) for aspect, term in terms]
+        rows[name] = *pair[:, known].mean(axis=1), *max(scores, key=lambda score: abs(score[1]))
+        tests += len(scores)
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["original", "port", "aspect", "z"])
-    threshold = stats.norm.isf(FALSE_ALARMS / (2 * len(table) * (3 + len(weights))))
-    return table.assign(differs=table["z"].abs() > threshold)
+    return table.assign(differs=table["z"].abs() > stats.norm.isf(FALSE_ALARMS / (2 * tests)))
+
+
+def _differences(pair: np.ndarray, weights: Params) -> list[tuple[str, np.ndarray]]:
+    """For measures shaped (2, episodes), terms that would change sign if a pair were swapped, and what each shows."""
+    # The port works in 32 bits, so a smaller difference is only rounding.
+    alike = np.isclose(pair[0], pair[1], rtol=1e-4, atol=1e-4 * abs(pair).mean())
+    pair = np.where(alike, pair[0], pair)
+    ranks = stats.rankdata(pair).reshape(pair.shape) / pair.size
+    terms = [("mean", pair[1] - pair[0]), ("spread", abs(ranks[1] - 0.5) - abs(ranks[0] - 0.5))]
+    # Ranks show a shift in smooth noise best, and signs show a small one beside large jumps.
+    for shift in (ranks[1] - ranks[0], np.sign(pair[1] - pair[0])):
+        terms += [("typical value", shift), *((f"effect of {name}", shift * by) for name, by in weights.items())]
+    return terms

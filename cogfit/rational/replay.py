@@ -1,5 +1,7 @@
 """Is this the task that a policy was trained for? It is if some stored people's episodes go as they did."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -76,7 +78,7 @@ def cut_episodes(player: Player, people: Params, played: Played) -> list[Diagnos
     where = f", mostly where {' or '.join(named)}" if named else ""
     at_max_steps = (played.steps[cut] >= player.task.max_steps).all()
     limit = f"max_steps={player.task.max_steps}" if at_max_steps else "The environment's own step limit"
-    return [Diagnostic("episodes_cut", limit=limit, cut=cut.sum(), episodes=len(cut), where=where)]
+    return [Diagnostic("step_limit", limit=limit, cut=cut.sum(), episodes=len(cut), where=where)]
 
 
 def random_numbers(player: Player) -> dict[str, object]:
@@ -94,7 +96,14 @@ def _same_generators(training: dict[str, object]) -> bool:
 def _draws() -> list[float]:
     """A draw from each common distribution, in turn."""
     rng = np.random.default_rng(0)
-    draws = [rng.random(), rng.integers(1000), rng.normal(), rng.lognormal(), rng.exponential(), rng.gamma(2.0)]
+    draws: list[Any] = [
+        rng.random(),
+        rng.integers(1000),
+        rng.normal(),
+        rng.lognormal(),
+        rng.exponential(),
+        rng.gamma(2.0),
+    ]
     draws += [rng.beta(2.0, 3.0), rng.poisson(4.0), rng.binomial(9, 0.3), rng.choice(9), rng.permutation(9)[0]]
     return [float(draw) for draw in [*draws, rng.random()]]
 

@@ -1,6 +1,7 @@
 """Training one policy across the prior, and measuring how near it is to policies trained for single people."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -142,7 +143,7 @@ def _untrained(
     critic = ppo.new_critic(rng, inputs + memory, settings)
     if memory:
         actor = Remembering.untrained(rng, actor.head, inputs, memory)
-    learner = compiled_32(lambda *networks: ppo.new_learner(*networks, settings), RUN_ONCE)(actor, critic)
+    learner = compiled_32(partial(ppo.new_learner, settings=settings), RUN_ONCE)(actor, critic)
     return Strategy(actor, tuple(scaling), tuple(scaling.values()), survey.scaling), learner
 
 
@@ -153,7 +154,8 @@ def _spread_people(people: Params, free: list[str], count: int) -> list[Params]:
     values = np.column_stack(list(scalars({name: people[name] for name in free}).values()))
     ranks = values.argsort(axis=0).argsort(axis=0) / count_of(people)
     from_centre = np.linalg.norm(ranks - 0.5, axis=1)
-    rows, distances = [], np.where(from_centre <= np.quantile(from_centre, 0.9), np.inf, -np.inf)
+    rows: list[Any] = []
+    distances = np.where(from_centre <= np.quantile(from_centre, 0.9), np.inf, -np.inf)
     for _ in range(count):
         rows.append(distances.argmax() if rows else from_centre.argmin())
         distances = np.minimum(distances, np.linalg.norm(ranks - ranks[rows[-1]], axis=1))

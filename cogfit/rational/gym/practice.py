@@ -31,7 +31,7 @@ class HostedPractice:
         self._environments, self._rows = stage.pool.environments(count), list(range(count))
         self._person, self._steps = np.zeros(count, int), np.zeros(count, int)
         self._previous = np.zeros((count, self.actions.features), np.float32)
-        self._memory = np.zeros((count, strategy.memory_size), np.float32)
+        self._memory: Any = np.zeros((count, strategy.memory_size), np.float32)
         self._inputs: Any = None
 
     def begin(self, learner: ppo.Learner, people: Params) -> ppo.Learner:

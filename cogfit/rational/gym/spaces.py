@@ -104,7 +104,8 @@ def _built(space: spaces.Space, columns: Any) -> list[Any]:
     values = np.stack([next(columns) for _ in np.ndindex(space.shape)], axis=-1).reshape(-1, *space.shape)
     if isinstance(space, spaces.Box):
         values = values.clip(space.low, space.high)
-    return list(values.astype(space.dtype))
+    values = values.astype(space.dtype)
+    return [values[row, ...] for row in range(len(values))]
 
 
 def _flat(space: spaces.Space, action: Any) -> np.ndarray:

@@ -43,7 +43,8 @@ class GymnasiumTask(Task):
                 f"one, or its id, and not a {type(make_env).__name__}."
             )
         limit = min(max(Pool(make_env).time_limit or 0, MAX_STEPS), MOST_STEPS)
-        task = cls(make_env=make_env, **{"max_steps": limit} | declared)
+        declared.setdefault("max_steps", limit)
+        task = cls(make_env=make_env, **declared)
         model = task._declared()
         if both := {*model.priors, *model.fixed} & {*model.designs, *model.vectors}:
             raise ModelError(f"Parameters and designs share reset's options, so {listed(sorted(both))} cannot be both.")
