@@ -11,7 +11,7 @@ from typing import Any
 from cyclopts import App, Parameter
 
 import cogfit
-from cogfit.cli import best, compare, demo, fit, live, models, networks, outputs, plan, rivals, simulate, train
+from cogfit.cli import best, compare, demo, fit, live, models, networks, outputs, plan, rivals, simulate, solve, train
 from cogfit.cli.cache import keep_compiled_code
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.progress import say
@@ -34,6 +34,9 @@ COMMANDS += [
     plan.plan,
     train.train,
     compare.compare,
+    solve.solve,
+    solve.episodes,
+    solve.check_port,
     live.serve,
     live.export,
 ]

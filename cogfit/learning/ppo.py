@@ -83,7 +83,7 @@ class Ppo:
     entropy: float = 0.05
     clip: float = 0.2
     trace_decay: float = 0.8
-    stop_early: bool = True
+    stop_early: bool = False
 
     def __post_init__(self) -> None:
         whole_number("steps", self.steps, 1, 10**11)

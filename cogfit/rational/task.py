@@ -68,7 +68,7 @@ class Task(ABC):
     @property
     def settings(self) -> Ppo:
         """The settings that `train` uses unless it is given others."""
-        return Ppo()
+        return Ppo(stop_early=True)
 
     def fix(self, **values: Any) -> Self:
         """Return a copy with these parameters held, to train a policy for one kind of person."""
@@ -88,7 +88,7 @@ class Task(ABC):
         """Train one policy for every parameter set in the prior. The same call resumes after Ctrl-C.
 
         Args:
-            settings: PPO's. By default, the task's own `settings`.
+            settings: PPO's. By default, the task's own `settings`, which stop when the return levels off.
             points: at how many parameter sets to compare the policy with a copy that is trained further there alone.
             changes: single settings, such as `steps=20_000_000`.
 

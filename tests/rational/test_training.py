@@ -100,7 +100,7 @@ BRIEF = cogfit.Ppo(steps=10**8, hidden=(32,), environments=256, horizon=4, learn
 
 @pytest.mark.slow
 def test_mixed_masked_actions_are_learned_and_training_stops_by_itself():
-    policy = PACKING.train(BRIEF, verbose=False)
+    policy = PACKING.train(BRIEF, stop_early=True, verbose=False)
     assert policy.training["steps"] < 10**6 and not policy.warnings
     # The best return is 0.4 for everyone, and each mean has a standard error of 0.004.
     np.testing.assert_allclose(policy.points[["general", "alone"]], 0.4, atol=0.025)

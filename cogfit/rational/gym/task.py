@@ -53,7 +53,15 @@ class GymnasiumTask(Task):
     @property
     def settings(self) -> Ppo:
         """The settings that `train` uses unless it is given others. They learn more from each step than a `Pomdp`'s."""
-        return Ppo(steps=2_000_000, hidden=(64, 64), environments=256, horizon=16, epochs=4, learning_rate=3e-3)
+        return Ppo(
+            steps=2_000_000,
+            hidden=(64, 64),
+            environments=256,
+            horizon=16,
+            epochs=4,
+            learning_rate=3e-3,
+            stop_early=True,
+        )
 
     def model(self, policy: Any = None, **declared: Any) -> BlackBox:
         """Return the model of a person who does this task by a policy.
