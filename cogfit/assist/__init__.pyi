@@ -1,4 +1,5 @@
 from .comparing import compare as compare
+from .fitted import fitted_partners as fitted_partners
 from .game import Game as Game
 from .game import Partners as Partners
 from .helper import Helper as Helper
@@ -6,6 +7,7 @@ from .helping import HelpTask as HelpTask
 from .outcome import Outcome as Outcome
 from .population import Population as Population
 from .population import self_play as self_play
+from .repeating import repeated as repeated
 from .tasks.matrix import matrix_game as matrix_game
 from .tasks.shortcut import shortcut as shortcut
 from .tasks.subgoals import subgoals as subgoals

@@ -18,6 +18,8 @@ from cogfit.storage.checkpoint import fingerprint
 MOST_STEPS, MOST_PROBED = 1000, 400
 SETTINGS = Ppo(steps=2_000_000, hidden=(64, 64), entropy=0.02)
 
+Learning = Callable[[jax.Array], Any]
+
 
 @dataclass(frozen=True, eq=False)
 class Partners:
@@ -43,6 +45,14 @@ class Partners:
         """`sample(count, rng)`, that many types."""
         return many(lambda key: jnp.float32(self.draw(key)))
 
+    def start(self, kind: jax.Array) -> Any:
+        """Return a partner's memory before it has acted. These partners have none."""
+        return None
+
+    def turn(self, key: jax.Array, kind: jax.Array, observation: jax.Array, memory: Any) -> tuple[jax.Array, Learning]:
+        """Return a partner's action, and the function that takes the step's reward to its next memory."""
+        return self.act(key, kind, observation), lambda reward: memory
+
 
 class Moment(NamedTuple):
     """A state, and `last`: the partner's and our last actions, one-hot, and the reward. They are zeros at first."""
@@ -50,6 +60,7 @@ class Moment(NamedTuple):
     state: Any
     last: jax.Array
     time: jax.Array
+    partner_memory: Any = None
 
 
 class Episode(NamedTuple):
@@ -149,9 +160,10 @@ class Game:
         """The length of `seen`."""
         return self.features + self.actions + self.theirs + 1
 
-    def begin(self, key: jax.Array) -> Moment:
+    def begin(self, key: jax.Array, partner_memory: Any = None) -> Moment:
         """Return an episode's first moment."""
-        return Moment(self.reset(key), jnp.zeros(self.inputs - self.features, jnp.float32), jnp.int32(0))
+        nothing_yet = jnp.zeros(self.inputs - self.features, jnp.float32)
+        return Moment(self.reset(key), nothing_yet, jnp.int32(0), partner_memory)
 
     def last(self, ours: jax.Array, theirs: jax.Array, reward: jax.Array) -> jax.Array:
         """Return a moment's `last`."""
@@ -171,7 +183,9 @@ class Game:
     def meet(self, key: jax.Array, moment: Moment, ours: jax.Array, partners: Partners, kind: jax.Array) -> Any:
         """Return what `advance` does, with a partner of this type."""
         act_key, step_key = jax.random.split(key)
-        return self.advance(step_key, moment, ours, partners.act(act_key, kind, self.observe(moment.state, 1)))
+        theirs, learn = partners.turn(act_key, kind, self.observe(moment.state, 1), moment.partner_memory)
+        after, reward, *ending = self.advance(step_key, moment, ours, theirs)
+        return after._replace(partner_memory=learn(reward)), reward, *ending
 
     def play(self, key: jax.Array, player: Player, memory: Any, partners: Partners, kind: jax.Array) -> Episode:
         """Return one episode. Its first state is `reset(key)`, whoever plays."""
@@ -185,7 +199,7 @@ class Game:
             return (after, memory, over | finished), record
 
         keys = jax.random.split(jax.random.fold_in(key, 2**20), self.deadline)
-        first = self.begin(key)
+        first = self.begin(key, partners.start(kind))
         episode = jax.lax.scan(step, (first, memory, jnp.array(False)), keys)[1]
         states = jax.tree.map(lambda it, rest: jnp.insert(rest, 0, it, axis=0), first.state, episode.states)
         return episode._replace(states=states)

@@ -51,7 +51,7 @@ class Teammate(Saved):
         return policy, Memory(rng, task.features, task.theirs, task.inputs), reading
 
     def start(self) -> "Playing":
-        """Begin an episode with a new partner, and return the teammate as it plays that episode."""
+        """Meet a new partner, and return the teammate as it plays with them."""
         return Playing(self)
 
     def player(self, memory: jax.Array, key: jax.Array | None, moment: Moment) -> tuple[jax.Array, ...]:
@@ -70,7 +70,7 @@ class Teammate(Saved):
 
 
 class Playing:
-    """One episode. Call `act` and `tell` in turn.
+    """One partner's episode, or in a `repeated` game their episodes one after another. Call `act` and `tell` in turn.
 
     Attributes:
         partner: a conditioned teammate's prediction of the partner's type, as of the last `act`.
@@ -120,7 +120,8 @@ class _Meeting:
 
     def reset(self, key: jax.Array) -> Any:
         state_key, type_key = jax.random.split(key)
-        return self.game.begin(state_key), jax.random.choice(type_key, self.types)
+        kind = jax.random.choice(type_key, self.types)
+        return self.game.begin(state_key, self.partners.start(kind)), kind
 
     def observe(self, state: Any) -> jax.Array:
         return jnp.append(self.game.seen(state[0]), state[1])

@@ -79,7 +79,7 @@ def _parsed(path: Path) -> dict[str, Any]:
 
 def _assisting(path: Path, study: dict[str, Any]) -> dict[str, Any]:
     plain = ["episodes", "seeds", "seed", "gaps"]
-    _check_keys(str(path), study, ["task", "options", "conditions", "contestants", *plain])
+    _check_keys(str(path), study, ["task", "options", "conditions", "contestants", "repeated", *plain])
     name, options = _located(path.parent, study["task"]), study.get("options", {})
     conditions, contestants = study.get("conditions", {"": {}}), study.get("contestants")
     for where, table in (("options", options), ("conditions", conditions)):
@@ -89,6 +89,8 @@ def _assisting(path: Path, study: dict[str, Any]) -> dict[str, Any]:
     if isinstance(contestants, dict):
         contestants = {n: _with_paths(path.parent, it) if isinstance(it, dict) else it for n, it in contestants.items()}
     tasks = {condition: load_task(name, options | own) for condition, own in conditions.items()}
+    if "repeated" in study:
+        tasks = {condition: cogfit.assist.repeated(task, study["repeated"]) for condition, task in tasks.items()}
     return {"task": tasks, "contestants": contestants} | {key: study[key] for key in plain if key in study}
 
 
