@@ -38,7 +38,7 @@ def train(
         method: analyst, greedy, dad, fixed, random, random-analyst, or file.py:name.
         seconds: A time limit, compiling included. Training also stops when it no longer improves.
         budget: The most people to simulate.
-        interest: A parameter that the designs of the Analyst or Greedy should reveal, such as model. By default, all.
+        interest: A parameter that the designs should reveal, such as model. By default, all.
         table: Your own trials, for --method fixed.
         setting: Any other setting of the method, as name=value.
         likelihood: The file of a learned likelihood, to train on in place of the simulator.

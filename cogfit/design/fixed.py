@@ -1,6 +1,7 @@
 """`Random` and `Fixed`: designs that do not depend on any answer."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from cogfit.design.analyst.method import MEASURES, Analyst
 from cogfit.design.base import Progress, Training, drop_defaults
 from cogfit.design.blocks import block_labels, checked_blocks
 from cogfit.design.coding import Action
+from cogfit.design.interest import checked_interest, interest_setting
 from cogfit.design.optimising import LEAST_BUDGET, MOST_BUDGET, Limits, Trainer
 from cogfit.design.particle_filter import has_filter
 from cogfit.design.policy import CompiledPolicy, Policy
@@ -44,16 +46,20 @@ class Random:
 
     Attributes:
         blocks: how many equal blocks a session has, if the model is of a learner who starts afresh in each.
+        interest: it changes nothing here, and lets every design method be given the same settings.
     """
 
     blocks: int = field(default=1, kw_only=True)
+    interest: Sequence[str] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         checked_blocks(self.blocks)
-        drop_defaults(self, "blocks")
+        object.__setattr__(self, "interest", interest_setting(self.interest))
+        drop_defaults(self, "blocks", "interest")
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
+        checked_interest(model, self.interest)
         return RandomPolicy(model, trials)
 
 
@@ -108,14 +114,17 @@ class Fixed(Limits):
             which may put every trial at one design and leave unusual people poorly measured; or `"critic"`, MINEBED's
             neural bound on the information, which uses no likelihood.
         search: `"gradients"`, or with the critic `"bayesian"`, which is Bayesian optimisation of whole tables.
+        interest: the parameters that the search's objective counts. The others are nuisances.
     """
 
     table: Any = field(default=None, repr=False)
     objective: Literal["error", "information", "critic"] = field(default="error", kw_only=True)
     search: Literal["gradients", "bayesian"] = field(default="gradients", kw_only=True)
+    interest: Sequence[str] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "interest", interest_setting(self.interest))
         one_of("objective", self.objective, dad.MEASURES)
         one_of("search", self.search, ("gradients", "bayesian"))
         if self.table is not None and self.blocks != 1:
@@ -127,6 +136,7 @@ class Fixed(Limits):
 
     def train(self, model: BaseModel, trials: int, run: Run) -> Policy:
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
+        checked_interest(model, self.interest)
         if self.table is not None:
             return FixedPolicy(model, trials, read_designs(model, self.table, trials))
         deadline = time.monotonic() + 0.95 * self.seconds
@@ -142,8 +152,13 @@ class Fixed(Limits):
         policy.training = trainer.judge(training, measure, table, tuned=self.search == "bayesian")
         return policy
 
+    @property
+    def _shared(self) -> dict[str, Any]:
+        """The settings that the method which does the search is given as they are."""
+        return {"blocks": self.blocks, "interest": self.interest}
+
     def _by_gradients(self, model: BaseModel, trials: int, run: Run, deadline: float) -> Found:
-        limits: dict[str, Any] = {"seconds": 0.8 * self.seconds, "budget": self.budget, "blocks": self.blocks}
+        limits = self._shared | {"seconds": 0.8 * self.seconds, "budget": self.budget}
         if has_filter(model) or self.objective == "critic":
             measure = dad.MEASURES[self.objective]
             trainer, training = dad.Dad(contrastive=CONTRASTIVE, **limits).learn(
@@ -164,7 +179,7 @@ class Fixed(Limits):
                 f"{trials * len(model.designs):,}. Use search='gradients'."
             )
         budget = self.budget and self.budget // 3
-        limits: dict[str, Any] = {"seconds": self.seconds / 3, "budget": budget, "blocks": self.blocks}
+        limits = self._shared | {"seconds": self.seconds / 3, "budget": budget}
         first = dad.Dad(contrastive=CONTRASTIVE, gradients="score", **limits)
         trainer, training = first.learn(model, trials, run, "critic", False, random=1.0)
         rounds = min(ROUNDS, (self.budget - training.sessions) // trainer.tuning if self.budget else ROUNDS)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design.base import BasePolicy, Progress, Steps, past_horizon
+from cogfit.design.describing import described
 from cogfit.design.saving import save
 from cogfit.design.values import Values, to_values, trial_codes
 from cogfit.inference.protocol import FittingMethod, Run
@@ -37,6 +38,10 @@ class Policy(BasePolicy):
     def with_lapses(self, lapses: float) -> "Policy":
         """Return the policy for a session that was begun with another lapse rate, if its designs depend on that."""
         return self
+
+    def methods(self) -> str:
+        """Return sentences for a paper on how the trials were chosen. `Fit.methods` has those on the analysis."""
+        return described(self)
 
     def save(self, path: PathLike) -> None:
         """Write a file that `cogfit.load` opens. Another trained policy that was there is kept beside it."""

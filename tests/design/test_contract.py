@@ -1,9 +1,10 @@
-"""What every design method's policy must do, on ten Rasch items."""
+"""What every design method's policy must do: on ten Rasch items, between rival models, and from a pilot's prior."""
 
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 
@@ -99,3 +100,56 @@ def test_the_exact_posterior_of_its_session_matches_quadrature(kind):
     mean, variance = toys.rasch_moments(table["difficulty"], table["correct"])
     result = experiment.posterior(cogfit.Exact(sampler="importance"))
     toys.assert_close(toys.draws(result, "ability"), mean, variance**0.5, effective=600)
+
+
+@cache
+def rivals():
+    """An answer at x = 1 tells the two apart. One at x = 0 tells far more, but only about the nuisances."""
+
+    def member(sign):
+        return toys.gaussian(
+            lambda params, design: sign * design["x"] + (5 * params["b"] + params["steps"]) * (1 - design["x"]),
+            lambda design: 1.0,
+            priors={"b": dist.Normal(0.0, 1.0), "steps": dist.DiscreteUniform(1, 3)},
+            designs={"x": cogfit.Choice([0.0, 1.0])},
+        )
+
+    return cogfit.one_of({"up": member(1), "down": member(-1)})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        (cogfit.Random, {}),
+        (cogfit.Fixed, {"budget": 30_000}),
+        (cogfit.Dad, {"budget": 60_000, "contrastive": 128}),
+    ],
+    ids=lambda it: getattr(it, "__name__", ""),
+)
+def test_with_an_interest_in_the_model_it_tells_rivals_apart_and_the_harness_scores_that(method, settings, tmp_path):
+    policy = toys.train(rivals(), method(interest="model", **settings), trials=2, checkpoint=False)
+    policy.save(tmp_path / "p.cogfit")
+    contestants = {"it": cogfit.load(tmp_path / "p.cogfit", rivals())}
+    result = cogfit.compare(rivals(), contestants, trials=2, participants=64, checkpoint=False, verbose=False)
+    assert result.designs["x"].mean() == pytest.approx(0.5 if method is cogfit.Random else 1.0, abs=0.2)
+    # Two answers at x = 1 give the true model a probability of 0.885 on average, one 0.775, and none 0.5.
+    expected = (0.885 + 2 * 0.775 + 0.5) / 4 if method is cogfit.Random else 0.885
+    assert result.summary()["it"]["true_probability", "model"] == pytest.approx(expected, abs=4 * 0.25 / 8)
+
+
+@pytest.mark.slow
+def test_a_policy_starts_from_a_pilots_population(tmp_path):
+    """The pilot's abilities are near 3, far from the model's own prior."""
+    pilot = toys.rasch().with_priors(ability=dist.Normal(3.0, 0.5)).simulate(trials=60, participants=24)
+    group = cogfit.fit(toys.rasch(), pilot, cogfit.Group(), verbose=False, checkpoint=False)
+    group.save(tmp_path / "pilot.nc")
+    toys.train(toys.rasch().with_priors(group.population_prior()), cogfit.Greedy(), trials=4).save(
+        tmp_path / "p.cogfit"
+    )
+    model = toys.rasch().with_priors(cogfit.Fit.load(tmp_path / "pilot.nc", toys.rasch()).population_prior())
+    experiment = cogfit.Experiment(cogfit.load(tmp_path / "p.cogfit", model), seed=0)
+    assert experiment.ask()["difficulty"] == pytest.approx(3.0, abs=1.0)
+    experiment.tell({"correct": 0})
+    found = toys.draws(experiment.posterior(), "ability")
+    assert found.mean() == pytest.approx(2.8, abs=0.7) and found.std() < 1

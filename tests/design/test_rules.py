@@ -94,8 +94,13 @@ def test_a_session_ends_within_its_total_cost_in_an_experiment_and_in_the_harnes
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "method",
-    [cogfit.Greedy(), cogfit.Analyst(budget=100_000), cogfit.Fixed(budget=60_000, objective="information")],
-    ids=["greedy", "analyst", "fixed"],
+    [
+        cogfit.Greedy(),
+        cogfit.Analyst(budget=100_000),
+        cogfit.Fixed(budget=60_000, objective="information"),
+        cogfit.Dad(budget=60_000, contrastive=63),
+    ],
+    ids=["greedy", "analyst", "fixed", "dad"],
 )
 def test_a_method_keeps_to_the_rules_and_seeks_information_for_its_cost(method):
     """Random designs gain about 0.9 nats for each unit of cost, the best 2.29, and the most telling 0.36."""
