@@ -8,18 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution
 
-from cogfit.errors import ModelError, listed, whole_number
+from cogfit.errors import ModelError, listed, suggestion, whole_number
 from cogfit.model.compiled import Model, State
 from cogfit.model.priors import Params, Priors
 from cogfit.model.spaces import Choice, Integer
 from cogfit.model.tracing import explained
 from cogfit.rational import planning
+from cogfit.rational.paths import MOST_ENTRIES, Paths
+from cogfit.rational.totals import Counters, Total, space_of
 
 if TYPE_CHECKING:
     from cogfit.rational.pomdp import Pomdp
 
 LIMIT = "limit"
-MOST_ENTRIES = 20_000_000
+EXAMPLES = 32
+"""At so many draws from the prior, a function of the parameters is tried beforehand."""
 
 
 class Solution(NamedTuple):
@@ -27,7 +30,7 @@ class Solution(NamedTuple):
 
     Attributes:
         values: each state's optimal value, shaped (states,).
-        policy: the chance of each action, with ties shared, shaped (states, actions).
+        policy: the chance of each action, with ties shared and with any noise, shaped (states, actions).
         moves: the chance of each successor under that policy, shaped (states, successors).
         endings: the chance of each length and end from each state, shaped (max_steps, ends, states).
     """
@@ -54,6 +57,10 @@ class Mdp:
         start_probabilities: for random designs. Uniform by default.
         successors: for a large task, the few states that each can lead to, shaped (states, successors).
             The last axis of `transitions` then follows this list.
+        totals: more outcomes, which add up along the path: a `Total`, or just its amounts, for each name.
+        temperature: for a softmax (Boltzmann-rational) person, who takes an action with a chance in proportion to
+            exp(its optimal value / temperature). It is a number, a parameter's name or a function of the parameters.
+        lapse: the chance, given likewise, that the person takes a random action instead.
     """
 
     def __init__(
@@ -69,10 +76,14 @@ class Mdp:
         fixed: Mapping[str, Any] | None = None,
         start_probabilities: Sequence[float] | None = None,
         successors: Any = None,
+        totals: Mapping[str, Any] | None = None,
+        temperature: Any = None,
+        lapse: Any = None,
     ) -> None:
         if not 0 < discount < 1:
             raise ModelError(f"Value iteration needs a discount above 0 and below 1, not {discount!r}.")
         self.transitions, self.rewards, self.discount = transitions, rewards, discount
+        self.temperature, self.lapse = temperature, lapse
         self.max_steps = whole_number("max_steps", max_steps, 1, 100_000)
         self.priors, self.fixed = Priors(priors), dict(fixed or {})
         named = terminals if isinstance(terminals, Mapping) else {str(state): state for state in terminals}
@@ -80,10 +91,10 @@ class Mdp:
         self.designs = {"start": Choice([int(state) for state in starts], probabilities=start_probabilities)}
         self.outcomes: dict[str, Any] = {"length": Integer(1, max_steps, "steps"), "end": Choice([*named, LIMIT])}
 
-        drawn = self.priors.pilot(1)
-        example = self.fixed | {name: values[0] for name, values in drawn.items()}
+        (example,) = self._examples(1)
         with jax.enable_x64(True):
             chances = np.asarray(_evaluated("transitions", transitions, example))
+            self._shape = chances.shape
             self._check(chances, np.asarray(_evaluated("rewards", rewards, example)), successors, list(starts))
         self.states, self.actions, width = chances.shape
         # A table that never changes shows which states can follow which, and the rest need no work.
@@ -93,53 +104,77 @@ class Mdp:
             reachable = chances.max(axis=1) > 0
             self._kept = np.argsort(~reachable, axis=1, kind="stable")[:, : reachable.sum(axis=1).max()]
         self.successors = self._kept if successors is None else np.asarray(successors, int)
+        self.possible = np.ones((self.states, self.actions, self._kept.shape[1]), bool)
         if not callable(transitions):
             self._chances = np.take_along_axis(chances, self._kept[:, None, :], axis=2)
+            self.possible = self._chances > 0
+        self.possible[self.terminals] = False
+        with jax.enable_x64(True):
+            self._check_noise()
+            self._with_totals(totals or {})
 
     def tables(self, params: Params) -> tuple[jax.Array, jax.Array]:
         """Return the chance and the reward of each move, both shaped (states, actions, successors)."""
         changing = callable(self.transitions)
         chances = _evaluated("transitions", self.transitions if changing else self._chances, params)
-        rewards = _evaluated("rewards", self.rewards, params)
-        if rewards.ndim == 1:
-            rewards = rewards[self.successors][:, None, :]
-        elif rewards.ndim == 2:
-            rewards = rewards[:, :, None]
+        return chances, self.each_move("rewards", self.rewards, params)
+
+    def each_move(self, role: str, table: Any, params: Params) -> jax.Array:
+        """Return rewards or a total's amounts, however they were given, shaped (states, actions, successors)."""
+        values = _evaluated(role, table, params)
+        if values.ndim == 1:
+            values = values[self.successors][:, None, :]
+        elif values.ndim == 2:
+            values = values[:, :, None]
         else:
-            rewards = jnp.take_along_axis(rewards, self._kept[:, None, :], axis=2)
-        return chances, jnp.broadcast_to(rewards, chances.shape)
+            values = jnp.take_along_axis(values, self._kept[:, None, :], axis=2)
+        return jnp.broadcast_to(values, self.possible.shape)
 
     def solve(self, params: Params) -> Solution:
-        """Return the optimal behaviour at one parameter set, as a pure function."""
-        chances, rewards = self.tables({**self.fixed, **params})
+        """Return the optimal values and the person's behaviour at one parameter set, as a pure function."""
+        params = {**self.fixed, **params}
+        chances, rewards = self.tables(params)
         ongoing = ~np.isin(np.arange(self.states), self.terminals)
-        values, policy = planning.optimal(chances, rewards, self.successors, ongoing, self.discount)
+        values, action_values, policy = planning.optimal(chances, rewards, self.successors, ongoing, self.discount)
+        if self.temperature is not None:
+            policy = jax.nn.softmax(action_values / _setting("temperature", self.temperature, params), axis=1)
+        if self.lapse is not None:
+            lapse = _setting("lapse", self.lapse, params)
+            policy = (1 - lapse) * policy + lapse / self.actions
         moves = (policy[:, :, None] * chances).sum(axis=1)
         return Solution(values, policy, moves, planning.endings(moves, self.successors, self.terminals, self.max_steps))
 
-    def model(self, **declared: Any) -> Model:
-        """Return the model of an optimal person, seen only by each episode's `start`, `length` and `end`.
+    def model(self, *, recorded: Sequence[str] | None = None, **declared: Any) -> Model:
+        """Return the model of the person, seen only by each episode's `start` and its summaries.
 
-        `end` is a terminal state's name, or `limit`. Other arguments go to `Model`.
+        `recorded` names the outcomes that the data have, from `length`, `end` and the totals. By default it is all of
+        them. `end` is a terminal state's name, or `limit`. Other arguments go to `Model`.
         """
+        wanted = (
+            list(self.outcomes) if recorded is None else [recorded] if isinstance(recorded, str) else list(recorded)
+        )
+        if not wanted or set(wanted) - set(self.outcomes):
+            raise ModelError(f"recorded takes some of {listed(self.outcomes)}, not {recorded!r}.")
+        outcomes = {name: space for name, space in self.outcomes.items() if name in wanted}
+        paths = Paths(self, list(outcomes))
         return Model(
-            self._simulate,
+            paths.simulate,
             priors=self.priors,
             fixed=self.fixed,
             designs=self.designs,
-            outcomes=self.outcomes,
-            log_likelihood=self._log_likelihood,
-            state=State(self.solve),
+            outcomes=outcomes,
+            log_likelihood=paths.log_likelihood,
+            state=State(paths.prepare),
             **{"name": "mdp", **declared},
         )
 
     def as_pomdp(self) -> "Pomdp":
-        """Return the same task for PPO, whose policy can then be checked against `solve`."""
+        """Return the same task for PPO, with no totals or noise. Its policy can then be checked against `solve`."""
         from cogfit.rational.pomdp import Pomdp  # PPO is slow to import, and planning does not need it.
 
         def step(key: jax.Array, state: Any, action: jax.Array, params: Params, design: Params) -> Any:
             chances, rewards = self.tables(params)
-            which = _draw(key, chances[state[0], action])
+            which = planning.draw(key, chances[state[0], action])
             place = jnp.asarray(self.successors)[state[0], which]
             return (place, state[1] + 1), rewards[state[0], action, which], jnp.any(place == self.terminals)
 
@@ -147,33 +182,55 @@ class Mdp:
             reset=lambda key, params, design: (design["start"], 0),
             step=step,
             observe=lambda state, params, design: jax.nn.one_hot(state[0], self.states),
-            outcome=lambda state, params, design: self._outcome(*state),
+            outcome=lambda state, params, design: self.ending(*state),
             actions=Integer(0, self.actions - 1),
             max_steps=self.max_steps,
             discount=self.discount,
             priors=self.priors,
             fixed=self.fixed,
             designs=self.designs,
-            outcomes=self.outcomes,
+            outcomes={name: self.outcomes[name] for name in ("length", "end")},
         )
 
-    def _simulate(self, key: jax.Array, params: Params, design: Params, solution: Solution) -> dict[str, jax.Array]:
-        def going(state: tuple[jax.Array, jax.Array]) -> jax.Array:
-            return jnp.all(state[0] != self.terminals) & (state[1] < self.max_steps)
-
-        def move(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            place, length = state
-            which = _draw(jax.random.fold_in(key, length), solution.moves[place])
-            return jnp.asarray(self.successors)[place, which], length + 1
-
-        outcome = self._outcome(*jax.lax.while_loop(going, move, (design["start"], jnp.zeros((), int))))
-        return outcome | {"length": jnp.where(jnp.isfinite(solution.values).all(), outcome["length"], jnp.nan)}
-
-    def _outcome(self, place: jax.Array, length: jax.Array) -> dict[str, jax.Array]:
+    def ending(self, place: jax.Array, length: jax.Array) -> dict[str, jax.Array]:
+        """Return the `length` and `end` of an episode that stopped in this state."""
         return {"length": length, "end": jnp.argmax(jnp.append(place == self.terminals, True))}
 
-    def _log_likelihood(self, outcome: Params, params: Params, design: Params, solution: Solution) -> jax.Array:
-        return jnp.log(solution.endings[outcome["length"] - 1, outcome["end"], design["start"]])
+    def _with_totals(self, totals: Mapping[str, Any]) -> None:
+        """Find each total's counters, and its space."""
+        self.totals = {name: total if isinstance(total, Total) else Total(total) for name, total in totals.items()}
+        self.counters: dict[str, Counters] = {}
+        if taken := {"start", *self.outcomes} & set(totals):
+            raise ModelError(f"A total cannot be called {listed(sorted(taken))}, which every Mdp has already.")
+        for name, total in self.totals.items():
+            people = self._examples(EXAMPLES if callable(total.amounts) else 1)
+            self._check_shape(f"The amounts of {name}", np.asarray(_evaluated(name, total.amounts, people[0])))
+            examples = np.stack([self.each_move(name, total.amounts, person) for person in people], axis=-1)
+            examples[~self.possible] = 0
+            if not examples.any():
+                raise ModelError(f"The amounts of {name} are 0 for every move that can be made.")
+            self.counters[name] = Counters.of(examples, not callable(total.amounts), self.max_steps)
+            self.outcomes[name] = space_of(total, examples, people[0])
+
+    def _examples(self, count: int) -> list[Params]:
+        drawn = self.priors.pilot(count)
+        return [self.fixed | {name: values[row] for name, values in drawn.items()} for row in range(count)]
+
+    def _check_noise(self) -> None:
+        if self.temperature is None and self.lapse is None:
+            return
+        for person in self._examples(EXAMPLES):
+            if self.temperature is not None and not 0 < _setting("temperature", self.temperature, person) < np.inf:
+                raise ModelError(
+                    "temperature must be above 0, throughout its prior. For a person with none, leave it out."
+                )
+            if self.lapse is not None and not 0 <= _setting("lapse", self.lapse, person) <= 1:
+                raise ModelError("lapse must be from 0 to 1, throughout its prior.")
+
+    def _check_shape(self, role: str, table: np.ndarray) -> None:
+        allowed = [self._shape[:1], self._shape[:2], self._shape]
+        if table.shape not in allowed or not np.isfinite(table).all():
+            raise ModelError(f"{role} must be finite, with shape {' or '.join(map(str, allowed))}, not {table.shape}.")
 
     def _check(self, chances: np.ndarray, rewards: np.ndarray, successors: Any, starts: list[int]) -> None:
         states = len(chances) if chances.ndim else 0
@@ -190,11 +247,7 @@ class Mdp:
                 f"This MDP's tables would pass {MOST_ENTRIES:,} entries. List each state's successors=, lower "
                 "max_steps, or write the task as a Pomdp."
             )
-        allowed = [chances.shape[:1], chances.shape[:2], chances.shape]
-        if rewards.shape not in allowed or not np.isfinite(rewards).all():
-            raise ModelError(
-                f"rewards must be finite, with shape {' or '.join(map(str, allowed))}, not {rewards.shape}."
-            )
+        self._check_shape("rewards", rewards)
         for role, named in (("starts", starts), ("terminals", self.terminals), ("successors", successors)):
             if named is not None and not np.isin(named, np.arange(states)).all():
                 raise ModelError(f"{role} must be state numbers from 0 to {states - 1}.")
@@ -217,6 +270,11 @@ def _evaluated(role: str, table: Any, params: Params) -> jax.Array:
         return jnp.asarray(table(params) if callable(table) else table, float)
 
 
-def _draw(key: jax.Array, chances: jax.Array) -> jax.Array:
-    cumulative = jnp.cumsum(chances)
-    return jnp.sum(jax.random.uniform(key, dtype=cumulative.dtype) * cumulative[-1] >= cumulative[:-1])
+def _setting(role: str, given: Any, params: Params) -> jax.Array:
+    """A number that was given as itself, as a parameter's name, or as a function of the parameters."""
+    if isinstance(given, str) and given not in params:
+        raise ModelError(f"{role} names {given!r}, which is not a parameter.{suggestion(given, params)}")
+    value = _evaluated(role, params[given] if isinstance(given, str) else given, params)
+    if value.shape:
+        raise ModelError(f"{role} must be one number, but it has shape {value.shape}.")
+    return value

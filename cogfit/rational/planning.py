@@ -25,8 +25,8 @@ class _Progress(NamedTuple):
 
 def optimal(
     chances: jax.Array, rewards: jax.Array, successors: np.ndarray, ongoing: np.ndarray, discount: float
-) -> tuple[jax.Array, jax.Array]:
-    """Value iteration: each state's value, and the chance of each action with ties shared.
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Value iteration: each state's value, each action's value, and the chance of each action with ties shared.
 
     `chances` and `rewards` are shaped (states, actions, successors).
     """
@@ -72,7 +72,7 @@ def optimal(
     ).values
     final = action_values(values)
     best = final >= final.max(axis=0) - jnp.maximum(TIE * largest, 4 * rounding * jnp.abs(values))
-    return values, (best / best.sum(axis=0)).T
+    return values, final.T, (best / best.sum(axis=0)).T
 
 
 def endings(moves: jax.Array, successors: np.ndarray, terminals: np.ndarray, max_steps: int) -> jax.Array:
@@ -91,6 +91,50 @@ def endings(moves: jax.Array, successors: np.ndarray, terminals: np.ndarray, max
 
     _, table = jax.lax.scan(back, jnp.asarray(np.vstack([at_terminal, ongoing]), moves.dtype), length=max_steps)
     return table.at[:-1, -1].set(0.0)
+
+
+def sums(
+    moves: jax.Array,
+    successors: np.ndarray,
+    terminals: np.ndarray,
+    max_steps: int,
+    starts: np.ndarray,
+    offsets: np.ndarray,
+    origin: int,
+    size: int,
+) -> jax.Array:
+    """`endings`, split by the sum of the episode's `offsets`, which are whole numbers shaped like `moves`.
+
+    The result is shaped (max_steps, terminals + 1, starts, size), with a sum of 0 at `origin`.
+    """
+    at_terminal = terminals[:, None] == np.arange(len(moves))
+    ongoing = ~at_terminal.any(axis=0)
+    weights = jnp.where(ongoing[:, None], moves, 0.0)
+    before, after = int(offsets.max(initial=0)), -int(offsets.min(initial=0))
+    ends = np.vstack([at_terminal, ongoing]).T
+
+    def back(later: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        padded = jnp.pad(later, ((0, 0), (0, 0), (before, after)))
+
+        def shifted(state: jax.Array, offset: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_slice(padded, (state, 0 * state, before - offset), (1, ends.shape[1], size))[0]
+
+        def add(total: jax.Array, move: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+            weight, successor, offset = move
+            return total + weight[:, None, None] * jax.vmap(shifted)(successor, offset), None
+
+        earlier, _ = jax.lax.scan(add, jnp.zeros_like(later), (weights.T, successors.T, offsets.T))
+        return earlier, earlier[starts]
+
+    last = jnp.zeros((*ends.shape, size), moves.dtype).at[:, :, origin].set(ends)
+    _, table = jax.lax.scan(back, last, length=max_steps)
+    return table.swapaxes(1, 2).at[:-1, -1].set(0.0)
+
+
+def draw(key: jax.Array, chances: jax.Array) -> jax.Array:
+    """A position, drawn by these chances."""
+    cumulative = jnp.cumsum(chances)
+    return jnp.sum(jax.random.uniform(key, dtype=cumulative.dtype) * cumulative[-1] >= cumulative[:-1])
 
 
 def _over_successors(weights: jax.Array, values: jax.Array, successors: np.ndarray) -> jax.Array:
