@@ -69,6 +69,7 @@ from .model.spaces import Vector as Vector
 from .rational.mdp import Mdp as Mdp
 from .rational.policy import UserPolicy as UserPolicy
 from .rational.pomdp import Pomdp as Pomdp
+from .rational.totals import Total as Total
 from .report.check import Check as Check
 
 __version__: str
