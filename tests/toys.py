@@ -189,7 +189,8 @@ def rasch():
 @cache
 def rasch_policy(kind):
     """A policy for ten items. The Analyst's training is a fraction of the default."""
-    methods = {"analyst": cogfit.Analyst(budget=250_000), "greedy": cogfit.Greedy(), "random": cogfit.Random()}
+    analyst = cogfit.Analyst(budget=100_000, lapses=0)  # The exact posteriors that judge it allow for no lapses.
+    methods = {"analyst": analyst, "greedy": cogfit.Greedy(), "random": cogfit.Random()}
     return train(rasch(), methods[kind], trials=10, checkpoint=False)
 
 
