@@ -1,50 +1,47 @@
-"""The CPU time of `cogfit fit`, from a cold start to the report, for each built-in model with a likelihood.
+"""The CPU time of `cogfit fit` for one person, from a cold start to the report, for each built-in model.
 
-Times are in import units: the CPU time of a process that only imports the main libraries. Give the folders of other
-versions of the source to time those too, in turn with this one.
+Times are in import units: the CPU time of a process that only imports the main libraries.
 """
 
-import os
-import resource
-import subprocess
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
 
-import cogfit
+from baselines.benchmarks.catalog import CASES, simulated
+from baselines.processes import ROOT, import_unit, run_cold
 
-IMPORTS = "import jax, numpyro, pandas, xarray, matplotlib.pyplot"
-TRIALS, REPEATS = 200, 2
+FITS_A_UNIT = 4
+"""The unit is measured afresh after so many fits, since a machine's speed drifts."""
 
 
-def cpu_seconds(arguments: list[str], source: Path) -> float:
-    """Return the CPU time of one Python process, with no compiled code kept from another."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def cpu_seconds(case: str, source: Path, seed: int) -> float:
+    """Return the cost of fitting one simulated person with the cogfit in `source`."""
+    name, options = CASES[case]
+    flags = [part for option, value in options.items() for part in ("--option", f"{option}={value}")]
+    _, table = simulated(case, seed)
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"XDG_CACHE_HOME": folder, "PYTHONPATH": str(source)}
-        subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        path = Path(folder, "trials.csv")
+        table.drop(columns=table.filter(like="true_").columns).to_csv(path, index=False)
+        return run_cold(["-m", "cogfit", "fit", name, path, *flags, "--out", "fit"], source).cpu_seconds
 
 
 def main() -> None:
-    """Print each model's median over a few runs."""
-    sources = [Path(cogfit.__file__).parents[1], *(Path(folder).resolve() for folder in sys.argv[1:])]
-    models = {name: make() for name, make in cogfit.catalog.MODELS.items()}
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for name in (name for name, model in models.items() if model.log_likelihood):
-            table = models[name].simulate(trials=TRIALS, seed=1)
-            table.to_csv(Path(folder, "trials.csv"), index=False)
-            command = ["-m", "cogfit", "fit", name, str(Path(folder, "trials.csv")), "--out", "fit"]
-            for _ in range(REPEATS):
-                unit = cpu_seconds(["-c", IMPORTS], sources[0])
-                rows += [(name, str(source), unit, cpu_seconds(command, source) / unit) for source in sources]
-    times = pd.DataFrame(rows, columns=["model", "source", "unit", "time"])
-    print(times.pivot_table("time", "model", "source", "median").round(2))
-    print(f"One unit: {times['unit'].median():.2f} s")
+    """Print a line for each model."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"by default all of: {', '.join(CASES)}")
+    parser.add_argument("--source", type=Path, default=ROOT, help="the folder of another version of cogfit")
+    parser.add_argument("--seed", type=int, default=1, help="which simulated person")
+    arguments = parser.parse_args()
+    units, seconds = [import_unit()], {}
+    for case in arguments.cases or CASES:
+        seconds[case] = cpu_seconds(case, arguments.source.resolve(), arguments.seed)
+        units += [import_unit()] if len(seconds) % FITS_A_UNIT == 0 else []
+        print(f"{case}: {seconds[case]:.2f} s", flush=True)
+    unit = float(np.median(units))
+    print(f"One unit: {unit:.2f} s, from {min(units):.2f} to {max(units):.2f}")
+    print(*(f"{case}: {spent / unit:.2f} units" for case, spent in seconds.items()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Binary, Choice, typed
 
 VALUES_AT_ONCE = 2**22
-FEWEST_TO_SHARE = 256
-"""With fewer trials, scoring repeated ones once saves less than another shape takes to compile."""
+FEWEST_TO_SHARE = 64
+"""With fewer trials, scoring repeated ones once saves less than finding them takes."""
 
 
 class Terms(NamedTuple):

@@ -79,8 +79,8 @@ class Ballistic(Race):
         timing: `deadline`, `lapse` and `lapse_window`, as in `TimedChoice`.
     """
 
-    pytree_data_fields = ("start_range", "drift_sd")
-    per_accumulator = ("drifts", "threshold", "start_range", "drift_sd")
+    pytree_data_fields = ("start_range", "drift_sd", "rarer_sign")
+    per_accumulator = ("drifts", "threshold", "start_range", "drift_sd", "rarer_sign")
     draws_each = 2
 
     def __init__(
@@ -99,10 +99,15 @@ class Ballistic(Race):
         if jnp.asarray(drifts).ndim:
             drifts = jnp.maximum(jnp.asarray(drifts), -8 * self.drift_sd)
         super().__init__(drifts, threshold, non_decision, self.start_range, self.drift_sd, **timing)
+        self.rarer_sign = _upper_tail(abs(self.drifts) / self.drift_sd)
+
+    @property
+    def _positive(self) -> PerOption:
+        """The chance of a positive rate, before the cut."""
+        return jnp.where(self.drifts >= 0, 1 - self.rarer_sign, self.rarer_sign)
 
     def _times(self, draws: Draws) -> PerOption:
-        positive = _upper_tail(-self.drifts / self.drift_sd)
-        rates = self.drifts - self.drift_sd * ndtri(draws[..., 0] * positive)
+        rates = self.drifts - self.drift_sd * ndtri(draws[..., 0] * self._positive)
         return (self.threshold + self.start_range * draws[..., 1]) / jnp.maximum(rates, 1e-9)
 
     def _log_state(self, time: Number, finishes: Number) -> Number:
@@ -111,7 +116,6 @@ class Ballistic(Race):
         far = ((self.threshold + self.start_range) / time - self.drifts) / self.drift_sd
         near_tail, far_tail = _upper_tail(abs(near)), _upper_tail(abs(far))
         near_height, far_height = _height(near), _height(far)
-        positive = _upper_tail(-self.drifts / self.drift_sd)
 
         # Each difference is taken between tails, so that it keeps its digits where it is small.
         straddling = jnp.where(far < 0, far_tail - near_tail, 1 - near_tail - far_tail)
@@ -123,8 +127,8 @@ class Ballistic(Race):
         width = self.start_range / (time * self.drift_sd)
         slower = (jnp.where(near >= 0, width, jnp.maximum(far, 0)) + excess) / width
         faster = (jnp.where(far < 0, width, jnp.maximum(-near, 0)) - excess) / width
-        running = jnp.where(self.drifts > 0, slower - _upper_tail(self.drifts / self.drift_sd), positive - faster)
-        return _log(jnp.where(finishes, finishing, running) / positive)
+        running = jnp.where(self.drifts >= 0, slower - self.rarer_sign, self.rarer_sign - faster)
+        return _log(jnp.where(finishes, finishing, running) / self._positive)
 
 
 class Racing(Race):
