@@ -1,5 +1,7 @@
 """ArviZ's own functions on a fit."""
 
+import pickle
+
 import arviz_plots
 import arviz_stats
 import matplotlib.pyplot as plt
@@ -74,6 +76,23 @@ def test_a_large_fit_has_loo_pit_values_like_a_small_ones(monkeypatch):
     np.testing.assert_allclose(arviz_stats.loo_pit(toys.fit(toys.normal(), table).to_arviz())["y"], whole, atol=0.09)
 
 
+def test_a_black_box_is_simulated_at_every_draw_only_once_its_predictions_are_read():
+    calls = []
+
+    def simulator(rng, params, designs):
+        calls.append(params["mu"])
+        return {"y": rng.normal(params["mu"], 1, len(designs["trial"]))}
+
+    box = toys.box(simulator, log_likelihood=lambda outcomes, params, _: -((outcomes["y"] - params["mu"]) ** 2) / 2)
+    fit = toys.fit(box, pd.DataFrame({"y": np.linspace(-1, 2, 12)}), cogfit.Exact(draws=400))
+    before, tree = len(calls), fit.to_arviz()
+    assert len(calls) - before < 10
+    assert_arviz_works(tree)
+    assert 400 <= len(calls) - before < 420
+    copied = pickle.loads(pickle.dumps(fit.to_arviz()))
+    np.testing.assert_array_equal(copied["posterior_predictive"]["y"], tree["posterior_predictive"]["y"])
+
+
 def test_a_table_of_counts_has_each_rows_binomial_likelihood():
     table = pd.DataFrame({"participant": [1, 2, 2], "lag": [1, 3, 20], "n": 50, "recalled_mean": [0.5, 0.7, 0.2]})
     tree = toys.fit(cogfit.catalog.retention(), table).to_arviz(participant=2)
@@ -81,6 +100,17 @@ def test_a_table_of_counts_has_each_rows_binomial_likelihood():
     expected = stats.binom.logpmf([35, 10], 50, a * np.array([4.0, 21.0]) ** -b)
     np.testing.assert_allclose(tree["log_likelihood"]["counts"], expected, atol=1e-3)
     assert np.isfinite(arviz_stats.psense_summary(tree)[["prior", "likelihood"]].to_numpy(float)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [cogfit.Snl(2000), cogfit.Bolfi(100)], ids=["Snl", "Bolfi"])
+def test_a_learned_likelihood_gives_the_exact_ones_sensitivity_and_no_loo(method):
+    table = pd.DataFrame({"y": stats.norm.ppf(np.linspace(0.1, 0.9, 9), loc=0.5)})
+    learned, exact = (toys.fit(toys.normal(), table, it).to_arviz() for it in (method, None))
+    found, truth = (arviz_stats.psense(it, group="likelihood")["mu"].item() for it in (learned, exact))
+    assert found == pytest.approx(truth, rel=0.4)
+    with pytest.raises(TypeError, match="loo needs a likelihood for each trial"):
+        arviz_stats.loo(learned)
 
 
 @settings(max_examples=40, derandomize=True)
