@@ -1,13 +1,13 @@
 """The built-in models on real people's data, beside the published fits that need no hierarchy.
 
-Give the folder of the data, and any of: ballistic, full, learning, gambles, confidence, stopping, conflict, pooled,
-tails.
+Give the folder of the data, and any of: wiener, ballistic, full, learning, gambles, confidence, stopping, conflict,
+pooled, tails.
 """
 
 import sys
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,15 +32,32 @@ DMCFUN |= {"start_shape": 2.18, "non_decision": 328.0, "non_decision_sd": 28.4}
 def beside(found: cogfit.Fit, references: Mapping[str, float]) -> None:
     """Print each published estimate beside the posterior's 90% interval."""
     table = found.summary().loc[list(references), ["mean", "sd", "5%", "95%"]].assign(published=[*references.values()])
-    print(table.assign(inside=table["published"].between(table["5%"], table["95%"])).round(3).to_string())
-    print("Warnings:", *found.warnings, sep="\n  ")
+    inside = table["published"].between(table["5%"], table["95%"])
+    print(table.assign(inside=inside).round(3).to_string())
+    print(f"{inside.sum()} of {len(table)} inside. Warnings:", *found.warnings, sep="\n  ", flush=True)
 
 
-def brightness(folder: Path, reference: str) -> tuple[pd.DataFrame, Any]:
-    """Ratcliff and Rouder's first person under the accuracy instruction, and rtdists' fit."""
-    chosen = "id == 1 and instruction == 'accuracy'"
-    trials = pd.read_csv(folder / "race/rr98.csv").query(chosen)[["bin", "response", "rt"]]
-    return trials, pd.read_csv(folder / "race" / reference).query(chosen).iloc[0]
+def brightness(folder: Path, reference: str) -> Iterator[tuple[pd.DataFrame, Any]]:
+    """Each of Ratcliff and Rouder's people under each instruction, with rtdists' fit."""
+    everyone = pd.read_csv(folder / "race/rr98.csv").groupby(["id", "instruction"])
+    for _, published in pd.read_csv(folder / reference).replace({"id": {"s1": 1}}).iterrows():
+        converged = "" if published.get("convergence", 0) == 0 else ", where rtdists did not converge"
+        print(f"Person {published.id}, {published.instruction}{converged}")
+        yield everyone.get_group((published.id, published.instruction))[["bin", "response", "rt"]], published
+
+
+def diffusion_fit(model: cogfit.Model, trials: pd.DataFrame, published: Any, **others: float) -> None:
+    """Fit a drift for each bin of brightness, and no lapses, as rtdists did."""
+    maps = {"response": {"dark": "lower", "light": "upper"}}
+    references = {"boundary": published.a, "non_decision": published.t0, "bias": published.z, "drift": published.v_1}
+    references |= {f"drift~bin[{at}]": published[f"v_{at}"] - published.v_1 for at in range(2, 6)}
+    beside(fit(model.fix(lapse=0.0), trials, vary="drift ~ C(bin)", maps=maps), references | others)
+
+
+def wiener(folder: Path) -> None:
+    model = catalog.diffusion()
+    for trials, published in brightness(folder, "diffusion/rr98_ref_wiener_s1.csv"):
+        diffusion_fit(model, trials, published)
 
 
 def ballistic(folder: Path) -> None:
@@ -60,18 +77,16 @@ def ballistic(folder: Path) -> None:
         designs={"bin": cogfit.Integer(1, 5)},
         outcomes={"response": cogfit.Choice(["dark", "light"]), "rt": cogfit.Real(0, unit="s")},
     )
-    trials, published = brightness(folder, "rr98_ref_lba.csv")
-    vectors = {f"{name}[{at}]": published[f"{name}_{at + 1}"] for name, n in (("v", 5), ("a", 2)) for at in range(n)}
-    beside(fit(model, trials), vectors | {name: published[name] for name in ("b", "sv", "t0")})
+    names = {f"{name}[{at}]": f"{name}_{at + 1}" for name, size in (("v", 5), ("a", 2)) for at in range(size)}
+    names |= {name: name for name in ("b", "sv", "t0")}
+    for trials, published in brightness(folder, "race/rr98_ref_lba.csv"):
+        beside(fit(model, trials), {own: published[theirs] for own, theirs in names.items()})
 
 
 def full(folder: Path) -> None:
-    trials, published = brightness(folder, "rr98_ref_full_ddm.csv")
-    model = catalog.full_diffusion(non_decision_varies=False).fix(lapse=0.0)
-    found = fit(model, trials, vary="drift ~ C(bin)", maps={"response": {"dark": "lower", "light": "upper"}})
-    references = {"boundary": published.a, "non_decision": published.t0, "bias": published.z, "drift": published.v_1}
-    references |= {"drift_sd": published.sv, "bias_range": published.sz / published.a}
-    beside(found, references | {f"drift~bin[{at}]": published[f"v_{at}"] - published.v_1 for at in range(2, 6)})
+    model = catalog.full_diffusion(non_decision_varies=False)
+    for trials, published in brightness(folder, "race/rr98_ref_full_ddm.csv"):
+        diffusion_fit(model, trials, published, drift_sd=published.sv, bias_range=published.sz / published.a)
 
 
 def learning(folder: Path) -> None:
@@ -103,7 +118,7 @@ def gambles(folder: Path) -> None:
 
 
 def confidence(folder: Path) -> None:
-    """The greatest likelihood of each of three people, and the first one's posterior."""
+    """The greatest likelihood of each of three people, and their posteriors."""
     trials = pd.read_csv(folder / "confidence/hellmann2023_confidence.csv").replace({"stimulus": {90: 1}})
     model = catalog.signal_detection(0, 4, visibility=True)
     log_likelihood: Any = model.log_likelihood
@@ -126,11 +141,10 @@ def confidence(folder: Path) -> None:
         with jax.enable_x64(True):
             best = optimize.minimize(loss, start, (rows,), jac=True)
         print(f"{person}: -log likelihood {best.fun:.1f} ({least}), w {special.expit(best.x[7]):.3f} ({weight})")
-        if person == 1:
-            beside(fit(model, own, vary="sensitivity ~ C(soa_ms)"), {"visibility": weight})
+        beside(fit(model, own, vary="sensitivity ~ C(soa_ms)"), {"visibility": weight})
 
 
-def stopping(folder: Path, people: int = 12) -> None:
+def stopping(folder: Path, people: int = 50) -> None:
     """The integration method counts a failure to trigger as a slow stop, so it should give somewhat longer times."""
     options: Any = {"columns": {"participant": "id", "rt": "rt_ms", "delay": "ssd_ms"}, "where": f"id <= {people}"}
     path = folder / "inhibition/eisenberg2019_stop.csv"
@@ -204,11 +218,13 @@ def conflict(folder: Path) -> None:
     print_costs(flanker(folder), estimates | {"DMCfun": [DMCFUN]})
 
 
-def pooled(folder: Path) -> None:
-    """One parameter set is fitted to everyone in the flanker task, on default settings."""
-    found = fit(catalog.conflict_diffusion(), flanker(folder), pool=True)
-    print(found)
-    print_costs(flanker(folder), {"pooled": [found.summary()["mean"].to_dict()]})
+def pooled(folder: Path, seeds: int = 3) -> None:
+    """One parameter set is fitted to everyone in the flanker task, as DMCfun's is, on default settings."""
+    for seed in range(seeds):
+        found = fit(catalog.conflict_diffusion(), flanker(folder), pool=True, seed=seed)
+        means = found.summary()["mean"].to_dict()
+        print(found)
+        print_costs(flanker(folder), {"pooled": [means], "the same, simulated with no lapses": [means | {"lapse": 0}]})
 
 
 def tails(folder: Path) -> None:
@@ -232,9 +248,8 @@ def main() -> None:
     """Run the named comparisons, or all of them."""
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
     folder, *names = sys.argv[1:]
-    known = {
-        run.__name__: run for run in (ballistic, full, learning, gambles, confidence, stopping, conflict, pooled, tails)
-    }
+    runs = wiener, ballistic, full, learning, gambles, confidence, stopping, conflict, pooled, tails
+    known = {run.__name__: run for run in runs}
     for name in names or known:
         started = time.process_time()
         known[name](Path(folder))  # type: ignore[operator]
