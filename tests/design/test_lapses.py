@@ -10,8 +10,10 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from scipy import stats
+from scipy.spatial import distance
 
 import cogfit
+from cogfit.design import catch_trials
 from cogfit.design.guessing import log_bayes_factor
 from cogfit.design.particle_filter import ParticleFilter
 from cogfit.design.replaying import as_begun
@@ -205,6 +207,14 @@ def test_the_money_task_offers_no_dominated_choice_but_in_old_logs_and_your_own_
     assert offers.eval("1 <= amount_now <= amount_later - 0.99 and delay_sooner < delay").all()
     catch = cogfit.Fixed({"amount_now": [50.0], "amount_later": [10.0], "delay": [30.0]})
     assert cogfit.Experiment(toys.train(model, catch, trials=1)).ask()["amount_later"] == 10
+
+
+def test_a_catch_trial_is_an_easy_one_late_in_a_session_whose_person_is_in_doubt():
+    due = [bool(catch_trials.is_due(*it)) for it in ((14, 20, 0.0), (15, 20, 0.0), (15, 20, -3.0), (15, 20, 5.0))]
+    chances = np.array([0.5, 0.8, 0.99, 0.999, 0.001])
+    worths = [catch_trials.worth(np.log([[p], [1 - p]]), np.log([0.5, 0.5])) for p in chances]
+    assert due == [False, True, False, False] and 1e-6 + worths[0] < worths[1] < worths[2]
+    assert worths[2:] == pytest.approx([distance.jensenshannon([0.97, 0.03], [0.5, 0.5]) ** 2] * 3, rel=1e-4)
 
 
 @pytest.mark.parametrize("rate", [-0.1, 0.9, True, "0.1"])
