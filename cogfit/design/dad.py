@@ -31,6 +31,7 @@ from cogfit.design.rollout import (
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning.networks import Dense
+from cogfit.learning.optimiser import optimiser
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.model.spaces import Real
@@ -185,8 +186,8 @@ class Dad(Limits):
         network = Emitter(pilot.coding, trials, adaptive, pathwise, critic)
         samples = ContrastiveSamples(model, self.contrastive, run.seed, self.lapses, self.interest)
         loss = partial(_loss, network, samples, objective)
-        trainer = Trainer(network, loss, (RATE, CRITIC_RATE), run)
-        training = trainer.train(pilot, self, name, f"{objective} {random}", lambda *_: (random * critic, 0.0, False))
+        trainer = Trainer(network, loss, [optimiser(RATE), optimiser(CRITIC_RATE)], run)
+        training = trainer.train(pilot, self, name, f"{objective} {random}", lambda *_: (random * critic, 0.0))
         training.verdict = f"The gradients were {'pathwise' if pathwise else 'by the score'}. {training.verdict}"
         return trainer, training
 

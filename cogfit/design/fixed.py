@@ -12,7 +12,8 @@ import pandas as pd
 
 from cogfit.data.designs import read_designs
 from cogfit.design import dad
-from cogfit.design.analyst.agent import Agent, LearnedFilter
+from cogfit.design.analyst.agent import Agent
+from cogfit.design.analyst.filter import EstimatingNetwork, LearnedFilter
 from cogfit.design.analyst.method import MEASURES, Analyst
 from cogfit.design.base import Progress, Training, drop_defaults
 from cogfit.design.blocks import block_labels, checked_blocks
@@ -68,7 +69,7 @@ class TablePolicy(CompiledPolicy):
 
     adaptive = False
 
-    def estimate_by(self, agent: Agent, weights: Any) -> None:
+    def estimate_by(self, agent: EstimatingNetwork, weights: Any) -> None:
         """Take on an estimator that was trained on such tables."""
         self.own_filter, self.network, self.bounded = LearnedFilter(agent, weights), (agent, weights), True
 

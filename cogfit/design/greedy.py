@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,12 +31,34 @@ from cogfit.model.priors import Params
 from cogfit.simulation.lapses import USUAL_RATE, checked_rate
 from cogfit.simulation.stepping import Person, narrowed
 
-CANDIDATES, BEST = 32, 4
-IMAGINED, WEIGHED = 96, 512
-"""How many particles judge a design: if its outcomes have to be simulated, and if they can be listed."""
-WEIGHED_IN_CELLS, A_HALF = 2048, 256
-"""With nuisances, more are needed: so many if outcomes can be listed, and else so many in each of two halves."""
-MOST_ENUMERATED, MOST_OUTCOMES = 2000, 16
+BEST, MOST_ENUMERATED, MOST_OUTCOMES = 4, 2000, 16
+FEWEST_PARTICLES = 128
+
+
+class Effort(NamedTuple):
+    """How hard the search for a design is.
+
+    Attributes:
+        thinning: the posterior has one in so many of the particles that were asked for.
+        candidates: how many designs a round of the search tries.
+        most_rounds: how many rounds refine the best.
+        imagined: how many particles judge a design, if its outcomes have to be simulated.
+        weighed: how many do, if its outcomes can be listed.
+        weighed_in_cells: how many do then, if some parameters are nuisances.
+        a_half: with nuisances and simulated outcomes, how many are in each of two halves.
+    """
+
+    thinning: int
+    candidates: int
+    most_rounds: int
+    imagined: int
+    weighed: int
+    weighed_in_cells: int
+    a_half: int
+
+
+THOROUGH, QUICK = Effort(1, 32, 12, 96, 512, 2048, 256), Effort(4, 12, 5, 32, 128, 512, 64)
+"""The second is for a likelihood that is a network, which is a hundred times as slow as a formula."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +66,7 @@ class Greedy:
     """One-step information gain under a particle posterior. It needs a likelihood, and no training.
 
     Attributes:
-        particles: how many particles hold the posterior.
+        particles: how many particles hold the posterior. A learned likelihood is slow, and gets a quarter as many.
         interest: the parameters that the designs should reveal. The posterior covers the others too. With `["model"]`,
             the designs tell the members of a `one_of` apart.
         lapses: the posterior allows that one person in four answers at random on this share of trials. With 0, it
@@ -58,7 +80,7 @@ class Greedy:
     blocks: int = 1
 
     def __post_init__(self) -> None:
-        whole_number("particles", self.particles, 128, 100_000)
+        whole_number("particles", self.particles, FEWEST_PARTICLES, 100_000)
         object.__setattr__(self, "interest", interest_setting(self.interest))
         object.__setattr__(self, "lapses", checked_rate(self.lapses))
         checked_blocks(self.blocks)
@@ -69,7 +91,8 @@ class Greedy:
         require_likelihood("Greedy", model)
         interest = checked_interest(model, self.interest)
         coding = PilotSimulations(model, trials, "Greedy").coding
-        return GreedyPolicy(coding, trials, self.particles, interest, self.lapses)
+        effort = QUICK if model.learned else THOROUGH
+        return GreedyPolicy(coding, trials, self.particles, interest, self.lapses, effort)
 
 
 class GreedyPolicy(CompiledPolicy):
@@ -79,9 +102,13 @@ class GreedyPolicy(CompiledPolicy):
     of earlier trials, which are as sharp as the posterior has needed, and refines the best at mixed scales.
     """
 
-    def __init__(self, coding: Coding, trials: int, particles: int, interest: list[str], lapses: float) -> None:
+    def __init__(
+        self, coding: Coding, trials: int, particles: int, interest: list[str], lapses: float, effort: Effort
+    ) -> None:
         super().__init__(coding.model, trials, in_step=False)
         self.coding, self.interest, self.lapses = coding, interest, lapses
+        self.particles, self.effort = particles, effort
+        particles = max(particles // effort.thinning, FEWEST_PARTICLES)
         # Only release 0.3.0's own rounding gives its logs the same designs, and those have no lapses.
         self.own_filter = self.filter = particle_filter(coding.model, trials, particles, lapses, as_released=not lapses)
         levels: list[Any] = [options(space) for space in coding.model.outcomes.values()]
@@ -89,10 +116,10 @@ class GreedyPolicy(CompiledPolicy):
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None
 
     def with_lapses(self, lapses: float) -> "GreedyPolicy":
-        """See `Policy`."""
+        """See `Policy`. Only release 0.3.0's logs need this, and its search was always thorough."""
         if lapses == self.lapses:
             return self
-        other = GreedyPolicy(self.coding, self.trials, self.filter.sampler.count, self.interest, lapses)
+        other = GreedyPolicy(self.coding, self.trials, self.particles, self.interest, lapses, THOROUGH)
         other.training, other.label, other.blocks = self.training, self.label, self.blocks
         return other
 
@@ -121,7 +148,7 @@ class GreedyPolicy(CompiledPolicy):
             return values
 
         def refine(best: tuple[Action, jax.Array], key: jax.Array) -> tuple[Any, None]:
-            actions = self._varied(key, _taken(best[0], np.arange(CANDIDATES) % BEST), best[0])
+            actions = self._varied(key, _taken(best[0], np.arange(self.effort.candidates) % BEST), best[0])
             return _best(*_joined(best, (actions, gains(actions)))), None
 
         sizes = {name: np.arange(len(codes)) for name, codes in coding.lists.items()}
@@ -130,7 +157,10 @@ class GreedyPolicy(CompiledPolicy):
             actions = Action(jnp.zeros((0, len(next(iter(positions.values()))))), positions)
             chosen = _taken(actions, gains(actions).argmax()[None])
         else:
-            actions, rounds = self._first(start_key, particles, used), min(4 * len(self.model.designs) - 2, 12)
+            actions, rounds = (
+                self._first(start_key, particles, used),
+                min(4 * len(self.model.designs) - 2, self.effort.most_rounds),
+            )
             best, _ = jax.lax.scan(refine, _best(actions, gains(actions)), jax.random.split(search_key, rounds))
             chosen = best[0]
         return {name: codes[0] for name, codes in coding.design(chosen).items()}
@@ -139,17 +169,20 @@ class GreedyPolicy(CompiledPolicy):
         """A design's expected information gain. Every design meets the same particles and the same noise."""
         if len(self.interest) < len(self.model.priors):
             return self._gain_with_nuisances(key, outcome_key, belief)
-        people = _people(belief, resample(key, belief.log_weights, IMAGINED if self._outcomes is None else WEIGHED))
+        people = _people(
+            belief,
+            resample(key, belief.log_weights, self.effort.imagined if self._outcomes is None else self.effort.weighed),
+        )
 
         def from_listed(design: Params) -> jax.Array:
             logs = self._log_likelihoods(people, design, self._outcomes)
-            joint = jnp.exp(logs) / WEIGHED
+            joint = jnp.exp(logs) / self.effort.weighed
             return (joint * logs).sum() + jax.scipy.special.entr(joint.sum(axis=1)).sum()
 
         def from_simulated(design: Params) -> jax.Array:
             logs = self._log_likelihoods(people, design, self._simulated(outcome_key, people, design), outcome_axis=1)
             log_posteriors = jax.nn.log_softmax(logs, axis=0)
-            return (jnp.exp(log_posteriors) * log_posteriors).sum(axis=0).mean() + math.log(IMAGINED)
+            return (jnp.exp(log_posteriors) * log_posteriors).sum(axis=0).mean() + math.log(self.effort.imagined)
 
         return from_simulated if self._outcomes is None else from_listed
 
@@ -158,7 +191,7 @@ class GreedyPolicy(CompiledPolicy):
     ) -> Callable[[Params], jax.Array]:
         keys, count = jax.random.split(key, 4), len(belief.log_weights)
         if self._outcomes is not None:
-            people = _people(belief, resample(keys[0], belief.log_weights, min(WEIGHED_IN_CELLS, count)))
+            people = _people(belief, resample(keys[0], belief.log_weights, min(self.effort.weighed_in_cells, count)))
             cells = cells_of(keys[3], self.model, self.interest, people.params)
             return lambda design: information_from_listed(self._log_likelihoods(people, design, self._outcomes), cells)
 
@@ -166,8 +199,8 @@ class GreedyPolicy(CompiledPolicy):
             """The two halves, and the particles whose outcomes are simulated, have none in common."""
             return index + 3 * resample(keys[index], belief.log_weights[index::3], wanted)
 
-        people = _people(belief, jnp.concatenate([third(0, A_HALF), third(1, A_HALF)]))
-        responding = _people(belief, third(2, IMAGINED))
+        people = _people(belief, jnp.concatenate([third(0, self.effort.a_half), third(1, self.effort.a_half)]))
+        responding = _people(belief, third(2, self.effort.imagined))
         cells = cells_of(keys[3], self.model, self.interest, people.params)
 
         def from_simulated(design: Params) -> jax.Array:
@@ -177,7 +210,9 @@ class GreedyPolicy(CompiledPolicy):
         return from_simulated
 
     def _simulated(self, key: jax.Array, people: Person, design: Params) -> Params:
-        return jax.vmap(self.filter.stepper.respond, (0, 0, None))(jax.random.split(key, IMAGINED), people, design)[0]
+        return jax.vmap(self.filter.stepper.respond, (0, 0, None))(
+            jax.random.split(key, self.effort.imagined), people, design
+        )[0]
 
     def _log_likelihoods(self, people: Person, design: Params, outcomes: Params, outcome_axis: int = 0) -> jax.Array:
         """Of each outcome under each particle. One that is impossible or undefined is very low, but finite."""
@@ -187,16 +222,16 @@ class GreedyPolicy(CompiledPolicy):
         return jnp.nan_to_num(logs, nan=-1e30, neginf=-1e30)
 
     def _first(self, key: jax.Array, particles: ParticleBelief, used: Used) -> Action:
-        coding, keys = self.coding, jax.random.split(key, 4)
-        random = coding.action(coding.rules.random(keys[0], CANDIDATES))
+        coding, wanted, keys = self.coding, self.effort.candidates, jax.random.split(key, 4)
+        random = coding.action(coding.rules.random(keys[0], wanted))
         # Half are uniform over the whole range, which the design's own distribution may hardly reach.
         uniform = jax.random.uniform(keys[1], random.numbers.shape, minval=coding.low, maxval=coding.high)
-        random = random._replace(numbers=jnp.where(np.arange(CANDIDATES) % 2, random.numbers, uniform))
+        random = random._replace(numbers=jnp.where(np.arange(wanted) % 2, random.numbers, uniform))
         for name, spent in used.items():
-            random.positions[name] = jax.random.categorical(keys[2], -1e9 * spent[:, 0], shape=(CANDIDATES,))
+            random.positions[name] = jax.random.categorical(keys[2], -1e9 * spent[:, 0], shape=(wanted,))
         earlier = coding.action({name: particles.history.designs[name] for name in self.model.designs})
-        earlier = _taken(earlier, (particles.trials - 1 - np.arange(CANDIDATES)) % jnp.maximum(particles.trials, 1))
-        repeated = np.arange(CANDIDATES) >= particles.trials
+        earlier = _taken(earlier, (particles.trials - 1 - np.arange(wanted)) % jnp.maximum(particles.trials, 1))
+        repeated = np.arange(wanted) >= particles.trials
         earlier = jax.tree.map(
             lambda new, old: jnp.where(repeated, new, old), self._varied(keys[3], earlier, random), earlier
         )
@@ -204,12 +239,12 @@ class GreedyPolicy(CompiledPolicy):
 
     def _varied(self, key: jax.Array, actions: Action, others: Action) -> Action:
         """Each action with some of its parts changed: by steps of very different sizes, or along a ridge."""
-        coding, count = self.coding, len(self.coding.numbers)
+        coding, wanted, count = self.coding, self.effort.candidates, len(self.coding.numbers)
         normal_key, uniform_key = jax.random.split(key)
-        uniforms = jax.random.uniform(uniform_key, (3 + count + 2 * len(coding.lists), CANDIDATES))
+        uniforms = jax.random.uniform(uniform_key, (3 + count + 2 * len(coding.lists), wanted))
         by_size, by_partner, by_ridge = uniforms[:3]
         by_number, by_list = uniforms[3 : 3 + count], uniforms[3 + count :][::-1]
-        normals = jax.random.normal(normal_key, (count + 1, CANDIDATES))
+        normals = jax.random.normal(normal_key, (count + 1, wanted))
 
         changed = by_number < jnp.maximum(0.7, by_number.min(axis=0, initial=1.0) + 1e-6)
         steps = 10 ** (-2.7 * by_size) * normals[1:] * changed

@@ -1,12 +1,13 @@
 """Training, for every learned design method: run pilot simulations, improve the weights, and judge the result."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import optax
 
 from cogfit import __version__
 from cogfit.design.base import Training
@@ -19,8 +20,9 @@ from cogfit.errors import CogfitError, SimulationError, positive_number, whole_n
 from cogfit.inference.protocol import Run
 from cogfit.learning import loop
 from cogfit.learning.encoding import Encoding
-from cogfit.learning.optimiser import optimiser, together
+from cogfit.learning.optimiser import together
 from cogfit.learning.pace import Pace
+from cogfit.learning.soap import REFRESH
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import ONE_THREAD, compiled_32
 from cogfit.model.blackbox import BlackBox
@@ -111,13 +113,22 @@ class PilotSimulations:
 
 
 class Trainer:
-    """Improves a network's weights on a loss. `rates` has a learning rate for each part of the weights, a tuple."""
+    """Improves a network's weights on a loss. The weights are a tuple, and each part has one of the `optimisers`."""
 
-    def __init__(self, network: PolicyNetwork, loss: Loss, rates: tuple[float, ...], run: Run) -> None:
-        self.policy_network, self.run = network, run
+    def __init__(
+        self,
+        network: PolicyNetwork,
+        loss: Loss,
+        optimisers: Sequence[optax.GradientTransformation],
+        run: Run,
+        people: int = PEOPLE,
+    ) -> None:
+        """Each update learns from so many `people`."""
+        self.policy_network, self.run, self.people = network, run, people
         # A black box is slow, and must not keep the clock and Ctrl-C waiting.
-        self.updates = 1 if isinstance(network.coding.model, BlackBox) else int(np.clip(480 // network.trials, 2, 16))
-        self._optimisers = [optimiser(rate) for rate in rates]
+        most = 1 if isinstance(network.coding.model, BlackBox) else np.clip(480 // network.trials, 2, REFRESH)
+        self.updates = 2 ** int(np.log2(most))
+        self._optimisers = optimisers
         self._loss, self._step = loss, compiled_32(self._updates, ONE_THREAD)
         self._state: Any = None
         self._compiled, self._has_lapses = False, False
@@ -134,14 +145,14 @@ class Trainer:
         limits: Limits,
         name: str,
         objective: str,
-        modes: Callable[[int, int], tuple[float, float, bool]],
+        modes: Callable[[int, int], tuple[float, float]],
     ) -> Training:
-        """Train. `modes(updates made, most updates)` gives the first three fields of a `Mode`."""
+        """Train. `modes(updates made, most updates)` gives the first two fields of a `Mode`."""
         self._prepare(limits)
         is_black_box = isinstance(self.policy_network.coding.model, BlackBox)
         alone = is_black_box or (limits.budget or MOST_BUDGET) < SMALL_BUDGET
         team = 1 if alone else TEAM
-        people = team * self.updates * PEOPLE
+        people = team * self.updates * self.people
         iterations = (limits.budget or MOST_BUDGET) // people
         # Some time is kept for judging the result, and for the model's fingerprint.
         kept = limits.seconds / 10 if is_black_box else min(3.0, limits.seconds / 10)
@@ -193,12 +204,12 @@ class Trainer:
     def score_by(self, deadline: float, times: int) -> None:
         """Have `gains` use fewer people, if it could not otherwise be called so many times before the deadline."""
         rounds = (deadline - time.monotonic()) / max(times * self._seconds_a_round, 1e-9)
-        self._judged = int(np.clip(int(rounds) * self.updates * PEOPLE, 1, JUDGED))
+        self._judged = int(np.clip(int(rounds) * self.updates * self.people, 1, JUDGED))
 
     @property
     def tuning(self) -> int:
         """How many people one call of `gains(tuned=True)` simulates."""
-        return self.updates * PEOPLE * (len(self._rounds(self._judged)) + len(self._rounds(TUNED)))
+        return self.updates * self.people * (len(self._rounds(self._judged)) + len(self._rounds(TUNED)))
 
     def gains(
         self, random: bool = False, table: Action | None = None, batch: int = 0, tuned: bool = False
@@ -207,7 +218,7 @@ class Trainer:
 
         If `tuned`, a copy of the weights first learns from other people with those designs.
         """
-        mode, state = self._mode(float(random), 0.0, False, table), self._state
+        mode, state = self._mode(float(random), 0.0, table), self._state
         for index in self._rounds(TUNED * tuned):
             state = self._iterate(state, -1000 - index, mode, 0.3 / index)[0]
         results = [self._iterate(state, -8 * batch - index, mode, 0.0)[1][1] for index in self._rounds(self._judged)]
@@ -244,17 +255,14 @@ class Trainer:
             self._has_lapses = True
 
     def _rounds(self, people: int) -> range:
-        return range(1, 1 + -(-people // (self.updates * PEOPLE)))
+        return range(1, 1 + -(-people // (self.updates * self.people)))
 
-    def _mode(
-        self, random: float, disturbed: float, linear: bool, table: Action | None = None, lapses: float = 0.0
-    ) -> Mode:
+    def _mode(self, random: float, disturbed: float, table: Action | None = None, lapses: float = 0.0) -> Mode:
         coding, trials = self.policy_network.coding, self.policy_network.trials
         blank = Action(np.zeros((len(coding.numbers), trials), "f"), dict.fromkeys(coding.lists, np.zeros(trials, "i")))  # type: ignore[arg-type]
         return Mode(
             np.float32(random),
             np.float32(disturbed),
-            np.bool_(linear),
             np.bool_(table is not None),
             table or blank,
             np.float32(lapses) if self._has_lapses else None,
@@ -262,9 +270,9 @@ class Trainer:
 
     def _iterate(self, state: Any, iteration: int, mode: Mode, rate: float) -> tuple[Any, Any]:
         priors, rng = self.policy_network.coding.model.priors, np.random.default_rng([self.run.seed, iteration % 2**32])
-        points = priors.sample_points(rng, self.updates * PEOPLE)
+        points = priors.sample_points(rng, self.updates * self.people)
         people = jax.tree.map(
-            lambda values: narrowed(values).reshape(self.updates, PEOPLE, *values.shape[1:]),
+            lambda values: narrowed(values).reshape(self.updates, self.people, *values.shape[1:]),
             (points, priors.from_points(points)),
         )
         state, results = self._step(state, rng.integers(2**32, dtype=np.uint32), people, mode, np.float32(rate))

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from cogfit.design.analyst.agent import Agent, Networks
+from cogfit.design.analyst.filter import EstimatingNetwork
 from cogfit.design.analyst.learning import estimator_loss
-from cogfit.design.analyst.method import ACTOR_RATE, ESTIMATOR_RATE, Analyst
+from cogfit.design.analyst.method import Analyst, trainer_of
 from cogfit.design.fixed import RandomPolicy
 from cogfit.design.interest import checked_interest, interest_setting
-from cogfit.design.optimising import Limits, PilotSimulations, Trainer
+from cogfit.design.optimising import Limits, PilotSimulations
 from cogfit.design.policy import Policy
 from cogfit.inference.protocol import Run
 from cogfit.model.base import BaseModel
@@ -36,8 +37,8 @@ class RandomAnalyst(Limits):
         checked_interest(model, self.interest)
         pilot = PilotSimulations(model, trials, "RandomAnalyst")
         agent = Analyst(adaptive=False, width=self.width).agent(pilot.coding, trials)
-        trainer = Trainer(agent, partial(estimator_loss, agent), (ESTIMATOR_RATE, ACTOR_RATE), run)
-        training = trainer.train(pilot, self, "RandomAnalyst", "information", lambda *_: (1.0, 0.0, True))
+        trainer = trainer_of(agent, partial(estimator_loss, agent), run)
+        training = trainer.train(pilot, self, "RandomAnalyst", "information", lambda *_: (1.0, 0.0))
         policy = RandomAnalystPolicy(agent, trainer.weights)
         policy.training = training
         return policy
@@ -52,6 +53,6 @@ class RandomAnalystPolicy(RandomPolicy):
 
     simulator_only = True
 
-    def __init__(self, agent: Agent, weights: Networks) -> None:
+    def __init__(self, agent: EstimatingNetwork, weights: Any) -> None:
         super().__init__(agent.coding.model, agent.trials)
         self.estimate_by(agent, weights)

@@ -31,8 +31,10 @@ class PolicyNetwork(ABC):
         noisy: for each design that is a number, 1 if it is sampled and 0 if it is the mean.
         blocks: each trial's block in training, if a session has several.
         batches: how a black box is called in training.
+        version: which of a method's networks this is, if its files have held more than one.
     """
 
+    version = 1
     blocks: np.ndarray | None = None
     batches: Batches | None = None
 
@@ -103,14 +105,12 @@ class Mode(NamedTuple):
     Attributes:
         random: the share of people who get random designs.
         disturbed: the share whose designs are now and then moved toward a random one.
-        linear: whether the network may learn only a linear rule.
         forced: whether everyone gets `table`, whose last axis counts trials.
         lapses: the lapse rate of those people who lapse, or None if training has no such people.
     """
 
     random: Any
     disturbed: Any
-    linear: Any
     forced: Any
     table: Action
     lapses: Any = None
@@ -251,7 +251,8 @@ class NetworkPolicy(CompiledPolicy):
 
 def weights_as_arrays(network: PolicyNetwork, weights: Any) -> Arrays:
     """A network's weights and scaling."""
-    return to_arrays(weights) | {"scaling": np.array(list(network.coding.scaling.values()))}
+    version = {"version": np.array(network.version)} if network.version > 1 else {}
+    return to_arrays(weights) | {"scaling": np.array(list(network.coding.scaling.values()))} | version
 
 
 def weights_from_arrays(network: PolicyNetwork, arrays: Arrays) -> Any:

@@ -1,10 +1,28 @@
 """A mixture of full-covariance Gaussians. The last axis of every array counts people, which is fastest on a CPU."""
 
-from typing import NamedTuple
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+MOST_WRITTEN_OUT = 8
+
+
+def contracted(first: Any, second: Any, axis: int) -> jax.Array:
+    """Return `(first * second).sum(axis)`. XLA is several times quicker over a short sum that is written out."""
+    shape = jnp.broadcast_shapes(first.shape, second.shape)
+    if not 0 < shape[axis] <= MOST_WRITTEN_OUT:
+        return jnp.sum(first * second, axis=axis)
+    axis %= len(shape)
+    first, second = (jnp.expand_dims(it, range(len(shape) - it.ndim)) for it in (first, second))
+
+    def term(array: jax.Array, index: int) -> jax.Array:
+        return jax.lax.index_in_dim(array, min(index, array.shape[axis] - 1), axis, keepdims=False)
+
+    return reduce(add, (term(first, index) * term(second, index) for index in range(shape[axis])))
 
 
 class Mixture(NamedTuple):
@@ -33,15 +51,15 @@ class Mixture(NamedTuple):
         log_scales = jnp.clip(log_spread + log_scales, -10.0, 2.0)
         return cls(jax.nn.log_softmax(logits[:, 0], axis=0), centre + jnp.exp(log_spread) * means, log_scales, shears)
 
-    def log_density(self, points: jax.Array, first: int | None = None) -> jax.Array:
-        """The log density of points shaped (size, people), or of their `first` values alone."""
-        size = first or len(points)
-        scaled = (points[:size] - self.means[:, :size]) * jnp.exp(-self.log_scales[:, :size])
+    def log_density(self, points: jax.Array) -> jax.Array:
+        """The log density of points shaped (size, people), or the marginal density of their first values."""
+        size = len(points)
+        scaled = (points - self.means[:, :size]) * jnp.exp(-self.log_scales[:, :size])
         total = self.log_weights
         normals: list[jax.Array] = []
         for i in range(size):
             normals.append(
-                scaled[:, i] - (self._row(i) * jnp.stack(normals, axis=1)).sum(axis=1) if i else scaled[:, 0]
+                scaled[:, i] - contracted(self._row(i), jnp.stack(normals, axis=1), axis=1) if i else scaled[:, 0]
             )
             total = total - normals[i] ** 2 / 2 - self.log_scales[:, i] - np.log(2 * np.pi).item() / 2
         return jax.nn.logsumexp(total, axis=0)
@@ -70,10 +88,19 @@ class Mixture(NamedTuple):
         densities = jax.vmap(self.log_density)(self._draws(normals))
         return (1 - normals**2).sum(axis=0) / 2 - (jnp.exp(self.log_weights) * densities).sum(axis=0)
 
+    def factors(self) -> jax.Array:
+        """Each component's Cholesky factor, shaped (components, size, size, people)."""
+        components, size, people = self.means.shape
+        rows = [jnp.zeros((components, 0, size, people), self.means.dtype)]
+        for i in range(size):
+            rest = np.eye(size - i, 1, dtype=np.float32) + jnp.zeros((components, 1, people), self.means.dtype)
+            rows.append(jnp.concatenate([self._row(i), rest], axis=1)[:, None])
+        return jnp.concatenate(rows, axis=1) * jnp.exp(self.log_scales)[:, :, None]
+
     def _draws(self, normals: jax.Array) -> jax.Array:
         """A draw of the first values from each component."""
         size = len(normals)
-        sheared = [normals[i] + (self._row(i) * normals[:i]).sum(axis=1) for i in range(size)]
+        sheared = [normals[i] + contracted(self._row(i), normals[:i], axis=1) for i in range(size)]
         return self.means[:, :size] + jnp.exp(self.log_scales[:, :size]) * jnp.stack(sheared, axis=1)
 
     def _row(self, i: int) -> jax.Array:

@@ -42,8 +42,13 @@ def optimiser(rate: float, decay: float = 0.0, steps: int = 5) -> optax.Gradient
         consistent_rms=0.2,
         muon_weight_dimension_numbers=wide,
     )
+    return tamed(muon)
+
+
+def tamed(rule: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Return an optimiser that takes undefined gradients as 0, and clips large ones."""
     return optax.chain(
-        optax.stateless(lambda gradients, _: jax.tree.map(_or_zero, gradients)), optax.clip_by_global_norm(1.0), muon
+        optax.stateless(lambda gradients, _: jax.tree.map(_or_zero, gradients)), optax.clip_by_global_norm(1.0), rule
     )
 
 

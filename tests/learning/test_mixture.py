@@ -20,9 +20,7 @@ def test_density_marginal_draws_moments_and_entropy_agree_with_scipy():
     for size in (2, 3):
         parts = [stats.multivariate_normal(m[:size], c[:size, :size]) for m, c in zip(means, covariances, strict=True)]
         expected = np.log(weights @ [part.pdf(draws[:size].T) for part in parts])
-        np.testing.assert_allclose(
-            jax.jit(Mixture.log_density, static_argnums=2)(mixture, draws, size), expected, atol=1e-3
-        )
+        np.testing.assert_allclose(jax.jit(Mixture.log_density)(mixture, draws[:size]), expected, atol=1e-3)
         entropy = np.mean(np.asarray(jax.jit(Mixture.entropy)(mixture, rng.standard_normal((size, DRAWS)))))
         assert abs(entropy + expected.mean()) < 4 * stats.sem(expected)
 

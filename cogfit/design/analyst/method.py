@@ -3,31 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
-from cogfit.design.analyst.agent import Agent, LearnedFilter, Networks
+import optax
+
+from cogfit.design.analyst.agent import Agent, Networks
+from cogfit.design.analyst.filter import EstimatingNetwork, LearnedFilter
 from cogfit.design.analyst.learning import loss
+from cogfit.design.analyst.version_1 import FirstAgent
 from cogfit.design.base import Training
 from cogfit.design.coding import Coding
 from cogfit.design.contrasts import ContrastiveSamples
 from cogfit.design.interest import checked_interest, interest_setting
-from cogfit.design.optimising import EARLY_UPDATES, Limits, PilotSimulations, Trainer
+from cogfit.design.optimising import PEOPLE, Limits, Loss, PilotSimulations, Trainer
 from cogfit.design.particle_filter import require_likelihood
 from cogfit.design.policy import Policy
 from cogfit.design.rollout import NetworkPolicy, weights_from_arrays
 from cogfit.errors import CogfitError, one_of, whole_number
 from cogfit.inference.protocol import Run
+from cogfit.learning.soap import soap
 from cogfit.model.base import BaseModel
 from cogfit.storage.archive import Arrays
 
-ESTIMATOR_RATE, ACTOR_RATE = 3e-3, 1.5e-3
+ESTIMATOR_RATE, ACTOR_RATE, PREDICTOR_RATE, AVERAGING_RATE = 2e-3, 2e-3, 1e-2, 0.04
+SHORT_SESSION = 16
 WARM_UP = 96
 """Updates on random designs alone. An actor that learns from an untrained estimator's rewards can collapse."""
-LINEAR_UPDATES = EARLY_UPDATES // 2
-"""For the first half of the shortest training, numeric designs follow a posterior draw linearly, as in Thompson
-sampling. The actor is rewarded by the estimator, and the estimator learns from the actor's trials. So a flexible actor
-would keep to whichever parameters the estimator happened to learn first, and neither would ever learn the others.
-A linear rule explores wherever the posterior is wide, whatever the task."""
 RANDOM_SHARE, DISTURBED_SHARE = 1 / 16, 1 / 8
 """Later, these shares of people still get other designs than the actor's, so that the estimator can read those."""
 MOST_PARAMETERS = 32
@@ -88,21 +89,23 @@ class Analyst(Limits):
         pilot = PilotSimulations(model, trials, name, spce)
         samples = ContrastiveSamples(model, CONTRASTIVE, run.seed) if spce else None
         agent = self.agent(pilot.coding, trials)
-        trainer = Trainer(agent, partial(loss, agent, self.reward, samples), (ESTIMATOR_RATE, ACTOR_RATE), run)
+        trainer = trainer_of(agent, partial(loss, agent, self.reward, samples), run)
         return trainer, trainer.train(pilot, self, name, self.reward, _mode)
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """Return the policy whose `arrays` were saved."""
         return AnalystPolicy(*self.restored(model, trials, arrays))
 
-    def restored(self, model: BaseModel, trials: int, arrays: Arrays) -> tuple[Agent, Networks]:
+    def restored(self, model: BaseModel, trials: int, arrays: Arrays) -> tuple[EstimatingNetwork, Any]:
         """Return the `PolicyNetwork` and weights that were saved."""
-        agent = self.agent(Coding.from_array(model, arrays["scaling"]), trials, len(arrays["leaf0"]))
+        kind = Agent if "version" in arrays else FirstAgent
+        coding, width = Coding.from_array(model, arrays["scaling"]), len(arrays["leaf0"])
+        agent = kind(coding, trials, self.adaptive, self._interest(model), width)
         return agent, weights_from_arrays(agent, arrays)
 
-    def agent(self, coding: Coding, trials: int, width: int | None = None) -> Agent:
+    def agent(self, coding: Coding, trials: int) -> Agent:
         """Return the network for these settings."""
-        width = width or self.width or (64 if coding.model.priors.size <= 2 else 96)
+        width = self.width or (64 if coding.model.priors.size <= 2 else 96)
         return Agent(coding, trials, self.adaptive, self._interest(coding.model), width)
 
     def _interest(self, model: BaseModel) -> list[str]:
@@ -116,12 +119,22 @@ class AnalystPolicy(NetworkPolicy):
 
     simulator_only = True
 
-    def __init__(self, agent: Agent, weights: Networks) -> None:
+    def __init__(self, agent: EstimatingNetwork, weights: Any) -> None:
         super().__init__(agent, weights)
         self.own_filter = LearnedFilter(agent, weights)
 
 
-def _mode(updates: int, most: int) -> tuple[float, float, bool]:
-    if updates < min(WARM_UP, most / 4):
-        return 1.0, 0.0, True
-    return RANDOM_SHARE, DISTURBED_SHARE, updates < min(LINEAR_UPDATES, most / 3)
+def trainer_of(agent: Agent, loss: Loss, run: Run) -> Trainer:
+    """Return a trainer of the Analyst's networks. Where sessions are long, fewer people make an update."""
+    optimisers = Networks(
+        recurrence=soap(ESTIMATOR_RATE),
+        predictor=optax.sgd(AVERAGING_RATE),
+        aim=soap(ESTIMATOR_RATE),
+        actor=soap(ACTOR_RATE),
+        quick_predictor=soap(PREDICTOR_RATE),
+    )
+    return Trainer(agent, loss, optimisers, run, PEOPLE if agent.trials <= SHORT_SESSION else PEOPLE // 2)
+
+
+def _mode(updates: int, most: int) -> tuple[float, float]:
+    return (1.0, 0.0) if updates < min(WARM_UP, most / 4) else (RANDOM_SHARE, DISTURBED_SHARE)
