@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cogfit.design import catch_trials
 from cogfit.design.base import drop_defaults
 from cogfit.design.blocks import checked_blocks
 from cogfit.design.coding import Action, Coding, Used
@@ -28,6 +29,7 @@ from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import options
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
+from cogfit.simulation.guesses import Guesses
 from cogfit.simulation.lapses import USUAL_RATE, checked_rate
 from cogfit.simulation.stepping import Person, narrowed
 
@@ -136,6 +138,8 @@ class GreedyPolicy(CompiledPolicy):
         (particles, used), coding = memory, self.coding
         people_key, outcome_key, start_key, search_key = jax.random.split(key, 4)
         gain = self._gain(people_key, outcome_key, particles)
+        if self.filter.lapses and self._outcomes is not None and self.trials >= catch_trials.SHORTEST_SESSION:
+            gain = self._or_catch_trial(gain, people_key, particles, trial)
 
         def gains(actions: Action) -> jax.Array:
             designs = coding.design(actions)
@@ -208,6 +212,19 @@ class GreedyPolicy(CompiledPolicy):
             return information_from_simulated(self._log_likelihoods(people, design, outcomes), cells)
 
         return from_simulated
+
+    def _or_catch_trial(
+        self, gain: Callable[[Params], jax.Array], key: jax.Array, belief: ParticleBelief, trial: jax.Array
+    ) -> Callable[[Params], jax.Array]:
+        """The gain, or a design's worth as a catch trial if one is due."""
+        is_due, guesses = catch_trials.is_due(trial, self.trials, belief.guessing), Guesses.of(self.model)
+        people = _people(belief, resample(key, belief.log_weights, catch_trials.DRAWS))
+
+        def worth(design: Params) -> jax.Array:
+            log_guesses = jax.vmap(guesses.log_density, (None, 0))(design, self._outcomes)
+            return catch_trials.worth(self._log_likelihoods(people, design, self._outcomes), log_guesses)
+
+        return lambda design: jax.lax.cond(is_due, worth, gain, design)
 
     def _simulated(self, key: jax.Array, people: Person, design: Params) -> Params:
         return jax.vmap(self.filter.stepper.respond, (0, 0, None))(
