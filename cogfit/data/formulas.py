@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,11 @@ from cogfit.data.covariates import Covariate, covariates, names_people
 from cogfit.data.formula_syntax import Column, Formula, Terms, parse
 from cogfit.errors import CogfitError, DataError, ModelError, listed, suggestion
 from cogfit.model.base import BaseModel, check_model
-from cogfit.model.compiled import Model
 from cogfit.model.effects import PARTICIPANT, Effect, Factor, Predictor, RandomEffect, design_matrix, in_terms_of
 from cogfit.model.regression import Regression, varied
 
 MOST_EFFECTS = 100
+Kind = TypeVar("Kind", bound=BaseModel)
 
 
 class Named(NamedTuple):
@@ -37,7 +37,7 @@ class Coding(NamedTuple):
     levels: dict[str, float]
 
 
-def vary(model: BaseModel, formulas: str | Sequence[str], data: Any, **options: Any) -> Model:
+def vary(model: Kind, formulas: str | Sequence[str], data: Any, **options: Any) -> Kind:
     """Return the model in which parameters depend on columns of the data. `cogfit.fit(..., vary=)` makes it for you.
 
     Args:
@@ -47,11 +47,6 @@ def vary(model: BaseModel, formulas: str | Sequence[str], data: Any, **options: 
         options: how to read them; see `ReadOptions`.
     """
     check_model(model)
-    if not isinstance(model, Model):
-        raise ModelError(
-            "A BlackBox takes one value of each parameter for a whole session, so none can vary between trials. Make a "
-            "Model of it first, with cogfit.learn_likelihood or --learn."
-        )
     if model.regression:
         raise ModelError("This model's parameters vary already. Give all the formulas at once, as a list.")
     texts = (formulas,) if isinstance(formulas, str) else tuple(formulas)
@@ -82,7 +77,7 @@ def vary(model: BaseModel, formulas: str | Sequence[str], data: Any, **options: 
     return varied(model, Regression(model.priors, texts, predictors, tuple(effects), tuple(random), items, spaces))
 
 
-def _check_parameter(model: Model, name: str) -> None:
+def _check_parameter(model: BaseModel, name: str) -> None:
     if name not in model.priors:
         raise CogfitError(
             f"{name} is not one of the free parameters, {listed(model.priors)}.{suggestion(name, model.priors)}"

@@ -7,7 +7,7 @@ link function, so that no trial's value leaves the prior's support.
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, Self
 
@@ -15,19 +15,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpyro.distributions import Distribution
 
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel
+from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model
 from cogfit.model.effects import PARTICIPANT, Effect, Factor, Predictor, RandomEffect, in_terms_of
+from cogfit.model.links import LINKS, link_of, under_link
 from cogfit.model.priors import Params, Priors
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.spaces import Binary, Choice, Real, Spaces
+from cogfit.model.varied_box import check_links, session_of
+from cogfit.model.varied_calls import FORMULAS, with_formulas
 
-LINKS = {"identity": (-math.inf, math.inf), "log": (0.0, math.inf), "logit": (0.0, 1.0)}
-"""The values that each link function takes."""
 MOST_CELLS = 256
 CLIPPED = 0.02
 """A fit warns if a larger share of trials would pass a prior's bound, and are held at it."""
@@ -69,7 +70,7 @@ class Regression:
     @cached_property
     def linked(self) -> Priors:
         """The priors whose unconstrained scale is each formula's link."""
-        changes = {name: _under_link(self.priors, name, self.predictors[name].link) for name in self._clipped}
+        changes = {name: under_link(self.priors, name, self.predictors[name].link) for name in self._clipped}
         return Priors({**self.priors, **changes}) if changes else self.priors
 
     def coefficients(self, parameter: str) -> list[Effect]:
@@ -86,17 +87,23 @@ class Regression:
         """Effects are added on a scale that a parameter's bounds set, so those must stay."""
         cells = {effect.name: effect.parameter for effect in self.effects if effect.cell}
         for name, parameter in ({name: name for name in self.predictors} | cells).items():
-            if name in priors and not np.array_equal(priors.bounds(name), self.linked.bounds(parameter)):
-                raise ModelError(f"{name} varies, so its bounds are set. Change its prior first, and then call vary.")
+            if name in priors and link_of(priors, name) != link_of(self.linked, parameter):
+                raise ModelError(
+                    f"{name} varies, so its bounds and link are set. Change its prior first, and then call vary."
+                )
 
     def at(self, params: Params, design: Params) -> Params:
         """The parameters on one trial. A column that `design` lacks rests, and an item that it lacks is typical."""
         values = self.unclipped(params, design)
         for name in self._clipped:
-            low, high = (float(end) for end in self.priors.bounds(name))
-            margin = 1e-6 * min(high - low, 1.0)
-            values[name] = jnp.clip(values[name], low + margin, high - margin)
+            values[name] = jnp.clip(values[name], *self.limits(name))
         return params | values
+
+    def limits(self, name: str) -> tuple[float, float]:
+        """Return the values between which a parameter is held, since a chosen link may reach past its prior."""
+        low, high = map(float, self.priors.bounds(name))
+        margin = 1e-6 * min(high - low, 1.0) if name in self._clipped else 0.0
+        return low + margin, high - margin
 
     def unclipped(self, params: Params, design: Params) -> Params:
         """The value of each parameter that has a formula. Under a chosen link it may be past the prior's bounds."""
@@ -151,15 +158,15 @@ class Regression:
 
     @property
     def _clipped(self) -> list[str]:
-        """The parameters whose chosen link reaches further than their prior."""
+        """The parameters whose chosen link is not the one of their prior."""
         chosen = {name: LINKS[predictor.link] for name, predictor in self.predictors.items() if predictor.link}
-        return [name for name, reach in chosen.items() if reach != tuple(map(float, self.priors.bounds(name)))]
+        return [name for name, link in chosen.items() if link != link_of(self.priors, name)]
 
 
-class VariedModel(Model):
+class Varied(BaseModel):
     """A model whose parameters follow formulas. `plain` is the one that it was made from."""
 
-    plain: Model
+    plain: Any
 
     def fix(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
         """Return a copy with these parameters held at these values. A fixed intercept is where each number is 0."""
@@ -175,12 +182,38 @@ class VariedModel(Model):
         return "\n".join(["Formulas", *(f"  {text}" for text in self.regression.formulas), super().describe()])
 
 
-def varied(model: Model, regression: Regression) -> VariedModel:
-    """The model with these effects, and with their columns as further designs."""
+class VariedModel(Varied, Model):
+    """Compiled code works out each trial's parameters."""
+
+
+class VariedBox(Varied, BlackBox):
+    """Its functions are given an array for a parameter that changes, or else are called for each of its values."""
+
+    takes_arrays: dict[frozenset[str], bool]
+
+    def _designs(self, schedule: Schedule, rows: np.ndarray) -> Columns:
+        session: Any = session_of(self.plain, self.regression, schedule.take(rows), self.takes_arrays)
+        return super()._designs(schedule, rows) | {FORMULAS: session}
+
+
+def varied(model: BaseModel, regression: Regression) -> Any:
+    """Return the model with these effects, and with their columns as further designs."""
     regression = replace(regression, priors=model.priors)
-    names = set(regression.predictors)
-    if names & set(model.exchangeable):
+    if set(regression.predictors) & set(model.exchangeable):
         raise ModelError(f"{listed(model.exchangeable)} has arbitrary labels, so it cannot vary.")
+    declared = _declared(model, regression)
+    found = (
+        _varied_model(model, regression, declared) if isinstance(model, Model) else _box(model, regression, declared)
+    )
+    found.plain, found.regression = model, regression
+    source = model.source
+    if source and (getattr(source, "state", None) is None) == (getattr(model, "state", None) is None):
+        found.source = varied(source.with_priors(dict(model.priors)), regression)
+    return found
+
+
+def _varied_model(model: Model, regression: Regression, declared: dict[str, Any]) -> Varied:
+    changing = {effect.parameter for effect in [*regression.effects, *(term.effect for term in regression.of_items)]}
 
     def given(params: Params, design: Params) -> tuple[Params, Params]:
         return regression.at(params, design), design
@@ -196,12 +229,27 @@ def varied(model: Model, regression: Regression) -> VariedModel:
                 f"{error.args[0]} cannot vary between trials, since State's start(params) uses it."
             ) from None
 
-    def remade(**options: Any) -> Model:
+    found = VariedModel(**model.kernel.adapted(given, start=start), **declared)
+    found.costly_designs = model.costly_designs
+    return found
+
+
+def _box(model: Any, regression: Regression, declared: dict[str, Any]) -> Varied:
+    check_links(model, regression)
+    functions = {role: getattr(model, role) for role in ("simulator", "log_likelihood", "latents")}
+    wrapped: Any = {role: function and partial(with_formulas, function) for role, function in functions.items()}
+    found = VariedBox(**wrapped, independent_trials=model.independent_trials, **declared)
+    found.takes_arrays = {}
+    return found
+
+
+def _declared(model: BaseModel, regression: Regression) -> dict[str, Any]:
+    """The varied model's arguments, but for its functions."""
+
+    def remade(**options: Any) -> BaseModel:
         other = model.with_options({name: value for name, value in options.items() if value is not None})
-        assert isinstance(other, Model)
         return varied(other, regression)
 
-    changing = {effect.parameter for effect in [*regression.effects, *(term.effect for term in regression.of_items)]}
     dropped = {name for name, predictor in regression.predictors.items() if not predictor.intercept}
     priors = {name: prior for name, prior in regression.linked.items() if name not in dropped}
     units = {name: unit for name, unit in model.units.items() if name not in dropped}
@@ -212,44 +260,37 @@ def varied(model: Model, regression: Regression) -> VariedModel:
             units[effect.name] = model.units[effect.parameter]
     typical_items = {term.name: np.zeros(len(regression.items[term.grouping])) for term in regression.of_items}
     hooks = model.from_data
-    found = VariedModel(
-        **model.kernel.adapted(given, start=start),
-        **model.declaration.arguments(
-            priors=priors,
-            fixed=model.fixed | typical_items,
-            units=units,
-            designs=model.designs | dict(regression.spaces),
-            # A function of the user's knows nothing of the new columns, and nor does anything trained.
-            summaries=None if callable(model.summaries) else model.summaries,
-            discrepancy=None,
-            policies={},
-            method=None,
-            from_data=hooks and replace(hooks, remake=hooks.remake and remade),
-        ),
+    return model.declaration.arguments(
+        priors=priors,
+        fixed=model.fixed | typical_items,
+        units=units,
+        designs=model.designs | dict(regression.spaces),
+        # A function of the user's knows nothing of the new columns, and nor does anything trained.
+        summaries=None if callable(model.summaries) else model.summaries,
+        discrepancy=None,
+        policies={},
+        method=None,
+        from_data=hooks and replace(hooks, remake=hooks.remake and remade),
     )
-    found.plain, found.regression, found.costly_designs = model, regression, model.costly_designs
-    source = model.source
-    if isinstance(source, Model) and (source.state is None) == (model.state is None):
-        found.source = varied(source.with_priors(dict(model.priors)), regression)
-    return found
 
 
-def _under_link(priors: Priors, name: str, link: str) -> Distribution:
-    """A normal prior on the link's scale, with the median and the central 68% of the parameter's own."""
-    low, high = LINKS[link]
-    if priors.bounds(name)[0] < low or priors.bounds(name)[1] > high:
-        raise ModelError(f"{link}({name}) needs a prior from {low:g} to {high:g}, and that of {name} reaches further.")
-    values = np.quantile(priors.pilot(4096)[name], [0.1587, 0.5, 0.8413])
-    below, middle, above = values if link == "identity" else np.log(values / (1 - values if link == "logit" else 1))
-    centre, scale = float(f"{middle:.3g}"), float(f"{(above - below) / 2:.3g}")
-    if link == "logit":
-        return dist.TransformedDistribution(dist.Normal(centre, scale), dist.transforms.SigmoidTransform())
-    return dist.LogNormal(centre, scale) if link == "log" else dist.Normal(centre, scale)
+def underlying(model: BaseModel) -> BaseModel:
+    """Return the model without its formulas, but with any later change to a parameter that has none."""
+    if not isinstance(model, Varied):
+        return model
+    others = {*model.plain.priors, *model.plain.fixed} - set(model.regression.predictors)
+    priors = {name: prior for name, prior in model.priors.items() if name in others}
+    return model.plain.with_priors(priors).fix({name: value for name, value in model.fixed.items() if name in others})
+
+
+def with_formulas_of(model: BaseModel, plain: BaseModel) -> BaseModel:
+    """Return what `model` would be, if `plain` took the place of its `underlying` one."""
+    return varied(plain, model.regression)._variant(dict(model.priors), model.fixed) if model.regression else plain
 
 
 def units_of(model: BaseModel) -> dict[str, str]:
     """Return the units of a model's parameters, with those of any that a formula with no intercept has replaced."""
-    return model.plain.units | model.units if isinstance(model, VariedModel) else model.units
+    return model.plain.units | model.units if isinstance(model, Varied) else model.units
 
 
 def contrasts(model: BaseModel, draws: Params) -> dict[tuple[str, ...], np.ndarray]:
@@ -372,7 +413,7 @@ def to_record(model: BaseModel) -> dict[str, Any]:
     }
 
 
-def from_record(model: Model, record: Mapping[str, Any]) -> VariedModel:
+def from_record(model: BaseModel, record: Mapping[str, Any]) -> BaseModel:
     """Return the model that `to_record` described, given the one that it was made from."""
 
     def effect(fields: Mapping[str, Any]) -> Effect:

@@ -142,7 +142,7 @@ def test_no_teaching_trial_is_dropped_for_a_blank_column_and_no_bound_moves_unde
     with pytest.raises(cogfit.DataError, match="row 1, column 'cue'.*still learns"):
         cogfit.read(varied, table, where="test")
     assert cogfit.read(varied, table, where="test", maps={"cue": {"": "a"}}).datasets[0].schedule.trials == 12
-    with pytest.raises(cogfit.ModelError, match="its bounds are set"):
+    with pytest.raises(cogfit.ModelError, match="its bounds and link are set"):
         varied.with_priors(rate=dist.Uniform(0.0, 2.0))
 
 
@@ -216,11 +216,59 @@ def test_a_chosen_link_adds_effects_on_its_scale_and_keeps_the_bounds():
         ("identity", 0.7),
         ("log", 0.3 * np.exp(0.4)),
         ("logit", special.expit(0.4 - np.log(7 / 3))),
+        ("probit", special.ndtr(0.4 + special.ndtri(0.3))),
     ):
         model = cogfit.vary(toys.coin(), f"{link}(p) ~ cue", table)
         np.testing.assert_allclose(model.regression.at(params, cues)["p"], [0.3, expected], rtol=1e-5)
     fit = toys.fit(toys.coin(), table, QUICK, vary="identity(p) ~ cue")
     assert fit.cell_means()["95%"].max() <= 1 and toys.warned(fit, "prior_bound")
+
+
+def test_under_the_probit_link_a_uniform_prior_stays_and_people_are_normal_on_that_scale():
+    table = pd.DataFrame({"heads": [0, 1], "cue": [0, 1]})
+    model = cogfit.vary(toys.coin(), "probit(p) ~ cue", table)
+    points = np.column_stack([np.linspace(-3, 3, 7), np.zeros(7)])
+    np.testing.assert_allclose(special.ndtri(model.priors.from_points(points)["p"]), points[:, 0], atol=0.3)
+    assert abs(np.diff(special.ndtri(model.priors.from_points(points)["p"]), 2)).max() < 1e-9
+    np.testing.assert_allclose(np.diff(model.priors.log_density(points), 2), -1, rtol=0.15)
+    with pytest.raises(cogfit.ModelError, match="its bounds and link are set"):
+        model.with_priors(p=dist.Beta(2.0, 2.0))
+
+
+def with_arrays(rng, params, designs):
+    return {"y": params["mu"] + 0 * designs["trial"]}
+
+
+def with_numbers(rng, params, designs):
+    return {"y": [float(params["mu"]) for _ in designs["trial"]]}
+
+
+def by_position(rng, params, designs):
+    return {"y": np.full(len(designs["trial"]), float(params["mu"]))[designs["trial"]]}
+
+
+@pytest.mark.parametrize("simulator", [with_arrays, with_numbers, by_position])
+@pytest.mark.parametrize("formula", ["mu ~ mood + dose", "probit(mu) ~ 0 + mood", "identity(mu) ~ cue + (1 | mood)"])
+def test_a_black_box_is_given_each_trials_parameters(simulator, formula):
+    def log_likelihood(outcomes, params, designs):
+        return outcomes["y"] - simulator(None, params, designs)["y"]
+
+    model = cogfit.vary(toys.box(simulator, log_likelihood=log_likelihood), formula, TABLE)
+    model = model.fix({term.name: [0.1, -0.2, 0.9] for term in model.regression.of_items})
+    params, schedule = model.priors.from_points(np.full((1, model.priors.size), 0.4)), model.schedule(TABLE)
+    expected = model.regression.at(model.values(params, 0), schedule.designs)["mu"]
+    assert np.ptp(expected) > 0 or "0 +" in formula
+    np.testing.assert_allclose(model.run(params, schedule, 0, np.zeros(1))["y"][0], expected, rtol=1e-5)
+    scores = model.score(params, schedule, {"y": TABLE["y"].to_numpy()})[0]
+    np.testing.assert_allclose(scores, TABLE["y"] - np.asarray(expected), atol=1e-5)
+
+
+def test_a_black_box_that_learns_must_take_arrays_only_for_what_changes_within_a_session():
+    model = cogfit.vary(toys.box(with_numbers, independent_trials=False), "mu ~ cue", TABLE)
+    params = {"mu": 0.5, "mu~cue[1]": 1.0}
+    assert model.simulate(params, designs={"cue": [1, 1]})["y"].tolist() == pytest.approx([special.expit(1.0)] * 2)
+    with pytest.raises(cogfit.ModelError, match="broadcast_to"):
+        model.simulate(params, designs={"cue": [0, 1]})
 
 
 def test_cell_means_simple_effects_and_contrasts_match_the_conjugate_posterior():
