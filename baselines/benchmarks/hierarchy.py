@@ -1,7 +1,8 @@
 """Hierarchical fits: their speed, published references, a hand-written NumPyro model, and coverage.
 
-Give the folder of the data, and one of: cavanagh, learning, forstmann, go_no_go, bays, large, simulator, table,
-numpyro_cases, coverage. Times are the whole process's CPU seconds, so run one at a time.
+Give the folder of the data, and one of: cavanagh, learning, forstmann, go_no_go, go_no_go_reference, bays, large,
+growth, simulator, table, numpyro_cases, coverage. Times are the whole process's CPU
+seconds, so run one at a time.
 """
 
 import resource
@@ -22,8 +23,17 @@ import pandas as pd
 from scipy import special
 
 import cogfit
+from cogfit.data.reading import with_data
+from cogfit.inference.group import tuning
+from cogfit.inference.group.hierarchy import Hierarchy
+from cogfit.inference.group.likelihoods import Exactly
+from cogfit.inference.group.running import Runner
+from cogfit.inference.group.sampler import Sampler
+from cogfit.inference.group.structure import Kinds, Structure
+from cogfit.storage.checkpoint import Journal
 
 fit = partial(cogfit.fit, verbose=False)
+GO_NO_GO = "learning/zorowitz2023_gonogo.csv"
 BY_ID: Any = {"columns": {"participant": "id"}}
 CAVANAGH: Any = {"columns": {"participant": "subj_idx"}, "maps": {"response": {0: "lower", 1: "upper"}}}
 
@@ -31,8 +41,15 @@ CAVANAGH: Any = {"columns": {"participant": "subj_idx"}, "maps": {"response": {0
 def show(result: cogfit.Fit) -> None:
     seconds, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(result.population().drop(columns=["median", "p_positive", "unit"]).round(3).to_string())
-    print(*(note for note in result.notes if "sweeps" in note), sorted({warning.code for warning in result.warnings}))
+    print(
+        *(note for note in result.notes if "sweeps" in note or "learned" in note or "chance" in note),
+        sorted({warning.code for warning in result.warnings}),
+    )
     print(f"{seconds:.1f} CPU s so far, {peak:.2f} GB", flush=True)
+
+
+def count(usual: int) -> int:
+    return int(sys.argv[3]) if len(sys.argv) > 3 else usual
 
 
 def cavanagh(folder: Path) -> None:
@@ -57,11 +74,24 @@ def forstmann(folder: Path) -> None:
 
 
 def go_no_go(folder: Path) -> None:
-    """The reference has sensitivities that are normal over people, and no correlations."""
-    normal = {f"sensitivity_{kind}": dist.Normal(0.0, 10.0) for kind in ("win", "loss")}
-    model = cogfit.catalog.pavlovian_go_no_go().with_priors(normal)
-    method = cogfit.Group(correlated="uncorrelated" not in sys.argv)
-    show(fit(model, folder / "learning/zorowitz2023_gonogo.csv", method, **BY_ID))
+    show(fit(cogfit.catalog.pavlovian_go_no_go(), folder / GO_NO_GO, cogfit.Group(), **BY_ID))
+
+
+def go_no_go_reference(folder: Path) -> None:
+    """Zorowitz et al.'s (2023) model m7: normal sensitivities and biases, probit rates, and no correlations."""
+    priors = {f"sensitivity_{kind}": dist.Normal(0.0, 10.0) for kind in ("win", "loss")}
+    priors |= {f"go_bias_{kind}": dist.Normal(0.0, 5.0) for kind in ("win", "loss")}
+    formula = "probit(rate_win) + probit(rate_loss) + probit(lapse) ~ (1 | participant)"
+    model = cogfit.catalog.pavlovian_go_no_go().with_priors(priors)
+    result = fit(model, folder / GO_NO_GO, cogfit.Group(correlated=False, sweeps=500), vary=formula, **BY_ID)
+    show(result)
+    reference = pd.read_csv(folder / "learning/zorowitz2023_ref.csv").query("model == 'm7'").set_index("parameter")
+    for name, theirs in zip(model.priors, ["b1", "b2", "b3", "b4", "a1", "a2"], strict=False):
+        ours, (mean, sd) = (
+            result.tree["posterior"][f"typical({name})"].mean(),
+            reference.loc[f"{theirs}_mu", ["mean", "sd"]],
+        )
+        print(f"{name}: {float(ours):.3f}, where the reference has {mean} ({sd})")
 
 
 def bays(folder: Path) -> None:
@@ -91,15 +121,31 @@ def biject(low: float, high: float) -> list[Any]:
 
 def large(folder: Path) -> None:
     """Simulated people with 200 trials and five parameters. A further argument is how many."""
-    table = diffusion_people(int(sys.argv[3]) if len(sys.argv) > 3 else 500, 200)
+    table = diffusion_people(count(500), 200)
     print(f"{time.process_time():.1f} CPU s went to imports and simulating")
     show(fit(cogfit.catalog.diffusion(), table, cogfit.Group()))
     print(table.groupby("participant").first().filter(like="true_").agg(["median", "std"]).round(3).to_string())
 
 
+def growth(folder: Path) -> None:
+    """The time of the same few sweeps for 500 and 5,000 simulated people, with the first fit of the proposals."""
+    model, table = cogfit.catalog.diffusion(), diffusion_people(500, 200)
+    model, data = with_data(model, table, {})
+    for copies in (1, 10):
+        started, rng = time.process_time(), np.random.default_rng(0)
+        hierarchy = Hierarchy(model, data.datasets * copies)
+        sampler = Sampler(hierarchy.structure, Exactly(hierarchy, may_be_rough=True), 1.0, 0.8)
+        tuning.start(sampler, rng)
+        ready = time.process_time()
+        for _ in range(20):
+            sampler.sweep(rng)
+        sweep = (time.process_time() - ready) / 20
+        print(f"{500 * copies} people: {ready - started:.1f} CPU s to start, and {1000 * sweep:.0f} ms a sweep")
+
+
 def simulator(folder: Path) -> None:
-    """Fourteen simulated people, from the simulator alone and from the likelihood."""
-    model, table = cogfit.catalog.diffusion(deadline=10.0), diffusion_people(14, 200)
+    """Simulated people, from the simulator alone and from the likelihood. A further argument is how many."""
+    model, table = cogfit.catalog.diffusion(deadline=10.0), diffusion_people(count(14), 200)
     alone = cogfit.Model(model.simulator, **model.declaration.arguments(from_data=None))
     found = fit(alone.fix(lapse=0.02), table, cogfit.Group())
     show(found)
@@ -189,10 +235,6 @@ def numpyro_cases(folder: Path) -> None:
 
 def coverage(folder: Path) -> None:
     """The sampler alone, on 100 studies from the prior: 12 people, each with two logits and 15 trials of each."""
-    from cogfit.inference.group.running import Runner
-    from cogfit.inference.group.sampler import Sampler
-    from cogfit.inference.group.structure import Kinds, Structure
-    from cogfit.storage.checkpoint import Journal
 
     def log_prior(typical: np.ndarray) -> np.ndarray:
         return -(typical**2).sum(axis=1) / 2

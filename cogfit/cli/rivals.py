@@ -15,20 +15,25 @@ from cogfit.errors import CogfitError, listed
 LeaveOut = Literal["auto", "trials", "blocks", "people"]
 
 
-def compare_models(*fits: Path, out: Path, leave_out: LeaveOut = "auto") -> None:
+def compare_models(*fits: Path, out: Path, leave_out: LeaveOut = "auto", model: Repeated = ()) -> None:
     """Rank fits of the same data by how well they predict what was left out.
 
     Args:
         fits: The folders that cogfit fit wrote. Each model is named after its folder.
         out: The folder for models.csv and models.html.
         leave_out: What is held out and predicted. By default the smallest part that is independent of the others.
+        model: Each fit's model in turn, with any --option of its own inside the same quotation marks. They are
+            needed only to compare group fits of which some have no likelihood.
     """
     folders = [path.parent if path.name == "posterior.nc" else path for path in expanded(fits)]
     names = [path.name if [it.name for it in folders].count(path.name) == 1 else str(path) for path in folders]
+    if model and len(model) != len(folders):
+        raise CogfitError(f"Give one --model for each of the {len(folders)} fits, in their order, or give none.")
     with checking("models", out):
+        models = [_described(text, [], PLAIN) for text in model] or [None] * len(folders)
         loaded = {
-            name: cogfit.Fit.load(it / "posterior.nc" if it.is_dir() else it)
-            for name, it in zip(names, folders, strict=True)
+            name: cogfit.Fit.load(it / "posterior.nc" if it.is_dir() else it, own)
+            for name, it, own in zip(names, folders, models, strict=True)
         }
         write_check(cogfit.compare_models(loaded, leave_out), out)
 

@@ -34,7 +34,8 @@ def compare_models(fits: Mapping[str, Fit], leave_out: LeaveOut = "auto") -> Che
     """Rank fits of the same data by their expected log predictive density (elpd). The best is the table's first row.
 
     Args:
-        fits: by the models' names. Each needs a likelihood, exact or learned. Their parameters may be unrelated.
+        fits: by the models' names. Their parameters may be unrelated. Each needs a likelihood, exact or learned, unless
+            all are group fits. Those are then compared by how well they predict each person's summary statistics.
         leave_out: what is held out and predicted. By default trials, if every model's are independent; or else blocks,
             if the models' states start again in each; or else whole people. It is people too if the models differ in an
             effect between them.
@@ -85,6 +86,12 @@ def held_out(fits: Mapping[str, Fit], leave_out: str) -> tuple[str, dict[str, Pr
     one_of("leave_out", leave_out, get_args(LeaveOut))
     trees = {name: fit.tree for name, fit in fits.items()}
     _check_comparable(trees)
+    if without := [name for name, tree in trees.items() if "likelihood_units" not in tree]:
+        if leave_out not in ("auto", "people"):
+            raise CogfitError(f"{listed(without)} has no likelihood of each trial, so only people can be left out.")
+        from cogfit.evaluation.by_simulation import predicted_by_simulation  # It imports the group sampler.
+
+        return "people's summary statistics", predicted_by_simulation(fits)
     dependent = [name for name, tree in trees.items() if not tree.attrs["independent_trials"]]
     blocks = [trees[name]["likelihood_units"].dataset["block"].values for name in dependent]
     person = next(iter(trees.values()))["likelihood_units"].dataset["person"].values
@@ -106,7 +113,7 @@ def held_out(fits: Mapping[str, Fit], leave_out: str) -> tuple[str, dict[str, Pr
 
 def _check_comparable(trees: Mapping[str, xr.DataTree]) -> None:
     for name, tree in trees.items():
-        if "likelihood_units" not in tree:
+        if "likelihood_units" not in tree and "newcomers" not in tree:
             raise CogfitError(
                 f"The fit of {name} holds no likelihood to compare by. Fit it again with Exact or Group. A simulator "
                 "gets a likelihood from cogfit.learn_likelihood, or --learn. Or fit cogfit.one_of the models, which "

@@ -4,6 +4,8 @@ from functools import cache
 from types import SimpleNamespace
 
 import arviz_stats
+import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -11,6 +13,7 @@ import pytest
 from scipy import special, stats
 
 import cogfit
+from cogfit.inference.group import tuning
 from cogfit.inference.group.covariance import Covariance
 from cogfit.inference.group.running import Runner
 from cogfit.inference.group.sampler import Sampler
@@ -21,6 +24,7 @@ from tests import toys
 EFFECTIVE = 300
 """A fit has at least 400 effective draws by its own estimate, which has an error too."""
 GROUP = cogfit.Group(draws=2000)
+ROOT = {"root": dist.Normal(0.0, 1.0)}
 
 
 def indicators(labels):
@@ -269,20 +273,49 @@ def test_two_tasks_are_correlated_as_two_sessions_are():
         )
 
 
+def assert_population(fit, table, fixed, names):
+    """A random intercept and common coefficients, where the likelihood is learned and so a little off."""
+    sds = np.linspace(0.01, 5, 200)
+    covariances = (sd**2 * indicators(table["participant"]) for sd in sds)
+    logs, means, variances = closed_form(table["y"].to_numpy(), fixed, np.full(len(names), 2.0), covariances)
+    logs -= sds**2 / 8
+    for name, mean, variance in zip(names, means.T, variances.T, strict=True):
+        centre, spread = toys.moments(mean, logs)
+        toys.assert_close(named(fit, name), centre, np.sqrt(spread**2 + toys.moments(variance, logs)[0]), 100)
+    toys.assert_close(named(fit, "sd(mu)"), *toys.moments(sds, logs), 60)
+
+
 @pytest.mark.slow
-def test_a_black_box_gives_the_population_of_the_closed_form():
+def test_a_black_box_gives_the_population_of_the_closed_form_and_is_compared_with_other_models(tmp_path):
     rng, person = np.random.default_rng(3), np.repeat(np.arange(8), 6)
     table = pd.DataFrame({"participant": person, "y": rng.normal(rng.normal(1, 0.8, 8)[person], 1)})
     box = toys.box(priors={"mu": dist.Normal(0.0, 2.0)}, independent_trials=False)
-    fit, sds = toys.fit(box, table, cogfit.Group(budget=2000), workers=1), np.linspace(0.01, 5, 400)
-    covariances = (sd**2 * indicators(person) for sd in sds)
-    logs, means, variances = closed_form(table["y"].to_numpy(), np.ones((48, 1)), np.full(1, 2.0), covariances)
-    logs -= sds**2 / 8
-    centre, spread = toys.moments(means[:, 0], logs)
-    toys.assert_close(
-        named(fit, "typical(mu)"), centre, np.sqrt(spread**2 + toys.moments(variances[:, 0], logs)[0]), 100
-    )
-    toys.assert_close(named(fit, "sd(mu)"), *toys.moments(sds, logs), 60)
+    fit = toys.fit(box, table, cogfit.Group(budget=2000), workers=1)
+    assert_population(fit, table, np.ones((48, 1)), ["typical(mu)"])
+
+    noisy = toys.gaussian(lambda params, design: params["mu"], lambda design: 3.0, priors=dict(box.priors))
+    fits = {name: toys.fit(it, table, GROUP) for name, it in {"same": toys.normal(), "noisy": noisy}.items()}
+    fit.save(tmp_path / "box.nc")
+    with pytest.raises(cogfit.CogfitError, match="with its model"):
+        cogfit.compare_models(fits | {"box": cogfit.Fit.load(tmp_path / "box.nc")})
+    found = cogfit.compare_models(fits | {"box": cogfit.Fit.load(tmp_path / "box.nc", box)}).table["elpd"]
+    # A normal model's mean and SD are sufficient, so its statistics tell the models apart as its trials do.
+    exact = cogfit.compare_models(fits, "people").table["elpd"]
+    assert abs(found["box"] - found["same"]) < 4
+    assert 0.5 < (found["box"] - found["noisy"]) / (exact["same"] - exact["noisy"]) < 1.5
+
+
+@pytest.mark.slow
+def test_many_people_share_a_network_on_which_formulas_act():
+    rng, (person, trial) = np.random.default_rng(4), (labels.ravel() for labels in np.indices((12, 16)))
+    table = pd.DataFrame({"participant": person, "x": trial % 2})
+    table["y"] = rng.normal(rng.normal(1, 0.8, 12)[person] + 0.7 * table["x"], 1)
+    box, formula = toys.box(priors={"mu": dist.Normal(0.0, 2.0)}), "mu ~ x + (1 | participant)"
+    fit = toys.fit(box, table, cogfit.Group(budget=400, draws=2000), vary=formula, workers=1)
+    assert_population(fit, table, np.column_stack([np.ones(192), table["x"]]), ["typical(mu)", "typical(mu~x)"])
+    exact = toys.fit(toys.normal(), table, GROUP, vary=formula)
+    assert cogfit.compare_models({"learned": fit, "exact": exact}).table["behind"].max() < 3
+    assert isinstance(fit.model, cogfit.BlackBox) and len(fit.predict({"x": [0, 1]}, participant=0)) == 2
 
 
 @pytest.mark.slow
@@ -298,7 +331,9 @@ def test_people_with_two_modes_match_quadrature_under_the_costlier_moves():
         return np.logaddexp.reduce(-(((points - modes) / sds) ** 2) / 2 - np.log(sds), axis=-1)
 
     sampler = Sampler(structure, log_likelihood, 1.0, 0.8)
-    sampler.try_harder(rng, {name: values.swapaxes(0, 1) for name, values in run(sampler, draws=400)[0].items()})
+    tuning.try_harder(
+        sampler, rng, {name: values.swapaxes(0, 1) for name, values in run(sampler, draws=400)[0].items()}
+    )
     kept = []
     for _ in range(800):
         sampler.sweep(rng)
@@ -334,22 +369,33 @@ def test_one_of_gives_the_share_who_use_each_strategy():
 
 
 @pytest.mark.slow
-def test_a_population_that_could_as_well_have_the_other_sign_is_not_given_one_in_silence():
-    normal = toys.normal()
-    model = cogfit.Model(
-        lambda key, params, design: normal.simulator(key, {"mu": params["root"] ** 2}, design),
-        priors={"root": dist.Normal(0.0, 2.0)},
-        outcomes=normal.outcomes,
-        log_likelihood=lambda outcome, params, design: normal.log_likelihood(
-            outcome, {"mu": params["root"] ** 2}, design
-        ),
-    )
+@pytest.mark.parametrize("centre", [0.0, 0.25])
+def test_a_population_that_could_as_well_have_the_other_sign_has_both_by_their_mass(centre):
+    """The data say only that the square of each person's root is about 4. The prior makes one sign likelier."""
+    model = toys.gaussian(lambda params, design: params["root"] ** 2, lambda design: 1.0, priors=ROOT)
     table = model.simulate({"root": 2.0}, trials=40, participants=8)
-    fit = toys.fit(model, table, cogfit.Group(draws=400, sweeps=300), seed=1)
-    assert (
-        0.1 < (toys.draws(fit, "root") > 0).mean() < 0.9
-        or toys.warned(fit, "missed_mode")
-        or toys.warned(fit, "not_converged")
-    )
-    sound = toys.fit(model.with_priors(root=dist.HalfNormal(2.0)), table, cogfit.Group(draws=400))
-    assert not toys.warned(sound, "missed_mode")
+    fit = toys.fit(model.with_priors(root=dist.Normal(centre, 1.0)), table, GROUP)
+    draws = named(fit, "typical(root)")
+    assert abs((draws > 0).mean() - special.expit(4 * centre)) < 0.09 and abs(abs(draws) - 2).max() < 0.5
+    assert toys.warned(fit, "population_modes") and not toys.warned(fit, "not_converged")
+    assert ((toys.draws(fit, "root") > 0) == (draws > 0)[:, None]).mean() > 0.99
+    if not centre:
+        sound = toys.fit(model.with_priors(root=dist.HalfNormal(2.0)), table, cogfit.Group(draws=400))
+        assert not toys.warned(sound, "population_modes")
+
+
+@pytest.mark.slow
+def test_two_components_whose_labels_can_switch_do_so_for_everyone_together():
+    def log_likelihood(outcome, params, design):
+        return jnp.logaddexp(*(-(((outcome["y"] - params[name]) / 0.3) ** 2) / 2 for name in "ab"))
+
+    def simulate(key, params, design):
+        side, noise = jax.random.normal(key, (2,))
+        return {"y": jnp.where(side > 0, params["a"], params["b"]) + 0.3 * noise}
+
+    priors, outcomes = dict.fromkeys("ab", dist.Normal(0.0, 2.0)), {"y": cogfit.Real()}
+    model = cogfit.Model(simulate, priors=priors, outcomes=outcomes, log_likelihood=log_likelihood)
+    table = model.with_priors(a=dist.Normal(-1.0, 0.2), b=dist.Normal(2.0, 0.2)).simulate(trials=40, participants=12)
+    fit = toys.fit(model, table, GROUP)
+    assert abs((named(fit, "typical(a)") < named(fit, "typical(b)")).mean() - 0.5) < 0.12
+    assert named(fit, "sd(a)").mean() < 0.4 and toys.warned(fit, "population_modes")

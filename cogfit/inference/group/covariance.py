@@ -32,7 +32,7 @@ class Covariance:
 
     def root(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the lower Cholesky factor (..., size, size), from coordinates along the last axis."""
-        coordinates = np.clip(np.nan_to_num(coordinates), -WIDEST, WIDEST)
+        coordinates = np.fmin(np.fmax(coordinates, -WIDEST), WIDEST)
         rows = np.zeros((*coordinates.shape[:-1], self.size, self.size)) + np.eye(self.size)
         rows[..., self.rows, self.columns] = np.sinh(coordinates[..., self.size :])
         return rows * (np.exp(coordinates[..., : self.size]) / np.sqrt(dot(rows, rows)))[..., None]
@@ -82,7 +82,7 @@ class Covariance:
         proposed = np.tril(np.linalg.inv(self._bartlett(rng, chains, count) @ inverse_root(scale)))
         gains = self._of_sds(np.sqrt(dot(proposed, proposed))) - self._of_sds(np.sqrt(dot(root, root)))
         first_of_block = self.together.argmax(axis=1)
-        accepted = rng.random((chains, size)) < chance(np.nan_to_num(gains, nan=-1e9) @ self.together)
+        accepted = rng.random((chains, size)) < chance(np.fmax(gains, -1e9) @ self.together)
         return pick(accepted[:, first_of_block], proposed, root)
 
     def draw_correlation(self, rng: np.random.Generator) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Many small Gaussians at once, and the Metropolis proposals that are made from them."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 DEGREES = 12
 """Of the t distributions that stand in for Gaussians in proposals, so that no tail traps a chain."""
+FEW_NUMBERS = 2500
 
 
 def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -15,7 +17,7 @@ def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return inner products along the last axis."""
-    return np.einsum("...i,...i->...", first, second)
+    return np.vecdot(first, second)
 
 
 def log_diagonal(matrices: np.ndarray) -> np.ndarray:
@@ -28,6 +30,9 @@ def inverse_root(matrices: np.ndarray) -> np.ndarray:
 
     LAPACK takes the matrices one at a time, which for thousands of small ones is several times as slow.
     """
+    if matrices.size <= FEW_NUMBERS:
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.inv(np.linalg.cholesky(matrices).mT).mT
     work = np.moveaxis(matrices, (-2, -1), (0, 1)).copy()
     inverse = np.zeros_like(work)
     for row in range(len(work)):
@@ -69,7 +74,12 @@ class Gaussian(NamedTuple):
 
 def log_t(standard: np.ndarray) -> np.ndarray:
     """Return the log density of the standard multivariate t distribution, up to a constant."""
-    return -(DEGREES + standard.shape[-1]) / 2 * np.log1p(dot(standard, standard) / DEGREES)
+    return log_t_at(dot(standard, standard), standard.shape[-1])
+
+
+def log_t_at(squared_distance: np.ndarray, size: int) -> np.ndarray:
+    """Return `log_t` at this squared distance from the centre, in so many dimensions."""
+    return -(DEGREES + size) / 2 * np.log1p(squared_distance / DEGREES)
 
 
 def draw_t(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -8,7 +8,6 @@ of a discrete parameter have a Dirichlet prior, whose mean is that parameter's p
 import math
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from cogfit.data.dataset import Dataset
@@ -16,7 +15,6 @@ from cogfit.errors import CogfitError, listed
 from cogfit.inference.group.items import crossed
 from cogfit.inference.group.structure import Kinds, Structure
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import ONE_THREAD, compiled
 from cogfit.model.effects import PARTICIPANT, RandomEffect, in_terms_of
 from cogfit.model.members import members_of
 from cogfit.model.priors import Priors, scalars
@@ -37,7 +35,7 @@ class Hierarchy:
     """
 
     def __init__(self, model: BaseModel, datasets: tuple[Dataset, ...], correlated: bool = True) -> None:
-        self.model, self.datasets = model, datasets
+        self.model, self.datasets, self.correlated = model, datasets, correlated
         self.positions = {dataset.participant: index for index, dataset in enumerate(datasets)}
         schedules, regression = [dataset.schedule for dataset in datasets], model.regression
         self.own = one_person(model, schedules)
@@ -73,8 +71,6 @@ class Hierarchy:
         if not correlated:
             blocks = np.arange(len(blocks))
             items = [grouping._replace(blocks=np.arange(len(grouping.blocks))) for grouping in items]
-        at_point = model.priors.traceable()
-        self._density = compiled(jax.vmap(lambda point: at_point(point)[1]), ONE_THREAD)
         self.structure = Structure(
             offsets, slopes, loadings, blocks, self._continuous, kinds, tuple(items), self._log_prior
         )
@@ -111,8 +107,7 @@ class Hierarchy:
         return offsets[..., self._continuous], slopes[..., self._continuous, :][..., self.free]
 
     def _log_prior(self, typical: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
-            return np.asarray(self._density(self.whole(typical)))
+        return self.model.priors.log_density(self.whole(typical))
 
     def _random_effects(self) -> tuple[list[str], np.ndarray, np.ndarray]:
         """Their labels, their loadings on a person's continuous coordinates, and their blocks."""

@@ -19,7 +19,7 @@ from cogfit.inference.group.gaussians import (
     step_t,
     times,
 )
-from cogfit.inference.group.mixtures import Mixtures
+from cogfit.inference.group.mixtures import Factors
 from cogfit.inference.protocol import CHAINS
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -27,8 +27,10 @@ Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 ACCEPTED = 0.4
 """The share of local moves that tuning aims to have accepted."""
-LONGEST_PATH, MOST_LEAPS = 1.8, 8
-"""The limits on a Hamiltonian path: in posterior SDs, and in steps."""
+LONGEST_PATH, MOST_LEAPS, MOST_PATHS = 1.75, 8, 3
+"""The limits on a Hamiltonian path, in posterior SDs and in steps, and on how many make one proposal."""
+TRIES = 5
+"""How many points a unit tries in one hop."""
 DEFENSIVE = 0.05
 
 
@@ -43,8 +45,8 @@ class Level:
         kinds, scores: (chain, unit). A score is the unit's log likelihood.
         root: (chain, effect, effect), the Cholesky factor of the deviations' covariance.
         steps: (unit,), the size of each one's local moves.
-        leap, path, widths: the step, the length and the scales of a Hamiltonian path over the covariance.
-        mixtures: those of `hop`, which are empty until they are needed.
+        leap, path, widths: the step, the total length and the scales of the Hamiltonian paths over the covariance.
+        factors: those of `hop`, which are empty until they are needed.
     """
 
     STATE = ("deviations", "kinds", "scores", "root", "steps", "leap", "path", "widths")
@@ -56,7 +58,7 @@ class Level:
         self.scores = np.zeros((CHAINS, units))
         self.root = np.tile(prior.spread / 2 * np.eye(effects), (CHAINS, 1, 1))
         self.steps, self.leap, self.path = np.full(units, 0.7), np.array(0.3), np.array(0.7)
-        self.mixtures = Mixtures(*np.zeros((4, 0)))
+        self.factors = Factors(*np.zeros((4, 0)))
         self.widths = np.full(effects + len(prior.rows), units**-0.5)
         shapes = (size, size), (size,), ()
         self.adopt(Approximation(*(np.zeros((kinds, units, *shape)) for shape in shapes)))
@@ -141,23 +143,28 @@ class Level:
 
     def wander(self, rng: np.random.Generator, offsets: np.ndarray, score: Score) -> None:
         """A random walk at mixed scales, which frees a unit that is far out in its approximation's tail."""
-        precision, shape = self.precision, self.deviations.shape
-        root = self.conditional(offsets, self.kinds, precision).root
-        lengths = 2.4 / np.sqrt(shape[-1]) * np.exp(rng.uniform(-1, 0.2, (*shape[:-1], 1)))
-        deviations = self.deviations + lengths * times(root.mT, rng.standard_normal(shape))
-        scores = score(deviations, self.kinds)
-        ratio = scores - self.scores + log_normal(deviations, precision) - log_normal(self.deviations, precision)
-        self._accept(rng, ratio, deviations, self.kinds, scores)
+        root = self.conditional(offsets, self.kinds, self.precision).root
+        self._step(rng, times(root.mT, rng.standard_normal(self.deviations.shape)), score)
 
     def hop(self, rng: np.random.Generator, origins: np.ndarray, score: Score) -> None:
-        """Propose each unit afresh from its mixture, which is over its deviations plus these `origins`."""
-        precision, places = self.precision, self.mixtures.sample(rng, CHAINS)
-        deviations = places.swapaxes(0, 1) - origins
-        both = np.concatenate([places, (origins + self.deviations).swapaxes(0, 1)], axis=1)
-        new, old = np.split(self.mixtures.log_density(both).T, 2)
-        scores = score(deviations, self.kinds)
-        ratio = scores - self.scores + log_normal(deviations, precision) - log_normal(self.deviations, precision)
-        self._accept(rng, ratio + old - new, deviations, self.kinds, scores)
+        """Choose for each unit among several tries from its mixture, and then take a random step.
+
+        It is multiple-try Metropolis with independent proposals (Liu, Liang and Wong, 2000). `origins` are where the
+        rest of the model puts the units, in the coordinates of their deviations.
+        """
+        precision, (units, size) = self.precision, self.deviations.shape[1:]
+        mixtures = self.factors.given(origins, precision)
+        every = np.concatenate([mixtures.sample(rng, TRIES), self.deviations.reshape(-1, 1, size)], axis=1)
+        proposal = mixtures.log_density(every).T.reshape(TRIES + 1, CHAINS, units)
+        tried = every.swapaxes(0, 1).reshape(TRIES + 1, CHAINS, units, size)
+        scores = score(tried[:-1], self.kinds)
+        log_weights = np.concatenate([scores, self.scores[None]]) + log_normal(tried, precision) - proposal
+        chosen = (log_weights[:-1] + rng.gumbel(size=scores.shape)).argmax(axis=0), *np.indices((CHAINS, units))
+        weights = np.exp(log_weights - log_weights.max(axis=0))
+        forward = weights[:-1].sum(axis=0)
+        back = forward - weights[chosen] + weights[-1]
+        self._accept(rng, np.log(forward / back), tried[chosen], self.kinds, scores[chosen])
+        self._step(rng, mixtures.steps(rng).reshape(self.deviations.shape), score)
 
     def draw_covariance(self, rng: np.random.Generator) -> None:
         """The centred move: the covariance given the deviations. It suits units whose data say much."""
@@ -168,8 +175,8 @@ class Level:
     ) -> None:
         """The non-centred move: a new covariance, with each unit carried to the same place in its new posterior.
 
-        The proposal is a Hamiltonian path on the approximate model, in which the units can be integrated out. It is
-        accepted by how the error of the approximation changes, so the chain stays exact.
+        The proposal is Hamiltonian Monte Carlo on the approximate model, in which the units can be integrated out. It
+        is accepted by how the error of the approximation changes, so the chain stays exact (Liu, 2001, section 9.4).
         """
         curvature, pull = self._quadratic(offsets, self.kinds)
 
@@ -193,25 +200,33 @@ class Level:
 
         coordinates = self.prior.coordinates(self.root)
         root, conditional, precision, slope = marginal(coordinates)
-        standard, momentum = conditional.standardise(self.deviations), rng.standard_normal(coordinates.shape)
-        energy = dot(momentum, momentum) / 2 - height(coordinates, root, conditional, precision)
-        leaps = int(min(np.ceil(self.path / self.leap), MOST_LEAPS))
-        leap = min(self.leap, self.path / leaps) * rng.uniform(0.6, 1.2, (CHAINS, 1))
-        for _ in range(leaps):
-            momentum = momentum + leap / 2 * slope
-            coordinates = coordinates + leap * self.widths * momentum
-            root, conditional, precision, slope = marginal(coordinates)
-            momentum = momentum + leap / 2 * slope
-        energy -= dot(momentum, momentum) / 2 - height(coordinates, root, conditional, precision)
+        standard = conditional.standardise(self.deviations)
+        here = coordinates, slope, height(coordinates, root, conditional, precision), root, self.deviations
+        paths, chances = int(np.ceil(self.path / LONGEST_PATH)), []
+        length = min(self.path, LONGEST_PATH)
+        leaps = int(min(np.ceil(length / self.leap), MOST_LEAPS))
+        for _ in range(paths):
+            (coordinates, slope, before, *_), momentum = here, rng.standard_normal(coordinates.shape)
+            energy = dot(momentum, momentum) / 2 - before
+            leap = min(self.leap, length / leaps) * rng.uniform(0.6, 1.2, (CHAINS, 1))
+            for _ in range(leaps):
+                momentum = momentum + leap / 2 * slope
+                coordinates = coordinates + leap * self.widths * momentum
+                root, conditional, precision, slope = marginal(coordinates)
+                momentum = momentum + leap / 2 * slope
+            after = height(coordinates, root, conditional, precision)
+            chances.append(chance(energy + after - dot(momentum, momentum) / 2))
+            there, moved = (coordinates, slope, after, root, conditional.place(standard)), rng.random(CHAINS)
+            here = tuple(pick(moved < chances[-1], new, old) for new, old in zip(there, here, strict=True))
 
-        deviations = pick(chance(energy) > 0, conditional.place(standard), self.deviations)
+        *_, root, deviations = here
         scores = score(deviations, self.kinds)
         error = (scores - self.scores - approximated(deviations) + approximated(self.deviations)).sum(axis=1)
-        accepted = (rng.random(CHAINS) < chance(energy + error)) & (chance(energy) > 0)
+        accepted = rng.random(CHAINS) < chance(error)
         self.root, self.scores = pick(accepted, root, self.root), pick(accepted, scores, self.scores)
         self.deviations = pick(accepted, deviations, self.deviations)
-        self.leap = tuned(self.leap, chance(energy).mean() - accept, gain, LONGEST_PATH)
-        self.path = tuned(self.path, chance(error).mean() - 1.25 * ACCEPTED, gain, LONGEST_PATH)
+        self.leap = tuned(self.leap, np.mean(chances) - accept, gain, LONGEST_PATH)
+        self.path = tuned(self.path, chance(error).mean() - 1.5 * ACCEPTED, gain, MOST_PATHS * LONGEST_PATH)
 
     def integrated(
         self, rng: np.random.Generator, offsets: np.ndarray, log_shares: np.ndarray, score: Score, tries: int
@@ -247,6 +262,14 @@ class Level:
             weights.append(weight + np.take_along_axis(odds, kinds[..., None], axis=-1)[..., 0])
         return deviations, kinds, scores, weights
 
+    def _step(self, rng: np.random.Generator, steps: np.ndarray, score: Score) -> None:
+        """A random walk, by these normal steps at mixed scales."""
+        lengths = 2.4 / np.sqrt(steps.shape[-1]) * np.exp(rng.uniform(-1, 0.2, (*steps.shape[:-1], 1)))
+        precision, deviations = self.precision, self.deviations + lengths * steps
+        scores = score(deviations, self.kinds)
+        ratio = scores - self.scores + log_normal(deviations, precision) - log_normal(self.deviations, precision)
+        self._accept(rng, ratio, deviations, self.kinds, scores)
+
     def _draw_kinds(self, rng: np.random.Generator, logits: np.ndarray) -> np.ndarray:
         return (logits + rng.gumbel(size=(*self.kinds.shape, logits.shape[-1]))).argmax(axis=-1)
 
@@ -270,4 +293,4 @@ def log_normal(deviations: np.ndarray, precision: np.ndarray) -> np.ndarray:
 
 def tuned(size: np.ndarray, excess: np.ndarray, gain: float, most: float) -> np.ndarray:
     """Return a step size that has grown by how much more was accepted than is wanted. A gain of 0 changes nothing."""
-    return np.clip(size * np.exp(gain * excess), 1e-3, most)
+    return np.clip(size * np.exp(gain * excess), 1e-3, most) if gain else size

@@ -6,24 +6,31 @@ from functools import cached_property
 import jax
 import numpy as np
 
+from cogfit.data.dataset import Data
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError
 from cogfit.inference.group.hierarchy import Hierarchy
 from cogfit.inference.group.rows import Rows
 from cogfit.inference.group.structure import LogLikelihood
-from cogfit.inference.likelihood import evaluate, terms_of
+from cogfit.inference.likelihood import evaluate, obstacle, terms_of
+from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import CHAINS
 from cogfit.model.batching import ONE_THREAD, OPTIONS, compiled, padded
 from cogfit.model.compiled import Model
 from cogfit.model.priors import describe_values
+from cogfit.model.program import likelihood_program
+from cogfit.simulation.probe import Probe
+from cogfit.simulation.simulator import Simulator
+from cogfit.storage.checkpoint import fingerprint
 
 TRIALS_FOR_THREADS, TRIALS_FOR_32_BITS = 50_000, 1500
 VECTORISED = {name: True for name in OPTIONS if name == "xla_cpu_use_fusion_emitters"}
 """XLA's newer code generator is slower to compile, but in 32 bits its code is four times as fast."""
 TOLERATED_FAILURES = 0.002
 """A few proposals lie so far out that a sound likelihood overflows."""
-TOLERATED_ERROR, PLAUSIBLE = 0.01, 15.0
-"""How far 32 bits may be off in a person's log likelihood, wherever that is within so many nats of its best."""
+ERROR_OF_ALL, ERROR_OF_ONE, PLAUSIBLE = 0.003, 0.05, 15.0
+"""How far 32 bits may be off in people's log likelihoods and in any one's, on average over the points that are within
+so many nats of their best."""
 
 
 class Imprecise(Exception):
@@ -53,13 +60,19 @@ class Exactly:
         given = (points, effects) if effects else (points,)
         rough, exact = (np.nan_to_num(it(*given), nan=-1e30, neginf=-1e30) for it in (self._function, self._in_64_bits))
         plausible = np.maximum(rough, exact) > exact.max(axis=0) - PLAUSIBLE
-        if not (abs(rough - exact)[plausible] < TOLERATED_ERROR).all():
+        # An error at a rare point far out does no harm, but one that many people share moves the population.
+        errors = np.where(plausible, np.minimum(abs(rough - exact), 1), 0).sum(axis=0) / plausible.sum(axis=0)
+        if errors.mean() > ERROR_OF_ALL or errors.max() > ERROR_OF_ONE:
             raise Imprecise
 
     @cached_property
     def _in_64_bits(self) -> LogLikelihood:
         """The model's own code is compiled for each person's checks in any case."""
         return _compiled(self._hierarchy, True) if self._hierarchy.groupings else _one_by_one(self._hierarchy)
+
+    def of_person(self, person: int, points: np.ndarray) -> np.ndarray:
+        """Return one person's log likelihood at points shaped (batch, size), with any items typical."""
+        return problem_of(self._hierarchy, person).at_points(points)
 
     def __call__(self, points: np.ndarray, *items: object) -> np.ndarray:
         scores = self._function(points, *items)
@@ -105,6 +118,23 @@ class Exactly:
                 )
 
 
+def identity_of(hierarchy: Hierarchy, data: Data) -> str:
+    """Return a digest of the model and the data, once the model has been probed for mistakes."""
+    model, first = hierarchy.model, data.datasets[0]
+    probe = Probe.of(model, data, needs_noise=False)
+    trials = [(it.schedule, it.outcomes, it.scored, [entry.value for entry in it.entries]) for it in data.datasets]
+    program = ""
+    if isinstance(model, Model) and first.outcomes and not obstacle(model, first):
+        program = likelihood_program(model, first.schedule, first.outcomes)
+    return fingerprint(probe.identity, program, trials, model.regression and model.regression.formulas)
+
+
+def problem_of(hierarchy: Hierarchy, person: int) -> Problem:
+    """Return one person's data and model, as a method for one person has them."""
+    own, dataset = hierarchy.own, hierarchy.datasets[person]
+    return Problem(own, dataset, np.random.default_rng(0), Simulator(own, dataset.schedule, 0))
+
+
 def _compiled(hierarchy: Hierarchy, in_64_bits: bool) -> LogLikelihood:
     """A whole study's likelihood is one array operation, for each of the chains."""
     model = hierarchy.own
@@ -120,28 +150,30 @@ def _compiled(hierarchy: Hierarchy, in_64_bits: bool) -> LogLikelihood:
         found = rows.scores(model, jax.vmap(at_point)(points)[0], shared)
         return found if items else found.sum(axis=1, keepdims=True)
 
-    options = ({} if in_64_bits else VECTORISED) | (ONE_THREAD if rows.scored.size < TRIALS_FOR_THREADS else {})
+    # The newer generator is the slower on the many small steps of a learner.
+    options = (VECTORISED if model.independent_trials and not in_64_bits else {}) | (
+        ONE_THREAD if rows.scored.size < TRIALS_FOR_THREADS else {}
+    )
     batched = compiled(jax.vmap(scores, (0, 0, None)), options)
     with jax.enable_x64(in_64_bits):
         rows = jax.device_put(rows)
 
-    def of_chains(points: np.ndarray, shared: dict[str, np.ndarray], by: int | None) -> np.ndarray:
+    def log_likelihood(points: np.ndarray, effects: Sequence[np.ndarray] = (), by: int | None = None) -> np.ndarray:
+        count, shared = len(points), hierarchy.item_effects(list(effects))
+        if count % CHAINS:
+            points, shared = padded((points, shared), count + -count % CHAINS)
+        pieces = []
         with jax.enable_x64(in_64_bits):
-            found = np.asarray(batched(points, shared, rows), float)
+            for some in (slice(start, start + CHAINS) for start in range(0, count, CHAINS)):
+                pieces.append(batched(points[some], {name: values[some] for name, values in shared.items()}, rows))
+        with np.errstate(invalid="ignore"):
+            return np.concatenate([summed(np.asarray(piece, float), by) for piece in pieces])[:count]
+
+    def summed(found: np.ndarray, by: int | None) -> np.ndarray:
         if by is None:
             return np.add.reduceat(found.sum(axis=2), first_rows, axis=1)
         count = len(hierarchy.structure.items[by].equivalents)
         return np.array([np.bincount(items[by], chain.ravel(), count) for chain in found])
-
-    def log_likelihood(points: np.ndarray, effects: Sequence[np.ndarray] = (), by: int | None = None) -> np.ndarray:
-        count, pieces = len(points), []
-        shared = hierarchy.item_effects(list(effects))
-        if count % CHAINS:
-            points, shared = padded((points, shared), count + -count % CHAINS)
-        with np.errstate(invalid="ignore"):
-            for some in (slice(start, start + CHAINS) for start in range(0, count, CHAINS)):
-                pieces.append(of_chains(points[some], {name: values[some] for name, values in shared.items()}, by))
-        return np.concatenate(pieces)[:count]
 
     return log_likelihood
 

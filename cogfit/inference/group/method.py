@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,43 +11,37 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from cogfit import __version__
 from cogfit.data.aggregates import of_a_sample
 from cogfit.data.dataset import Data, Dataset
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, listed, positive_number, whole_number
 from cogfit.inference.each import fit_each
 from cogfit.inference.group.hierarchy import Hierarchy
-from cogfit.inference.group.likelihoods import Exactly, Imprecise
+from cogfit.inference.group.likelihoods import identity_of
+from cogfit.inference.group.newcomers import newcomers_group
 from cogfit.inference.group.results import DRAWS, Population
-from cogfit.inference.group.running import USUAL_DRAWS, Convergence, Result, Runner, Stranded
-from cogfit.inference.group.sampler import Sampler
-from cogfit.inference.group.structure import LogLikelihood
-from cogfit.inference.group.twins import has_twin
+from cogfit.inference.group.running import USUAL_DRAWS, Convergence
+from cogfit.inference.group.sampling import Sampled, Sampling
 from cogfit.inference.likelihood import obstacle
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import CHAINS, Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.inference.scores import person_group
 from cogfit.model.base import BaseModel, check_free
-from cogfit.model.compiled import Model
 from cogfit.model.priors import describe_prior
-from cogfit.model.program import likelihood_program
 from cogfit.model.structure import prior_structure
-from cogfit.progress import progress, say
-from cogfit.simulation.probe import Probe
-from cogfit.simulation.simulator import Simulator
 from cogfit.storage.archive import Arrays
-from cogfit.storage.checkpoint import fingerprint, journal
 
 FEWEST_PEOPLE, MOST_VALUES = 3, 200_000_000
 """The most is of people times parameters times draws."""
 SMALL_STUDY = 10_000
-LEFT_OUT_DRAWS, TRIES = 100, 4
-"""Each person is integrated out at so many draws of each chain, with so many points."""
 LEARNED = (
     " Each participant's likelihood was learned from simulations by sequential neural likelihood (Papamakarios et al., "
     "2019), and tested on held-out ones."
+)
+SHARED = (
+    " The network for the likelihood of a trial was trained on simulations from the prior, and then again on simulated "
+    "participants like those that a first fit found."
 )
 
 
@@ -55,8 +49,8 @@ LEARNED = (
 class Group:
     """A hierarchical model. It gives each person's posterior, `fit.population()` and `fit.correlations()`.
 
-    It needs no gradient, and with no likelihood it learns one for each person. Four chains run until every parameter of
-    the population has an R-hat of at most 1.01 and 400 effective draws, and are then thinned.
+    It needs no gradient, and with no likelihood it learns one from simulations. Four chains run until every parameter
+    of the population has an R-hat of at most 1.01 and 400 effective draws, and are then thinned.
 
     Attributes:
         draws: how many posterior draws to keep, over the chains. By default 4,000, or 2,000 past 10,000 trials or with
@@ -65,8 +59,8 @@ class Group:
         correlated: whether random effects may be correlated. If not, it is as if every bar were `||`.
         sweeps: the most steps that each chain takes after its warm-up. The fit warns if they were too few.
         accept: the share of proposals for the covariance that its step size is tuned to have accepted.
-        budget: with no likelihood, the simulated data sets from which each person's is learned, as for `Snl`.
-            For a table of means and SDs across people, the simulated studies.
+        budget: with no likelihood, the simulated data sets for each person. Where they share a network, it learns from
+            all of those. For a table of means and SDs across people, the simulated studies.
     """
 
     draws: int | None = None
@@ -101,17 +95,8 @@ class Group:
         elif self.budget is not None:
             raise CogfitError(f"{model.name} has a likelihood for these data, so Group needs no budget of simulations.")
         else:
-            identity = identity_of(hierarchy, data)
-            try:
-                likelihood = Exactly(hierarchy, may_be_rough=True)
-                population, sampler, sweeps = self._population(hierarchy, likelihood, identity, run)
-            except Imprecise:
-                likelihood = Exactly(hierarchy)
-                population, sampler, sweeps = self._population(hierarchy, likelihood, f"{identity} in 64 bits", run)
-            twins = [Diagnostic("missed_mode")] if has_twin(population) else []
-            data = self.noted(population, population.named, sweeps, data, [*likelihood.warnings, *twins])
-            fit = self.with_likelihood(population, population.named, data, run)
-            fit.tree["person_log_likelihood"] = xr.DataTree(person_group(_left_out(sampler, population.draws)))
+            found = self.sampling(run).exactly(hierarchy, identity_of(hierarchy, data))
+            fit = self._from_a_likelihood(found, data, run)
         fit.tree.attrs["seconds"] = round(time.monotonic() - started, 2)
         return fit
 
@@ -152,24 +137,15 @@ class Group:
             )
         return Hierarchy(model, data.datasets, self.correlated)
 
-    def sample(
-        self, sampler: Sampler, identity: str, run: Run, result_of: Callable[[Arrays], Result]
-    ) -> tuple[Result, int]:
-        """Return what `Runner.run` does, and how many sweeps it took."""
-        job = fingerprint(identity, self, run.seed, __version__)
-        with journal(run.checkpoint, job) as kept, progress("Sampling the group", run.verbose) as report:
-            if kept.resumed and run.verbose:
-                say("Resuming an interrupted fit.")
-            runner = Runner(sampler, run.seed, kept, report)
-            if isinstance(sampler.log_likelihood, Exactly):
-                runner.audit = sampler.log_likelihood.check_precision
-            return runner.run(self.draws or USUAL_DRAWS, self.sweeps, result_of), runner.sweeps
+    def sampling(self, run: Run) -> Sampling:
+        """Return what runs the chains."""
+        return Sampling(self.draws or USUAL_DRAWS, self.sweeps, self.spread, self.accept, run)
 
     def noted(
-        self, population: Population, named: Arrays, sweeps: int, data: Data, warnings: Sequence[Diagnostic] = ()
+        self, population: Population, found: Convergence, sweeps: int, data: Data, warnings: Sequence[Diagnostic]
     ) -> Data:
-        """Return the data with the notes and warnings about the population. `named` has all that had to converge."""
-        found, doubts = Convergence.of(named), list(warnings)
+        """Return the data with the notes and warnings about the population."""
+        doubts = list(warnings)
         if found.disagreement > 1:
             advice = f"Group(sweeps={4 * self.sweeps:_}), or fixing or sharing what the data say little about"
             doubts.append(Diagnostic("not_converged", r_hat=found.r_hat, advice=advice))
@@ -191,15 +167,13 @@ class Group:
         fit = fit_each(self, own, data, replace(run, checkpoint=False), infer, likelihood=True, shared=shared)
         return _with_population(fit, population, named)
 
-    def _population(
-        self, hierarchy: Hierarchy, likelihood: LogLikelihood, identity: str, run: Run
-    ) -> tuple[Population, Sampler, int]:
-        sampler = Sampler(hierarchy.structure, likelihood, self.spread, self.accept)
-        try:
-            population, sweeps = self.sample(sampler, identity, run, lambda it: Population(hierarchy, it, self.spread))
-        except Stranded as error:
-            raise impossible(hierarchy, error.person) from None
-        return population, sampler, sweeps
+    def _from_a_likelihood(self, found: Sampled, data: Data, run: Run) -> Fit:
+        population = found.population
+        data = self.noted(population, found.convergence, found.sweeps, data, found.warnings)
+        fit = self.with_likelihood(population, population.named, data, run)
+        for name, group in {"person_log_likelihood": person_group(found.integrated), **newcomers_group(found)}.items():
+            fit.tree[name] = xr.DataTree(group)
+        return fit
 
     def _from_a_table(self, hierarchy: Hierarchy, data: Data, run: Run) -> Fit:
         from cogfit.inference.group.samples import fit_sample  # Its methods are slow to import.
@@ -208,23 +182,38 @@ class Group:
         return _with_population(fit, population, population.named)
 
     def _from_simulations(self, hierarchy: Hierarchy, data: Data, run: Run) -> Fit:
-        from cogfit.inference.group.surrogates import Surrogates  # Its networks are slow to import.
+        from cogfit.inference.group import network  # The networks are slow to import.
 
-        surrogates, found = Surrogates(hierarchy, self.budget), []
+        if not network.suits(hierarchy, data):
+            return self._from_surrogates(hierarchy, data, run)
+        found = network.sampled_by_network(hierarchy, data, self.sampling(run), self.budget)
+        tree = self._from_a_likelihood(found, data, run).tree
+        # It is the network's, and a later prediction is the simulator's.
+        del tree["replay"]
+        tree.attrs["model"] = hierarchy.model.name
+        tree.attrs["description"] += SHARED
+        return Fit(tree, hierarchy.own)
+
+    def _from_surrogates(self, hierarchy: Hierarchy, data: Data, run: Run) -> Fit:
+        from cogfit.inference.group.surrogates import Surrogates
+
+        surrogates, sampled = Surrogates(hierarchy, self.budget), []
 
         def together(problems: list[Problem]) -> Data:
             surrogates.learn(problems, run.verbose)
-            population, _, sweeps = self._population(hierarchy, surrogates, "", replace(run, checkpoint=False))
-            found.append(population)
-            return self.noted(population, population.named, sweeps, data)
+            found = self.sampling(replace(run, checkpoint=False)).of(hierarchy, surrogates, surrogates.of_person, "")
+            sampled.append(found)
+            return self.noted(found.population, found.convergence, found.sweeps, data, found.warnings)
 
         def infer(problem: Problem) -> Posterior:
-            person = hierarchy.positions[problem.dataset.participant]
-            return surrogates.judged(person, _posterior(found[0], problem), found[0].person(person))
+            person, population = hierarchy.positions[problem.dataset.participant], sampled[0].population
+            return surrogates.judged(person, _posterior(population, problem), population.person(person))
 
         quietly = replace(run, verbose=False)
         fit = fit_each(self, hierarchy.own, data, quietly, infer, budget=surrogates.budget, together=together)
-        return _with_population(fit, found[0], found[0].named)
+        for name, group in newcomers_group(sampled[0]).items():
+            fit.tree[name] = xr.DataTree(group)
+        return _with_population(fit, sampled[0].population, sampled[0].population.named)
 
 
 def _posterior(population: Population, problem: Problem) -> Posterior:
@@ -262,31 +251,5 @@ def _with_population(fit: Fit, population: Population, named: Arrays) -> Fit:
     return fit
 
 
-def identity_of(hierarchy: Hierarchy, data: Data) -> str:
-    """Return a digest of the model and the data, once the model has been probed for mistakes."""
-    model, first = hierarchy.model, data.datasets[0]
-    probe = Probe.of(model, data, needs_noise=False)
-    trials = [(it.schedule, it.outcomes, it.scored, [entry.value for entry in it.entries]) for it in data.datasets]
-    program = ""
-    if isinstance(model, Model) and first.outcomes:
-        program = likelihood_program(model, first.schedule, first.outcomes)
-    return fingerprint(probe.identity, program, trials, model.regression and model.regression.formulas)
-
-
-def impossible(hierarchy: Hierarchy, person: int) -> CogfitError:
-    """Return the error for a person whose data have no likelihood anywhere that the chains looked."""
-    own, dataset, rng = hierarchy.own, hierarchy.datasets[person], np.random.default_rng(0)
-    return Problem(own, dataset, rng, Simulator(own, dataset.schedule, 0)).impossible(own.priors.sample(rng, 64))
-
-
 def _highest_r_hat(points: np.ndarray) -> float:
     return float(np.max(array_stats.rhat(points.transpose(2, 0, 1)))) if points.size else 1.0
-
-
-def _left_out(sampler: Sampler, draws: Arrays) -> np.ndarray:
-    """Each person's log likelihood given the population alone, at some of the draws, shaped (chain, draw, person)."""
-    rng, found, count = np.random.default_rng(0), [], draws["typical"].shape[1]
-    for index in range(0, count, max(1, count // LEFT_OUT_DRAWS)):
-        sampler.go_to({name: values[:, index] for name, values in draws.items()})
-        found.append(sampler.integrated(rng, TRIES))
-    return np.stack(found, axis=1)

@@ -1,82 +1,219 @@
-"""A mixture of t distributions for each person, for those whose posterior is curved or has several modes."""
+"""Proposals for people whose posterior is curved or has several modes.
+
+Each one's likelihood is approximated by a sum of Gaussian factors. Times the population of the moment, that gives a
+mixture which follows the population wherever the person's own data say little.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from cogfit.inference.group.approximation import tempered
-from cogfit.inference.group.gaussians import Gaussian, dot, draw_t, inverse_root, log_diagonal, log_t
+from cogfit.inference.group.gaussians import Gaussian, dot, draw_t, inverse_root, log_diagonal, log_t_at, times
 
-COMPONENTS, ROUNDS = 5, 6
-FEWEST_POINTS, POINTS_A_DIMENSION = 200, 60
+COMPONENTS, ROUNDS = 10, 2
+FEWEST_POINTS, POINTS_A_DIMENSION = 300, 120
 WIDENING = 1.2
 """Of each component's covariance, since a proposal that is too narrow traps a chain."""
+LEAST_MASS = 12.0
+"""No component's log mass is taken to be further than this below the largest's."""
+SCOUTS_A_DIMENSION = 16
+NEAR, STEEPEST = 0.2, 30.0
+"""A component's first shape comes from points this many SDs around it, whose log density falls by at most so much."""
+
+LogDensity = Callable[[np.ndarray], np.ndarray]
+"""From points (unit, draw, size) to values (unit, draw)."""
+Components = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Means, covariances and log masses."""
 
 
 class Mixtures(NamedTuple):
-    """Shaped (unit, component, ...). A component's scale matrix is the inverse of `whiten.mT @ whiten`."""
+    """Shaped (unit, component, ...). A component's scale matrix is `colour @ colour.mT`, the inverse of `precision`."""
 
     centres: np.ndarray
-    whiten: np.ndarray
+    precision: np.ndarray
     colour: np.ndarray
+    log_volumes: np.ndarray
     log_weights: np.ndarray
 
     @classmethod
-    def of(cls, centres: np.ndarray, covariances: np.ndarray, weights: np.ndarray) -> "Mixtures":
-        """Return them with flattened weights, so that a minor mode is still proposed."""
-        whiten, weights = inverse_root(WIDENING * covariances), np.sqrt(weights) + 0.1
-        return cls(centres, whiten, np.linalg.inv(whiten), np.log(weights / weights.sum(axis=1, keepdims=True)))
+    def of(cls, centres: np.ndarray, covariances: np.ndarray, log_masses: np.ndarray) -> "Mixtures":
+        """Return them a little wider, and with more even weights."""
+        whiten = inverse_root(WIDENING * covariances)
+        return cls(centres, whiten.mT @ whiten, np.linalg.inv(whiten), -log_diagonal(whiten), _flattened(log_masses))
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Return draws shaped (unit, draw, size)."""
-        units, components, size = self.centres.shape
-        chosen = (self.log_weights[:, None] + rng.gumbel(size=(units, count, components))).argmax(axis=-1)
-        every = self.centres[:, :, None] + draw_t(rng, (units, 1, count, size)) @ self.colour.mT
-        return every[np.arange(units)[:, None], chosen, np.arange(count)]
+        chosen = self._components(rng, count)
+        return self.centres[chosen] + times(self.colour[chosen], draw_t(rng, self.centres[chosen].shape))
+
+    def steps(self, rng: np.random.Generator) -> np.ndarray:
+        """Return a normal step for each unit, in the shape of a random component."""
+        chosen = self._components(rng, 1)
+        return times(self.colour[chosen], rng.standard_normal(self.centres[chosen].shape))[:, 0]
+
+    def _components(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """An index of so many of each unit's components, drawn by their weights."""
+        edges = np.exp(self.log_weights).cumsum(axis=1)[:, None, :-1]
+        return np.arange(len(edges))[:, None], (rng.random((len(edges), count, 1)) > edges).sum(axis=-1)
 
     def log_terms(self, points: np.ndarray) -> np.ndarray:
         """Return each component's part (unit, component, draw) of the density at points, up to a constant."""
-        standard = (points[:, None] - self.centres[:, :, None]) @ self.whiten.mT
-        return log_t(standard) + (self.log_weights + log_diagonal(self.whiten))[..., None]
+        gaps = points[:, None] - self.centres[:, :, None]
+        return (
+            log_t_at(dot(gaps @ self.precision, gaps), gaps.shape[-1])
+            + (self.log_weights - self.log_volumes)[..., None]
+        )
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Return the log density (unit, draw), up to a constant."""
-        return np.logaddexp.reduce(self.log_terms(points), axis=1)
+        return _log_sum(self.log_terms(points), 1)
+
+
+class Factors(NamedTuple):
+    """A unit's likelihood is about the sum over components of `exp(height + pull @ x - x @ curvature @ x / 2)`.
+
+    Each is shaped (unit, component, ...). `x` is a unit's deviations, while the population puts it at its `origins`.
+    """
+
+    heights: np.ndarray
+    pulls: np.ndarray
+    curvatures: np.ndarray
+    origins: np.ndarray
+
+    def given(self, origins: np.ndarray, precision: np.ndarray) -> Mixtures:
+        """Return the mixtures over the deviations under each chain's population, with the chains' units in turn."""
+        shift = (origins - self.origins)[:, :, None]
+        pulls = self.pulls - times(self.curvatures, shift)
+        each = Gaussian.of(precision[:, None, None] + self.curvatures, pulls)
+        masses = self.heights + (dot(self.pulls + pulls, shift) + dot(pulls, each.mean)) / 2 + each.log_volume
+        parts = each.mean, each.precision, each.root.mT, each.log_volume, _flattened(masses)
+        return Mixtures(*(part.reshape(-1, *part.shape[2:]) for part in parts))
 
 
 def fitted(
-    rng: np.random.Generator, log_density: Callable[[np.ndarray], np.ndarray], seen: np.ndarray, rough: Gaussian
-) -> Mixtures:
-    """Return mixtures that are fitted by population Monte Carlo (Cappé et al., 2008).
+    rng: np.random.Generator,
+    log_likelihood: LogDensity,
+    origins: np.ndarray,
+    precision: np.ndarray,
+    seen: np.ndarray,
+    rough: Gaussian,
+) -> Factors:
+    """Return factors that are fitted under a reference population.
 
     Args:
-        log_density: from points (unit, draw, size) to the target's values (unit, draw).
-        seen: (unit, draw, size), where the chains have been. The components start as far apart as they can among those.
-        rough: each unit's Gaussian approximation, which is the first component's start and gives all their shape.
+        log_likelihood: from deviations (unit, draw, size) to values (unit, draw).
+        origins, precision: of the reference.
+        seen: (unit, draw, size), where the chains have been.
+        rough: each unit's Gaussian approximation, which is the first component's start.
     """
-    units, _, size = seen.shape
-    centres, nearest = [rough.mean], np.full(seen.shape[:2], np.inf)
-    for _ in range(COMPONENTS - 1):
-        gaps = seen - centres[-1][:, None]
-        nearest = np.minimum(nearest, dot(gaps @ rough.precision, gaps))
-        # The further a draw is from every centre so far, the likelier it is to be the next.
-        centres.append(seen[np.arange(units), (2 * np.log(nearest + 1e-9) + rng.gumbel(size=nearest.shape)).argmax(1)])
-    means, covariances = np.stack(centres, axis=1), np.repeat((rough.root.mT @ rough.root)[:, None], COMPONENTS, axis=1)
-    mixtures = Mixtures.of(means, covariances, np.full((units, COMPONENTS), 1 / COMPONENTS))
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        return log_likelihood(points) - dot(points @ precision, points) / 2
+
+    means, covariances, masses = _placed(rng, log_density, precision, seen, rough)
     for _ in range(ROUNDS):
-        points = mixtures.sample(rng, max(FEWEST_POINTS, POINTS_A_DIMENSION * size))
-        terms = mixtures.log_terms(points)
-        total = np.logaddexp.reduce(terms, axis=1)
-        log_weights = log_density(points) - total
+        means, covariances, masses = _refined(rng, log_density, means, covariances, masses)
+
+    # The reference is divided out. A component that is wider than it along some axis is taken to be flat there.
+    whiten = np.linalg.cholesky(precision).T
+    variances, axes = np.linalg.eigh(WIDENING * whiten @ covariances @ whiten.T)
+    variances, axes = np.clip(variances, 1e-14, 1.0), whiten.T @ axes
+    curvatures = (axes * (1 / variances - 1)[..., None, :]) @ axes.mT
+    pulls = times(curvatures + precision, means)
+    masses = np.maximum(masses - masses.max(axis=1, keepdims=True), -LEAST_MASS)
+    return Factors(masses - (dot(pulls, means) + np.log(variances).sum(axis=-1)) / 2, pulls, curvatures, origins)
+
+
+def _placed(
+    rng: np.random.Generator, log_density: LogDensity, precision: np.ndarray, seen: np.ndarray, rough: Gaussian
+) -> Components:
+    """Each component in turn goes where the earlier ones fall furthest short, as in Raftery and Bao (2010)."""
+    (units, _, size), everyone = seen.shape, np.arange(len(seen))
+    found = [(rough.mean, rough.root.mT @ rough.root, np.zeros(units))]
+    points, heights = seen, log_density(seen)
+    lowest = np.quantile(heights, 0.02, axis=1, keepdims=True) - 1
+
+    def log_terms(components: list[Components], at: np.ndarray) -> np.ndarray:
+        means, covariances, masses = (np.stack(part, axis=1) for part in zip(*components, strict=True))
+        return Mixtures.of(means, covariances, masses)._replace(log_weights=masses).log_density(at)
+
+    found[0] = *found[0][:2], np.median(heights - log_terms(found, points), axis=1)
+    covered = log_terms(found, points)
+    while len(found) < COMPONENTS:
+        # Draws from the newest component may lead on to a part that no chain has seen.
+        mean, covariance, _ = found[-1]
+        newest = Mixtures.of(mean[:, None], WIDENING * covariance[:, None], np.zeros((units, 1)))
+        tried = newest.sample(rng, SCOUTS_A_DIMENSION * size)
+        points, heights = np.hstack([points, tried]), np.hstack([heights, log_density(tried)])
+        covered = np.hstack([covered, log_terms(found, tried)])
+        worst = np.where(heights > lowest, heights - covered, -np.inf).argmax(axis=1)
+        anchors, height = points[everyone, worst], heights[everyone, worst]
+        mean, covariance = _local(rng, log_density, anchors, height, NEAR * rough.root.mT, precision)
+        found.append((mean, covariance, height - log_terms([(mean, covariance, 0 * height)], anchors[:, None])[:, 0]))
+        covered = np.logaddexp(covered, log_terms(found[-1:], points))
+    means, covariances, masses = (np.stack(part, axis=1) for part in zip(*found, strict=True))
+    return means, covariances, masses
+
+
+def _local(
+    rng: np.random.Generator,
+    log_density: LogDensity,
+    anchors: np.ndarray,
+    heights: np.ndarray,
+    colour: np.ndarray,
+    precision: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of a Gaussian in the density's shape at each anchor, from a quadratic regression."""
+    units, size = anchors.shape
+    rows, columns = np.triu_indices(size)
+    half = rng.standard_normal((len(rows) + size + 2, size))
+    steps = np.vstack([half, -half])
+    values = np.maximum(log_density(anchors[:, None] + steps @ colour.mT) - heights[:, None], -STEEPEST)
+    coefficients = values @ np.linalg.pinv(np.hstack([steps, steps[:, rows] * steps[:, columns]])).T
+    upper = np.zeros((units, size, size))
+    upper[:, rows, columns] = coefficients[:, size:]
+    # In coordinates where the reference population is standard normal, nothing may be wider than that.
+    from_white = np.linalg.inv(np.linalg.cholesky(precision)).T
+    to_steps = np.linalg.solve(colour, from_white)
+    curvatures, axes = np.linalg.eigh(-to_steps.mT @ (upper + upper.mT) @ to_steps)
+    roots = axes / np.sqrt(np.maximum(curvatures, WIDENING))[:, None]
+    uphill = times((to_steps @ roots).mT, coefficients[:, :size])
+    uphill /= np.maximum(np.sqrt(dot(uphill, uphill)), 1)[:, None]
+    roots = from_white @ roots
+    return anchors + times(roots, uphill), roots @ roots.mT
+
+
+def _refined(
+    rng: np.random.Generator, log_density: LogDensity, means: np.ndarray, covariances: np.ndarray, masses: np.ndarray
+) -> Components:
+    """One round of population Monte Carlo (Cappé et al., 2008)."""
+    size, mixtures = means.shape[-1], Mixtures.of(means, covariances, masses)
+    points = mixtures.sample(rng, max(FEWEST_POINTS, POINTS_A_DIMENSION * size))
+    terms = mixtures.log_terms(points)
+    log_weights = log_density(points) - _log_sum(terms, 1)
+    terms += (masses - mixtures.log_weights)[..., None]
+    joint = (log_weights - _log_sum(terms, 1))[:, None] + terms
+    means, covariances = means.copy(), covariances.copy()
+    for index in range(COMPONENTS):
         # Each component is fitted with weights of its own, so that a minor mode keeps its shape.
-        joint = (log_weights - total)[:, None] + terms
-        own = tempered(joint.reshape(units * COMPONENTS, -1), 0.3 / COMPONENTS)[0].reshape(joint.shape)
-        shifts = own @ points - means
-        gaps = points[:, None] - (means + shifts / 2)[:, :, None]
-        trust = 1 / (1 + 2 * size * dot(own, own))[..., None, None]
-        means = means + shifts
-        covariances = trust * (gaps * own[..., None]).mT @ gaps + (1 - trust) * covariances
-        mixtures = Mixtures.of(means, covariances, special.softmax(np.logaddexp.reduce(joint, axis=2), axis=1))
-    return mixtures
+        own = tempered(joint[:, index], 0.3 / COMPONENTS)[0]
+        trust = 1 / (1 + 3 * size * dot(own, own))[:, None]
+        shift = times(points.mT, own) - means[:, index]
+        gaps = points - (means[:, index] + shift / 2)[:, None]
+        means[:, index] += trust * shift
+        covariances[:, index] += trust[..., None] * ((gaps * own[..., None]).mT @ gaps - covariances[:, index])
+    return means, covariances, _log_sum(joint, 2)
+
+
+def _flattened(log_masses: np.ndarray) -> np.ndarray:
+    """Log weights along the last axis that favour a minor mode, so that it is still proposed."""
+    weights = np.exp((log_masses - _log_sum(log_masses, -1)[..., None]) / 2) + 0.05
+    return np.log(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def _log_sum(logs: np.ndarray, axis: int) -> np.ndarray:
+    """Like SciPy's `logsumexp` for finite numbers, in a fifth of the time."""
+    top = logs.max(axis=axis, keepdims=True)
+    return np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)

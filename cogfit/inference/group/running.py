@@ -8,8 +8,10 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from arviz_stats.base import array_stats
 
+from cogfit.inference.group import tuning
+from cogfit.inference.group.chains import IMPOSSIBLE, Chains
 from cogfit.inference.group.gaussians import dot
-from cogfit.inference.group.sampler import IMPOSSIBLE, Sampler
+from cogfit.inference.group.sampler import Sampler
 from cogfit.inference.protocol import CHAINS
 from cogfit.progress import Report
 from cogfit.storage.archive import Arrays, part_of
@@ -21,10 +23,12 @@ PIECE = 50
 SWEEPS_A_FIT = 50
 """About what fitting the proposals costs, for the estimate of the time left."""
 HIGHEST_R_HAT, FEWEST_EFFECTIVE, USUAL_DRAWS = 1.01, 400, 2000
-FIRST_LOOK = 250
-SLOW, RETRIES, RETUNING = 1500, (100, 1000), 60
-"""Chains that look set to need more sweeps than this get costlier moves. Those are fitted after the first number of
-sweeps and again after the second, and each time are tuned for so many."""
+FIRST_LOOK = 200
+SLOW, RETRIES, RETUNING = 1200, (100, 150, 500, 1500), 30
+"""Chains that look set to need more sweeps than this get costlier moves. Those are fitted after each of these numbers
+of sweeps, for as long as the chains stay slow, and each time are tuned for so many."""
+RESTARTS = 2
+"""After so many of those fits, the warm-up is taken to have been too short, and all the draws so far are part of it."""
 
 
 class Reported(Protocol):
@@ -89,6 +93,7 @@ class Runner:
     report: Report
     audit: Callable[[np.ndarray, list[np.ndarray]], None] = lambda points, effects: None
     """It is shown `Sampler.around` after the warm-up and at the end, and may raise."""
+    near: tuning.Start | None = None
 
     def __post_init__(self) -> None:
         self.sweeps, self._pieces, self._share, self._left = 0, 0, 0.0, 0.0
@@ -99,9 +104,9 @@ class Runner:
         self._left = sum(WINDOWS) + LAST_WINDOW + SWEEPS_A_FIT * (len(WINDOWS) + 2) + length
         self._piece(self._start, 2 * SWEEPS_A_FIT)
         for window in WINDOWS:
-            recent = self._sweeps(window, tuning=True)
-            self._adapt(self.sampler.adapt, {name: values[window // 3 :] for name, values in recent.items()})
-        self._sweeps(LAST_WINDOW, tuning=True)
+            recent = self._sweeps(window, warm_up=True)
+            self._adapt(tuning.adapt, {name: values[window // 3 :] for name, values in recent.items()})
+        self._sweeps(LAST_WINDOW, warm_up=True)
         self.audit(*self.sampler.around(np.random.default_rng(0)))
         if (stranded := (self.sampler.people.scores <= IMPOSSIBLE).sum(axis=0)).any():
             raise Stranded(int(stranded.argmax()))
@@ -126,13 +131,14 @@ class Runner:
             expected = min(max(length, 1.2 * found.needed * done), max(most_sweeps, length))
             if retries < len(RETRIES) and done >= RETRIES[retries] and found.shortfall * done > max(SLOW, 1.5 * done):
                 self._left = expected / 2 + 2 * SWEEPS_A_FIT + RETUNING
-                self._adapt(self.sampler.try_harder, {name: values.swapaxes(0, 1) for name, values in kept.items()}, 2)
-                self._sweeps(RETUNING, tuning=True)
-                if not retries:
-                    # The warm-up was too short for this posterior, so all that has been drawn becomes part of it.
+                self._adapt(tuning.try_harder, {name: values.swapaxes(0, 1) for name, values in kept.items()}, 2)
+                self._sweeps(RETUNING, warm_up=True)
+                if retries < RESTARTS and done <= max(length, FIRST_LOOK):
                     pieces, stride, done = [], 1, 0
                 retries += 1
             look = length if done < length else int(min(max(expected, 1.15 * done), 1.5 * done, most_sweeps))
+            if not done and retries < RESTARTS:
+                look = min(RETRIES[retries], length)
             self._left = max(expected, look) - done
 
     def _coordinates(self, kept: Arrays) -> Arrays:
@@ -146,23 +152,23 @@ class Runner:
         return {str(index): values for index, values in enumerate(np.moveaxis(np.concatenate(parts, axis=-1), -1, 0))}
 
     def _start(self, rng: np.random.Generator) -> Arrays:
-        self.sampler.start(rng)
+        tuning.start(self.sampler, rng, self.near)
         return {}
 
-    def _adapt(self, fit: Callable[[np.random.Generator, Arrays], None], draws: Arrays, fits: int = 1) -> None:
+    def _adapt(self, fit: Callable[[Chains, np.random.Generator, Arrays], None], draws: Arrays, fits: int = 1) -> None:
         def adapt(rng: np.random.Generator) -> Arrays:
-            fit(rng, draws)
+            fit(self.sampler, rng, draws)
             return {}
 
         self._piece(adapt, fits * SWEEPS_A_FIT)
 
-    def _sweeps(self, count: int, stride: int = 1, tuning: bool = False) -> Arrays:
+    def _sweeps(self, count: int, stride: int = 1, warm_up: bool = False) -> Arrays:
         """Every `stride`-th draw, shaped (draw, chain, ...)."""
 
         def sweeps(rng: np.random.Generator) -> Arrays:
             draws = []
             for sweep in range(1, count + 1):
-                self.sampler.sweep(rng, 1.5 / np.sqrt(sweep + 1) if tuning else 0.0)
+                self.sampler.sweep(rng, 1.5 / np.sqrt(sweep + 1) if warm_up else 0.0)
                 self._advance(1)
                 if sweep % stride == 0:
                     draws.append(self.sampler.draw())

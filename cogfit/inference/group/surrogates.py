@@ -25,11 +25,11 @@ class Surrogates:
     """A `LogLikelihood`, once it has been learned."""
 
     def __init__(self, hierarchy: Hierarchy, budget: int | None) -> None:
-        learn = "Give the simulator a likelihood with cogfit.learn_likelihood(model), or --learn."
+        learn = "A Model, or a BlackBox with independent_trials=True, gets one from cogfit.learn_likelihood or --learn."
         if hierarchy.groupings:
             raise CogfitError(f"The effects of {listed(hierarchy.groupings)} need a likelihood of each trial. {learn}")
         if hierarchy.own.priors.size > MOST_PARAMETERS:
-            raise CogfitError(f"With no likelihood, a person may have up to {MOST_PARAMETERS} parameters. {learn}")
+            raise CogfitError(f"Over {MOST_PARAMETERS} parameters a person need a likelihood of each trial. {learn}")
         self._method, self.budget = Snl(budget), budget or USUAL_BUDGET
         self._learned: list[Learned] = []
 
@@ -40,6 +40,10 @@ class Surrogates:
                 problem.report = lambda share: report((len(self._learned) + min(share, 1)) / len(problems))
                 self._learned.append(self._method.learn(problem))
                 problem.report(0)
+
+    def of_person(self, person: int, points: np.ndarray) -> np.ndarray:
+        """Return one person's log likelihood at points shaped (batch, size). It is -inf where none was simulated."""
+        return self._learned[person].surrogate.log_likelihood(points)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         scores = np.empty(points.shape[:2])

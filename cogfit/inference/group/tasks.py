@@ -14,14 +14,17 @@ from scipy import linalg
 
 from cogfit.data.dataset import Data
 from cogfit.data.reading import with_data
+from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning, listed
 from cogfit.inference.group.hierarchy import MOST_CONTINUOUS, MOST_KINDS, Hierarchy
-from cogfit.inference.group.likelihoods import Exactly
-from cogfit.inference.group.method import FEWEST_PEOPLE, Group, identity_of, impossible
+from cogfit.inference.group.likelihoods import Exactly, identity_of
+from cogfit.inference.group.method import FEWEST_PEOPLE, Group
 from cogfit.inference.group.results import Pairs, Population, correlations, correlations_group, named_correlations
-from cogfit.inference.group.running import Stranded
+from cogfit.inference.group.running import Convergence, Stranded
 from cogfit.inference.group.sampler import Sampler
+from cogfit.inference.group.sampling import impossible
 from cogfit.inference.group.structure import Kinds, Structure
+from cogfit.inference.group.twins import twin_starts
 from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import Run
 from cogfit.inference.result import Fit
@@ -63,11 +66,16 @@ def fit_tasks(
     identity, fits = fingerprint([(task.name, task.identity) for task in study.tasks], study.places), {}
     with in_stages():
         try:
-            found, sweeps = method.sample(sampler, identity, run, lambda kept: _Joined(study, kept, method.spread))
+            found, sweeps = method.sampling(run).chains(
+                sampler, identity, lambda kept: _Joined(study, kept, method.spread)
+            )
         except Stranded as error:
             raise study.impossible(error.person) from None
         for task, population in zip(study.tasks, found.populations, strict=True):
-            data = method.noted(population, found.named, sweeps, task.data, task.likelihood.warnings)
+            doubts = task.likelihood.warnings
+            if twin_starts(task.hierarchy.own.priors, len(task.data.datasets), task.likelihood.of_person):
+                doubts.append(Diagnostic("missed_mode"))
+            data = method.noted(population, Convergence.of(found.named), sweeps, task.data, doubts)
             named = {name: draws for name, draws in population.named.items() if name not in found.own_pairs}
             fits[task.name] = method.with_likelihood(population, named | named_correlations(found.pairs), data, run)
             tree = fits[task.name].tree
