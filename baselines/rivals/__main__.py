@@ -13,12 +13,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 
 import cogfit
 from baselines.processes import ROOT, run_cold
 
 HERE = Path(__file__).parent
+CAVANAGH = ROOT.parent / "shared/data/diffusion/cavanagh_theta_nn.csv"
 PEOPLE, TRIALS = 5, 300
 TRUTHS = {"drift": (-2.0, 2.0), "boundary": (1.0, 2.0), "non_decision": (0.2, 0.5), "bias": (0.35, 0.65)}
 
@@ -58,7 +60,38 @@ def one_trial(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
         yield "one trial of a four-parameter psychometric test", rival, *times, quality
 
 
-RACES = {one_person: ["hssm", "pyddm"], one_trial: ["questplus"]}
+def group_diffusion(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
+    """Fit a hierarchical diffusion model to the 14 people of Cavanagh et al. (2011), whose file is in `CAVANAGH`."""
+    if not CAVANAGH.exists():
+        print(f"The hierarchical race needs {CAVANAGH}, from HDDM's examples.", file=sys.stderr)
+        return
+    ours = run("cogfit", "cogfit_group.py", "diffusion", CAVANAGH)
+    yield by_effective_draws("Cavanagh's 14 people", "hssm", run("hssm", "hssm_group.py", CAVANAGH), ours)
+
+
+def group_learner(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
+    """Fit a hierarchical Q-learner to 40 simulated people, with 10 blocks of 20 trials each."""
+    people = {"rate": dist.Beta(4.0, 6.0), "sensitivity": dist.LogNormal(0.7, 0.4)}
+    designs = {"block": np.arange(200) // 20, "mean_1": np.full(200, 0.5), "mean_2": np.full(200, -0.5)}
+    trials = cogfit.catalog.bandit(sticky=False).with_priors(people).simulate(designs=designs, participants=40)
+    trials[["participant", "block", "choice", "reward"]].to_csv(path := folder / "trials.csv", index=False)
+    ours, theirs = run("cogfit", "cogfit_group.py", "learner", path), run("cogfit", "numpyro_group.py", path)
+    yield by_effective_draws("40 simulated learners", "numpyro", theirs, ours)
+
+
+def by_effective_draws(study: str, rival: str, theirs: tuple[float, Any], ours: tuple[float, Any]) -> Row:
+    """Compare the time for 100 effective draws of the population's slowest parameter.
+
+    The rival's run is short, so its start-up is left out, and only its sampler is timed. cogfit's whole process is.
+    """
+    their_least, our_least = (min(written["effective"].values()) for _, written in (theirs, ours))
+    slow, fast = 100 * theirs[1]["sampling"] / their_least, 100 * ours[0] / our_least
+    quality = f"{their_least:.0f} effective draws in {theirs[0]:.0f} s, {our_least:.0f} in {ours[0]:.0f} s"
+    work = f"100 effective draws of a hierarchical fit, {study}"
+    return work, rival, f"{slow:.1f} s", f"{fast:.2f} s", f"{slow / fast:.1f}", quality
+
+
+RACES = {group_diffusion: ["hssm"], group_learner: ["numpyro"], one_person: ["hssm", "pyddm"], one_trial: ["questplus"]}
 
 
 def python_of(toolkit: str, environments: Path) -> Path:
@@ -75,7 +108,7 @@ def python_of(toolkit: str, environments: Path) -> Path:
 
 def main() -> None:
     """Print a row for each rival as its race ends."""
-    known = [rival for rivals in RACES.values() for rival in rivals]
+    known = list(dict.fromkeys(rival for rivals in RACES.values() for rival in rivals))
     parser = argparse.ArgumentParser("python -m baselines.rivals", description=__doc__)
     parser.add_argument("rivals", nargs="*", metavar="RIVAL", help=", ".join(known))
     parser.add_argument("--environments", type=Path, default=ROOT / ".venv-rivals")
@@ -86,7 +119,7 @@ def main() -> None:
     with TemporaryDirectory() as name:
         folder = Path(name)
 
-        def run(toolkit: str, script: str, *inputs: Path) -> tuple[float, Any]:
+        def run(toolkit: str, script: str, *inputs: Path | str) -> tuple[float, Any]:
             python = python_of(toolkit, given.environments.resolve())
             cost = run_cold([HERE / script, *inputs, folder / "out.json"], python=python)
             return cost.cpu_seconds, json.loads((folder / "out.json").read_text())
