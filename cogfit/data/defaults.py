@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, pairwise, product
 
 import numpy as np
@@ -80,16 +80,20 @@ def _with_robust_spreads(model: BaseModel, dataset: Dataset) -> list[Statistic] 
 
 
 def regression_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic] | None:
-    """The statistics to fit in place of the default ones, where those would bin the same trials by several designs.
+    """The statistics to fit in place of the default ones, where bins would serve badly.
 
-    Returns None where they would not, or where the model asks for other statistics than means and SDs.
+    That is where the same trials would be binned by several designs, or a continuous outcome into a few wide bins.
+    Returns None elsewhere, and where the model asks for other statistics than means and SDs.
     """
     chosen = model.summaries
     is_open = chosen is None or (isinstance(chosen, list | tuple) and "mean" in chosen and {*chosen} <= {"mean", "sd"})
     regressed = [name for name in _numbers(model, dataset) if name not in model.absences]
     if dataset.entries or not is_open or not regressed or model.discrepancy is not None:
         return None
-    if sum(len(group.rows) for group in conditions(model, dataset)) <= dataset.scored.sum():
+    groups = conditions(model, dataset)
+    binned_twice = sum(len(group.rows) for group in groups) > dataset.scored.sum()
+    continuous = all(isinstance(model.outcomes[name], Real) for name in regressed)
+    if not (binned_twice or (continuous and _are_coarse(model, dataset, groups))):
         return None
     terms = Regressors(model, dataset)
     early = [] if model.independent_trials else [it.name for it in _learning_curve(model, dataset)]
@@ -103,6 +107,12 @@ def regression_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic]
             if has_spread and (not isinstance(chosen, list | tuple) or "sd" in chosen):
                 statistics += spreads(terms, mean, shape)
     return statistics if len(statistics) <= MOST_BY_CONDITION else None
+
+
+def _are_coarse(model: BaseModel, dataset: Dataset, groups: Sequence[Condition]) -> bool:
+    """Whether the conditions are a few wide bins, within which a continuous outcome's trend would pass for noise."""
+    designs = [dataset.schedule.designs[name] for name in model.designs]
+    return len(groups) <= FEW_CONDITIONS and any(np.ptp(codes[it.rows]) > 0 for codes in designs for it in groups)
 
 
 def _where_observed(model: BaseModel, dataset: Dataset, statistics: Sequence[Statistic]) -> Iterator[Statistic]:
@@ -265,7 +275,7 @@ def _outcome_series(model: BaseModel, dataset: Dataset) -> dict[str, Series]:
 
 def _product(name: str, words: str, first: Series, second: Series, rows: np.ndarray) -> Statistic:
     """The mean product of two centred series, which follows their correlation. Users' code may hold its `name`."""
-    return Statistic(name.replace(" ", "_"), words, "mean", lambda it: first(it) * second(it), Condition("", rows))
+    return Statistic(name.replace(" ", "_"), words, "mean", first, Condition("", rows), times=second)
 
 
 def _joint(model: BaseModel, dataset: Dataset) -> list[Statistic]:
@@ -308,9 +318,11 @@ def _lagged(model: BaseModel, dataset: Dataset) -> list[Statistic]:
             values = _centred(model.designs[name], codes)(codes)
             series[name] = lambda outcomes, values=values: values[None]  # type: ignore[misc]
 
+    @cache
     def previous(name: str) -> Series:
         return lambda outcomes: np.roll(series[name](outcomes), 1, axis=1)
 
+    @cache
     def repeated(name: str) -> Series:
         def same(outcomes: Columns) -> np.ndarray:
             return (outcomes[name] == np.roll(outcomes[name], 1, axis=1)) - 0.5

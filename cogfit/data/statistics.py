@@ -19,6 +19,7 @@ WORDS = {"mean": "mean", "sd": "SD", "median": "median", "q10": "10th percentile
 WORDS |= {"q30": "30th percentile", "q70": "70th percentile", "iqr": "interquartile range"}
 
 MOST_SUMMARIES = 1000
+VALUES_AT_ONCE, FEWEST_AT_ONCE = 2**16, 32
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Statistic:
         words: the same for a reader, such as `mean time`.
         step: the least by which it can change, if the series is of whole numbers.
         present: which trials have a value, if not all do. A data set in which too few have gets `otherwise`.
+        times: a second series, by which the first is multiplied. Statistics that share either compute it once.
     """
 
     measure: str
@@ -51,6 +53,7 @@ class Statistic:
     step: float = 0.0
     present: Series | None = None
     otherwise: float = math.nan
+    times: Series | None = None
 
     @property
     def name(self) -> str:
@@ -112,15 +115,29 @@ def condition_label(spaces: Mapping[str, Space], codes: Mapping[str, float]) -> 
 
 def compute(statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndarray | None = None) -> np.ndarray:
     """Each statistic of each data set, shaped (batch, statistics). `weights` repeats trials, for resampling."""
+    count, trials = next(iter(outcomes.values())).shape[:2]
+    # Every series is kept until the last statistic, so a few data sets at a time keep them all in the cache.
+    size = max(FEWEST_AT_ONCE, VALUES_AT_ONCE // max(trials, 1))
+    parts = ({name: codes[start : start + size] for name, codes in outcomes.items()} for start in range(0, count, size))
+    return np.vstack([np.zeros((0, len(statistics))), *(_computed(statistics, part, weights) for part in parts)])
+
+
+def _computed(statistics: Sequence[Statistic], outcomes: Columns, weights: np.ndarray | None) -> np.ndarray:
     results = np.full((len(next(iter(outcomes.values()))), len(statistics)), np.nan)
-    series: dict[object, np.ndarray] = {}
+    known: dict[object, np.ndarray] = {}
+
+    def on(rows: np.ndarray, series: Series, key: object) -> np.ndarray:
+        if key not in known:
+            known[key] = np.asarray(series(outcomes), float)
+        return known[key].take(rows, axis=1)
+
     for column, statistic in enumerate(statistics):
-        key = (statistic.outcome, statistic.level) if statistic.outcome else statistic.measure
-        if key not in series:
-            series[key] = np.asarray(statistic.series(outcomes), float)
         rows = statistic.condition.rows
         rows = rows if weights is None else np.repeat(rows, weights[rows])
-        values = series[key].take(rows, axis=1)
+        key = (statistic.outcome, statistic.level) if statistic.outcome else statistic.measure
+        values = on(rows, statistic.series, statistic.series if statistic.times else key)
+        if statistic.times:
+            values = values * on(rows, statistic.times, statistic.times)
         if statistic.present:
             results[:, column] = _of_present(statistic, values, statistic.present(outcomes).take(rows, axis=1))
         elif values.shape[1] > (statistic.kind == "sd"):

@@ -5,7 +5,6 @@ the other designs' effects. Coefficients on orthogonal terms share no noise, and
 """
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -54,7 +53,7 @@ class Regressors:
 def trends(terms: Regressors, mean: Statistic) -> Iterator[Statistic]:
     """Yield the coefficient on each term of the series whose overall `mean` this is."""
     for name, term in zip(terms.names, terms.values, strict=True):
-        yield _statistic(mean, "trend", f"trend of {mean.words} with {name}", name, partial(_times, mean.series, term))
+        yield _statistic(mean, "trend", f"trend of {mean.words} with {name}", name, mean.series, term)
 
 
 def spreads(terms: Regressors, mean: Statistic, shape: bool) -> Iterator[Statistic]:
@@ -78,9 +77,7 @@ def spreads(terms: Regressors, mean: Statistic, shape: bool) -> Iterator[Statist
         f"{outcome}_residual_sd", f"residual SD of {outcome}", "sd", residuals, mean.condition, unit=mean.unit
     )
     for name, term in zip(terms.names[: terms.main], terms.values, strict=False):
-        yield _statistic(
-            mean, "spread", f"trend of the SD of {outcome} with {name}", name, partial(_times, sizes, term)
-        )
+        yield _statistic(mean, "spread", f"trend of the SD of {outcome} with {name}", name, sizes, term)
     for kind, words in {"q10": "10th percentile", "median": "median"}.items() if shape else ():
         yield Statistic(
             f"{outcome}_residual_{kind}",
@@ -91,12 +88,9 @@ def spreads(terms: Regressors, mean: Statistic, shape: bool) -> Iterator[Statist
         )
 
 
-def _statistic(mean: Statistic, kind: str, words: str, term: str, series: Series) -> Statistic:
-    return Statistic(f"{mean.measure}_{kind}({term})", words, "mean", series, Condition("", mean.condition.rows))
-
-
-def _times(series: Series, term: np.ndarray, outcomes: Columns) -> np.ndarray:
-    return series(outcomes) * term
+def _statistic(mean: Statistic, kind: str, words: str, name: str, series: Series, term: np.ndarray) -> Statistic:
+    measure, everything = f"{mean.measure}_{kind}({name})", Condition("", mean.condition.rows)
+    return Statistic(measure, words, "mean", series, everything, times=lambda outcomes: term[None])
 
 
 def _candidates(model: BaseModel, designs: Columns) -> tuple[Columns, Columns]:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cogfit
-from cogfit.data.defaults import conditions, regression_statistics
+from cogfit.data.defaults import conditions, fitted_statistics, regression_statistics
 from cogfit.data.statistics import compute
 from cogfit.data.summaries import summaries_of
 from tests import toys
@@ -39,6 +39,23 @@ def test_dependent_trials_get_lagged_summaries_within_blocks():
     table = pd.DataFrame({"block": np.repeat([1, 2], 10), "choice": np.repeat([0, 1], 10), "reward": [0, 1] * 10})
     found = observed(toys.learner(), table)
     assert found["tendency_to_repeat_choice"] == 0.5 and found["tendency_to_repeat_reward"] == -0.5
+
+
+def test_a_design_is_lagged_only_if_it_changes_from_trial_to_trial():
+    designs = {"block": cogfit.Integer(1, 4), "side": cogfit.Binary()}
+    model, rng = toys.box(designs=designs, independent_trials=False), np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"block": np.repeat([1, 2, 3, 4], 25), "side": rng.integers(2, size=100), "y": rng.random(100)}
+    )
+    found = observed(model, table)
+    assert "link_of_y_with_the_last_side" in found and "link_of_y_with_the_last_block" not in found
+
+
+def test_a_fit_has_the_interquartile_range_however_many_data_sets_come_at_once():
+    values = np.random.default_rng(0).standard_cauchy((3000, 50))
+    statistics = fitted_statistics(toys.box(), cogfit.read(toys.box(), pd.DataFrame({"y": values[0]})).datasets[0])
+    found = compute([it for it in statistics if it.name == "y_iqr"], {"y": values})[:, 0]
+    np.testing.assert_allclose(found, np.subtract(*np.quantile(values, [0.75, 0.25], axis=1)))
 
 
 def test_resampling_people_gives_the_published_standard_errors(real_data, menu):
