@@ -1,6 +1,8 @@
 """`Snl`'s parts, and what it does beyond the contract."""
 
+import runpy
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import cogfit
+from baselines.benchmarks.calibration.scoring import people_of, posed
 from cogfit.inference import fitting
 from cogfit.inference.calibration import calibrated
 from cogfit.inference.snl import compression, inputs, memory
@@ -178,7 +181,16 @@ def test_where_the_simulator_always_fails_there_is_no_posterior():
 
 
 @pytest.mark.slow
-def test_rival_models_get_the_probabilities_that_quadrature_gives():
+def test_a_learners_posterior_is_nearly_as_narrow_as_the_exact_one():
+    table = people_of("learner", range(1), seed=0)
+    exact, found = (toys.fit(posed("learner", form), table).summary() for form in ("likelihood", "compiled"))
+    assert 0.75 < (found["sd"] / exact["sd"]).median() < 1.4
+    assert (abs(found["mean"] - exact["mean"]) / exact["sd"]).median() < 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [cogfit.Snl(), cogfit.SmcAbc(), cogfit.Bolfi()], ids=str)
+def test_rival_models_get_the_probabilities_that_quadrature_gives(method):
     def rival(curve):
         return cogfit.Model(
             lambda key, params, design: {"y": params["size"] * curve(design["x"]) + jax.random.normal(key)},
@@ -192,11 +204,12 @@ def test_rival_models_get_the_probabilities_that_quadrature_gives():
     y = 0.8 * x + 0.2 * x**2 / 1.5 + np.random.default_rng(0).standard_normal(40)
     heights = [-0.5 * ((y - grid[:, None] * curve(x)) ** 2).sum(axis=1) - grid**2 / 8 for curve in curves.values()]
     exact = special.softmax(special.logsumexp(heights, axis=1))
-    fit = toys.fit(
-        cogfit.one_of({name: rival(curve) for name, curve in curves.items()}), pd.DataFrame({"x": x, "y": y})
-    )
-    assert fit.method == "Snl" and 0.1 < exact[0] < 0.9
-    assert fit.probabilities()["probability"].tolist() == pytest.approx(exact, abs=0.15)
+    model = cogfit.one_of({name: rival(curve) for name, curve in curves.items()})
+    fits = [toys.fit(model, pd.DataFrame({"x": x, "y": y}), method, seed=seed) for seed in range(3)]
+    assert 0.1 < exact[0] < 0.9
+    assert np.mean([fit.probabilities()["probability"] for fit in fits], axis=0) == pytest.approx(exact, abs=0.15)
+    sd = np.mean([fit.summary().loc["line.size", "sd"] for fit in fits])
+    assert sd == pytest.approx((x @ x + 1 / 4) ** -0.5, rel=0.25)
 
 
 @pytest.mark.slow
@@ -210,3 +223,15 @@ def test_a_speck_in_a_vague_prior_is_found():
     fit = toys.fit(model, pd.DataFrame({"y": y}))
     toys.assert_close(toys.draws(fit, "mean"), y.mean(), y.std(ddof=1) / 10, 60)
     toys.assert_close(toys.draws(fit, "sd"), 1.013 * y.std(ddof=1), y.std() / 194**0.5, 30)
+
+
+@pytest.mark.slow
+def test_the_worked_example_goes_from_raw_files_to_a_paper(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path(str(Path(__file__).parents[2] / "examples/likelihood_free.py"), run_name="__main__")
+    found = names["fit"].summary()
+    for person, params in names["PEOPLE"].items():
+        assert (abs(found.loc[person, "mean"] - pd.Series(params)) < 4 * found.loc[person, "sd"]).all()
+        assert found.loc[(person, "non_decision"), "sd"] < 0.05
+    assert "sequential neural likelihood" in (tmp_path / "results/methods.txt").read_text("utf-8")
+    assert all((tmp_path / "results" / name).stat().st_size > 5000 for name in ("report.html", "quantiles.pdf"))

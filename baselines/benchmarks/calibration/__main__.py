@@ -45,7 +45,7 @@ def main() -> None:
         given.references.mkdir(parents=True, exist_ok=True)
     for name in given.problems:
         for method in given.method:
-            asked = {"problem": name, "asked": method, "form": given.form}
+            asked = {"problem": name, "asked": method, "form": given.form, "first": given.skip}
             try:
                 people = range(given.skip, given.skip + given.people)
                 found = measured(name, method, given.form, people, given.seed, not given.truth_only, given.references)

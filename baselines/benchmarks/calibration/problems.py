@@ -213,5 +213,14 @@ PROBLEMS = {
         bias=dist.Normal(0.0, 0.5),
     ),
     "intertemporal-choice": Problem(cogfit.catalog.intertemporal_choice),
+    "cauchy": problem(
+        lambda params, design: dist.Cauchy(params["centre"], params["scale"]),
+        cogfit.Real(),
+        {},
+        20,
+        centre=dist.Cauchy(0.0, 10.0),
+        scale=dist.HalfCauchy(2.0),
+    ),
+    "go-no-go": Problem(cogfit.catalog.pavlovian_go_no_go),
     "rivals": Problem(rivals),
 }

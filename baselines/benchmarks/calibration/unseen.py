@@ -66,14 +66,6 @@ UNSEEN = {
         slow=dist.Beta(2.0, 4.0),
         noise=dist.LogNormal(-0.7, 0.4),
     ),
-    "cauchy": problem(
-        lambda params, design: dist.Cauchy(params["centre"], params["scale"]),
-        cogfit.Real(),
-        {},
-        20,
-        centre=dist.Cauchy(0.0, 10.0),
-        scale=dist.HalfCauchy(2.0),
-    ),
     "insight": problem(
         lambda params, design: dist.Bernoulli(
             jax.nn.sigmoid(params["before"] + params["gain"] * (design["day"] >= params["when"]))
@@ -88,7 +80,6 @@ UNSEEN = {
         three_options, cogfit.Choice([0, 1, 2]), inputs(5), 400, w=dist.Normal(0.0, 1.0).expand([2, 6])
     ),
     "continuous-report": Problem(cogfit.catalog.continuous_report),
-    "go-no-go": Problem(cogfit.catalog.pavlovian_go_no_go),
     "menu-search": Problem(cogfit.catalog.menu_search),
     "grid-31": Problem(partial(cogfit.catalog.grid_world, 31), 1000),
 }
