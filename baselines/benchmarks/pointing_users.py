@@ -73,6 +73,36 @@ def behaviour() -> None:
         print(f"{name}: time = {line.intercept:.0f} + {line.slope:.0f} ID, R² {line.rvalue**2:.3f}", flush=True)
 
 
+def information(model: cogfit.Model, distance: float, width: float) -> float:
+    """Return the mutual information in nats between one trial and the motor noise, from a table of binned outcomes."""
+    noises = np.linspace(0.01, 0.2, 13)[1::2]
+    schedule = model.schedule(pd.DataFrame({"distance": [distance] * 1000, "width": width}))
+    outcomes = model.run({"motor_noise": np.repeat(noises, 10)}, schedule, 0, np.arange(60))
+    parts = (outcomes["time"], 8), (outcomes["along"], 8), (abs(outcomes["across"]), 4)
+    cells = np.ravel_multi_index([pd.qcut(it.ravel(), bins, labels=False) for it, bins in parts], (8, 8, 4))
+    counts = stats.contingency.crosstab(np.repeat(noises, 10_000), cells).count
+    found = stats.chi2_contingency(counts, lambda_="log-likelihood")
+    # Chance alone gives the G statistic its degrees of freedom.
+    return (found.statistic - found.dof) / (2 * counts.sum())
+
+
+def distances() -> None:
+    """Print what a near and a far target tell of the motor noise in study 1, and which targets the Analyst picks."""
+    for level in ("low", "medium", "high"):
+        model = cogfit.catalog.mouse_pointing(level)
+        grid = pd.DataFrame(product([0.1, 0.3, 0.9], [0.011, 0.033, 0.1, 0.3]), columns=["distance", "width"])
+        grid["nats"] = [information(model, *design) for design in grid.to_numpy()]
+        policy, chosen = cogfit.load("analyst", model), []
+        for seed, noise in enumerate(np.linspace(0.01, 0.2, 20)):
+            experiment = cogfit.Experiment(policy, seed=seed)
+            while not experiment.done:
+                chosen.append(experiment.ask())
+                trial = model.simulate({"motor_noise": noise}, designs=pd.DataFrame(chosen[-1:]), seed=len(chosen))
+                experiment.tell(trial[list(model.recorded)].iloc[0].to_dict())
+        means = pd.DataFrame(chosen).mean().round(2).to_dict()
+        print(level, grid.pivot_table("nats", "distance", "width").round(3), f"Analyst: {means}", sep="\n", flush=True)
+
+
 def explained(observed: pd.Series, predicted: pd.Series) -> float:
     """R² of predictions taken as they are, with no line fitted to them."""
     return 1 - float(((observed - predicted) ** 2).mean() / observed.var(ddof=0))
@@ -119,7 +149,7 @@ def schuetz(path: Path) -> cogfit.Fit:
 def main() -> None:
     """Print one part."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["specialists", "behaviour", "real"])
+    parser.add_argument("part", choices=["specialists", "behaviour", "distances", "real"])
     parser.add_argument("data", type=Path, nargs="?", help="for `real`, the folder of the two data files")
     given = parser.parse_args()
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
@@ -129,6 +159,8 @@ def main() -> None:
         schuetz(given.data / "schuetz2019_gaze_digitised.csv").report("schuetz.html")
     elif given.part == "specialists":
         specialists()
+    elif given.part == "distances":
+        distances()
     else:
         behaviour()
 
