@@ -180,11 +180,11 @@ def main() -> None:
     if given.part == "real":
         real(given.data)
     elif given.part == "replay":
-        replay(given.data, given.count or 10)
+        replay(given.data, given.count or 6)
     elif given.part == "scripted":
-        scripted(given.count or 15)
+        scripted(given.count or 10)
     else:
-        buttons(given.count or 100)
+        buttons(given.count or 60)
 
 
 if __name__ == "__main__":

@@ -218,7 +218,7 @@ def _measured(model: BaseModel, measures: Mapping[str, Measure], designs: Column
         return {}
     shape, spaces = next(iter(outcomes.values())).shape[:2], model.designs | model.outcomes
     codes = {name: np.broadcast_to(designs[name], shape) for name in model.designs} | outcomes
-    trials = {name: decoded(spaces[name], typed(spaces[name], it)) for name, it in codes.items()}
+    trials = {name: decoded(spaces[name], it) for name, it in codes.items()}
     for name, absence in model.absences.items():
         trials[name] = np.where(
             absence.holds(codes), np.nan if trials[name].dtype.kind in "biuf" else None, trials[name]
