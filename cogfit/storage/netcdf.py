@@ -1,6 +1,7 @@
 """A fit's file: netCDF that ArviZ opens as it is, with a format version among its attributes and a seal at its end."""
 
 import io
+from collections.abc import Hashable
 from pathlib import Path
 
 import h5py
@@ -33,7 +34,8 @@ def write_tree(path: PathLike, kind: Format, tree: xr.DataTree) -> None:
 
 def _write_group(group: h5py.Group, dataset: xr.Dataset) -> None:
     """Lay arrays out as netCDF-4 does. xarray's writer takes ten times as long over a fit's many small ones."""
-    scales, stored = {}, {}
+    scales: dict[Hashable, h5py.Dataset] = {}
+    stored: dict[Hashable, h5py.Dataset] = {}
     for name, variable in dataset.variables.items():
         is_scale = variable.dims == (name,)
         prefix = NOT_A_COORDINATE if name in dataset.dims and not is_scale else ""

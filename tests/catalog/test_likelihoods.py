@@ -1,5 +1,6 @@
 """Each built-in model's likelihood is that of its simulator, and follows the published equations."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from scipy import special, stats
 import cogfit
 from baselines.benchmarks.published import published_steps
 from cogfit import catalog, parts
+from cogfit.catalog import inhibition, working_memory
 
 TRIALS = 12_288
 QUICK = ("signal-detection",)
@@ -67,6 +69,20 @@ def test_a_report_has_the_density_of_a_mixture_of_von_mises_distributions():
     expected = [0.9 * near(0.2) + 0.1 / (2 * np.pi), 0.48 * near(3) + 0.06 * (near(6) + near(2)) + 0.4 / (2 * np.pi)]
     found = trial_scores(catalog.continuous_report(swaps=True, slots=True, items=3), params, table)
     np.testing.assert_allclose(np.exp(found), expected)
+
+
+def test_a_remembered_report_is_von_mises_at_any_precision():
+    draws = np.random.default_rng(0).random((20_000, 2 * working_memory.TRIES), np.float32)
+    angles = jax.jit(jax.vmap(working_memory.von_mises, (None, 0)))
+    for precision in (0.01, 2.0, 5000.0):
+        assert stats.kstest(angles(precision, draws), stats.vonmises(precision).cdf).pvalue > 1e-5
+
+
+def test_an_ex_gaussian_density_keeps_its_digits_far_into_the_fast_tail():
+    times = np.linspace(-1.0, 3.0, 81)
+    with jax.enable_x64(True):
+        found = jax.jit(inhibition.ExGaussian(0.4, 0.06, 0.02).density)(times)
+    np.testing.assert_allclose(found, stats.exponnorm(0.02 / 0.06, 0.4, 0.06).pdf(times), rtol=1e-6)
 
 
 @pytest.mark.parametrize("noise", [0.05, 1.2])

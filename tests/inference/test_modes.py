@@ -159,9 +159,9 @@ print(json.dumps([sum("backend_compile" in event for event in compiled[before:])
 """
 
 
-def test_a_default_fit_compiles_five_programs_and_imports_no_other_method(tmp_path):
+def test_a_default_fit_compiles_two_programs_and_imports_no_other_method(tmp_path):
     done = subprocess.run([sys.executable, "-c", COLD_START, tmp_path / "a.html"], capture_output=True, check=True)
     programs, modules = json.loads(done.stdout)
-    # The prior's sampler, its density on each of two scales, the simulator, and the likelihood.
-    assert 0 < programs <= 5
+    # The simulator and the likelihood.
+    assert 0 < programs <= 2
     assert not {"equinox", "optax", "arviz_stats", "scipy.stats", "matplotlib.pyplot"} & set(modules)
