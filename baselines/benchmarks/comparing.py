@@ -1,4 +1,4 @@
-"""The CPU time of `compare` with a fitting method, from a cold start. It also runs against an earlier release.
+"""The CPU time of `compare` with a fitting method or on CES, from a cold start. It also runs on an earlier release.
 
 python -m baselines.benchmarks.comparing exact --participants 100
 """
@@ -14,6 +14,7 @@ CASES = {
     "bolfi": ("retention", "Bolfi"),
     "smc-abc": ("retention", "SmcAbc"),
     "pretrained": ("gaze_pointing", "Pretrained"),
+    "ces": ("ces", None),
 }
 TRIALS = 20
 
@@ -26,11 +27,11 @@ def main() -> None:
     given = parser.parse_args()
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
     model, method = CASES[given.case]
-    contestants = {"random": (cogfit.Random(), getattr(cogfit, method)())}
+    contestants = {"random": (cogfit.Random(), getattr(cogfit, method)()) if method else cogfit.Random()}
     result = cogfit.compare(
         getattr(cogfit.catalog, model)(),
         contestants,
-        trials=TRIALS,
+        trials=TRIALS if method else TRIALS // 2,
         participants=given.participants,
         verbose=False,
         checkpoint=False,

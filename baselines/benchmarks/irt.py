@@ -14,10 +14,13 @@ from baselines.benchmarks.design import policies
 BANKS, CALIBRATED_ON, ITEMS, TESTED = 50, 200, 50, 1000
 
 
-def adoirt(trained: dict[str, cogfit.Policy]) -> pd.DataFrame:
-    """The squared error of ten items' estimate, for each bank. People answer by the true difficulties."""
+def adoirt(trained: dict[str, cogfit.Policy], banks: int) -> pd.DataFrame:
+    """The squared error of ten items' estimate, for each bank. People answer by the true difficulties.
+
+    A network is scored twice: by the bank's likelihood, and by its own estimate, as in the thesis.
+    """
     rows = []
-    for index in range(BANKS):
+    for index in range(banks):
         rng = np.random.default_rng(index)
         difficulty, ability = rng.uniform(-6, 6, ITEMS), rng.normal(0, 2, CALIBRATED_ON + TESTED)
         answers = pd.DataFrame(rng.random((len(ability), ITEMS)) < special.expit(ability[:, None] - difficulty))
@@ -29,8 +32,23 @@ def adoirt(trained: dict[str, cogfit.Policy]) -> pd.DataFrame:
             name: bank.replay(it, answers[CALIBRATED_ON:], seed=index).query("trial == 10")
             for name, it in tests.items()
         }
-        rows.append({name: np.mean((it["ability"] - ability[CALIBRATED_ON:]) ** 2) for name, it in finals.items()})
+        estimates = {name: it["ability"] for name, it in finals.items()}
+        estimates |= {
+            f"{n}, own estimate": it["network_ability"] for n, it in finals.items() if "network_ability" in it
+        }
+        rows.append({name: np.mean((it - ability[CALIBRATED_ON:]) ** 2) for name, it in estimates.items()})
     return pd.DataFrame(rows)
+
+
+def as_in_the_thesis(budget: int, names: list[str]) -> dict[str, cogfit.Policy]:
+    """Its contestants, trained through estimated banks other than those that score them."""
+    model, settings = cogfit.estimated_banks(seed=BANKS), {"budget": budget, "lapses": 0.0}
+    methods = {
+        "adaptive": cogfit.Analyst(**settings),
+        "masked": cogfit.Analyst(adaptive=False, **settings),
+        "random designs": cogfit.RandomAnalyst(**settings),
+    }
+    return {name: cogfit.train(model, methods[name], trials=10, verbose=False) for name in names}
 
 
 def held_out(path: Path, trained: dict[str, cogfit.Policy]) -> pd.DataFrame:
@@ -60,13 +78,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with lsat6.csv and ecpe.csv")
     parser.add_argument("--keep", type=Path, default=Path("policies"))
+    parser.add_argument("--thesis", nargs="+", help="only train these through estimated banks: adaptive, masked, ...")
+    parser.add_argument("--budget", type=int, default=300_000)
+    parser.add_argument("--banks", type=int, default=BANKS)
     given = parser.parse_args()
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
+    if given.thesis:
+        return show(adoirt(as_in_the_thesis(given.budget, given.thesis), given.banks))
     trained = dict(policies("rasch", ["analyst", "fixed"], given.keep))
     analysts = {name: policy for name, policy in trained.items() if name.startswith("analyst")}
     print(bank := cogfit.calibrate(given.data / "lsat6.csv"), bank.log_likelihood, sep="\n")
     show(held_out(given.data / "ecpe.csv", analysts))
-    show(adoirt(analysts | {"fixed": trained["fixed, seed 0"]}))
+    show(adoirt(analysts | {"fixed": trained["fixed, seed 0"]}, given.banks))
 
 
 if __name__ == "__main__":

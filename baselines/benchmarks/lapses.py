@@ -15,10 +15,11 @@ from cogfit.design.following import filter_of
 from cogfit.design.guessing import flags
 from cogfit.design.sessions import Sessions
 from cogfit.evaluation.digests import HIGH, LOW, SD, digest, true_values
+from cogfit.evaluation.information import Bounds
 from cogfit.evaluation.people import SimulatedPeople
 
 
-def scored(policy: cogfit.Policy, people: SimulatedPeople) -> tuple[float, float, float]:
+def scored(policy: cogfit.Policy, people: SimulatedPeople, information: bool) -> str:
     """Return the coverage, the geometric mean of the posterior SD over the prior's, and the share flagged."""
     model, source = policy.model, filter_of(policy, policy.lapses)
     histories = Sessions(policy, lapses=people.lapses).run(people.params, people.seeds)
@@ -30,7 +31,11 @@ def scored(policy: cogfit.Policy, people: SimulatedPeople) -> tuple[float, float
         covered.append((found[:, LOW] <= truth[row]) & (truth[row] <= found[:, HIGH]))
         narrowed.append(np.log(found[:, SD] / prior[:, SD]))
         flagged.append(bool(flags(source, histories.take(row), seed, doubts)))
-    return np.mean(covered), np.exp(np.mean(narrowed)), np.mean(flagged)
+    line = f"coverage {np.mean(covered):.1%}, SD ratio {np.exp(np.mean(narrowed)):.3g}, flagged {np.mean(flagged):.1%}"
+    if information and not people.lapses:
+        lower, _ = Bounds(model, policy.trials)(people.params, histories, people.seeds)
+        line += f", information {lower.mean():.2f} ± {lower.std() / len(lower) ** 0.5:.2f}"
+    return line
 
 
 def most_repeats(policy: cogfit.Policy, seed: int) -> int:
@@ -54,6 +59,7 @@ def main() -> None:
     parser.add_argument("--rates", type=float, nargs="*", default=[0.0, 0.1, 1.0])
     parser.add_argument("--budget", type=int, default=300_000, help="the Analyst's")
     parser.add_argument("--trusting", action="store_true", help="allow for no lapses")
+    parser.add_argument("--information", action="store_true", help="also its lower bound, for those who never lapse")
     parser.add_argument("--repeats", type=int, default=0, help="also run so many coin tossers, on a binary task")
     given = parser.parse_args()
     settings = {"lapses": 0.0} if given.trusting else {}
@@ -61,11 +67,8 @@ def main() -> None:
     model, method = getattr(catalog, given.model)(), getattr(cogfit, given.method)(**settings)
     policy = cogfit.train(model, method, trials=given.trials, checkpoint=False, verbose=False)
     for rate in given.rates:
-        coverage, ratio, flagged = scored(policy, SimulatedPeople.drawn(model, None, given.people, 0).lapsing(rate))
-        print(
-            f"{model.name}, {given.method}, {rate:.0%} random: coverage {coverage:.1%}, SD ratio {ratio:.3g}, "
-            f"flagged {flagged:.1%} ({time.process_time():.0f} CPU s so far)"
-        )
+        found = scored(policy, SimulatedPeople.drawn(model, None, given.people, 0).lapsing(rate), given.information)
+        print(f"{model.name}, {given.method}, {rate:.0%} random: {found} ({time.process_time():.0f} CPU s)", flush=True)
     if given.repeats:
         print(
             "Most repeats for each coin tosser:", sorted(int(most_repeats(policy, it)) for it in range(given.repeats))

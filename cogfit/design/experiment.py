@@ -51,6 +51,8 @@ NEAR = 0.1
 """A share of a design's range."""
 LAPSES_EVIDENT = 0.5
 """The probability of being someone who lapses, above which a posterior that ignores lapses will not do."""
+MOST_FILTERED = 200
+"""Past so many trials, a particle filter takes far longer than a fit, whose own checks notice outliers."""
 
 
 class Experiment:
@@ -281,7 +283,7 @@ class Experiment:
         from cogfit.design.refitting import OwnEstimator  # The fitting methods are slow to import.
 
         source = self._filter
-        if self.policy.own_filter or source is None or not source.lapses:
+        if self.policy.own_filter or source is None or not source.lapses or self.trials > MOST_FILTERED:
             return None
         history = self._history()
         _, doubts = source.posterior(history, self.seed)

@@ -14,6 +14,7 @@ from cogfit.design.histories import logged_history
 from cogfit.design.values import Values, to_codes, to_values
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.model.batching import compiled_32
+from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
 from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Circular, Items, Real, Spaces
@@ -27,6 +28,7 @@ apart."""
 FEWEST_ANSWERS = 5
 PREDICTED, GUESSED, NEAREST = 512, 1024, 0.1
 """An answer is set against so many predictions and guesses, and judged by this share of them that lie nearest."""
+PREDICTED_BY_A_BLACK_BOX = 128
 SUSPECTED = math.log(2)
 MOST_REPEATS, ALIKE = 3, 0.03
 """Two designs are alike if no number in them differs by more than this share of its range."""
@@ -69,8 +71,8 @@ class Watch:
 
     @classmethod
     def over(cls, policy: BasePolicy, source: Filter | None) -> "Watch | None":
-        """Return the watch over a policy's sessions, if guessing can be told in them."""
-        return cls(policy, source) if source and can_judge(source) else None
+        """Return the watch over a policy's sessions, if guessing can be told in them without keeping anyone waiting."""
+        return cls(policy, source) if source and can_judge(source) and not isinstance(policy.model, BlackBox) else None
 
     def prepare(self) -> None:
         """Compile all that it needs, before a person is waiting."""
@@ -100,7 +102,7 @@ class Watch:
 
 
 def _is_overused(spaces: Spaces, design: Values, records: Sequence[Mapping[str, Any]]) -> bool:
-    """Return whether a design is at the end of a real range, and has been shown as often as a guesser should get it."""
+    """Return whether a design is at the end of a real range, and has been shown a multiple of `MOST_REPEATS` times."""
     ranges = {name: space for name, space in spaces.items() if isinstance(space, Real)}
     places = {name: _place(space, design[name]) for name, space in ranges.items()}
     if not any(abs(place - 0.5) >= 0.5 - ALIKE for n, place in places.items() if not isinstance(ranges[n], Circular)):
@@ -112,7 +114,9 @@ def _is_overused(spaces: Spaces, design: Values, records: Sequence[Mapping[str, 
             for name, value in design.items()
         )
 
-    return sum(is_alike(record["design"]) for record in records) >= MOST_REPEATS
+    repeats = sum(is_alike(record["design"]) for record in records)
+    # The best design for anyone may be such a one, and weighing the evidence on every trial would slow their session.
+    return repeats > 0 and repeats % MOST_REPEATS == 0
 
 
 def _place(space: Real, value: float) -> float:
@@ -127,7 +131,8 @@ def _by_simulation(source: Filter) -> Callable[[History], jax.Array]:
     """Each answer is set against predictions from the posterior before it. That needs no likelihood."""
     model, stepper, guesses = source.model, Stepper(source.model), Guesses.of(source.model)
     natural = model.priors.traceable()
-    weights = np.repeat(np.float32([0.5 / PREDICTED, 0.5 / GUESSED]), [PREDICTED, GUESSED])
+    count = PREDICTED_BY_A_BLACK_BOX if isinstance(model, BlackBox) else PREDICTED
+    weights = np.repeat(np.float32([0.5 / count, 0.5 / GUESSED]), [count, GUESSED])
 
     def predicted(key: jax.Array, point: jax.Array, history: History, trial: jax.Array) -> Params:
         person = stepper.start(natural(point)[0])
@@ -136,16 +141,16 @@ def _by_simulation(source: Filter) -> Callable[[History], jax.Array]:
         return stepper.respond(key, person, history.take(trial).designs)[0]
 
     def log_ratio(key: jax.Array, belief: Any, history: History, trial: jax.Array) -> jax.Array:
-        (design, answer, _), keys = history.take(trial), jax.random.split(key, 1 + PREDICTED + GUESSED)
-        points = source.sample(keys[0], belief, PREDICTED)
-        own = jax.vmap(predicted, (0, 0, None, None))(keys[1 : 1 + PREDICTED], points, history, trial)
+        (design, answer, _), keys = history.take(trial), jax.random.split(key, 1 + count + GUESSED)
+        points = source.sample(keys[0], belief, count)
+        own = jax.vmap(predicted, (0, 0, None, None))(keys[1 : 1 + count], points, history, trial)
         random = jax.vmap(guesses.now_and_then, (0, None, None, None))(keys[-GUESSED:], 1.0, design, answer)
         both = jax.tree.map(lambda *parts: jnp.concatenate(parts), own, random)
         distances = jax.vmap(guesses.distance, (0, None))(both, answer)
         order = jnp.argsort(distances)
         radius = distances[order[(jnp.cumsum(jnp.asarray(weights)[order]) >= NEAREST).argmax()]]
         is_near = distances <= radius
-        as_own, as_guess = is_near[:PREDICTED].mean(), is_near[PREDICTED:].mean() + 1 / GUESSED
+        as_own, as_guess = is_near[:count].mean(), is_near[count:].mean() + 1 / GUESSED
         lapse = USUAL_RATE / ONE_IN
         return jnp.log(as_guess) - jnp.log((1 - lapse) * as_own + lapse * as_guess + 1 / GUESSED)
 

@@ -132,3 +132,26 @@ def test_a_3pl_bank_is_read_saved_and_scored(names, tmp_path):
     chance = guessing + (1 - guessing) / (1 + np.exp(-slope * (grid[:, None] - difficulty)))
     found = model.log_likelihood({"correct": 1 * right}, {"ability": grid[:, None]}, {"item": np.arange(12)})
     np.testing.assert_allclose(found, np.log(np.where(right, chance, 1 - chance)), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_person_in_estimated_banks_gets_the_nearest_unused_item_of_one_bank():
+    model = cogfit.estimated_banks(items=12, banks=3)
+    table = model.simulate({"ability": 0.0}, designs={"difficulty": [0.0] * 12}, participants=30)
+    shown = table["item_difficulty"].to_numpy().reshape(30, 12)
+    assert (np.diff(abs(shown), axis=1) >= 0).all() and (np.diff(np.sort(shown), axis=1) > 0).all()
+    assert len(np.unique(shown, axis=0)) == 3
+    easy, hard = (table.query(rule)["correct"].mean() for rule in ("item_difficulty < -2", "item_difficulty > 2"))
+    assert easy > 0.8 and hard < 0.2
+
+
+@pytest.mark.slow
+def test_a_replay_gives_the_networks_own_estimate_too():
+    policy = cogfit.load(Path(__file__).parents[1] / "design" / "format_1.cogfit", toys.rasch())
+    rng, difficulties = np.random.default_rng(0), np.linspace(-6, 6, 40)
+    right = rng.logistic(rng.normal(0, 2, (200, 1)), size=(200, 40)) > difficulties
+    bank = cogfit.Bank(
+        pd.DataFrame({"item": [f"q{it}" for it in range(40)], "difficulty": difficulties, "ability_sd": 2})
+    )
+    last = bank.replay(bank.administer(policy), pd.DataFrame(right).add_prefix("q")).query("trial == 10")
+    assert (last["network_ability"] - last["ability"]).abs().mean() < 0.5 * last["sd"].mean()
