@@ -30,6 +30,7 @@ PREDICTED, GUESSED, NEAREST = 512, 1024, 0.1
 """An answer is set against so many predictions and guesses, and judged by this share of them that lie nearest."""
 PREDICTED_BY_A_BLACK_BOX = 128
 SUSPECTED = math.log(2)
+ATTEMPTS = 8
 MOST_REPEATS, ALIKE = 3, 0.03
 """Two designs are alike if no number in them differs by more than this share of its range."""
 
@@ -92,31 +93,36 @@ class Watch:
         if not log_bayes_factor(self._source, logged_history(model, records, self._policy.trials), seed) > SUSPECTED:
             return design
         kept = [name for name, space in model.designs.items() if isinstance(space, Items) or name == model.reset_on]
-        other = to_values(model.designs, self._random(np.uint32(seed), np.int32(len(records))))
-        other |= {name: design[name] for name in kept}
-        return design if self._policy.design_rules.refusal(to_codes(model.designs, other)) else other
+        for attempt in range(ATTEMPTS):
+            other = to_values(model.designs, self._random(np.uint32(seed), np.int32(ATTEMPTS * len(records) + attempt)))
+            other |= {name: design[name] for name in kept}
+            is_refused = self._policy.design_rules.refusal(to_codes(model.designs, other))
+            if not is_refused and not _are_alike(model.designs, design, other):
+                return other
+        return design
 
-    def _random_design(self, seed: jax.Array, trial: jax.Array) -> Params:
-        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), LAPSE), trial)
+    def _random_design(self, seed: jax.Array, index: jax.Array) -> Params:
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), LAPSE), index)
         return {name: codes[0] for name, codes in self._policy.design_rules.random(key, 1).items()}
 
 
 def _is_overused(spaces: Spaces, design: Values, records: Sequence[Mapping[str, Any]]) -> bool:
     """Return whether a design is at the end of a real range, and has been shown a multiple of `MOST_REPEATS` times."""
-    ranges = {name: space for name, space in spaces.items() if isinstance(space, Real)}
-    places = {name: _place(space, design[name]) for name, space in ranges.items()}
-    if not any(abs(place - 0.5) >= 0.5 - ALIKE for n, place in places.items() if not isinstance(ranges[n], Circular)):
+    ranges = {name: it for name, it in spaces.items() if isinstance(it, Real) and not isinstance(it, Circular)}
+    if not any(abs(_place(space, design[name]) - 0.5) >= 0.5 - ALIKE for name, space in ranges.items()):
         return False
-
-    def is_alike(shown: Values) -> bool:
-        return all(
-            abs(_place(ranges[name], shown[name]) - places[name]) <= ALIKE if name in ranges else shown[name] == value
-            for name, value in design.items()
-        )
-
-    repeats = sum(is_alike(record["design"]) for record in records)
+    repeats = sum(_are_alike(spaces, design, record["design"]) for record in records)
     # The best design for anyone may be such a one, and weighing the evidence on every trial would slow their session.
     return repeats > 0 and repeats % MOST_REPEATS == 0
+
+
+def _are_alike(spaces: Spaces, first: Values, second: Values) -> bool:
+    return all(
+        abs(_place(space, first[name]) - _place(space, second[name])) <= ALIKE
+        if isinstance(space, Real)
+        else first[name] == second[name]
+        for name, space in spaces.items()
+    )
 
 
 def _place(space: Real, value: float) -> float:
