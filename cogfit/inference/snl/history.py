@@ -158,7 +158,8 @@ class History:
     ) -> np.ndarray:
         """Each data set's estimates along the directions, with their gradients, their precisions and its misfit."""
         outcome, predictor, terms = series[regression.outcome].T, projected[:, 0], projected[:, 1:]
-        estimates, at_start = np.zeros((*terms.shape[:2], 1)), []
+        estimates = np.zeros((*terms.shape[:2], 1))
+        at_start: list[np.ndarray] = []
         for _ in range(NEWTON_STEPS if regression.is_binary else 1):
             expected = regression.expected(predictor + (estimates.swapaxes(1, 2).astype(np.float32) @ terms)[:, 0])
             surprises = (outcome - expected) * self._scored.T
