@@ -41,11 +41,12 @@ class Effort(NamedTuple):
     """How hard the search for a design is.
 
     Attributes:
-        thinning: the posterior has one in so many of the particles that were asked for.
+        thinning: designs are chosen from one in so many of the particles that were asked for.
         candidates: how many designs a round of the search tries.
         most_rounds: how many rounds refine the best.
         imagined: how many particles judge a design, if its outcomes have to be simulated.
-        weighed: how many do, if its outcomes can be listed.
+        compared: how many of those are set against each other, in groups.
+        weighed: how many judge it, if its outcomes can be listed.
         weighed_in_cells: how many do then, if some parameters are nuisances.
         a_half: with nuisances and simulated outcomes, how many are in each of two halves.
     """
@@ -54,12 +55,13 @@ class Effort(NamedTuple):
     candidates: int
     most_rounds: int
     imagined: int
+    compared: int
     weighed: int
     weighed_in_cells: int
     a_half: int
 
 
-THOROUGH, QUICK = Effort(1, 32, 12, 96, 512, 2048, 256), Effort(4, 12, 5, 32, 128, 512, 64)
+THOROUGH, QUICK = Effort(1, 32, 12, 96, 96, 512, 2048, 256), Effort(8, 8, 6, 32, 8, 256, 256, 32)
 """The second is for a likelihood that is a network, which is a hundred times as slow as a formula."""
 
 
@@ -68,7 +70,7 @@ class Greedy:
     """One-step information gain under a particle posterior. It needs a likelihood, and no training.
 
     Attributes:
-        particles: how many particles hold the posterior. A learned likelihood is slow, and gets a quarter as many.
+        particles: how many particles hold the posterior. With a learned likelihood, an eighth as many choose designs.
         interest: the parameters that the designs should reveal. The posterior covers the others too. With `["model"]`,
             the designs tell the members of a `one_of` apart.
         lapses: the posterior allows that one person in four answers at random on this share of trials. With 0, it
@@ -110,9 +112,11 @@ class GreedyPolicy(CompiledPolicy):
         super().__init__(coding.model, trials, in_step=False)
         self.coding, self.interest, self.lapses = coding, interest, lapses
         self.particles, self.effort = particles, effort
-        particles = max(particles // effort.thinning, FEWEST_PARTICLES)
         # Only release 0.3.0's own rounding gives its logs the same designs, and those have no lapses.
-        self.own_filter = self.filter = particle_filter(coding.model, trials, particles, lapses, as_released=not lapses)
+        self.own_filter, self.filter = (
+            particle_filter(coding.model, trials, count, lapses, as_released=not lapses)
+            for count in (particles, max(particles // effort.thinning, FEWEST_PARTICLES))
+        )
         levels: list[Any] = [options(space) for space in coding.model.outcomes.values()]
         listable = all(codes is not None for codes in levels) and math.prod(map(len, levels)) <= MOST_OUTCOMES
         self._outcomes: Any = _grid(dict(zip(coding.model.outcomes, levels, strict=True))) if listable else None
@@ -183,10 +187,19 @@ class GreedyPolicy(CompiledPolicy):
             joint = jnp.exp(logs) / self.effort.weighed
             return (joint * logs).sum() + jax.scipy.special.entr(joint.sum(axis=1)).sum()
 
+        def within(group: Person, design: Params, outcomes: Params) -> jax.Array:
+            log_posteriors = jax.nn.log_softmax(self._log_likelihoods(group, design, outcomes, outcome_axis=1), axis=0)
+            return (jnp.exp(log_posteriors) * log_posteriors).sum(axis=0).mean() + math.log(self.effort.compared)
+
+        def grouped(leaf: jax.Array) -> jax.Array:
+            return leaf.reshape(self.effort.compared, -1, *leaf.shape[1:])
+
         def from_simulated(design: Params) -> jax.Array:
-            logs = self._log_likelihoods(people, design, self._simulated(outcome_key, people, design), outcome_axis=1)
-            log_posteriors = jax.nn.log_softmax(logs, axis=0)
-            return (jnp.exp(log_posteriors) * log_posteriors).sum(axis=0).mean() + math.log(self.effort.imagined)
+            outcomes = self._simulated(outcome_key, people, design)
+            if self.effort.compared == self.effort.imagined:
+                return within(people, design, outcomes)
+            groups, outcomes = jax.tree.map(grouped, (people, outcomes))
+            return jax.vmap(within, (1, None, 1))(groups, design, outcomes).mean()
 
         return from_simulated if self._outcomes is None else from_listed
 
