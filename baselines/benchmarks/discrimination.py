@@ -109,13 +109,18 @@ def main() -> None:
     """Print each method's information about the model."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--participants", type=int, default=64)
-    people = parser.parse_args().participants
+    parser.add_argument("--budget", type=int, help="also train an Analyst, on so many simulated people")
+    given = parser.parse_args()
+    people = given.participants
     model, grid, rng = forgetting(), Grid(), np.random.default_rng(0)
     exact = np.array([grid.own_session(rng) for _ in range(4 * people)])
     print(f"exact grid: {exact.mean():.3f} ± {stats.sem(exact):.3f} nats")
     methods: dict[str, Any] = {"Greedy": cogfit.Greedy(interest=["model"]), "Random": cogfit.Random()}
+    if given.budget:
+        methods["Analyst"] = cogfit.Analyst(interest=["model"], budget=given.budget, seconds=3600)
     for name, method in methods.items():
         policy = cogfit.train(model, method, trials=STAGES)
+        people = given.participants * (1 if name == "Greedy" else 8)
         histories = Sessions(policy).run(model.priors.sample(rng, people), np.arange(people))
         own, best, _ = np.array(list(map(grid.judged, histories.designs["lag"], histories.outcomes["recalled"]))).T
         share = own.mean() / best.mean()

@@ -28,7 +28,10 @@ PROBE = 0.3
 """Slopes are differences over this many posterior SDs."""
 FINEST = 0.01
 """Misses smaller than this, in SDs of random designs, count as alike."""
-GAINS, NEAR_END = 4, 0.003
+GAINS = 4
+"""How many outputs say what to make of each latent variable's `Innovation`."""
+NEAR_END = 0.003
+"""Designs within this share of their range from its end count as alike."""
 IMAGINED = 16
 """How many draws from a posterior judge a design."""
 
@@ -93,7 +96,14 @@ class Targets(NamedTuple):
 
 
 class Estimator:
-    """The fixed facts about the network, and its pure functions of the weights."""
+    """The fixed facts about the network, and its pure functions of the weights.
+
+    Attributes:
+        size, cells: how many numbers and cells its `coordinates` have.
+        designs, latents: how many numeric designs and latent variables a trial has.
+        labels: how many relabellings the model has. With none declared, there is one.
+        memory, summary: the sizes of those parts of a `Belief`.
+    """
 
     def __init__(self, encoding: Encoding, interest: Sequence[str], width: int) -> None:
         self.encoding, self.width, self.coordinates = encoding, width, Coordinates(encoding.model, interest)
@@ -101,11 +111,11 @@ class Estimator:
         self.links = Links(encoding)
         self.designs, self.latents = len(encoding.numbers), len(self.links)
         self.labels, self.memory = len(self.coordinates.symmetry.orders), width // 2
-        self.summary = 2 * self.size + self.size * (self.size - 1) // 2 + self.size + 2 * self.cells + 1
-        self.summary += COMPONENTS * (1 + 2 * self.size) + (self.cells * self.size if self.cells > 1 else 0)
-        ends = [(encoding.model.designs[name], name) for name in encoding.numbers]
-        ends = [[encoding.scaled(name, end, np) for end in (space.low, space.high)] for space, name in ends]
+        self.summary = self._summary_size()
+        spaces = encoding.model.designs
+        ends = [encoding.scaled(name, np.array([spaces[name].low, spaces[name].high]), np) for name in encoding.numbers]
         self._low, self._high = np.array(ends, np.float32).reshape(-1, 2).T[:, :, None, None]
+        # The head gives the mixture, the Kalman gains, each cell's evidence, and each cell's use of the components.
         self._outputs = [
             COMPONENTS * Mixture.outputs(self.size),
             GAINS * self.latents,
@@ -129,11 +139,8 @@ class Estimator:
             Dense(rng, width, sum(self._outputs), 0.02, bias=0.2),
             tuple(Relations(rng, count, encoding.flat) for count in steps),
         )
-        predictor = Predictor(
-            rng,
-            self.coordinates.described + encoding.design_size + 2 * self.designs + misses + self.labels,
-            self.latents,
-        )
+        described = self.coordinates.described + encoding.design_size
+        predictor = Predictor(rng, described + 2 * self.designs + misses + self.labels, self.latents)
         return Weights(recurrence, predictor, Dense(rng, len(self.coordinates.first_label), self.designs, 0.0))
 
     def start(self, weights: Weights, people: int) -> Belief:
@@ -203,6 +210,12 @@ class Estimator:
         points = self.coordinates.joined(numbers.reshape(self.size, cells.size), cells.ravel())
         probes = self._described(points.reshape(-1, IMAGINED, people))
         return self._predicted(weights, probes, design[:, None]).information(self.links.ends)
+
+    def _summary_size(self) -> int:
+        """The rows that `_belief` joins."""
+        size, cells = self.size, self.cells
+        frame, components = 2 * size + size * (size + 1) // 2, COMPONENTS * (1 + 2 * size)
+        return frame + components + 2 * cells + (cells * size if cells > 1 else 0) + 1
 
     def _head(self, weights: Weights, thought: jax.Array) -> list[jax.Array]:
         return jnp.split(weights.recurrence.head(thought), np.cumsum(self._outputs)[:-1])

@@ -45,7 +45,8 @@ CONTRASTIVE = 512
 class Analyst(Limits):
     """A network that chooses each trial and gives the posterior, trained by reinforcement learning.
 
-    It calls only the simulator, and plans for the end of the session. It also takes `seconds` and `budget`.
+    It calls only the simulator. Where a trial changes the person, it plans for the end of the session. It also takes
+    `seconds`, `budget`, `lapses` and `blocks`.
 
     Attributes:
         interest: the parameters that the designs should reveal. The posterior covers the others too.
