@@ -4,11 +4,13 @@ The last axis of every array counts people.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from cogfit.design.coding import Action, ActionDistribution, Coding, Used
 from cogfit.design.policy import CompiledPolicy
@@ -216,7 +218,10 @@ def _disturbed(action: Action, random: Action, share: jax.Array, used: Used) -> 
 
 
 class NetworkPolicy(CompiledPolicy):
-    """A trained network. It samples its designs exactly as it did in training."""
+    """A trained network. It samples its designs exactly as it did in training.
+
+    The network's memory is kept as one vector, since passing an array to compiled code costs more than a small layer.
+    """
 
     bounded = True
 
@@ -227,12 +232,14 @@ class NetworkPolicy(CompiledPolicy):
 
     def begin(self, key: jax.Array) -> Any:
         """See `CompiledPolicy`."""
-        return self.policy_network.begin(self.weights, 1), self.policy_network.coding.unused(1)
+        return ravel_pytree(self.policy_network.begin(self.weights, 1))[0], self.policy_network.coding.unused(1)
 
     def choose(self, key: jax.Array, memory: Any, trial: jax.Array) -> Params:
         """See `CompiledPolicy`."""
         base_noise = self.policy_network.base_noise(key, 1)
-        distribution, _ = self.policy_network.decide(self.weights, memory[0], memory[1], trial, base_noise)
+        distribution, _ = self.policy_network.decide(
+            self.weights, self._unpacked(memory[0]), memory[1], trial, base_noise
+        )
         design = self.policy_network.coding.design(self.policy_network.taken(distribution, base_noise))
         return {name: codes[0] for name, codes in design.items()}
 
@@ -240,13 +247,19 @@ class NetworkPolicy(CompiledPolicy):
         """See `CompiledPolicy`. The network never hears of a lost trial, but its item is spent."""
         coding = self.policy_network.coding
         design, outcome = jax.tree.map(lambda code: code[None], (design, outcome))
-        updated = self.policy_network.update(self.weights, memory[0], coding.features(design, outcome))
-        kept = jax.tree.map(lambda new, old: jnp.where(seen, new, old), updated, memory[0])
-        return kept, coding.spend(memory[1], design)
+        updated = self.policy_network.update(self.weights, self._unpacked(memory[0]), coding.features(design, outcome))
+        return jnp.where(seen, ravel_pytree(updated)[0], memory[0]), coding.spend(memory[1], design)
 
     def arrays(self) -> Arrays:
         """See `Policy`."""
         return weights_as_arrays(self.policy_network, self.weights)
+
+    @cached_property
+    def _shapes(self) -> Any:
+        return jax.eval_shape(lambda: self.policy_network.begin(self.weights, 1))
+
+    def _unpacked(self, vector: jax.Array) -> Any:
+        return ravel_pytree(jax.tree.map(lambda like: jnp.zeros(like.shape, vector.dtype), self._shapes))[1](vector)
 
 
 def weights_as_arrays(network: PolicyNetwork, weights: Any) -> Arrays:

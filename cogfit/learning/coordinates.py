@@ -38,11 +38,12 @@ class Coordinates:
     def __init__(self, model: BaseModel, interest: Sequence[str]) -> None:
         self.priors = priors = model.priors
         self.symmetry = Symmetry.of(model)
-        numbers, listed, cuts, of_interest = [], [], [], set()
+        numbers, listed, of_interest = [], [], set()
+        cuts: list[np.ndarray] = []
         for name in sorted(priors, key=lambda name: name not in interest):
             discrete, places = priors.discrete.get(name), priors.coordinates(name).ravel()
             of_interest |= set(places) if name in interest else set()
-            combinations = math.prod(len(own) + 1 for own in cuts)
+            combinations = math.prod([len(own) + 1 for own in cuts])
             if discrete and combinations * len(discrete.values) ** len(places) <= MOST_CELLS:
                 listed += list(places)
                 cuts += list(discrete.cuts.reshape(len(places), -1))

@@ -46,7 +46,8 @@ def soap(rate: float) -> optax.GradientTransformation:
         moments = jax.lax.cond(is_due, lambda: [_refreshed(it) for it in moments], lambda: moments)
         results = [_step(gradient, own, count + 1) for gradient, own in zip(leaves, moments, strict=True)]
         size = -rate * jnp.minimum(1.0, (count + 1) / WARM_UP)
-        return structure.unflatten([size * step for step, _ in results]), (count + 1, [own for _, own in results])
+        steps = jax.tree.unflatten(structure, [size * step for step, _ in results])
+        return steps, (count + 1, [own for _, own in results])
 
     return tamed(optax.GradientTransformation(init, update))
 

@@ -162,7 +162,8 @@ class FirstAgent(EstimatingNetwork):
         self, weights: Networks, memory: Any, used: Used, trial: jax.Array, base_noise: BaseNoise
     ) -> tuple[ActionDistribution, Any]:
         """See `PolicyNetwork`."""
-        return self._act(weights.actor, self._view(*memory, used, trial, base_noise)), None
+        belief, last = memory
+        return self._act(weights.actor, self._view(belief, last, used, trial, base_noise)), None
 
     def update(self, weights: Networks, memory: Any, features: jax.Array) -> tuple[Belief, jax.Array]:
         """See `PolicyNetwork`."""
