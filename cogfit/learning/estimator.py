@@ -75,7 +75,7 @@ class Belief(NamedTuple):
         frame: the posterior's mean and the Cholesky factor of its covariance.
         summary: the posterior as a network's input.
         probes: the parameters at that mean, a little way along each whitened axis, and at the mean within each cell.
-        recent: the numeric designs and latent values of the last trials, the latest first.
+        recent: the designs and latent values of the last trials, the latest first.
     """
 
     hidden: Annotated[jax.Array, "memory people"]
@@ -112,6 +112,8 @@ class Estimator:
         self.designs, self.latents = len(encoding.numbers), len(self.links)
         self.labels, self.memory = len(self.coordinates.symmetry.orders), width // 2
         self.summary = self._summary_size()
+        # Where a trial changes the person, all of its design bears on the trials that follow.
+        self._kept = self.designs if encoding.model.independent_trials else encoding.design_size
         spaces = encoding.model.designs
         ends = [encoding.scaled(name, np.array([spaces[name].low, spaces[name].high]), np) for name in encoding.numbers]
         self._low, self._high = np.array(ends, np.float32).reshape(-1, 2).T[:, :, None, None]
@@ -129,7 +131,7 @@ class Estimator:
         steps = [encoding.step_features(names) for names, _ in encoding.steps.values()]
         trial = encoding.flat + 2 * self.latents
         residuals = self.latents * (4 + 2 * self.size) + self.cells
-        recent = RECENT * (misses + self.latents + 1)
+        recent = RECENT * (misses + self._kept - self.designs + self.latents + 1)
         recurrence = Recurrence(
             jnp.zeros((width, 1), jnp.float32),
             Dense(rng, self.summary + trial + residuals, width, 1.0),
@@ -149,7 +151,7 @@ class Estimator:
         thought = weights.recurrence.first + zeros
         output = self._head(weights, thought)
         posterior = self._posterior(output, Frame.of_the_prior(self.size, people), self.coordinates.log_prior[:, None])
-        recent = jnp.zeros((RECENT - 1, self.designs + self.latents + 1, people))
+        recent = jnp.zeros((RECENT - 1, self._kept + self.latents + 1, people))
         return self._belief(jnp.zeros((self.memory, people)), posterior, recent, zeros)
 
     def update(self, weights: Weights, belief: Belief, trial: Reading) -> Belief:
@@ -157,7 +159,7 @@ class Estimator:
         network, (value, side) = weights.recurrence, trial.latents
         flat, sequences = self.encoding.parts(trial.features)
         related = [relations(*it, flat) for relations, it in zip(network.relations, sequences, strict=True)]
-        latest = jnp.concatenate([flat[: self.designs], jnp.arcsinh(value) + side, jnp.ones_like(flat[:1])])
+        latest = jnp.concatenate([flat[: self._kept], jnp.arcsinh(value) + side, jnp.ones_like(flat[:1])])
         recent = jnp.concatenate([latest[None], belief.recent])
         innovation = self._innovation(stop_gradient(weights), belief, stop_gradient(trial))
 

@@ -39,7 +39,7 @@ def test_the_analyst_plans_ahead_and_greedy_does_not():
 
     best = max(product(range(3), repeat=3), key=total)
     assert best == (1, 2, 2)
-    analyst = toys.train(primed(likelihood=False), cogfit.Analyst(budget=60_000), trials=3)
+    analyst = toys.train(primed(likelihood=False), cogfit.Analyst(budget=100_000), trials=3)
     assert (toys.sessions(analyst, 256)[1].designs["action"] == best).all(axis=1).mean() > 0.98
     greedy = toys.train(primed(likelihood=True), cogfit.Greedy(), trials=3)
     assert (toys.sessions(greedy, 8)[1].designs["action"] == 0).all()

@@ -226,5 +226,7 @@ def _criticised(
 
     score_loss = optax.huber_loss(expected, progress.score, delta=5.0)
     later_loss = optax.huber_loss(later / unit, (stop_gradient(later) + advantage) / unit, delta=3.0)
-    critic_loss = average(score_loss, valid) + average(later_loss, sessions.rollout.obeyed & valid) / 10
+    # While all designs are random the critic learns from those, or the actor's first steps would be short-sighted.
+    obeyed = sessions.rollout.obeyed
+    critic_loss = average(score_loss, valid) + average(later_loss, (obeyed | ~obeyed.any()) & valid) / 10
     return advantage, average(gains, valid), critic_loss

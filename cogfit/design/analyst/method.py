@@ -27,8 +27,9 @@ from cogfit.storage.archive import Arrays
 
 ESTIMATOR_RATE, ACTOR_RATE, PREDICTOR_RATE, AVERAGING_RATE = 2e-3, 2e-3, 1e-2, 0.04
 SHORT_SESSION = 16
-WARM_UP = 96
-"""Updates on random designs alone. An actor that learns from an untrained estimator's rewards can collapse."""
+WARM_UP, WARM_UP_WITH_STATE = 96, 400
+"""Updates on random designs alone. An actor that learns from an untrained estimator's rewards can collapse.
+One trial's effect on the next takes an estimator longer to learn."""
 RANDOM_SHARE, DISTURBED_SHARE = 1 / 16, 1 / 8
 """Later, these shares of people still get other designs than the actor's, so that the estimator can read those."""
 MOST_PARAMETERS = 32
@@ -91,7 +92,7 @@ class Analyst(Limits):
         samples = ContrastiveSamples(model, CONTRASTIVE, run.seed) if spce else None
         agent = self.agent(pilot.coding, trials)
         trainer = trainer_of(agent, partial(loss, agent, self.reward, samples), run)
-        return trainer, trainer.train(pilot, self, name, self.reward, _mode)
+        return trainer, trainer.train(pilot, self, name, self.reward, partial(_mode, model))
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """Return the policy whose `arrays` were saved."""
@@ -137,5 +138,6 @@ def trainer_of(agent: Agent, loss: Loss, run: Run) -> Trainer:
     return Trainer(agent, loss, optimisers, run, PEOPLE if agent.trials <= SHORT_SESSION else PEOPLE // 2)
 
 
-def _mode(updates: int, most: int) -> tuple[float, float]:
-    return (1.0, 0.0) if updates < min(WARM_UP, most / 4) else (RANDOM_SHARE, DISTURBED_SHARE)
+def _mode(model: BaseModel, updates: int, most: int) -> tuple[float, float]:
+    warm_up = min(WARM_UP, most / 4) if model.independent_trials else min(WARM_UP_WITH_STATE, most / 2)
+    return (1.0, 0.0) if updates < warm_up else (RANDOM_SHARE, DISTURBED_SHARE)
