@@ -129,8 +129,7 @@ def large(folder: Path) -> None:
 
 def growth(folder: Path) -> None:
     """The time of the same few sweeps for 500 and 5,000 simulated people, with the first fit of the proposals."""
-    model, table = cogfit.catalog.diffusion(), diffusion_people(500, 200)
-    model, data = with_data(model, table, {})
+    model, data = with_data(cogfit.catalog.diffusion(), diffusion_people(500, 200), {})
     for copies in (1, 10):
         started, rng = time.process_time(), np.random.default_rng(0)
         hierarchy = Hierarchy(model, data.datasets * copies)

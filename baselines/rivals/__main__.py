@@ -42,9 +42,9 @@ def one_person(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
             errors = [(estimate[name] - truth[name]) / (np.ptp(ends) / 12**0.5) for name, ends in TRUTHS.items()]
             results.append((toolkit, seconds, np.mean(np.square(errors))))
     means = pd.DataFrame(results, columns=["toolkit", "seconds", "squared"]).groupby("toolkit").mean()
-    seconds, error = means["seconds"].to_dict(), np.sqrt(means["squared"]).to_dict()
+    cost, error = means["seconds"].to_dict(), np.sqrt(means["squared"]).to_dict()
     for rival in rivals:
-        times = f"{seconds[rival]:.1f} s", f"{seconds['cogfit']:.1f} s", f"{seconds[rival] / seconds['cogfit']:.2f}"
+        times = f"{cost[rival]:.1f} s", f"{cost['cogfit']:.1f} s", f"{cost[rival] / cost['cogfit']:.2f}"
         quality = f"error {error[rival]:.2f}, {error['cogfit']:.2f}"
         yield f"one person's diffusion model, {TRIALS} trials", rival, *times, quality
 
@@ -54,8 +54,10 @@ def one_trial(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
     ours = pd.DataFrame(run("cogfit", "cogfit_trials.py")[1])
     for rival in rivals:
         theirs = pd.DataFrame(run(rival, f"{rival}_trials.py")[1])
-        slow, fast, lead = theirs["seconds"].mean(), ours["seconds"].mean(), ours["nats"] - theirs["nats"]
-        quality = f"{theirs['nats'].mean():.2f}, {ours['nats'].mean():.2f} nats ({lead.mean():+.2f} ± {lead.sem():.2f})"
+        slow, fast = (float(np.mean(trials["seconds"].to_numpy())) for trials in (theirs, ours))
+        lead = ours["nats"] - theirs["nats"]
+        error = np.std(lead.to_numpy(), ddof=1) / np.sqrt(len(lead))
+        quality = f"{theirs['nats'].mean():.2f}, {ours['nats'].mean():.2f} nats ({lead.mean():+.2f} ± {error:.2f})"
         times = f"{1000 * slow:.1f} ms", f"{1000 * fast:.1f} ms", f"{slow / fast:.1f}"
         yield "one trial of a four-parameter psychometric test", rival, *times, quality
 

@@ -28,7 +28,7 @@ def learner() -> None:
     rate = jax.nn.sigmoid(means[0] + sds[0] * first)
     sensitivity = jnp.exp(means[1] + sds[1] * (correlation * first + jnp.sqrt(1 - correlation**2) * second))
 
-    def trial(values: jax.Array, seen: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def trial(values: jax.Array, seen: tuple[np.ndarray, np.ndarray]) -> tuple[jax.Array, jax.Array]:
         choice, reward = seen
         return values + rate * jnp.stack([2 - choice, choice - 1]) * (reward - values), values[1] - values[0]
 

@@ -201,14 +201,15 @@ class Level:
         coordinates = self.prior.coordinates(self.root)
         root, conditional, precision, slope = marginal(coordinates)
         standard = conditional.standardise(self.deviations)
-        here = coordinates, slope, height(coordinates, root, conditional, precision), root, self.deviations
+        before = height(coordinates, root, conditional, precision)
+        here = [coordinates, slope, before, root, self.deviations]
         paths, chances = int(np.ceil(self.path / LONGEST_PATH)), []
-        length = min(self.path, LONGEST_PATH)
+        length = min(float(self.path), LONGEST_PATH)
         leaps = int(min(np.ceil(length / self.leap), MOST_LEAPS))
         for _ in range(paths):
             (coordinates, slope, before, *_), momentum = here, rng.standard_normal(coordinates.shape)
             energy = dot(momentum, momentum) / 2 - before
-            leap = min(self.leap, length / leaps) * rng.uniform(0.6, 1.2, (CHAINS, 1))
+            leap = min(float(self.leap), length / leaps) * rng.uniform(0.6, 1.2, (CHAINS, 1))
             for _ in range(leaps):
                 momentum = momentum + leap / 2 * slope
                 coordinates = coordinates + leap * self.widths * momentum
@@ -217,7 +218,7 @@ class Level:
             after = height(coordinates, root, conditional, precision)
             chances.append(chance(energy + after - dot(momentum, momentum) / 2))
             there, moved = (coordinates, slope, after, root, conditional.place(standard)), rng.random(CHAINS)
-            here = tuple(pick(moved < chances[-1], new, old) for new, old in zip(there, here, strict=True))
+            here = [pick(moved < chances[-1], new, old) for new, old in zip(there, here, strict=True)]
 
         *_, root, deviations = here
         scores = score(deviations, self.kinds)

@@ -28,7 +28,7 @@ SLOW, RETRIES, RETUNING = 1200, (100, 150, 500, 1500), 30
 """Chains that look set to need more sweeps than this get costlier moves. Those are fitted after each of these numbers
 of sweeps, for as long as the chains stay slow, and each time are tuned for so many."""
 RESTARTS = 2
-"""After so many of those fits, the warm-up is taken to have been too short, and all the draws so far are part of it."""
+"""Up to so many times, chains that are slow from the first start counting their draws again after such a fit."""
 
 
 class Reported(Protocol):
@@ -133,7 +133,7 @@ class Runner:
                 self._left = expected / 2 + 2 * SWEEPS_A_FIT + RETUNING
                 self._adapt(tuning.try_harder, {name: values.swapaxes(0, 1) for name, values in kept.items()}, 2)
                 self._sweeps(RETUNING, warm_up=True)
-                if retries < RESTARTS and done <= max(length, FIRST_LOOK):
+                if retries < RESTARTS and done <= FIRST_LOOK:
                     pieces, stride, done = [], 1, 0
                 retries += 1
             look = length if done < length else int(min(max(expected, 1.15 * done), 1.5 * done, most_sweeps))
