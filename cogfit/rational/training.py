@@ -148,18 +148,18 @@ def _untrained(
 
 
 def _spread_people(people: Params, free: list[str], count: int) -> list[Params]:
-    """The most typical person, and then those furthest from any taken so far. The prior's far tails are left out."""
+    """The most typical person, and then outlying ones who are far from each other. The prior's far tails are left out."""
     if not free or not count:
         return []
     values = np.column_stack(list(scalars({name: people[name] for name in free}).values()))
     ranks = values.argsort(axis=0).argsort(axis=0) / count_of(people)
     from_centre = np.linalg.norm(ranks - 0.5, axis=1)
-    rows: list[Any] = []
-    distances = np.where(from_centre <= np.quantile(from_centre, 0.9), np.inf, -np.inf)
-    for _ in range(count):
-        rows.append(distances.argmax() if rows else from_centre.argmin())
-        distances = np.minimum(distances, np.linalg.norm(ranks - ranks[rows[-1]], axis=1))
-    return [taken(people, row) for row in rows]
+    near = from_centre <= np.quantile(from_centre, 0.9)
+    outer = [np.argmax(near * from_centre)]
+    while len(outer) < count - 1:
+        distances = np.linalg.norm(ranks[:, None] - ranks[outer], axis=2).min(axis=1)
+        outer.append(np.argmax(near * distances))
+    return [taken(people, row) for row in [from_centre.argmin(), *outer][:count]]
 
 
 def _compared(point: str, random: np.ndarray, general: np.ndarray, alone: np.ndarray) -> dict[str, Any]:

@@ -56,10 +56,11 @@ class GymnasiumTask(Task):
         return Ppo(
             steps=2_000_000,
             hidden=(64, 64),
-            environments=256,
-            horizon=16,
+            environments=128,
             epochs=4,
+            minibatches=4,
             learning_rate=3e-3,
+            entropy=0.015,
             stop_early=True,
         )
 
