@@ -11,7 +11,22 @@ from typing import Any
 from cyclopts import App, Parameter
 
 import cogfit
-from cogfit.cli import best, compare, demo, fit, live, models, networks, outputs, plan, rivals, simulate, solve, train
+from cogfit.cli import (
+    best,
+    compare,
+    demo,
+    fit,
+    live,
+    models,
+    networks,
+    outputs,
+    plan,
+    rivals,
+    simulate,
+    solve,
+    tasks,
+    train,
+)
 from cogfit.cli.cache import keep_compiled_code
 from cogfit.errors import CogfitError, CogfitWarning
 from cogfit.progress import say
@@ -26,6 +41,7 @@ app = App(
 )
 COMMANDS: list[Any] = [demo.demo, models.models, simulate.simulate, fit.fit, networks.amortise, networks.learn]
 COMMANDS += [
+    tasks.fit_tasks,
     outputs.predict,
     best.best_design,
     outputs.plot,
