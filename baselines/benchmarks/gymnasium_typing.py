@@ -6,7 +6,7 @@ distribute. Run this in the peers' environment.
     python -m baselines.benchmarks.gymnasium_typing FOLDER COMMAND
 
     port                  check the port, and compare the returns of the two default policies
-    phases                train a policy and an Analyst, run experiments, and fit people alone and as a group
+    phases                train a policy and an Analyst, run an experiment, and fit a group
     tune                  give each of some settings of Stable-Baselines3's PPO the same CPU time
     cogfit STEPS SEED     print the whole process's CPU time to train for so many steps, and the return
     sb3 STEPS SEED        the same for Stable-Baselines3, on the settings that `tune` found best
@@ -56,6 +56,7 @@ TRIED: list[dict[str, Any]] = [
     {"gae_lambda": 0.5},
     {"ent_coef": 0.05},
 ]
+BEST = {"environments": 256, "n_steps": 16}
 
 
 class Reporting(gymnasium.Wrapper):
@@ -131,7 +132,7 @@ def sb3_trained(seed: int, steps: int = 10**9, seconds: float = np.inf, **change
 def race(contestant: str, steps: int, seed: int) -> None:
     """Print the process's CPU time when training ends, and the return of the policy's best actions."""
     if contestant == "sb3":
-        policy = sb3_trained(seed, steps)
+        policy = sb3_trained(seed, steps, np.inf, **BEST)
     else:
         task, _ = tasks(discount=1.0, decisive=True)
         policy = task.train(steps=steps, seed=seed, points=0, checkpoint=False, verbose=False)
@@ -169,7 +170,7 @@ def compare_port() -> None:
 
 
 def phases() -> None:
-    """Print what each phase costs, and how often the intervals of simulated people hold the truth."""
+    """Print what each phase costs, and its estimates beside the truth."""
     import cogfit
 
     task, _ = tasks()
@@ -180,22 +181,21 @@ def phases() -> None:
         print(f"{what}: {time.process_time() - started:.1f} s", flush=True)
         started = time.process_time()
 
-    designs = {"length": [10] * 30, "key": [4.0, 6.0, 8.0] * 10}
-    people = model.simulate(designs=designs, participants=100, seed=5)
-    lap("3,000 episodes")
-    policy = cogfit.train(model, cogfit.Analyst(budget=8_000, seconds=1200), trials=10)
+    policy = cogfit.train(model, cogfit.Analyst(budget=4000, seconds=1200), trials=10)
     lap("An Analyst")
-    truth = {"noise": 1.9, "look": 0.5, "cost": 4.0}
-    experiment = cogfit.Experiment(policy, seed=1)
+    truth, experiment = {"noise": 1.9, "look": 0.5, "cost": 4.0}, cogfit.Experiment(policy, seed=1)
     for trial in range(10):
-        design = experiment.next()
-        row = model.simulate(truth, designs={name: [value] for name, value in design.items()}, seed=trial)
-        experiment.record({name: row[name].iloc[0] for name in model.outcomes})
-    print(truth, experiment.estimate(), sep="\n")
+        design = {name: [value] for name, value in experiment.ask().items()}
+        row = model.simulate(truth, designs=design, seed=trial)
+        experiment.tell({name: row[name].iloc[0] for name in model.outcomes})
+    print(truth, experiment.posterior(), sep="\n")
     lap("An experiment")
-    person = people[people["participant"] == people["participant"].iloc[0]]
-    print(person.iloc[0].filter(like="true_"), cogfit.fit(model, person), sep="\n")
-    lap("One person's fit")
+    people = model.simulate(designs={"length": [10] * 15, "key": [4.0, 6.0, 8.0] * 5}, participants=10, seed=5)
+    started = time.process_time()
+    model.simulate(designs={"length": [10] * 60, "key": [4.0, 6.0, 8.0] * 20}, participants=100)
+    lap("6,000 episodes")
+    print(people.filter(like="true_").mean(), cogfit.fit(model, people, cogfit.Group(budget=2000)), sep="\n")
+    lap("A group's fit")
 
 
 if __name__ == "__main__":

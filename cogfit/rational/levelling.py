@@ -8,7 +8,8 @@ import numpy as np
 from cogfit.learning.loop import Metrics
 
 LEAST_GAIN = 0.01
-"""Training has levelled off when its last third gained less than this share of the `yardstick`."""
+"""Training has levelled off when its last third gained less than this share of the `yardstick`, and enough episodes
+have ended for such a gain to show."""
 FEWEST_ITERATIONS, BETWEEN_LOOKS = 60, 6
 FEWEST_EPISODES = 100
 
@@ -95,4 +96,4 @@ class Annealing:
             return False
         error = math.sqrt(middle.sd**2 / middle.episodes + last.sd**2 / last.episodes)
         # A policy that has learned nothing yet has no yardstick, and so is never level.
-        return abs(last.mean - middle.mean) + error < LEAST_GAIN * yardstick(self._untrained, last.mean, last.sd)
+        return max(last.mean - middle.mean, error) < LEAST_GAIN * yardstick(self._untrained, last.mean, last.sd)

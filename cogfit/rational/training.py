@@ -148,7 +148,7 @@ def _untrained(
 
 
 def _spread_people(people: Params, free: list[str], count: int) -> list[Params]:
-    """The most typical person, and then outlying ones who are far from each other. The prior's far tails are left out."""
+    """The most typical person, and then outlying ones who are far apart. The prior's far tails are left out."""
     if not free or not count:
         return []
     values = np.column_stack(list(scalars({name: people[name] for name in free}).values()))
