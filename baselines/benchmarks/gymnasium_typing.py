@@ -5,7 +5,7 @@ distribute. Run this in the peers' environment.
 
     python -m baselines.benchmarks.gymnasium_typing FOLDER COMMAND
 
-    port                  check the port, and compare the returns of the two default policies
+    port                  check the port, and compare the returns of the two policies
     phases                train a policy and an Analyst, run an experiment, and fit a group
     tune                  give each of some settings of Stable-Baselines3's PPO the same CPU time
     cogfit STEPS SEED     print the whole process's CPU time to train for so many steps, and the return
@@ -151,18 +151,18 @@ def tune() -> None:
 
 
 def trained(task: Any, name: str) -> Any:
-    """The default policy, which is kept between runs."""
+    """The policy on the default settings, with every step if it is Gymnasium's. It is kept between runs."""
     import cogfit
 
     path, started = Path(tempfile.gettempdir()) / f"cogfit-typing-{name}.policy", time.process_time()
     if not path.exists():
-        task.train().save(path)
+        task.train(stop_early=name == "jax").save(path)
         print(f"Trained the {name} policy in {time.process_time() - started:.0f} s", flush=True)
     return cogfit.UserPolicy.load(path)
 
 
 def compare_port() -> None:
-    """Print both default policies' returns, and the check of the port."""
+    """Print both policies' returns, and the check of the port."""
     original, port = tasks()
     ours, theirs = trained(original, "gymnasium"), trained(port, "jax")
     print(f"Return: Gymnasium {score(original, ours)}, JAX {score(port, theirs)}")

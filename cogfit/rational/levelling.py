@@ -10,7 +10,7 @@ from cogfit.learning.loop import Metrics
 LEAST_GAIN = 0.01
 """Training has levelled off when its last third gained less than this share of the `yardstick`, and enough episodes
 have ended for such a gain to show."""
-FEWEST_ITERATIONS, BETWEEN_LOOKS = 60, 6
+FEWEST_ITERATIONS, BETWEEN_LOOKS = 150, 6
 FEWEST_EPISODES = 100
 
 
