@@ -74,7 +74,7 @@ if __name__ == "__main__":
     person = model()
     print(task.episodes("needle.policy", {"noise": 3.5, "penalty": 7.0}, designs={"tilt": [3]}).round(2).to_string())
     write_table(person, "table.csv")
-    fit = cogfit.fit(person, "table.csv", budget=200)
+    fit = cogfit.fit(person, "table.csv", cogfit.Bolfi(budget=200))
     print(fit)
     fit.report("needle.html")
     fit.plot("psychometric").savefig("needle.png")

@@ -69,6 +69,8 @@ class GymnasiumModel(BlackBox):
         """See `BaseModel.refresh`."""
         super().refresh()
         if self._digest() != self._seen["digest"]:
+            # If the edit is refused and then undone, the copies must be made yet again.
+            self._seen["digest"] = ""
             stage = self._session.stage
             self._session.stage = replace(stage, pool=Pool(stage.pool.make_env))
             if self.after_edit:
