@@ -181,7 +181,7 @@ def phases() -> None:
         print(f"{what}: {time.process_time() - started:.1f} s", flush=True)
         started = time.process_time()
 
-    policy = cogfit.train(model, cogfit.Analyst(budget=4000, seconds=1200), trials=10)
+    policy = cogfit.train(model, cogfit.Analyst(budget=10_000, seconds=1200), trials=10)
     lap("An Analyst")
     truth, experiment = {"noise": 1.9, "look": 0.5, "cost": 4.0}, cogfit.Experiment(policy, seed=1)
     for trial in range(10):
@@ -194,7 +194,7 @@ def phases() -> None:
     started = time.process_time()
     model.simulate(designs={"length": [10] * 60, "key": [4.0, 6.0, 8.0] * 20}, participants=100)
     lap("6,000 episodes")
-    print(people.filter(like="true_").mean(), cogfit.fit(model, people, cogfit.Group(budget=2000)), sep="\n")
+    print(people.filter(like="true_").mean(), cogfit.fit(model, people, cogfit.Group(budget=200)), sep="\n")
     lap("A group's fit")
 
 
