@@ -16,6 +16,7 @@ from cogfit.model.batching import ONE_THREAD, compiled
 from cogfit.model.members import in_use
 from cogfit.model.priors import Priors
 from cogfit.model.schedule import Schedule
+from cogfit.storage.checkpoint import fingerprint
 
 EVERY_PROBLEM = PROBLEMS | UNSEEN
 METHODS: dict[str, Any] = {
@@ -79,9 +80,15 @@ def inside(draws: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> f
     return float(np.mean(abs((below + rng.random(len(values)) * (up_to - below)) / len(ordered) - 0.5) <= 0.45))
 
 
+def _reference(folder: Path, name: str, seed: int) -> Path:
+    """The file of a problem's exact draws. It is named for its people's data too, since a built-in model may change."""
+    first = people_of(name, range(1), seed).select_dtypes("number").to_numpy(float)
+    return folder / f"{name}-{fingerprint(first)}.npy"
+
+
 def exact_draws(name: str, people: range, seed: int, folder: Path | None) -> np.ndarray:
     """Return the draws of `Exact`, which are kept in the `folder` for the next method."""
-    file = folder and folder / f"{name}-{seed}.npy"
+    file = folder and _reference(folder, name, seed)
     if file and file.exists() and (kept := np.load(file)).shape[1] >= people.stop:
         return kept[:, people]
     model = posed(name, "likelihood")
@@ -111,7 +118,7 @@ def measured(name: str, method: str, form: str, people: range, seed: int, exactl
     found = {"held": each(truth[None])}
     if fit.method == "Exact":
         if folder and not people.start:
-            np.save(folder / f"{name}-{seed}.npy", draws)
+            np.save(_reference(folder, name, seed), draws)
     elif exactly and posed(name, "likelihood").log_likelihood:
         exact = exact_draws(name, people, seed, folder)
         spread = np.nanstd(exact, axis=0)
