@@ -4,10 +4,11 @@ import argparse
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import special, stats
 
 import cogfit
 from cogfit.live.debrief import DISTANCE, HIT_RATE, WIDTHS
@@ -102,7 +103,8 @@ def replayed(policy: cogfit.Policy, pool: pd.DataFrame, seed: int) -> pd.DataFra
     The recordings have no place across the movement, so the Analyst is given that of another trial along it.
     """
     rng, experiment = np.random.default_rng(seed), cogfit.Experiment(policy, seed=seed)
-    pool, rows = pool.sample(frac=1, random_state=rng), []
+    pool = pool.sample(frac=1, random_state=rng)
+    rows: list[Any] = []
     while not experiment.done:
         asked = pd.Series(experiment.ask())
         row = (np.log(pool[asked.index] / asked) ** 2).sum(axis=1).drop(rows).idxmin()
@@ -128,7 +130,7 @@ def replay(path: Path, splits: int) -> None:
     """Print the error on a third of each recording, after ten of its other trials."""
     policy = cogfit.load("analyst", cogfit.catalog.clicking())
     prior, rows = BARS.priors.sample(np.random.default_rng(0), 40_000), []
-    for person, trials in recordings(path).groupby("participant"):
+    for person, (_, trials) in enumerate(recordings(path).groupby("participant"), 1):
         for split in range(splits):
             seed = 1000 * person + split
             held_out = trials.groupby(["distance", "width"]).sample(5, random_state=seed)
@@ -138,7 +140,9 @@ def replay(path: Path, splits: int) -> None:
     errors = pd.DataFrame(rows).groupby("person").mean()
     gain = errors["random"] - errors["analyst"]
     print(f"RMSE of log time: {np.sqrt(errors.mean()).round(4).to_dict()}")
-    print(f"The Analyst's MSE is lower by {gain.mean():.5f} ± {gain.sem():.5f}, and in {(gain > 0).sum()} of 17")
+    print(
+        f"The Analyst's MSE is lower by {gain.mean():.5f} ± {stats.sem(gain):.5f}, and in {int((gain > 0).sum())} of 17"
+    )
 
 
 def buttons(people: int) -> None:
@@ -157,14 +161,17 @@ def buttons(people: int) -> None:
     best = fitted(sessions, model).best_design(
         candidates, minimise="width", at_least={"hit": HIT_RATE}, simulations=256 * 64
     )
-    rates, covered = [], []
-    for truth, row in zip(truths, best.itertuples(), strict=True):
+    rates: list[Any] = []
+    covered: list[bool] = []
+    for truth, row in zip(truths, best.to_dict("records"), strict=True):
         clicks = model.simulate(truth, designs=pd.DataFrame(candidates | {"width": np.repeat(WIDTHS, 2000)}))
         hits = (np.hypot(clicks["along"], clicks["across"]) < clicks["width"] / 2).groupby(clicks["width"]).mean()
-        rates.append(hits.get(row.width, np.nan))
-        covered.append(row.width_low <= min(hits.index[hits >= HIT_RATE], default=np.inf) <= row.width_high)
+        rates.append(hits.get(row["width"], np.nan))
+        covered.append(row["width_low"] <= min(hits.index[hits >= HIT_RATE], default=np.inf) <= row["width_high"])
     rate = pd.Series(rates)
-    print(f"{rate.count()} of {people} get a button, and hit it on {rate.mean():.2%} ± {rate.sem():.2%} of clicks")
+    print(
+        f"{int(rate.count())} of {people} get a button, and hit it on {rate.mean():.2%} ± {stats.sem(rate.dropna()):.2%} of clicks"
+    )
     print("Their own rates' quantiles:", rate.quantile([0.1, 0.5, 0.9]).round(3).to_dict())
     print(f"The 90% interval holds the true smallest button for {np.mean(covered):.0%}")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.spatial.distance import cdist
 
 import cogfit
@@ -48,12 +49,12 @@ def scored(model: cogfit.Model, fit: cogfit.Fit, trials: pd.DataFrame) -> pd.Dat
     """Return each trial with its person's predicted mean and SD, and the continuous ranked probability score."""
     schedule, parts = model.schedule(pd.DataFrame({"present": np.repeat([0, 1], TRIALS_A_DRAW)})), []
     for person, own in trials.groupby("participant"):
-        posterior = fit.tree["posterior"].sel(participant=person)
+        posterior = fit.tree.children["posterior"].dataset.sel(participant=person)
         rows = np.linspace(0, posterior["f_dur"].size - 1, DRAWS).astype(int)
         draws = {name: posterior[name].values.ravel()[rows] for name in model.priors}
         times = model.run(draws, schedule, 0, np.arange(DRAWS))["time"].reshape(DRAWS, 2, TRIALS_A_DRAW)
-        for present, part in own.groupby("present"):
-            predicted = times[:, present].reshape(-1, 1)
+        for _, part in own.groupby("present"):
+            predicted = times[:, part["present"].iloc[0]].reshape(-1, 1)
             crps = cdist(part[["time"]], predicted).mean(axis=1) - cdist(predicted, predicted).mean() / 2
             parts.append(part.assign(mean=predicted.mean(), sd=predicted.std(), crps=crps))
     return pd.concat(parts)
@@ -79,15 +80,17 @@ def people(path: Path) -> None:
             for present, own in each[[f"observed_{name}", name]].groupby("present"):
                 observed, predicted = own.to_numpy().T
                 print(
-                    f"{name}, present={present}: people {observed.mean():.0f} (SD {observed.std(ddof=1):.0f}), model "
-                    f"{predicted.mean():.0f} (SD {predicted.std(ddof=1):.0f}), r {own.corr().iloc[0, 1]:.2f}, median "
+                    f"{name}, present={present!s}: people {observed.mean():.0f} (SD {observed.std(ddof=1):.0f}), model "
+                    f"{predicted.mean():.0f} (SD {predicted.std(ddof=1):.0f}), r {np.corrcoef(observed, predicted)[0, 1]:.2f}, median "
                     f"error {np.median(abs(predicted / observed - 1)):.1%}",
                     flush=True,
                 )
         scores[published] = table[table["held_out"]].groupby("participant")["crps"].mean()
     gain = scores[True] - scores[False]
     print(f"Held-out CRPS: {scores[False].mean():.1f} ms, and {scores[True].mean():.1f} for the published model")
-    print(f"It is lower by {gain.mean():.1f} ± {gain.sem():.1f} ms, and for {(gain > 0).sum()} of {len(gain)} people")
+    print(
+        f"It is lower by {gain.mean():.1f} ± {stats.sem(gain):.1f} ms, and for {int((gain > 0).sum())} of {len(gain)} people"
+    )
 
 
 def main() -> None:

@@ -98,7 +98,7 @@ def distances() -> None:
             while not experiment.done:
                 chosen.append(experiment.ask())
                 trial = model.simulate({"motor_noise": noise}, designs=pd.DataFrame(chosen[-1:]), seed=len(chosen))
-                experiment.tell(trial[list(model.recorded)].iloc[0].to_dict())
+                experiment.tell({name: trial[name][0] for name in model.recorded})
         means = pd.DataFrame(chosen).mean().round(2).to_dict()
         print(level, grid.pivot_table("nats", "distance", "width").round(3), f"Analyst: {means}", sep="\n", flush=True)
 

@@ -99,7 +99,8 @@ def best_designs(
         if not allowed.any():
             raise CogfitError(f"{model.name} allows none of these designs.")
         table = candidates[allowed].reset_index(drop=True)
-        known = table.select_dtypes(["number", "bool"]).to_dict("series") | {COST: costs[allowed]}
+        numbers = table.select_dtypes(["number", "bool"])
+        known = {name: numbers[name].to_numpy() for name in numbers.columns} | {COST: costs[allowed]}
         values = _values(tree, model, schedule.take(np.flatnonzero(allowed)), known, goal, effort, person)
         label = {} if person.label is None else {"participant": person.label}
         rows.append(label | _described(table, values, goal, ends))
@@ -220,9 +221,8 @@ def _measured(model: BaseModel, measures: Mapping[str, Measure], designs: Column
     codes = {name: np.broadcast_to(designs[name], shape) for name in model.designs} | outcomes
     trials = {name: decoded(spaces[name], it) for name, it in codes.items()}
     for name, absence in model.absences.items():
-        trials[name] = np.where(
-            absence.holds(codes), np.nan if trials[name].dtype.kind in "biuf" else None, trials[name]
-        )
+        blank: Any = np.nan if trials[name].dtype.kind in "biuf" else None
+        trials[name] = np.where(absence.holds(codes), blank, trials[name])
     found = {}
     for name, measure in measures.items():
         try:

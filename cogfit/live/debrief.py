@@ -16,9 +16,9 @@ SETTLED = 0.5
 
 def unsettled(fit: Fit) -> list[str]:
     """Return the parameters that one person's trials did not pin down, judged where each prior is a standard normal."""
-    names = []
-    for name, draws in fit.tree["posterior"].data_vars.items():
-        prior = np.sort(fit.tree["prior"][name].values.ravel())
+    names, prior_draws = [], fit.tree.children["prior"].dataset
+    for name, draws in fit.tree.children["posterior"].dataset.data_vars.items():
+        prior = np.sort(prior_draws[name].values.ravel())
         scores = special.ndtri((np.searchsorted(prior, draws.values.ravel()) + 0.5) / (len(prior) + 1))
         if scores.var() > SETTLED:
             names.append(str(name))
