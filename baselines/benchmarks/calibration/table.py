@@ -34,6 +34,8 @@ def coverage(people: pd.DataFrame, score: str) -> tuple[str, str]:
     each = people.groupby("problem")[score].agg(["mean", "size"])
     residuals, free = people[score] - people["problem"].map(each["mean"]), len(people) - len(each)
     spread = np.sqrt((residuals**2).sum() / free) if free >= len(each) / 2 else people[score].std()
+    if not spread > 0:
+        return f"{each['mean'].mean():.1%}", ""
     errors = spread / np.sqrt(each["size"])
     worst = ((each["mean"] - 0.9) / errors).idxmin()
     overall = f"{each['mean'].mean():.1%} ± {100 * np.sqrt((errors**2).sum()) / len(each):.1f}"
