@@ -177,7 +177,7 @@ def test_a_black_box_trains_with_the_l1_reward_and_a_useless_design_is_owned_up_
 
     model = toys.box(simulator, designs={"x": cogfit.Real(0, 1)})
     with toys.warns("designs_no_better", "sessions_failed"):
-        policy = toys.train(model, cogfit.Analyst(reward="l1", budget=10_000, width=16), trials=2)
+        policy = toys.train(model, cogfit.Analyst(reward="l1", budget=30_000, width=16), trials=2)
     assert policy.training.beat_random is False
 
 
