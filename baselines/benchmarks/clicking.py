@@ -170,7 +170,8 @@ def buttons(people: int) -> None:
         covered.append(row["width_low"] <= min(hits.index[hits >= HIT_RATE], default=np.inf) <= row["width_high"])
     rate = pd.Series(rates)
     print(
-        f"{int(rate.count())} of {people} get a button, and hit it on {rate.mean():.2%} ± {stats.sem(rate.dropna()):.2%} of clicks"
+        f"{int(rate.count())} of {people} get a button, and hit it on "
+        f"{rate.mean():.2%} ± {stats.sem(rate.dropna()):.2%} of clicks"
     )
     print("Their own rates' quantiles:", rate.quantile([0.1, 0.5, 0.9]).round(3).to_dict())
     print(f"The 90% interval holds the true smallest button for {np.mean(covered):.0%}")

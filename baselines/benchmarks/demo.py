@@ -81,7 +81,8 @@ def people(path: Path) -> None:
                 observed, predicted = own.to_numpy().T
                 print(
                     f"{name}, present={present!s}: people {observed.mean():.0f} (SD {observed.std(ddof=1):.0f}), model "
-                    f"{predicted.mean():.0f} (SD {predicted.std(ddof=1):.0f}), r {np.corrcoef(observed, predicted)[0, 1]:.2f}, median "
+                    f"{predicted.mean():.0f} (SD {predicted.std(ddof=1):.0f}), "
+                    f"r {np.corrcoef(observed, predicted)[0, 1]:.2f}, median "
                     f"error {np.median(abs(predicted / observed - 1)):.1%}",
                     flush=True,
                 )
@@ -89,7 +90,8 @@ def people(path: Path) -> None:
     gain = scores[True] - scores[False]
     print(f"Held-out CRPS: {scores[False].mean():.1f} ms, and {scores[True].mean():.1f} for the published model")
     print(
-        f"It is lower by {gain.mean():.1f} ± {stats.sem(gain):.1f} ms, and for {int((gain > 0).sum())} of {len(gain)} people"
+        f"It is lower by {gain.mean():.1f} ± {stats.sem(gain):.1f} ms, "
+        f"and for {int((gain > 0).sum())} of {len(gain)} people"
     )
 
 
