@@ -10,6 +10,8 @@ import pandas as pd
 from scipy import stats
 
 import cogfit
+from cogfit.model.priors import scalars
+from cogfit.model.symmetry import in_order
 from cogfit.report import tables
 
 TRIALS, BLOCK = 200, 25
@@ -43,9 +45,14 @@ def calibration(case: str, people: int, seed: int) -> dict[str, object]:
     started, (model, table) = time.process_time(), simulated(case, seed, people)
     truths = table.groupby("participant").first().filter(like="true_")
     fit = cogfit.fit(model, table.drop(columns=truths.columns), verbose=False, checkpoint=False)
+    # A posterior's arbitrary labels are sorted, so the truth's must be too.
+    named = {name: truths.filter(regex=rf"^true_{name}(\[|$)").to_numpy() for name in model.priors}
+    true = scalars(
+        in_order(model, {name: it.reshape(people, *model.priors.shapes[name]) for name, it in named.items()})
+    )
     rng, ranks, correlations = np.random.default_rng(0), {}, {}
     for parameter, _, values in tables.everyone(fit.tree, "posterior"):
-        draws, truth = values.reshape(people, -1), truths[f"true_{parameter}"].to_numpy()[:, None]
+        draws, truth = values.reshape(people, -1), true[parameter][:, None]
         ranks[parameter] = (draws < truth).mean(axis=1) + rng.random(people) * (draws == truth).mean(axis=1)
         correlations[parameter] = stats.spearmanr(draws.mean(axis=1), truth[:, 0]).statistic
     uniformity = {parameter: float(stats.kstest(own, "uniform").pvalue) for parameter, own in ranks.items()}
