@@ -185,6 +185,9 @@ class Probe:
                         name, space.unit, float(np.median(sizes)), f"the model's range ends at {top:g}", bool(large)
                     )
         for name, space in self.model.outcomes.items():
+            if data.policies and space.low < 0:
+                # In an experiment's log, a huge signed error is more likely someone who did not aim than another unit.
+                continue
             observed = _typical(self.model, data, name)
             if isinstance(space, Real | Integer) and space.unit and name not in settled and observed > 0:
                 sizes = np.array([self._size(draw, name) for draw in self.results])
