@@ -42,11 +42,11 @@ def adoirt(trained: dict[str, cogfit.Policy], banks: int) -> pd.DataFrame:
 
 def as_in_the_thesis(budget: int, names: list[str]) -> dict[str, cogfit.Policy]:
     """Its contestants, trained through estimated banks other than those that score them."""
-    model, settings = cogfit.estimated_banks(seed=BANKS), {"budget": budget, "lapses": 0.0}
-    methods = {
-        "adaptive": cogfit.Analyst(**settings),
-        "masked": cogfit.Analyst(adaptive=False, **settings),
-        "random designs": cogfit.RandomAnalyst(**settings),
+    model = cogfit.estimated_banks(seed=BANKS)
+    methods: dict[str, cogfit.DesignMethod] = {
+        "adaptive": cogfit.Analyst(budget=budget, lapses=0.0),
+        "masked": cogfit.Analyst(adaptive=False, budget=budget, lapses=0.0),
+        "random designs": cogfit.RandomAnalyst(budget=budget, lapses=0.0),
     }
     return {name: cogfit.train(model, methods[name], trials=10, verbose=False) for name in names}
 

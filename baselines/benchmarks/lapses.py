@@ -22,6 +22,7 @@ from cogfit.evaluation.people import SimulatedPeople
 def scored(policy: cogfit.Policy, people: SimulatedPeople, information: bool) -> str:
     """Return the coverage, the geometric mean of the posterior SD over the prior's, and the share flagged."""
     model, source = policy.model, filter_of(policy, policy.lapses)
+    assert source is not None
     histories = Sessions(policy, lapses=people.lapses).run(people.params, people.seeds)
     truth, prior = true_values(model, people.params), digest(model, model.priors.pilot(4000), np.full(1, np.nan))
     covered, narrowed, flagged = [], [], []

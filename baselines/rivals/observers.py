@@ -29,7 +29,7 @@ def run(start: Callable[[int], Session], out: str) -> None:
     draws, rows = np.random.default_rng(0).uniform(low, high, (100_000, len(RANGES))).T, []
     for observer in range(OBSERVERS):
         rng = np.random.default_rng([1, observer])
-        truth, (ask, tell) = rng.uniform(low, high), start(observer)
+        truth, (ask, tell) = rng.uniform(low, high, len(RANGES)), start(observer)
         level, seconds, log_weights = ask(), 0.0, np.zeros(draws.shape[1])
         for trial in range(TRIALS):
             answer = bool(rng.random() < chance(level, *truth))

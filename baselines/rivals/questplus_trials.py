@@ -10,8 +10,9 @@ POINTS = {"mean": 41, "sd": 10, "lower_asymptote": 5, "lapse_rate": 5}
 LEVELS = 41
 
 
-def middles(low: float, high: float, count: int) -> np.ndarray:
-    """Return the middles of so many equal parts of a range."""
+def middles(name: str, count: int) -> np.ndarray:
+    """Return the middles of so many equal parts of a parameter's range."""
+    low, high = observers.RANGES[name]
     return low + (high - low) * (np.arange(count) + 0.5) / count
 
 
@@ -19,7 +20,7 @@ def start(observer: int) -> observers.Session:
     """Return a new observer's session."""
     quest = QuestPlus(
         stim_domain={"intensity": np.linspace(0, 1, LEVELS)},
-        param_domain={name: middles(*observers.RANGES[name], count) for name, count in POINTS.items()},
+        param_domain={name: middles(name, count) for name, count in POINTS.items()},
         outcome_domain={"response": ["yes", "no"]},
         func="norm_cdf",
         stim_scale="linear",

@@ -159,7 +159,7 @@ class Fixed(Limits):
         return {"blocks": self.blocks, "interest": self.interest}
 
     def _by_gradients(self, model: BaseModel, trials: int, run: Run, deadline: float) -> Found:
-        limits = self._shared | {"seconds": 0.8 * self.seconds, "budget": self.budget}
+        limits: dict[str, Any] = self._shared | {"seconds": 0.8 * self.seconds, "budget": self.budget}
         if has_filter(model) or self.objective == "critic":
             measure = dad.MEASURES[self.objective]
             trainer, training = dad.Dad(contrastive=CONTRASTIVE, **limits).learn(
@@ -180,7 +180,7 @@ class Fixed(Limits):
                 f"{trials * len(model.designs):,}. Use search='gradients'."
             )
         budget = self.budget and self.budget // 3
-        limits = self._shared | {"seconds": self.seconds / 3, "budget": budget}
+        limits: dict[str, Any] = self._shared | {"seconds": self.seconds / 3, "budget": budget}
         first = dad.Dad(contrastive=CONTRASTIVE, gradients="score", **limits)
         trainer, training = first.learn(model, trials, run, "critic", False, random=1.0)
         rounds = min(ROUNDS, (self.budget - training.sessions) // trainer.tuning if self.budget else ROUNDS)

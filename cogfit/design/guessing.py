@@ -138,7 +138,7 @@ def _by_simulation(source: Filter) -> Callable[[History], jax.Array]:
     model, stepper, guesses = source.model, Stepper(source.model), Guesses.of(source.model)
     natural = model.priors.traceable()
     count = PREDICTED_BY_A_BLACK_BOX if isinstance(model, BlackBox) else PREDICTED
-    weights = np.repeat(np.float32([0.5 / count, 0.5 / GUESSED]), [count, GUESSED])
+    weights = np.repeat(np.array([0.5 / count, 0.5 / GUESSED], np.float32), [count, GUESSED])
 
     def predicted(key: jax.Array, point: jax.Array, history: History, trial: jax.Array) -> Params:
         person = stepper.start(natural(point)[0])

@@ -11,9 +11,9 @@ import matplotlib.rcsetup
 import matplotlib.style
 import numpy as np
 import pandas as pd
-import PIL.Image
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 BLUE, GREY, RED, INK = "#1f6fb2", "#9aa3ad", "#c2410c", "#1c2430"
@@ -311,6 +311,6 @@ def png(figure: Figure) -> bytes:
     dpi, canvas, buffer = figure.dpi, FigureCanvasAgg(figure), io.BytesIO()
     figure.set_dpi(DPI)
     canvas.draw()
-    PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(buffer, "png", compress_level=2)
+    imsave(buffer, np.asarray(canvas.buffer_rgba()), format="png", pil_kwargs={"compress_level": 2})
     figure.set_dpi(dpi)
     return buffer.getvalue()

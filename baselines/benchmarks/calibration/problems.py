@@ -98,7 +98,7 @@ def learner() -> cogfit.Model:
     )
 
 
-def rivals() -> cogfit.Model:
+def rivals() -> Any:
     """Two laws of forgetting, one of which each person follows."""
     return cogfit.one_of({form: cogfit.catalog.retention(form=form) for form in ("power", "exponential")})
 

@@ -66,7 +66,7 @@ def draws_of(fit: cogfit.Fit, priors: Priors) -> np.ndarray:
     """Return the draws, shaped (draw, participant, scalar parameter). A `one_of` has NaN for a member not chosen."""
     posterior, people = fit.tree["posterior"], fit.tree["posterior"].sizes.get("participant", 1)
     count = posterior.sizes["chain"] * posterior.sizes["draw"]
-    draws = {name: posterior[name].values.reshape(count, people, -1).astype(float) for name in priors}
+    draws = {name: np.asarray(posterior[name], float).reshape(count, people, -1) for name in priors}
     used = in_use(priors, draws)
     return np.concatenate([np.where(used.get(name, True), values, np.nan) for name, values in draws.items()], axis=-1)
 
