@@ -2,7 +2,7 @@
 
 import math
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -119,7 +119,7 @@ def sums(
         def shifted(state: jax.Array, offset: jax.Array) -> jax.Array:
             return jax.lax.dynamic_slice(padded, (state, 0 * state, before - offset), (1, ends.shape[1], size))[0]
 
-        def add(total: jax.Array, move: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        def add(total: jax.Array, move: Any) -> tuple[jax.Array, None]:
             weight, successor, offset = move
             return total + weight[:, None, None] * jax.vmap(shifted)(successor, offset), None
 

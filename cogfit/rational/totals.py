@@ -134,7 +134,7 @@ class Sums:
 def space_of(total: Total, examples: np.ndarray, params: Params) -> Real | Integer:
     """Return the values that a total can be recorded as."""
     if total.noise is None:
-        whole, positive = (examples == np.rint(examples)).all(), (examples >= 0).all()
+        whole, positive = bool((examples == np.rint(examples)).all()), bool((examples >= 0).all())
     else:
         recorded = total.distribution(abs(examples).max() or 1.0, params)
         whole, positive = recorded.is_discrete, getattr(recorded.support, "lower_bound", None) == 0

@@ -65,7 +65,7 @@ def test_training_stops_only_once_a_return_that_rose_has_levelled_off(curve, sto
 
 @pytest.mark.slow
 @pytest.mark.parametrize("memory", [True, False])
-def test_only_a_policy_with_memory_reaches_the_tiger_problems_optimum(memory):
+def test_only_a_policy_with_memory_comes_near_the_tiger_problems_optimum(memory):
     task = replace(tiger.TASK, memory=memory)
     policy = task.train(steps=600_000 if memory else 150_000, hidden=(32, 32), points=0, verbose=False)
     mean, error = tiger.mean_return(task, policy, 40_000)
