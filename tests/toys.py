@@ -189,8 +189,9 @@ def rasch():
 @cache
 def rasch_policy(kind):
     """A policy for ten items. The Analyst's training is a fraction of the default."""
-    analyst = cogfit.Analyst(budget=100_000, lapses=0)  # The exact posteriors that judge it allow for no lapses.
-    methods = {"analyst": analyst, "greedy": cogfit.Greedy(), "random": cogfit.Random()}
+    # The exact posteriors that judge these allow for no lapses.
+    analyst, greedy = cogfit.Analyst(budget=100_000, lapses=0), cogfit.Greedy(lapses=0)
+    methods = {"analyst": analyst, "greedy": greedy, "random": cogfit.Random()}
     return train(rasch(), methods[kind], trials=10, checkpoint=False)
 
 

@@ -49,7 +49,7 @@ def exact_return(task: cogfit.Mdp, params: dict[str, np.ndarray], policy: np.nda
 def grid_policy(layout: int) -> None:
     """Print the share of the gap from random to optimal that one policy closes, over draws from the prior."""
     task, started = grid.task(layout=layout), time.perf_counter()
-    policy = task.as_pomdp().train(seed=layout, verbose=False)
+    policy = task.as_pomdp().train(cogfit.Ppo(), seed=layout, verbose=False)
     seconds, rows = time.perf_counter() - started, []
     for weights in task.priors.sample(np.random.default_rng(0), 20)["weights"]:
         params = {"weights": weights}
