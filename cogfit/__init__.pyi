@@ -56,6 +56,7 @@ from .live.serving import serve as serve
 from .model.blackbox import BlackBox as BlackBox
 from .model.compiled import Model as Model
 from .model.compiled import State as State
+from .model.design_rules import Advised as Advised
 from .model.from_data import FromData as FromData
 from .model.one_of import one_of as one_of
 from .model.spaces import Binary as Binary

@@ -13,7 +13,7 @@ from cogfit.cli import app, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICK = ("README", "tutorial", "data", "irt", "methods", "parts", "results", "live")
+QUICK = ("tutorial", "data", "irt", "methods", "parts", "results", "live")
 QUOTED = ("tutorial", "switching", "discrete", "models")
 """The pages whose printed numbers are checked. The others train networks, which these tests cut short."""
 NUMBER = re.compile(r"(?<![\w.=])-?\d+\.\d+")

@@ -12,7 +12,6 @@ import pandas as pd
 import cogfit
 from cogfit import parts
 from cogfit.catalog.binary import Values, binary_model
-from cogfit.model.design_rules import Advised
 
 FORMS = ("hyperbolic", "exponential")
 MAX_AMOUNT, TOLERATED = 250.0, 4.0
@@ -89,7 +88,7 @@ def intertemporal_choice(
         priors={"k": dist.LogNormal(-5.0, 2.5), "sensitivity": dist.LogNormal(math.log(20 / largest), 1.5)},
         units={"k": "per day"},
         designs=designs | (sooner if both_delayed else {}),
-        allowed=Advised(partial(is_a_trade_off, largest / MAX_AMOUNT)),
+        allowed=cogfit.Advised(partial(is_a_trade_off, largest / MAX_AMOUNT)),
         from_data=cogfit.FromData(
             options=given,
             remake=partial(intertemporal_choice, form, max_delay=max_delay),

@@ -178,7 +178,7 @@ class Model(BaseModel):
         return {n: np.concatenate([it[n] for it in pieces], axis=1)[:, : schedule.trials] for n in self.outcomes}
 
     def sets_simulated(self, count: int, trials: int) -> int:
-        """See `BaseModel.sets_simulated`."""
+        """Return how many data sets `run` works through for `count`, which is a whole number of batches."""
         _, _, size = self._shapes(count, trials)
         return -(-count // size) * size
 

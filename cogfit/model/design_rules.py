@@ -25,9 +25,9 @@ TYPES = {"allowed": np.bool_, "cost": np.float32}
 
 @dataclass(frozen=True)
 class Advised:
-    """An `allowed` that binds cogfit's own choices alone, as a built-in model's does that once had none.
+    """An `allowed` that binds cogfit's own choices alone: give `allowed=cogfit.Advised(rule)`.
 
-    A user's table or policy may break it, as a catch trial would, and sessions that release 0.3.0 began go on without.
+    Your own table or policy may break it, as a catch trial would, and sessions that release 0.3.0 began go on without.
     """
 
     rule: Rule

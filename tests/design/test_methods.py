@@ -79,6 +79,7 @@ def test_training_says_that_it_beat_random_designs():
     assert training.beat_random and not training.warnings and training.sessions <= 250_000
 
 
+@pytest.mark.slow
 def test_interrupted_training_resumes_and_ends_the_same(monkeypatch):
     def label():
         return toys.train(toys.rasch(), cogfit.Analyst(budget=10_000), trials=10).label
