@@ -16,7 +16,7 @@ def test_the_template_recovers_a_simulated_person(accumulator):
     lines = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[0].splitlines()
     assert len(lines) <= 10
     if accumulator:
-        lines[3] = re.findall(r"```text\n(.*?)\n```", PAGE, re.DOTALL)[0]
+        lines[3] = re.findall(r"```py\n(.*parts\.Ballistic.*)\n```", PAGE)[0]
     names, truth = {}, {"rate": 0.2, "scale": 3.0, "boundary": 1.5, "t0": 0.3}
     exec("\n".join(lines), names)
     found = toys.fit(names["model"], names["model"].simulate(truth, trials=380)).summary()
