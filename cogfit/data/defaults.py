@@ -74,9 +74,22 @@ def _with_robust_spreads(model: BaseModel, dataset: Dataset) -> list[Statistic] 
     if not 0 < len(groups) <= FEW_CONDITIONS or model.discrepancy is not None:
         return None
     names = [name for name in _numbers(model, dataset) if isinstance(model.outcomes[name], Real)]
+    names = [name for name in names if _is_long_tailed(model, dataset, name)]
     ranges = [it for name in names for it in by_condition(name, model.outcomes[name], groups, ["iqr"])]
     found = [*default_statistics(model, dataset), *_where_observed(model, dataset, ranges)] if ranges else []
     return found if 0 < len(found) <= MOST_BY_CONDITION else None
+
+
+def _is_long_tailed(model: BaseModel, dataset: Dataset, name: str) -> bool:
+    """Whether an outcome's SD passes its interquartile range. A normal one's is three quarters of it.
+
+    Otherwise the range says nothing new, and one more statistic's noise, which is estimated, would blur the fit.
+    """
+    counted = dataset.scored
+    if absence := model.absences.get(name):
+        counted = counted & ~absence.holds(dataset.schedule.designs | dataset.outcomes)
+    values = dataset.outcomes[name][counted]
+    return len(values) > 0 and bool(values.std() > np.ptp(np.quantile(values, [0.25, 0.75])))
 
 
 def regression_statistics(model: BaseModel, dataset: Dataset) -> list[Statistic] | None:

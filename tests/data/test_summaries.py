@@ -58,6 +58,11 @@ def test_a_fit_has_the_interquartile_range_however_many_data_sets_come_at_once()
     np.testing.assert_allclose(found, np.subtract(*np.quantile(values, [0.75, 0.25], axis=1)))
 
 
+def test_a_short_tailed_outcome_needs_no_interquartile_range():
+    table = pd.DataFrame({"y": np.random.default_rng(0).normal(size=200)})
+    assert fitted_statistics(toys.box(), cogfit.read(toys.box(), table).datasets[0]) is None
+
+
 def test_resampling_people_gives_the_published_standard_errors(real_data, menu):
     data = cogfit.read(menu, real_data / "menu/bailly2014_trials.csv", columns={"time": "tct_ms"}, pool=True)
     summaries = summaries_of(menu, data.datasets[0])

@@ -36,7 +36,7 @@ def test_a_tree_reads_back_as_xarrays_own_does(tmp_path_factory, first, second):
     write_tree(path, KIND, tree)
     tree.to_netcdf(buffer, engine="h5netcdf")
     found, _ = read_tree(path, KIND)
-    expected = xr.load_datatree(buffer, engine="h5netcdf", decode_timedelta=False, decode_times=False)
+    expected = xr.open_datatree(buffer, engine="h5netcdf", decode_timedelta=False, decode_times=False).load()
     xr.testing.assert_identical(found, expected)
     assert list(found.children) == ["prior", "posterior"]
     for name, group in found.children.items():
