@@ -67,6 +67,9 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
 
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
+        if any(map(_is_wide, leaves)):
+            # JAX remembers an array's precision by its identity, so one that was captured elsewhere gets a new one.
+            arguments = structure.unflatten([leaf.view() if _is_wide(leaf) else leaf for leaf in leaves])
         key = structure, *map(jax.typeof, leaves)
         executable, models = executables.get(key, (None, {}))
         if executable is None or any(edits.count != count for edits, count in models.items()):
@@ -74,6 +77,10 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
         return executable(*arguments)
 
     return call
+
+
+def _is_wide(leaf: Any) -> bool:
+    return type(leaf) is np.ndarray and leaf.itemsize == 8
 
 
 def compiled_32(function: Callable[..., Any], options: Any = ()) -> Callable[..., Any]:
