@@ -69,7 +69,7 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
         leaves, structure = jax.tree.flatten(arguments)
         if any(map(_is_wide, leaves)):
             # JAX remembers an array's precision by its identity, so one that was captured elsewhere gets a new one.
-            arguments = structure.unflatten([leaf.view() if _is_wide(leaf) else leaf for leaf in leaves])
+            arguments = jax.tree.unflatten(structure, [leaf.view() if _is_wide(leaf) else leaf for leaf in leaves])
         key = structure, *map(jax.typeof, leaves)
         executable, models = executables.get(key, (None, {}))
         if executable is None or any(edits.count != count for edits, count in models.items()):
