@@ -13,7 +13,7 @@ SHORTEST_SESSION, LAST_SHARE = 20, 0.25
 """A shorter session has no trial to spare."""
 CLEARED, CAUGHT = math.log(1 / 3), math.log(16)
 """Log Bayes factors for guessing. A guesser falls below the first with at most that probability."""
-EASY_ENOUGH, DRAWS = 0.97, 128
+EASY_ENOUGH = 0.97
 
 
 def is_due(trial: jax.Array, trials: int, guessing: jax.Array) -> jax.Array:
@@ -30,6 +30,6 @@ def worth(log_likelihoods: jax.Array, log_guesses: jax.Array) -> jax.Array:
         log_likelihoods: of every outcome under some posterior draws, shaped (outcome, draw).
         log_guesses: the log probability of each outcome as a guess.
     """
-    own, guess = jax.nn.softmax(jax.nn.logsumexp(log_likelihoods, axis=1)), jax.nn.softmax(log_guesses)
-    own = jnp.clip(own, (1 - EASY_ENOUGH) / (len(own) - 1 or 1), EASY_ENOUGH)
+    own, guess = jnp.exp(log_likelihoods).sum(axis=1), jax.nn.softmax(log_guesses)
+    own = jnp.clip(own / own.sum(), (1 - EASY_ENOUGH) / (len(own) - 1 or 1), EASY_ENOUGH)
     return entr((own + guess) / 2).sum() - (entr(own).sum() + entr(guess).sum()) / 2

@@ -17,7 +17,7 @@ from cogfit.data.logs import is_named_as_log, log_table, told
 from cogfit.design.base import past_horizon
 from cogfit.design.filter import Filter
 from cogfit.design.following import RunningPosterior, filter_of
-from cogfit.design.guessing import Watch, flags
+from cogfit.design.guessing import Watch, flags, shows_lapses
 from cogfit.design.histories import logged_history, shown_in
 from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.design.replaying import as_begun, check_replay, code_of, is_edited
@@ -49,8 +49,6 @@ from cogfit.storage.log import EXPERIMENT_LOG, Log, Transcript
 
 NEAR = 0.1
 """A share of a design's range."""
-LAPSES_EVIDENT = 0.5
-"""The probability of being someone who lapses, above which a posterior that ignores lapses will not do."""
 MOST_FILTERED = 200
 """Past so many trials, a particle filter takes far longer than a fit, whose own checks notice outliers."""
 
@@ -131,7 +129,7 @@ class Experiment:
         if model.allowed or model.cost:
             policy.design_rules.judged(blanks(model.designs))
         if self._log and self._watch:
-            self._watch.prepare()
+            self._watch.prepare(self._state)
         if self._log and self._log.header:
             then = self._header.get("code")
             self._resume(self._log, replay=then is not None and is_edited(then, code_of(policy)))
@@ -168,7 +166,7 @@ class Experiment:
         """
         if not self._records or self._filter is None:
             return None
-        return next(iter(flags(self._filter, self._history(), self.seed)), None)
+        return next(iter(flags(self._filter, self._history(), self.seed, self.policy.doubts(self._state))), None)
 
     def ask(self) -> Values:
         """Return the design to show next. It is the same until `tell`."""
@@ -257,7 +255,9 @@ class Experiment:
     def _next_design(self) -> Values:
         if self._upcoming is None:
             design = proposed(self.policy, self._state)
-            self._upcoming = self._watch.varied(design, self._records, self.seed) if self._watch else design
+            if self._watch:
+                design = self._watch.varied(design, self._state, self._records, self.seed)
+            self._upcoming = design
         return self._upcoming
 
     @cached_property
@@ -285,10 +285,7 @@ class Experiment:
         source = self._filter
         if self.policy.own_filter or source is None or not source.lapses or self.trials > MOST_FILTERED:
             return None
-        history = self._history()
-        _, doubts = source.posterior(history, self.seed)
-        is_needed = doubts.lapsing > LAPSES_EVIDENT or flags(source, history, self.seed, doubts)
-        return OwnEstimator(self.policy, source) if is_needed else None
+        return OwnEstimator(self.policy, source) if shows_lapses(source, self._history(), self.seed) else None
 
     def _cost_of(self, design: Values) -> float:
         return float(self.policy.design_rules.judged(to_codes(self.policy.model.designs, design))[1])

@@ -77,8 +77,8 @@ class Filter(ABC):
         """What is amiss in the trials so far."""
         return Doubts()
 
-    def log_likelihood(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
-        """The log likelihood of points, up to a constant, given several histories of a person's independent trials."""
+    def log_likelihoods(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
+        """From points to their log likelihoods, up to constants, for each of several histories: (point, history)."""
         raise NotImplementedError(f"{self.name} takes one history at a time.")
 
     def follow(self, key: jax.Array, history: History, each: Callable[..., Any] = lambda key, belief: None) -> Any:

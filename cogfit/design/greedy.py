@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -11,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from cogfit.design import catch_trials
-from cogfit.design.base import drop_defaults
+from cogfit.design.base import Progress, drop_defaults
 from cogfit.design.blocks import checked_blocks
 from cogfit.design.coding import Action, Coding, Used
+from cogfit.design.filter import Doubts
 from cogfit.design.interest import (
     cells_of,
     checked_interest,
@@ -129,6 +131,10 @@ class GreedyPolicy(CompiledPolicy):
         other.training, other.label, other.blocks = self.training, self.label, self.blocks
         return other
 
+    def doubts(self, state: Progress) -> Doubts | None:
+        """See `Policy`."""
+        return Doubts(guessing=float(state.memory[0].guessing)) if self.filter.lapses else None
+
     def begin(self, key: jax.Array) -> tuple[ParticleBelief, Used]:
         """See `CompiledPolicy`."""
         return self.filter.begin(key), self.coding.unused(1)
@@ -141,9 +147,10 @@ class GreedyPolicy(CompiledPolicy):
         """See `CompiledPolicy`."""
         (particles, used), coding = memory, self.coding
         people_key, outcome_key, start_key, search_key = jax.random.split(key, 4)
-        gain = self._gain(people_key, outcome_key, particles)
-        if self.filter.lapses and self._outcomes is not None and self.trials >= catch_trials.SHORTEST_SESSION:
-            gain = self._or_catch_trial(gain, people_key, particles, trial)
+        if self._outcomes is None:
+            gain = self._gain_from_simulated(people_key, outcome_key, particles)
+        else:
+            gain = self._gain_from_listed(people_key, particles, trial)
 
         def gains(actions: Action) -> jax.Array:
             designs = coding.design(actions)
@@ -173,19 +180,36 @@ class GreedyPolicy(CompiledPolicy):
             chosen = best[0]
         return {name: codes[0] for name, codes in coding.design(chosen).items()}
 
-    def _gain(self, key: jax.Array, outcome_key: jax.Array, belief: ParticleBelief) -> Callable[[Params], jax.Array]:
+    def _gain_from_listed(
+        self, key: jax.Array, belief: ParticleBelief, trial: jax.Array
+    ) -> Callable[[Params], jax.Array]:
+        """A design's expected information gain, or its worth as a catch trial if one is due."""
+        if len(self.interest) < len(self.model.priors):
+            keys, count = jax.random.split(key, 4), min(self.effort.weighed_in_cells, len(belief.log_weights))
+            people = _people(belief, resample(keys[0], belief.log_weights, count))
+            information = partial(
+                information_from_listed, cells=cells_of(keys[3], self.model, self.interest, people.params)
+            )
+        else:
+            people, information = _people(belief, resample(key, belief.log_weights, self.effort.weighed)), _information
+
+        def gain(design: Params) -> jax.Array:
+            logs = self._log_likelihoods(people, design, self._outcomes)
+            if not self.filter.lapses or self.trials < catch_trials.SHORTEST_SESSION:
+                return information(logs)
+            log_guesses = jax.vmap(Guesses.of(self.model).log_density, (None, 0))(design, self._outcomes)
+            is_due = catch_trials.is_due(trial, self.trials, belief.guessing)
+            return jnp.where(is_due, catch_trials.worth(logs, log_guesses), information(logs))
+
+        return gain
+
+    def _gain_from_simulated(
+        self, key: jax.Array, outcome_key: jax.Array, belief: ParticleBelief
+    ) -> Callable[[Params], jax.Array]:
         """A design's expected information gain. Every design meets the same particles and the same noise."""
         if len(self.interest) < len(self.model.priors):
             return self._gain_with_nuisances(key, outcome_key, belief)
-        people = _people(
-            belief,
-            resample(key, belief.log_weights, self.effort.imagined if self._outcomes is None else self.effort.weighed),
-        )
-
-        def from_listed(design: Params) -> jax.Array:
-            logs = self._log_likelihoods(people, design, self._outcomes)
-            joint = jnp.exp(logs) / self.effort.weighed
-            return (joint * logs).sum() + jax.scipy.special.entr(joint.sum(axis=1)).sum()
+        people = _people(belief, resample(key, belief.log_weights, self.effort.imagined))
 
         def within(group: Person, design: Params, outcomes: Params) -> jax.Array:
             log_posteriors = jax.nn.log_softmax(self._log_likelihoods(group, design, outcomes, outcome_axis=1), axis=0)
@@ -194,23 +218,19 @@ class GreedyPolicy(CompiledPolicy):
         def grouped(leaf: jax.Array) -> jax.Array:
             return leaf.reshape(self.effort.compared, -1, *leaf.shape[1:])
 
-        def from_simulated(design: Params) -> jax.Array:
+        def gain(design: Params) -> jax.Array:
             outcomes = self._simulated(outcome_key, people, design)
             if self.effort.compared == self.effort.imagined:
                 return within(people, design, outcomes)
             groups, outcomes = jax.tree.map(grouped, (people, outcomes))
             return jax.vmap(within, (1, None, 1))(groups, design, outcomes).mean()
 
-        return from_simulated if self._outcomes is None else from_listed
+        return gain
 
     def _gain_with_nuisances(
         self, key: jax.Array, outcome_key: jax.Array, belief: ParticleBelief
     ) -> Callable[[Params], jax.Array]:
-        keys, count = jax.random.split(key, 4), len(belief.log_weights)
-        if self._outcomes is not None:
-            people = _people(belief, resample(keys[0], belief.log_weights, min(self.effort.weighed_in_cells, count)))
-            cells = cells_of(keys[3], self.model, self.interest, people.params)
-            return lambda design: information_from_listed(self._log_likelihoods(people, design, self._outcomes), cells)
+        keys = jax.random.split(key, 4)
 
         def third(index: int, wanted: int) -> jax.Array:
             """The two halves, and the particles whose outcomes are simulated, have none in common."""
@@ -220,24 +240,11 @@ class GreedyPolicy(CompiledPolicy):
         responding = _people(belief, third(2, self.effort.imagined))
         cells = cells_of(keys[3], self.model, self.interest, people.params)
 
-        def from_simulated(design: Params) -> jax.Array:
+        def gain(design: Params) -> jax.Array:
             outcomes = self._simulated(outcome_key, responding, design)
             return information_from_simulated(self._log_likelihoods(people, design, outcomes), cells)
 
-        return from_simulated
-
-    def _or_catch_trial(
-        self, gain: Callable[[Params], jax.Array], key: jax.Array, belief: ParticleBelief, trial: jax.Array
-    ) -> Callable[[Params], jax.Array]:
-        """The gain, or a design's worth as a catch trial if one is due."""
-        is_due, guesses = catch_trials.is_due(trial, self.trials, belief.guessing), Guesses.of(self.model)
-        people = _people(belief, resample(key, belief.log_weights, catch_trials.DRAWS))
-
-        def worth(design: Params) -> jax.Array:
-            log_guesses = jax.vmap(guesses.log_density, (None, 0))(design, self._outcomes)
-            return catch_trials.worth(self._log_likelihoods(people, design, self._outcomes), log_guesses)
-
-        return lambda design: jax.lax.cond(is_due, worth, gain, design)
+        return gain
 
     def _simulated(self, key: jax.Array, people: Person, design: Params) -> Params:
         return jax.vmap(self.filter.stepper.respond, (0, 0, None))(
@@ -286,6 +293,12 @@ class GreedyPolicy(CompiledPolicy):
             redrawn = (place * len(codes)).astype(int) % len(codes)
             positions[name] = jnp.where(chance < 0.4, redrawn, actions.positions[name])
         return Action(numbers, positions)
+
+
+def _information(log_likelihoods: jax.Array) -> jax.Array:
+    """The mutual information of particle and outcome, from log likelihoods shaped (every outcome, particle)."""
+    joint = jnp.exp(log_likelihoods) / log_likelihoods.shape[1]
+    return (joint * log_likelihoods).sum() + jax.scipy.special.entr(joint.sum(axis=1)).sum()
 
 
 def _people(belief: ParticleBelief, rows: jax.Array) -> Person:

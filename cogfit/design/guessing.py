@@ -13,7 +13,7 @@ from cogfit.design.filter import Doubts, Filter
 from cogfit.design.histories import logged_history
 from cogfit.design.values import Values, to_codes, to_values
 from cogfit.diagnostics.diagnostic import Diagnostic
-from cogfit.model.batching import compiled_32
+from cogfit.model.batching import RUN_ONCE, compiled_32
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
 from cogfit.model.sequences import sequences
@@ -26,6 +26,8 @@ FLAGGED = math.log(4)
 """If the log Bayes factor is normal, at most 5% of the model's own people pass this, however hard the two are to tell
 apart."""
 FEWEST_ANSWERS = 5
+LAPSES_EVIDENT = 0.5
+"""A probability of being one of the people who lapse."""
 PREDICTED, GUESSED, NEAREST = 512, 1024, 0.1
 """An answer is set against so many predictions and guesses, and judged by this share of them that lie nearest."""
 PREDICTED_BY_A_BLACK_BOX = 128
@@ -40,24 +42,33 @@ def can_judge(source: Filter) -> bool:
     return bool(source.lapses) or not sequences(source.model.recorded)
 
 
-def log_bayes_factor(source: Filter, history: History, seed: int) -> float:
-    """Return how much likelier a session's answers are as guesses than from the model's people, who may lapse."""
+def log_bayes_factor(source: Filter, history: History, seed: int, doubts: Doubts | None = None) -> float:
+    """Return how much likelier a session's answers are as guesses than from the model's people, who may lapse.
+
+    `doubts` that a filter has already found spare filtering the session again.
+    """
     if source.lapses:
-        return source.posterior(history, seed)[1].guessing
+        return (doubts or source.posterior(history, seed)[1]).guessing
     if "guessing" not in source.compiled:
         source.compiled["guessing"] = compiled_32(_by_simulation(source))
     return float(source.compiled["guessing"](history))
 
 
 def flags(source: Filter, history: History, seed: int, doubts: Doubts | None = None) -> list[Diagnostic]:
-    """Return the warning about a session that looks like guessing, or nothing. `doubts` spares filtering it again."""
+    """Return the warning about a session that looks like guessing, or nothing."""
     answers = int(history.seen.sum())
     if answers < FEWEST_ANSWERS or not can_judge(source):
         return []
-    evidence = doubts.guessing if doubts and source.lapses else log_bayes_factor(source, history, seed)
+    evidence = log_bayes_factor(source, history, seed, doubts)
     if not evidence > FLAGGED:
         return []
     return [Diagnostic("guessing", answers=answers, bayes_factor=math.exp(min(evidence, 100.0)))]
+
+
+def shows_lapses(source: Filter, history: History, seed: int) -> bool:
+    """Return whether a session has such lapses or guessing that a posterior which ignores them will not do."""
+    _, doubts = source.posterior(history, seed)
+    return doubts.lapsing > LAPSES_EVIDENT or bool(flags(source, history, seed, doubts))
 
 
 class Watch:
@@ -68,29 +79,25 @@ class Watch:
 
     def __init__(self, policy: BasePolicy, source: Filter) -> None:
         self._policy, self._source = policy, source
-        self._random = source.compiled.setdefault("random design", compiled_32(self._random_design))
+        self._random = source.compiled.setdefault("random design", compiled_32(self._random_design, RUN_ONCE))
 
     @classmethod
     def over(cls, policy: BasePolicy, source: Filter | None) -> "Watch | None":
         """Return the watch over a policy's sessions, if guessing can be told in them without keeping anyone waiting."""
         return cls(policy, source) if source and can_judge(source) and not isinstance(policy.model, BlackBox) else None
 
-    def prepare(self) -> None:
-        """Compile all that it needs, before a person is waiting."""
-        model, source = self._policy.model, self._source
-        if source.compiled.setdefault("watched", False):
-            return
-        blank = {"design": to_values(model.designs, blanks(model.designs)), "outcome": None}
-        log_bayes_factor(source, logged_history(model, [blank], self._policy.trials), 0)
-        self._random(np.uint32(0), np.int32(0))
-        source.compiled["watched"] = True
+    def prepare(self, state: Any) -> None:
+        """Compile all that it needs, before a person is waiting. `state` is any of the policy's."""
+        spaces, compiled = self._policy.model.designs, self._source.compiled
+        if not compiled.get("watched"):
+            self._evidence(state, [{"design": to_values(spaces, blanks(spaces)), "outcome": None}], 0)
+            self._random(np.uint32(0), np.int32(0))
+            compiled["watched"] = True
 
-    def varied(self, design: Values, records: Sequence[Mapping[str, Any]], seed: int) -> Values:
+    def varied(self, design: Values, state: Any, records: Sequence[Mapping[str, Any]], seed: int) -> Values:
         """Return the policy's design, or a random one if that is overused on someone who may be guessing."""
         model = self._policy.model
-        if not _is_overused(model.designs, design, records):
-            return design
-        if not log_bayes_factor(self._source, logged_history(model, records, self._policy.trials), seed) > SUSPECTED:
+        if not _is_overused(model.designs, design, records) or not self._evidence(state, records, seed) > SUSPECTED:
             return design
         kept = [name for name, space in model.designs.items() if isinstance(space, Items) or name == model.reset_on]
         for attempt in range(ATTEMPTS):
@@ -100,6 +107,10 @@ class Watch:
             if not is_refused and not _are_alike(model.designs, design, other):
                 return other
         return design
+
+    def _evidence(self, state: Any, records: Sequence[Mapping[str, Any]], seed: int) -> float:
+        history = logged_history(self._policy.model, records, self._policy.trials)
+        return log_bayes_factor(self._source, history, seed, self._policy.doubts(state))
 
     def _random_design(self, seed: jax.Array, index: jax.Array) -> Params:
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), LAPSE), index)

@@ -24,7 +24,7 @@ from cogfit.learning.optimiser import together
 from cogfit.learning.pace import Pace
 from cogfit.learning.soap import REFRESH
 from cogfit.model.base import BaseModel
-from cogfit.model.batching import ONE_THREAD, compiled_32
+from cogfit.model.batching import ONE_THREAD, RUN_ONCE, compiled_32
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.fingerprint import Fingerprint
 from cogfit.model.priors import Params
@@ -42,6 +42,8 @@ TEAM, SMALL_BUDGET = 2, 1_000_000
 """Copies of the weights learn side by side, each on its own people, and are averaged every few updates.
 A small budget goes further on one copy's smaller batches."""
 LEAST_BUDGET, MOST_BUDGET = 10_000, 10**11
+BRIEF_TRIALS, BRIEF_SECONDS = 300_000, 30
+"""Optimised code takes twice as long to compile and runs twice as fast, which a training within either cannot repay."""
 JUDGED, TUNED = 1024, 4096
 """How many people score a policy, and how many tune a copy of the weights to a table."""
 PILOT_TABLES, PILOT_PEOPLE = 16, 8
@@ -129,7 +131,8 @@ class Trainer:
         most = 1 if isinstance(network.coding.model, BlackBox) else np.clip(480 // network.trials, 2, REFRESH)
         self.updates = 2 ** int(np.log2(most))
         self._optimisers = optimisers
-        self._loss, self._step = loss, compiled_32(self._updates, ONE_THREAD)
+        self._loss = loss
+        self._step: Any = None
         self._state: Any = None
         self._compiled, self._has_lapses = False, False
         self._judged, self._seconds_a_round = JUDGED, 0.0
@@ -171,7 +174,7 @@ class Trainer:
             return state, metrics | pace.record()
 
         weights = self.policy_network.weights(np.random.default_rng(self.run.seed))
-        first = compiled_32(lambda it: (it, [o.init(part) for o, part in zip(self._optimisers, it, strict=True)]))
+        first = compiled_32(self._first_state, RUN_ONCE)
         self._state, history = loop.train(
             jax.tree.map(np.asarray, first(weights)),
             step,
@@ -247,12 +250,17 @@ class Trainer:
     def _prepare(self, limits: Limits) -> None:
         """Settle what compiled code needs to know about the simulated people."""
         network, model = self.policy_network, self.policy_network.coding.model
+        is_brief = (limits.budget or MOST_BUDGET) * network.trials <= BRIEF_TRIALS or limits.seconds <= BRIEF_SECONDS
+        self._step = compiled_32(self._updates, ONE_THREAD | (RUN_ONCE if is_brief else {}))
         network.blocks = block_labels(model, network.trials, limits.blocks)
         if isinstance(model, BlackBox):
             network.batches = Batches.quickest(model, self.run.workers)
         if limits.lapses:
             Guesses.of(model)
             self._has_lapses = True
+
+    def _first_state(self, weights: Any) -> tuple[Any, list[Any]]:
+        return weights, [rule.init(part) for rule, part in zip(self._optimisers, weights, strict=True)]
 
     def _rounds(self, people: int) -> range:
         return range(1, 1 + -(-people // (self.updates * self.people)))

@@ -11,9 +11,9 @@ from scipy import stats
 
 from cogfit.data.dataset import Data, Dataset
 from cogfit.design.loading import OtherModelError, load
+from cogfit.design.long_sessions import MOST_PARTS
 from cogfit.design.policy import Policy
 from cogfit.design.refitting import (
-    MOST_PARTS,
     OwnEstimator,
     beyond_training,
     chose_all,

@@ -10,14 +10,14 @@ from cogfit.data.dataset import Data, Dataset
 from cogfit.data.logs import DesignSource
 from cogfit.data.reading import read
 from cogfit.design.base import BasePolicy, past_horizon
-from cogfit.design.filter import DRAWS, Filter
+from cogfit.design.filter import Filter
 from cogfit.design.guessing import flags
 from cogfit.design.histories import history_of
+from cogfit.design.long_sessions import joined_posterior
 from cogfit.design.sessions import Sessions
 from cogfit.design.values import widened
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import AdaptiveDataError, DataError, listed
-from cogfit.inference import particles
 from cogfit.inference.calls import record_policy_call
 from cogfit.inference.each import fit_each
 from cogfit.inference.fitting import choose_method, fit
@@ -33,10 +33,6 @@ from cogfit.model.trained import as_shown
 from cogfit.simulation.lapses import ONE_IN
 
 RUN_OPTIONS = ("seed", "workers", "checkpoint", "verbose")
-MOST_PARTS, SHARED_ERROR = 5, 0.15
-"""A session may be this many times a network's horizon. The network errs alike on each part, so parts count as
-correlated samples do. Taken as independent, ten gave the gaze estimator's 90% intervals a coverage of 73%."""
-PARTICLES = 1000
 
 
 def refit(policy: BasePolicy, data: Any, method: FittingMethod | None, **options: Any) -> Fit:
@@ -150,7 +146,7 @@ def _filtered(policy: BasePolicy, named: Filter | None, problem: Problem) -> Pos
     source = named or policy.own_filter
     assert source
     if problem.dataset.schedule.trials > policy.trials:
-        return _filtered_in_parts(policy, problem)
+        return joined_posterior(policy, problem)
     history = history_of(policy.model, problem.dataset, policy.trials)
     seed = int(problem.rng.integers(2**32))
     draws, doubts = source.posterior(history, seed)
@@ -158,21 +154,6 @@ def _filtered(policy: BasePolicy, named: Filter | None, problem: Problem) -> Pos
         raise problem.impossible(draws)
     warnings = flags(source, history, seed, doubts) if named else []
     return Posterior(draws, diagnostics={"Policy": policy.label}, warnings=warnings)
-
-
-def _filtered_in_parts(policy: BasePolicy, problem: Problem) -> Posterior:
-    """A long session is dealt into parts as long as the horizon, and their likelihoods are multiplied."""
-    assert policy.own_filter
-    priors, trials = policy.model.priors, problem.dataset.schedule.trials
-    parts = -(-trials // policy.trials)
-    order = np.arange(MOST_PARTS * policy.trials)
-    order[:trials] = problem.rng.permutation(trials)
-    order[: parts * policy.trials] = order[: parts * policy.trials].reshape(-1, parts).T.ravel()
-    dealt = history_of(policy.model, problem.dataset, len(order)).take(order.reshape(MOST_PARTS, -1))
-    log_likelihood = policy.own_filter.log_likelihood(dealt)
-    weight = 1 / (1 + SHARED_ERROR * (parts - 1))
-    sample = particles.sample(priors, lambda points: weight * log_likelihood(points), problem.rng, PARTICLES, DRAWS)
-    return Posterior(priors.from_points(sample.points), diagnostics={"Policy": policy.label, "Parts": parts})
 
 
 def beyond_training(policy: BasePolicy, dataset: Dataset) -> str | None:

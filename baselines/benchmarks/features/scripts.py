@@ -94,6 +94,10 @@ def analyst(size: int) -> None:
     _session(cogfit.Analyst(budget=size), 10)
 
 
+def dad(size: int) -> None:
+    _session(cogfit.Dad(budget=size), 10)
+
+
 def compare(size: int) -> None:
     contestants: Any = {"greedy": cogfit.Greedy(), "random": cogfit.Random()}
     cogfit.compare(cogfit.catalog.rasch(), contestants, trials=10, participants=size, **QUIET)

@@ -56,7 +56,7 @@ class LearnedFilter(Filter):
         """See `Filter`."""
         return self.agent.sample(self.agent.posterior(belief), key, count)
 
-    def log_likelihood(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
+    def log_likelihoods(self, histories: History) -> Callable[[np.ndarray], np.ndarray]:
         """See `Filter`.
 
         Each posterior is divided by the network's own prior, so that the errors which they share cancel.
@@ -66,12 +66,12 @@ class LearnedFilter(Filter):
         def posteriors(histories: History) -> Any:
             return jax.vmap(lambda history: agent.posterior(self.follow(key, history)[0]))(histories)
 
-        def total(points: jax.Array, posteriors: Any) -> jax.Array:
+        def each(points: jax.Array, posteriors: Any) -> jax.Array:
             prior = agent.log_density(agent.posterior(self.begin(key)), points.T)
             ratios = jax.vmap(lambda posterior: agent.log_density(posterior, points.T) - prior)(posteriors)
             # Far out in the prior, the ratio of two thin tails means nothing.
-            return jnp.where(prior > -12 - 2 * self.model.priors.size, ratios.sum(axis=0), -jnp.inf)
+            return jnp.where(prior > -12 - 2 * self.model.priors.size, ratios, -jnp.inf).T
 
         found = self.compiled.setdefault("posteriors", compiled_32(posteriors))(histories)
-        function = self.compiled.setdefault("total", compiled_32(total))
+        function = self.compiled.setdefault("each", compiled_32(each))
         return lambda points: in_chunks(function, points.astype(np.float32), 1000, found).astype(float)
