@@ -28,7 +28,7 @@ Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 ACCEPTED = 0.4
 """The share of local moves that tuning aims to have accepted."""
 LONGEST_PATH, MOST_LEAPS, MOST_PATHS = 1.75, 8, 3
-"""The limits on a Hamiltonian path, in posterior SDs and in steps, and on how many make one proposal."""
+"""The limits on a Hamiltonian path, in posterior SDs and in steps, and on how many a sweep takes."""
 TRIES = 5
 """How many points a unit tries in one hop."""
 DEFENSIVE = 0.05
@@ -201,13 +201,11 @@ class Level:
         coordinates = self.prior.coordinates(self.root)
         root, conditional, precision, slope = marginal(coordinates)
         standard = conditional.standardise(self.deviations)
-        before = height(coordinates, root, conditional, precision)
-        here = [coordinates, slope, before, root, self.deviations]
-        paths, chances = int(np.ceil(self.path / LONGEST_PATH)), []
-        length = min(float(self.path), LONGEST_PATH)
+        here = [coordinates, slope, height(coordinates, root, conditional, precision)]
+        length, leapt, carried = min(float(self.path), LONGEST_PATH), [], []
         leaps = int(min(np.ceil(length / self.leap), MOST_LEAPS))
-        for _ in range(paths):
-            (coordinates, slope, before, *_), momentum = here, rng.standard_normal(coordinates.shape)
+        for _ in range(int(np.ceil(self.path / LONGEST_PATH))):
+            (coordinates, slope, before), momentum = here, rng.standard_normal(coordinates.shape)
             energy = dot(momentum, momentum) / 2 - before
             leap = min(float(self.leap), length / leaps) * rng.uniform(0.6, 1.2, (CHAINS, 1))
             for _ in range(leaps):
@@ -216,18 +214,19 @@ class Level:
                 root, conditional, precision, slope = marginal(coordinates)
                 momentum = momentum + leap / 2 * slope
             after = height(coordinates, root, conditional, precision)
-            chances.append(chance(energy + after - dot(momentum, momentum) / 2))
-            there, moved = (coordinates, slope, after, root, conditional.place(standard)), rng.random(CHAINS)
-            here = [pick(moved < chances[-1], new, old) for new, old in zip(there, here, strict=True)]
+            leapt.append(chance(energy + after - dot(momentum, momentum) / 2))
+            moved = rng.random(CHAINS) < leapt[-1]
 
-        *_, root, deviations = here
-        scores = score(deviations, self.kinds)
-        error = (scores - self.scores - approximated(deviations) + approximated(self.deviations)).sum(axis=1)
-        accepted = rng.random(CHAINS) < chance(error)
-        self.root, self.scores = pick(accepted, root, self.root), pick(accepted, scores, self.scores)
-        self.deviations = pick(accepted, deviations, self.deviations)
-        self.leap = tuned(self.leap, np.mean(chances) - accept, gain, LONGEST_PATH)
-        self.path = tuned(self.path, chance(error).mean() - 1.5 * ACCEPTED, gain, MOST_PATHS * LONGEST_PATH)
+            deviations = pick(moved, conditional.place(standard), self.deviations)
+            scores = score(deviations, self.kinds)
+            error = (scores - self.scores - approximated(deviations) + approximated(self.deviations)).sum(axis=1)
+            carried.append(chance(error))
+            accepted = moved & (rng.random(CHAINS) < carried[-1])
+            self.root, self.scores = pick(accepted, root, self.root), pick(accepted, scores, self.scores)
+            self.deviations = pick(accepted, deviations, self.deviations)
+            here = [pick(accepted, new, old) for new, old in zip((coordinates, slope, after), here, strict=True)]
+        self.leap = tuned(self.leap, np.mean(leapt) - accept, gain, LONGEST_PATH)
+        self.path = tuned(self.path, np.mean(carried) - 1.5 * ACCEPTED, gain, MOST_PATHS * LONGEST_PATH)
 
     def integrated(
         self, rng: np.random.Generator, offsets: np.ndarray, log_shares: np.ndarray, score: Score, tries: int
