@@ -2,14 +2,20 @@
 
 import copy
 import math
+from functools import cache
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import erfc, log_ndtr, ndtri
+from numpy.polynomial import chebyshev
+from scipy import special
 
 from cogfit.errors import ModelError
 from cogfit.parts.shapes import Draws, Number, PerOption
 from cogfit.parts.timed import SOONEST, TimedChoice, shape_of, wald_ratio
+
+MILLS_CENTRE = 4.0
 
 
 class Race(TimedChoice):
@@ -99,7 +105,7 @@ class Ballistic(Race):
         if jnp.asarray(drifts).ndim:
             drifts = jnp.maximum(jnp.asarray(drifts), -8 * self.drift_sd)
         super().__init__(drifts, threshold, non_decision, self.start_range, self.drift_sd, **timing)
-        self.rarer_sign = _upper_tail(abs(self.drifts) / self.drift_sd)
+        self.rarer_sign = erfc(abs(self.drifts) / self.drift_sd / 2**0.5) / 2
 
     @property
     def _positive(self) -> PerOption:
@@ -114,8 +120,8 @@ class Ballistic(Race):
         # These are the standard scores of the rates that finish now, from the highest start and from the lowest.
         near = (self.threshold / time - self.drifts) / self.drift_sd
         far = ((self.threshold + self.start_range) / time - self.drifts) / self.drift_sd
-        near_tail, far_tail = _upper_tail(abs(near)), _upper_tail(abs(far))
         near_height, far_height = _height(near), _height(far)
+        near_tail, far_tail = near_height * _mills_ratio(abs(near)), far_height * _mills_ratio(abs(far))
 
         # Each difference is taken between tails, so that it keeps its digits where it is small.
         straddling = jnp.where(far < 0, far_tail - near_tail, 1 - near_tail - far_tail)
@@ -163,8 +169,24 @@ class Racing(Race):
         return jnp.where(finishes, finishing, below + _log(-jnp.expm1(came_back)))
 
 
-def _upper_tail(z: PerOption) -> PerOption:
-    return erfc(z / 2**0.5) / 2
+def _mills_ratio(z: PerOption) -> PerOption:
+    """The normal upper tail over the density, from 0 up. It is several times as quick as `erfc` on a CPU."""
+    rate = 1 / (z + MILLS_CENTRE)
+    place, total = 1 - 2 * MILLS_CENTRE * rate, 0.0
+    for coefficient in _mills_polynomial(9 if z.dtype == jnp.float32 else 21):
+        total = total * place + coefficient
+    return total * rate
+
+
+@cache
+def _mills_polynomial(degree: int) -> list[float]:
+    """On this scale the ratio is smooth from 0 to infinity (Shepherd and Laframboise, 1981). Highest power first."""
+
+    def scaled(place: np.ndarray) -> np.ndarray:
+        shifted = 2 * MILLS_CENTRE / (1 - place)
+        return shifted * np.sqrt(np.pi / 2) * special.erfcx((shifted - MILLS_CENTRE) / 2**0.5)
+
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, degree))[::-1].tolist()
 
 
 def _height(z: PerOption) -> PerOption:

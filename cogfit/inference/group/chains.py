@@ -6,7 +6,7 @@ from cogfit.inference.group.approximation import Approximation
 from cogfit.inference.group.covariance import Covariance
 from cogfit.inference.group.gaussians import Gaussian, times
 from cogfit.inference.group.level import Level
-from cogfit.inference.group.mixtures import Factors
+from cogfit.inference.group.mixtures import Mixtures
 from cogfit.inference.group.structure import LogLikelihood, Structure
 from cogfit.inference.protocol import CHAINS
 from cogfit.storage.archive import Arrays, part_of
@@ -76,7 +76,7 @@ class Chains:
         arrays = {name: getattr(self, name) for name in self.STATE}
         for number, level in enumerate(self.levels):
             own = {name: getattr(level, name) for name in Level.STATE} | level.approximation._asdict()
-            own |= level.factors._asdict()
+            own |= {f"mixtures/{name}": values for name, values in level.mixtures._asdict().items()}
             arrays |= {f"{number}/{name}": np.asarray(value) for name, value in own.items()}
         return arrays
 
@@ -87,7 +87,7 @@ class Chains:
             own = part_of(arrays, f"{number}/")
             vars(level).update({name: own[name] for name in Level.STATE})
             level.adopt(Approximation(*(own[name] for name in Approximation._fields)))
-            level.factors = Factors(*(own[name] for name in Factors._fields))
+            level.mixtures = Mixtures(**part_of(own, "mixtures/"))
         self.prepare()
 
     def integrated(self, rng: np.random.Generator, tries: int) -> np.ndarray:
@@ -159,6 +159,10 @@ class Chains:
             return self.expected(self.typical) + self.item_shift()
         continuous = self.continuous(self.people.deviations)
         return np.tensordot(continuous, self.structure.items[number].of_people, ((1, 2), (2, 3)))
+
+    def origins(self) -> np.ndarray:
+        """Return where the rest of the model puts each person, in the coordinates of their deviations."""
+        return self.offsets(None) @ self.to_deviations.T
 
     def score(self, points: np.ndarray, effects: list[np.ndarray], number: int | None) -> np.ndarray:
         """Return what the `LogLikelihood` does, but always finite."""

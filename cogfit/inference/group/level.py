@@ -19,7 +19,7 @@ from cogfit.inference.group.gaussians import (
     step_t,
     times,
 )
-from cogfit.inference.group.mixtures import Factors
+from cogfit.inference.group.mixtures import Mixtures
 from cogfit.inference.protocol import CHAINS
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -29,8 +29,6 @@ ACCEPTED = 0.4
 """The share of local moves that tuning aims to have accepted."""
 LONGEST_PATH, MOST_LEAPS, MOST_PATHS = 1.75, 8, 3
 """The limits on a Hamiltonian path, in posterior SDs and in steps, and on how many a sweep takes."""
-TRIES = 5
-"""How many points a unit tries in one hop."""
 DEFENSIVE = 0.05
 
 
@@ -46,7 +44,7 @@ class Level:
         root: (chain, effect, effect), the Cholesky factor of the deviations' covariance.
         steps: (unit,), the size of each one's local moves.
         leap, path, widths: the step, the total length and the scales of the Hamiltonian paths over the covariance.
-        factors: those of `hop`, which are empty until they are needed.
+        mixtures: over each unit's deviations plus its origin, for a `Pool`. They are empty until they are needed.
     """
 
     STATE = ("deviations", "kinds", "scores", "root", "steps", "leap", "path", "widths")
@@ -58,7 +56,7 @@ class Level:
         self.scores = np.zeros((CHAINS, units))
         self.root = np.tile(prior.spread / 2 * np.eye(effects), (CHAINS, 1, 1))
         self.steps, self.leap, self.path = np.full(units, 0.7), np.array(0.3), np.array(0.7)
-        self.factors = Factors(*np.zeros((4, 0)))
+        self.mixtures = Mixtures(*np.zeros((len(Mixtures._fields), 0)))
         self.widths = np.full(effects + len(prior.rows), units**-0.5)
         shapes = (size, size), (size,), ()
         self.adopt(Approximation(*(np.zeros((kinds, units, *shape)) for shape in shapes)))
@@ -71,6 +69,11 @@ class Level:
         self._pull = approximation.natural @ self.loadings
         evidence = special.softmax(approximation.log_evidence, axis=0).T
         self._favour = np.log(evidence + DEFENSIVE / evidence.shape[1])
+
+    @property
+    def has_mixtures(self) -> bool:
+        """Whether the chains were so slow that `mixtures` have been fitted."""
+        return bool(self.mixtures.centres.size)
 
     @property
     def precision(self) -> np.ndarray:
@@ -143,28 +146,11 @@ class Level:
 
     def wander(self, rng: np.random.Generator, offsets: np.ndarray, score: Score) -> None:
         """A random walk at mixed scales, which frees a unit that is far out in its approximation's tail."""
-        root = self.conditional(offsets, self.kinds, self.precision).root
-        self._step(rng, times(root.mT, rng.standard_normal(self.deviations.shape)), score)
-
-    def hop(self, rng: np.random.Generator, origins: np.ndarray, score: Score) -> None:
-        """Choose for each unit among several tries from its mixture, and then take a random step.
-
-        It is multiple-try Metropolis with independent proposals (Liu, Liang and Wong, 2000). `origins` are where the
-        rest of the model puts the units, in the coordinates of their deviations.
-        """
-        precision, (units, size) = self.precision, self.deviations.shape[1:]
-        mixtures = self.factors.given(origins, precision)
-        every = np.concatenate([mixtures.sample(rng, TRIES), self.deviations.reshape(-1, 1, size)], axis=1)
-        proposal = mixtures.log_density(every).T.reshape(TRIES + 1, CHAINS, units)
-        tried = every.swapaxes(0, 1).reshape(TRIES + 1, CHAINS, units, size)
-        scores = score(tried[:-1], self.kinds)
-        log_weights = np.concatenate([scores, self.scores[None]]) + log_normal(tried, precision) - proposal
-        chosen = (log_weights[:-1] + rng.gumbel(size=scores.shape)).argmax(axis=0), *np.indices((CHAINS, units))
-        weights = np.exp(log_weights - log_weights.max(axis=0))
-        forward = weights[:-1].sum(axis=0)
-        back = forward - weights[chosen] + weights[-1]
-        self._accept(rng, np.log(forward / back), tried[chosen], self.kinds, scores[chosen])
-        self._step(rng, mixtures.steps(rng).reshape(self.deviations.shape), score)
+        if self.has_mixtures:
+            self._step(rng, self.mixtures.steps(rng, CHAINS).swapaxes(0, 1), score)
+        else:
+            root = self.conditional(offsets, self.kinds, self.precision).root
+            self._step(rng, times(root.mT, rng.standard_normal(self.deviations.shape)), score)
 
     def draw_covariance(self, rng: np.random.Generator) -> None:
         """The centred move: the covariance given the deviations. It suits units whose data say much."""

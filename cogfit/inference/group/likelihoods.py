@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import jax
 import numpy as np
@@ -23,7 +24,7 @@ from cogfit.simulation.probe import Probe
 from cogfit.simulation.simulator import Simulator
 from cogfit.storage.checkpoint import fingerprint
 
-TRIALS_FOR_THREADS, TRIALS_FOR_32_BITS = 50_000, 1500
+TRIALS_FOR_THREADS, TRIALS_FOR_32_BITS, FEW_ROWS = 50_000, 1500, 128
 VECTORISED = {name: True for name in OPTIONS if name == "xla_cpu_use_fusion_emitters"}
 """XLA's newer code generator is slower to compile, but in 32 bits its code is four times as fast."""
 TOLERATED_FAILURES = 0.002
@@ -155,6 +156,8 @@ def _compiled(hierarchy: Hierarchy, in_64_bits: bool) -> LogLikelihood:
         ONE_THREAD if rows.scored.size < TRIALS_FOR_THREADS else {}
     )
     batched = compiled(jax.vmap(scores, (0, 0, None)), options)
+    # Each step of a learner has a fixed cost, which a few rows do not repay.
+    widest = CHAINS if model.independent_trials or len(rows.person) >= FEW_ROWS else 4 * CHAINS
     with jax.enable_x64(in_64_bits):
         rows = jax.device_put(rows)
 
@@ -162,9 +165,10 @@ def _compiled(hierarchy: Hierarchy, in_64_bits: bool) -> LogLikelihood:
         count, shared = len(points), hierarchy.item_effects(list(effects))
         if count % CHAINS:
             points, shared = padded((points, shared), count + -count % CHAINS)
-        pieces = []
+        whole = len(points) - len(points) % widest
+        edges, pieces = [*range(0, whole, widest), *range(whole, len(points) + 1, CHAINS)], []
         with jax.enable_x64(in_64_bits):
-            for some in (slice(start, start + CHAINS) for start in range(0, count, CHAINS)):
+            for some in starmap(slice, pairwise(edges)):
                 pieces.append(batched(points[some], {name: values[some] for name, values in shared.items()}, rows))
         with np.errstate(invalid="ignore"):
             return np.concatenate([summed(np.asarray(piece, float), by) for piece in pieces])[:count]

@@ -1,8 +1,4 @@
-"""Proposals for people whose posterior is curved or has several modes.
-
-Each one's likelihood is approximated by a sum of Gaussian factors. Times the population of the moment, that gives a
-mixture which follows the population wherever the person's own data say little.
-"""
+"""Proposals for people whose posterior is curved or has several modes: a mixture of t distributions for each."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,8 +12,6 @@ COMPONENTS, ROUNDS = 10, 2
 FEWEST_POINTS, POINTS_A_DIMENSION = 300, 120
 WIDENING = 1.2
 """Of each component's covariance, since a proposal that is too narrow traps a chain."""
-LEAST_MASS = 12.0
-"""No component's log mass is taken to be further than this below the largest's."""
 SCOUTS_A_DIMENSION = 16
 NEAR, STEEPEST = 0.2, 30.0
 """A component's first shape comes from points this many SDs around it, whose log density falls by at most so much."""
@@ -48,10 +42,10 @@ class Mixtures(NamedTuple):
         chosen = self._components(rng, count)
         return self.centres[chosen] + times(self.colour[chosen], draw_t(rng, self.centres[chosen].shape))
 
-    def steps(self, rng: np.random.Generator) -> np.ndarray:
-        """Return a normal step for each unit, in the shape of a random component."""
-        chosen = self._components(rng, 1)
-        return times(self.colour[chosen], rng.standard_normal(self.centres[chosen].shape))[:, 0]
+    def steps(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return normal steps shaped (unit, step, size), each in the shape of a random component."""
+        chosen = self._components(rng, count)
+        return times(self.colour[chosen], rng.standard_normal(self.centres[chosen].shape))
 
     def _components(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """An index of so many of each unit's components, drawn by their weights."""
@@ -60,51 +54,31 @@ class Mixtures(NamedTuple):
 
     def log_terms(self, points: np.ndarray) -> np.ndarray:
         """Return each component's part (unit, component, draw) of the density at points, up to a constant."""
-        gaps = points[:, None] - self.centres[:, :, None]
-        return (
-            log_t_at(dot(gaps @ self.precision, gaps), gaps.shape[-1])
-            + (self.log_weights - self.log_volumes)[..., None]
-        )
+        # The squared distances are one product of matrices, with a term for each pair of coordinates.
+        size, middle = points.shape[-1], self.centres[:, :1]
+        (rows, columns), centres, gaps = np.triu_indices(size), self.centres - middle, (points - middle).mT.copy()
+        pulls = times(self.precision, centres)
+        by_pair = self.precision[..., rows, columns] * np.where(rows == columns, 1, 2)
+        squared = by_pair @ (gaps[:, rows] * gaps[:, columns]) - 2 * pulls @ gaps + dot(pulls, centres)[..., None]
+        return log_t_at(np.maximum(squared, 0), size) + (self.log_weights - self.log_volumes)[..., None]
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Return the log density (unit, draw), up to a constant."""
         return _log_sum(self.log_terms(points), 1)
 
 
-class Factors(NamedTuple):
-    """A unit's likelihood is about the sum over components of `exp(height + pull @ x - x @ curvature @ x / 2)`.
-
-    Each is shaped (unit, component, ...). `x` is a unit's deviations, while the population puts it at its `origins`.
-    """
-
-    heights: np.ndarray
-    pulls: np.ndarray
-    curvatures: np.ndarray
-    origins: np.ndarray
-
-    def given(self, origins: np.ndarray, precision: np.ndarray) -> Mixtures:
-        """Return the mixtures over the deviations under each chain's population, with the chains' units in turn."""
-        shift = (origins - self.origins)[:, :, None]
-        pulls = self.pulls - times(self.curvatures, shift)
-        each = Gaussian.of(precision[:, None, None] + self.curvatures, pulls)
-        masses = self.heights + (dot(self.pulls + pulls, shift) + dot(pulls, each.mean)) / 2 + each.log_volume
-        parts = each.mean, each.precision, each.root.mT, each.log_volume, _flattened(masses)
-        return Mixtures(*(part.reshape(-1, *part.shape[2:]) for part in parts))
-
-
 def fitted(
     rng: np.random.Generator,
     log_likelihood: LogDensity,
-    origins: np.ndarray,
     precision: np.ndarray,
     seen: np.ndarray,
     rough: Gaussian,
-) -> Factors:
-    """Return factors that are fitted under a reference population.
+) -> Mixtures:
+    """Return mixtures over the deviations, which are fitted under a reference population.
 
     Args:
         log_likelihood: from deviations (unit, draw, size) to values (unit, draw).
-        origins, precision: of the reference.
+        precision: of the reference.
         seen: (unit, draw, size), where the chains have been.
         rough: each unit's Gaussian approximation, which is the first component's start.
     """
@@ -115,15 +89,7 @@ def fitted(
     means, covariances, masses = _placed(rng, log_density, precision, seen, rough)
     for _ in range(ROUNDS):
         means, covariances, masses = _refined(rng, log_density, means, covariances, masses)
-
-    # The reference is divided out. A component that is wider than it along some axis is taken to be flat there.
-    whiten = np.linalg.cholesky(precision).T
-    variances, axes = np.linalg.eigh(WIDENING * whiten @ covariances @ whiten.T)
-    variances, axes = np.clip(variances, 1e-14, 1.0), whiten.T @ axes
-    curvatures = (axes * (1 / variances - 1)[..., None, :]) @ axes.mT
-    pulls = times(curvatures + precision, means)
-    masses = np.maximum(masses - masses.max(axis=1, keepdims=True), -LEAST_MASS)
-    return Factors(masses - (dot(pulls, means) + np.log(variances).sum(axis=-1)) / 2, pulls, curvatures, origins)
+    return Mixtures.of(means, covariances, masses)
 
 
 def _placed(

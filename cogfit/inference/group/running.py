@@ -24,7 +24,7 @@ SWEEPS_A_FIT = 50
 """About what fitting the proposals costs, for the estimate of the time left."""
 HIGHEST_R_HAT, FEWEST_EFFECTIVE, USUAL_DRAWS = 1.01, 400, 2000
 FIRST_LOOK = 200
-SLOW, RETRIES, RETUNING = 1200, (100, 150, 500, 1500), 30
+SLOW, RETRIES, RETUNING = 600, (100, 150, 500, 1500), 30
 """Chains that look set to need more sweeps than this get costlier moves. Those are fitted after each of these numbers
 of sweeps, for as long as the chains stay slow, and each time are tuned for so many."""
 RESTARTS = 2

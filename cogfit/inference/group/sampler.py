@@ -13,14 +13,15 @@ import numpy as np
 from cogfit.inference.group.chains import Chains
 from cogfit.inference.group.gaussians import Gaussian, chance, dot, log_diagonal, log_t, pick, step_t, times
 from cogfit.inference.group.level import ACCEPTED, LONGEST_PATH, Level, log_normal, tuned
+from cogfit.inference.group.pool import Pool
 from cogfit.inference.protocol import CHAINS
 
 EXPLORING, WANDERING = 0.05, 0.15
 """The shares of sweeps in which people are also proposed from the population, and by a random walk."""
 SLOW_MOVES = 2
 """How many slow directions are tried in a sweep."""
-HOPS = 2
-"""How many times a sweep proposes people from their mixtures, once there are any."""
+TURNS = 10
+"""How many times people and the population move in turn within one `Pool`."""
 WORTHWHILE_PATH = 0.6
 
 
@@ -41,7 +42,7 @@ class Sampler(Chains):
         if people.prior.size:
             self._sweep_centred(rng, gain)
         # Beside the mixtures, a non-centred move that has to be short is seldom worth its cost.
-        if gain or not len(people.factors.heights) or rng.random() < people.path / WORTHWHILE_PATH:
+        if gain or not people.has_mixtures or rng.random() < people.path / WORTHWHILE_PATH:
             if people.prior.size:
                 people.carry_covariance(rng, self.offsets(None), score, gain, self.accept)
             self._carry_slow(rng, gain)
@@ -53,10 +54,12 @@ class Sampler(Chains):
     def _sweep_centred(self, rng: np.random.Generator, gain: float) -> None:
         """Move the people and the population in turn. The poorer the approximation, the more is spent on that."""
         people, score = self.people, self.score_people
-        if len(people.factors.heights):
-            for _ in range(HOPS):
-                people.hop(rng, self.offsets(None) @ self.to_deviations.T, score)
+        if people.has_mixtures:
+            pool = Pool(people, rng, self.origins(), score)
+            for _ in range(TURNS):
+                pool.choose(rng, self.origins())
                 self._draw_population(rng)
+            people.wander(rng, self.offsets(None), score)
             return
         if rng.random() < WANDERING:
             people.wander(rng, self.offsets(None), score)

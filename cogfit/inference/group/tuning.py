@@ -80,7 +80,7 @@ def _fit_mixtures(chains: Chains, rng: np.random.Generator, draws: Arrays) -> No
     """Fit them under the mean population of these draws, for each person's commonest kind."""
     people, shift = chains.people, np.mean(chains.item_shift(), axis=0) if chains.items else 0.0
     roots, some = draws["root 0"], slice(None, None, -(-len(draws["typical"]) // SEEN_A_CHAIN))
-    # The fewer people there are, the more the population moves, and the factors must hold wherever it goes.
+    # The fewer people there are, the more the population moves, and the mixtures must hold wherever it goes.
     widening = min(1.1 + 2 * people.prior.size / len(people.steps), 2.0)
     precision = np.linalg.inv(widening * (roots @ roots.mT).mean(axis=(0, 1)))
     expected = chains.expected(draws["typical"].mean(axis=(0, 1)))
@@ -94,11 +94,12 @@ def _fit_mixtures(chains: Chains, rng: np.random.Generator, draws: Arrays) -> No
         return chains.score(points, [_repeated(level.deviations, len(points)) for level in chains.items], None).T
 
     seen = (seen - origins).reshape(-1, *origins.shape).swapaxes(0, 1)
-    if len(people.factors.heights):
+    if people.has_mixtures:
         # What the last fit found may be too rare to be among these draws.
-        earlier = people.factors.given(origins[None], precision[None])
-        seen = np.hstack([seen, earlier.centres, earlier.sample(rng, SEEN_A_CHAIN)])
-    people.factors = mixtures.fitted(rng, log_likelihood, origins, precision, seen, rough)
+        earlier = np.hstack([people.mixtures.centres, people.mixtures.sample(rng, SEEN_A_CHAIN)])
+        seen = np.hstack([seen, earlier - origins[:, None]])
+    found = mixtures.fitted(rng, log_likelihood, precision, seen, rough)
+    people.mixtures = found._replace(centres=found.centres + origins[:, None])
 
 
 def _find_slow(chains: Chains, draws: Arrays) -> None:
