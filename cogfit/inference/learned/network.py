@@ -14,7 +14,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from cogfit.errors import CogfitError, listed
-from cogfit.inference.learned.numbers import Number, picked
+from cogfit.inference.learned.numbers import Mixture, Number, picked
 from cogfit.learning.encoding import Encoding, options
 from cogfit.learning.networks import Dense
 from cogfit.model.priors import Params
@@ -77,7 +77,7 @@ class Trial:
         places = jnp.unravel_index(cell, self.shape)
         outcome = {name: jnp.asarray(it)[at] for (name, it), at in zip(self.lists.items(), places, strict=True)}
 
-        def draw(name: str, output: jax.Array) -> jax.Array:
+        def draw(name: str, output: Mixture) -> jax.Array:
             outcome[name] = self.numbers[name].sample(output, uniforms[1 + list(self.numbers).index(name)])
             return outcome[name]
 
@@ -95,15 +95,16 @@ class Trial:
         return hidden
 
     def _outputs(
-        self, weights: Weights, hidden: jax.Array, cell: jax.Array, value_of: Callable[[str, jax.Array], jax.Array]
-    ) -> Params:
-        """Each numeric outcome's output, given `value_of(name, output)` for those before it."""
+        self, weights: Weights, hidden: jax.Array, cell: jax.Array, value_of: Callable[[str, Mixture], jax.Array]
+    ) -> dict[str, Mixture]:
+        """Each numeric outcome's distribution, given `value_of(name, output)` for those before it."""
         places = jnp.unravel_index(cell, self.shape) if self.branches < self.cells else ()
         known = [jax.nn.one_hot(place, count) for place, count in zip(places, self.shape, strict=False)]
         later, outputs = iter(weights.later), {}
         for (name, number), head in zip(self.numbers.items(), weights.heads, strict=True):
             own = hidden + _bent(_layer(next(later), jnp.concatenate([hidden, *known]))) if known else hidden
-            outputs[name] = _chosen(_layer(head, own).reshape(self.branches, -1), cell % self.branches)
+            each = jax.vmap(number.mixture)(_layer(head, own).reshape(self.branches, -1))
+            outputs[name] = Mixture(*(_chosen(part, cell % self.branches) for part in each))
             known.append(3 * jnp.arcsinh(number.standard(value_of(name, outputs[name]))[0] / 3)[None])
         return outputs
 

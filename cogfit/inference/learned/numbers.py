@@ -1,6 +1,8 @@
 """The distribution of one numeric outcome, from a network's output: a mixture of logistics, and some exact values."""
 
 from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,16 @@ from cogfit.learning.encoding import centre_and_scale
 from cogfit.model.spaces import Integer, Space
 
 COMPONENTS, MOST_ATOMS, LEAST_SHARE = 12, 4, 0.005
-EDGE = 1e-6
+EDGE, LEAST_LOG_HEIGHT = 1e-6, -60.0
+
+
+class Mixture(NamedTuple):
+    """Logistic components. `log_weights` ends with the atoms', and a height is a weight times its rate."""
+
+    log_weights: jax.Array
+    means: jax.Array
+    rates: jax.Array
+    heights: jax.Array
 
 
 @dataclass(frozen=True)
@@ -59,27 +70,40 @@ class Number:
             free, slope = jnp.asarray(value), slope + 1
         return (free - self.centre) / self.scale, jnp.log(slope / self.scale)
 
-    def log_probability(self, output: jax.Array, value: jax.Array) -> jax.Array:
+    def mixture(self, output: jax.Array) -> Mixture:
+        """The distribution that a network's output stands for. Its components share a centre and a size."""
+        means, log_scales, (centre, size), logits = jnp.split(output, np.cumsum([COMPONENTS, COMPONENTS, 2]))
+        spread = np.linspace(-1.5, 1.5, COMPONENTS, dtype=np.float32)
+        log_weights = jax.nn.log_softmax(logits * jnp.array([1] * COMPONENTS + [3] * len(self.atoms)))
+        size = jnp.clip(size, -8, 3)
+        log_scales = jnp.clip(size + log_scales - 1, -8, 3)
+        heights = jnp.exp(jnp.maximum(log_weights[:COMPONENTS] - log_scales, LEAST_LOG_HEIGHT))
+        return Mixture(log_weights, centre + jnp.exp(size) * (spread + means), jnp.exp(-log_scales), heights)
+
+    def log_probability(self, mixture: Mixture, value: jax.Array) -> jax.Array:
         """The log probability of an atom or a whole number, and otherwise the log density."""
-        weights, means, log_scales = self._parts(output)
+        weights, means, rates, heights = mixture
         if isinstance(self.space, Integer):
-            below, above = ((self.standard(value + half)[0] - means) * jnp.exp(-log_scales) for half in (-0.5, 0.5))
+            below, above = ((self.standard(value + half)[0] - means) * rates for half in (-0.5, 0.5))
             gap = jnp.log(-jnp.expm1(jnp.minimum(below - above, -1e-30)))
             return jax.nn.logsumexp(weights + jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(-below) + gap)
         standard, log_slope = self.standard(value)
-        far = abs(standard - means) * jnp.exp(-log_scales)
-        heights, fall = weights[:COMPONENTS] - log_scales - far, jnp.exp(-far)
-        top = jax.lax.stop_gradient(heights.max())
-        found = top + jnp.log((jnp.exp(heights - top) / (1 + fall) ** 2).sum()) + log_slope
+        # With a short last axis for the components, a CPU could not work on several trials at once.
+        distances = [abs(standard - mean) * rate for mean, rate in zip(means, rates, strict=True)]
+        nearest = jax.lax.stop_gradient(reduce(jnp.minimum, distances))
+        falls = [jnp.exp(nearest - distance) for distance in distances]
+        total = sum(
+            height * fall / (1 + jnp.exp(-nearest) * fall) ** 2 for height, fall in zip(heights, falls, strict=True)
+        )
+        found = jnp.log(total) - nearest + log_slope
         for atom, weight in zip(self.atoms, weights[COMPONENTS:], strict=True):
             found = jnp.where(abs(value - atom) <= 1e-6 * abs(atom), weight, found)
         return found
 
-    def sample(self, output: jax.Array, uniforms: jax.Array) -> jax.Array:
+    def sample(self, mixture: Mixture, uniforms: jax.Array) -> jax.Array:
         """A value, from two uniform numbers."""
-        weights, means, log_scales = self._parts(output)
-        which, (low, high) = picked(weights, uniforms[0]), self._ends
-        standard = means + jnp.exp(log_scales) * jax.scipy.special.logit(uniforms[1])
+        which, (low, high) = picked(mixture.log_weights, uniforms[0]), self._ends
+        standard = mixture.means + jax.scipy.special.logit(uniforms[1]) / mixture.rates
         free = self.centre + self.scale * standard[jnp.minimum(which, COMPONENTS - 1)]
         if np.isfinite([low, high]).all():
             value = low + (high - low) * jax.nn.sigmoid(free)
@@ -94,18 +118,6 @@ class Number:
     def _ends(self) -> tuple[float, float]:
         half = 0.5 * isinstance(self.space, Integer)
         return self.space.low - half, self.space.high + half
-
-    def _parts(self, output: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Log weights, with the atoms' last, and the means and log scales, which share a centre and a size."""
-        means, log_scales, (centre, size), logits = jnp.split(output, np.cumsum([COMPONENTS, COMPONENTS, 2]))
-        spread = np.linspace(-1.5, 1.5, COMPONENTS, dtype=np.float32)
-        logits = logits * jnp.array([1] * COMPONENTS + [3] * len(self.atoms))
-        size = jnp.clip(size, -8, 3)
-        return (
-            jax.nn.log_softmax(logits),
-            centre + jnp.exp(size) * (spread + means),
-            jnp.clip(size + log_scales - 1, -8, 3),
-        )
 
 
 def picked(log_weights: jax.Array, uniform: jax.Array) -> jax.Array:
