@@ -18,10 +18,12 @@ from cogfit.inference.protocol import CHAINS
 
 EXPLORING, WANDERING = 0.05, 0.15
 """The shares of sweeps in which people are also proposed from the population, and by a random walk."""
-SLOW_MOVES = 2
+SLOW_MOVES = 4
 """How many slow directions are tried in a sweep."""
 TURNS = 10
-"""How many times people and the population move in turn within one `Pool`."""
+"""How many times people and the population move in turn in a sweep, once the chains have proved slow."""
+OTHER_WAY = 0.1
+"""The share of such sweeps that take the kind of turn which moves fewer people."""
 WORTHWHILE_PATH = 0.6
 
 
@@ -45,7 +47,7 @@ class Sampler(Chains):
         if gain or not people.has_mixtures or rng.random() < people.path / WORTHWHILE_PATH:
             if people.prior.size:
                 people.carry_covariance(rng, self.offsets(None), score, gain, self.accept)
-            self._carry_slow(rng, gain)
+        self._carry_slow(rng, gain)
         for number in range(len(self.items)):
             self._sweep_items(rng, number, gain)
         if self.items:
@@ -55,11 +57,7 @@ class Sampler(Chains):
         """Move the people and the population in turn. The poorer the approximation, the more is spent on that."""
         people, score = self.people, self.score_people
         if people.has_mixtures:
-            pool = Pool(people, rng, self.origins(), score)
-            for _ in range(TURNS):
-                pool.choose(rng, self.origins())
-                self._draw_population(rng)
-            people.wander(rng, self.offsets(None), score)
+            self._take_turns(rng, gain)
             return
         if rng.random() < WANDERING:
             people.wander(rng, self.offsets(None), score)
@@ -67,6 +65,26 @@ class Sampler(Chains):
         if gain or not is_nearly_gaussian:
             people.walk(rng, self.offsets(None), score, gain)
             self._draw_population(rng)
+
+    def _take_turns(self, rng: np.random.Generator, gain: float) -> None:
+        """Many turns, either within a pool or by Gaussian proposals. It is mostly the way that moves more people.
+
+        A pool suits people who are far from Gaussian. It fails where the population is so uncertain that few of its
+        points are ever plausible.
+        """
+        people, score, shares = self.people, self.score_people, []
+        in_pool = bool(self.moving.argmax()) != (rng.random() < (0.5 if gain else OTHER_WAY))
+        pool = Pool(people, rng, self.origins(), score) if in_pool else None
+        for _ in range(TURNS):
+            before = people.scores
+            if pool:
+                pool.choose(rng, self.origins())
+            else:
+                people.jump(rng, self.offsets(None), self.log_shares(), score)
+            shares.append((people.scores != before).mean())
+            self._draw_population(rng)
+        people.wander(rng, self.offsets(None), score)
+        self.moving = self.moving + gain / 2 * (np.arange(2) == in_pool) * (np.mean(shares) - self.moving)
 
     def _draw_population(self, rng: np.random.Generator) -> None:
         self._shift_typical(rng, self.people, self.directions, self.equivalents)

@@ -12,8 +12,8 @@ from cogfit.inference.protocol import CHAINS
 from cogfit.storage.archive import Arrays
 
 FIRST_ROUNDS, LATER_ROUNDS = 20, 4
-MOST_SLOW = 8
-"""How many slow directions are kept."""
+MOST_SLOW = 6
+"""How many slow directions are kept, and how many slow axes."""
 SEEN_A_CHAIN = 200
 
 
@@ -112,10 +112,15 @@ def _find_slow(chains: Chains, draws: Arrays) -> None:
     if not (size := values.shape[-1]):
         return
     total, steps = (np.atleast_2d(np.cov(it.reshape(-1, size).T)) for it in (values, np.diff(values, axis=0)))
-    ratios, vectors = linalg.eigh(total, steps + 1e-9 * np.diag(np.diag(total)) + 1e-300 * np.eye(size))
+    steps = steps + 1e-9 * np.diag(np.diag(total)) + 1e-300 * np.eye(size)
+    ratios, vectors = linalg.eigh(total, steps)
     ratios, vectors = ratios[-MOST_SLOW:], vectors[:, -MOST_SLOW:]
-    chains.slow = (total @ vectors / np.sqrt(ratios)).T
-    chains.slowness, chains.strides = ratios**1.5 / (ratios**1.5).sum(), np.full(len(ratios), 0.9)
+    # Such directions are noisy. An SD that is stuck near 0 is freed sooner along its own axis.
+    own_ratios = np.diag(total) / np.diag(steps)
+    axes = np.argsort(own_ratios)[-MOST_SLOW:]
+    chains.slow = np.vstack([(total @ vectors / np.sqrt(ratios)).T, np.diag(np.sqrt(np.diag(total)))[axes]])
+    chains.slowness = np.concatenate([it / it.sum() / 2 for it in (ratios**1.5, own_ratios[axes])])
+    chains.strides = np.full(len(chains.slow), 0.9)
 
 
 def _refit_people(
