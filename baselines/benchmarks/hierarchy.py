@@ -32,7 +32,7 @@ from cogfit.inference.group.sampler import Sampler
 from cogfit.inference.group.structure import Kinds, Structure
 from cogfit.storage.checkpoint import Journal
 
-fit = partial(cogfit.fit, verbose=False)
+fit = partial(cogfit.fit, verbose=False, checkpoint=False)
 GO_NO_GO = "learning/zorowitz2023_gonogo.csv"
 BY_ID: Any = {"columns": {"participant": "id"}}
 CAVANAGH: Any = {"columns": {"participant": "subj_idx"}, "maps": {"response": {0: "lower", 1: "upper"}}}
@@ -83,7 +83,7 @@ def go_no_go_reference(folder: Path) -> None:
     priors |= {f"go_bias_{kind}": dist.Normal(0.0, 5.0) for kind in ("win", "loss")}
     formula = "probit(rate_win) + probit(rate_loss) + probit(lapse) ~ (1 | participant)"
     model = cogfit.catalog.pavlovian_go_no_go().with_priors(priors)
-    result = fit(model, folder / GO_NO_GO, cogfit.Group(correlated=False, sweeps=500), vary=formula, **BY_ID)
+    result = fit(model, folder / GO_NO_GO, cogfit.Group(correlated=False), vary=formula, **BY_ID)
     show(result)
     reference = pd.read_csv(folder / "learning/zorowitz2023_ref.csv").query("model == 'm7'").set_index("parameter")
     for name, theirs in zip(model.priors, ["b1", "b2", "b3", "b4", "a1", "a2"], strict=False):

@@ -4,6 +4,7 @@ Give the folder of the data, and one of: conflict, conflict_coverage.
 """
 
 import sys
+import time
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,18 +30,20 @@ from cogfit.storage.checkpoint import Journal
 
 def conflict(folder: Path) -> None:
     """Ulrich et al.'s (2015) 16 people, from the simulator alone."""
+    started = time.monotonic()
     show(fit(cogfit.catalog.conflict_diffusion(), flanker(folder), cogfit.Group()))
+    print(f"{time.monotonic() - started:.0f} s on the clock")
 
 
 def conflict_coverage(folder: Path) -> None:
     """Forty simulated studies share the network that was trained for the flanker people."""
     model, data = with_data(cogfit.catalog.conflict_diffusion(), flanker(folder), {})
-    sampling = cogfit.Group().sampling(Run(checkpoint=False, verbose=False))
+    sampling = cogfit.Group(draws=400, sweeps=100).sampling(Run(checkpoint=False, verbose=False))
     found = network.sampled_by_network(Hierarchy(model, data.datasets), data, sampling, None)
     cover(model, found.population.hierarchy, found.population.draws)
 
 
-def cover(model: Any, learned: Hierarchy, draws: dict[str, np.ndarray], people: int = 8, trials: int = 128) -> None:
+def cover(model: Any, learned: Hierarchy, draws: dict[str, np.ndarray], people: int = 16, trials: int = 336) -> None:
     """Each study's population is drawn from the prior of its fit, which is put around the population of these draws.
 
     Its trials are the original simulator's. The chains are short, so their own error lowers the coverage a little.
@@ -72,7 +75,7 @@ def cover(model: Any, learned: Hierarchy, draws: dict[str, np.ndarray], people: 
             log_prior=lambda values: -(values**2).sum(axis=1) / 2,
         )
         runner = Runner(Sampler(structure, Exactly(hierarchy, True), 1.0, 0.8), study, Journal(), lambda share: None)
-        kept = runner.run(400, 100, lambda it: SimpleNamespace(draws=it, named={"": it["typical"][..., 0]})).draws
+        kept = runner.run(800, 200, lambda it: SimpleNamespace(draws=it, named={"": it["typical"][..., 0]})).draws
         low, high = np.quantile(quantities(kept["typical"], kept["root 0"]), [0.05, 0.95], axis=(0, 1))
         held.append((low < quantities(typical, root)) & (quantities(typical, root) < high))
         means, sds, correlations = (part.mean() for part in np.split(np.array(held), [size, 2 * size], axis=1))

@@ -82,13 +82,11 @@ def group_learner(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]
 
 
 def by_effective_draws(study: str, rival: str, theirs: tuple[float, Any], ours: tuple[float, Any]) -> Row:
-    """Compare the time for 100 effective draws of the population's slowest parameter.
-
-    The rival's run is short, so its start-up is left out, and only its sampler is timed. cogfit's whole process is.
-    """
+    """Compare whole processes' times for 100 effective draws of the population's slowest parameter."""
     their_least, our_least = (min(written["effective"].values()) for _, written in (theirs, ours))
-    slow, fast = 100 * theirs[1]["sampling"] / their_least, 100 * ours[0] / our_least
-    quality = f"{their_least:.0f} effective draws in {theirs[0]:.0f} s, {our_least:.0f} in {ours[0]:.0f} s"
+    slow, fast = 100 * theirs[0] / their_least, 100 * ours[0] / our_least
+    quality = f"{their_least:.0f} effective draws in {theirs[0]:.0f} s ({theirs[1]['sampling']:.0f} s sampling), "
+    quality += f"{our_least:.0f} in {ours[0]:.0f} s"
     work = f"100 effective draws of a hierarchical fit, {study}"
     return work, rival, f"{slow:.1f} s", f"{fast:.2f} s", f"{slow / fast:.1f}", quality
 

@@ -44,9 +44,9 @@ class Sampler(Chains):
         if people.prior.size:
             self._sweep_centred(rng, gain)
         # Beside the mixtures, a non-centred move that has to be short is seldom worth its cost.
-        if gain or not people.has_mixtures or rng.random() < people.path / WORTHWHILE_PATH:
-            if people.prior.size:
-                people.carry_covariance(rng, self.offsets(None), score, gain, self.accept)
+        is_worthwhile = gain or not people.has_mixtures or rng.random() < people.path / WORTHWHILE_PATH
+        if is_worthwhile and people.prior.size:
+            people.carry_covariance(rng, self.offsets(None), score, gain, self.accept)
         self._carry_slow(rng, gain)
         for number in range(len(self.items)):
             self._sweep_items(rng, number, gain)
