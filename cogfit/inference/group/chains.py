@@ -24,12 +24,13 @@ class Chains:
         step: the size of the typical person's non-centred moves.
         slow: (direction, typical + covariance), where the population has been slow to move, each one SD long.
         slowness, strides: (direction,), each one's share of the moves along them, and the size of those.
+        effort: how much of the costlier moves a sweep has. It is 0 until the chains prove slow.
         moving: the shares of people who move in a turn of Gaussian proposals, and in one within a pool.
         directions, equivalents: those in which the typical person can move while the deviations keep everyone where
             they are, and what that takes of each person's deviations.
     """
 
-    STATE = ("typical", "shares", "step", "slow", "slowness", "strides", "moving")
+    STATE = ("typical", "shares", "step", "slow", "slowness", "strides", "moving", "effort")
 
     def __init__(self, structure: Structure, log_likelihood: LogLikelihood, spread: float, accept: float) -> None:
         self.structure, self.log_likelihood, self.accept = structure, log_likelihood, accept
@@ -42,7 +43,7 @@ class Chains:
         ]
         self.typical, self.step = np.zeros((CHAINS, typical)), np.array(0.7)
         self.slow, self.slowness, self.strides = np.zeros((0, 0)), np.zeros(0), np.zeros(0)
-        self.moving = np.full(2, 0.5)
+        self.moving, self.effort = np.full(2, 0.5), np.array(0)
         self.shares = np.tile(self.normalised(kinds.concentrations), (CHAINS, 1))
 
         self._flat_slopes = structure.slopes.reshape(people * size, typical).T

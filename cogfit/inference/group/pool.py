@@ -10,18 +10,16 @@ import numpy as np
 from cogfit.inference.group.level import Level, Score, log_normal
 from cogfit.inference.protocol import CHAINS
 
-POINTS = 16
-
 
 class Pool:
-    """Each unit's present point in each chain, and some new ones from its mixture."""
+    """Each unit's present point in each chain, and `count` new ones from its mixture."""
 
-    def __init__(self, level: Level, rng: np.random.Generator, origins: np.ndarray, score: Score) -> None:
+    def __init__(self, level: Level, rng: np.random.Generator, origins: np.ndarray, score: Score, count: int) -> None:
         """`origins` are where the rest of the model puts the units, in the coordinates of their deviations."""
         units, size = level.deviations.shape[1:]
-        every = np.hstack([level.mixtures.sample(rng, POINTS * CHAINS), (origins + level.deviations).swapaxes(0, 1)])
-        log_proposal = level.mixtures.log_density(every).T.reshape(POINTS + 1, CHAINS, units)
-        points = every.swapaxes(0, 1).reshape(POINTS + 1, CHAINS, units, size)
+        every = np.hstack([level.mixtures.sample(rng, count * CHAINS), (origins + level.deviations).swapaxes(0, 1)])
+        log_proposal = level.mixtures.log_density(every).T.reshape(count + 1, CHAINS, units)
+        points = every.swapaxes(0, 1).reshape(count + 1, CHAINS, units, size)
         scores = np.concatenate([score(points[:-1] - origins, level.kinds), level.scores[None]])
         self._level = level
         # From here on they are shaped (chain, point, unit, ...).

@@ -18,10 +18,8 @@ from cogfit.inference.protocol import CHAINS
 
 EXPLORING, WANDERING = 0.05, 0.15
 """The shares of sweeps in which people are also proposed from the population, and by a random walk."""
-SLOW_MOVES = 4
-"""How many slow directions are tried in a sweep."""
-TURNS = 10
-"""How many times people and the population move in turn in a sweep, once the chains have proved slow."""
+SLOW_MOVES, TURNS, POINTS = 2, 5, 8
+"""For each unit of `effort`, a sweep tries so many slow directions, and takes so many turns in a pool of this size."""
 OTHER_WAY = 0.1
 """The share of such sweeps that take the kind of turn which moves fewer people."""
 WORTHWHILE_PATH = 0.6
@@ -74,8 +72,8 @@ class Sampler(Chains):
         """
         people, score, shares = self.people, self.score_people, []
         in_pool = bool(self.moving.argmax()) != (rng.random() < (0.5 if gain else OTHER_WAY))
-        pool = Pool(people, rng, self.origins(), score) if in_pool else None
-        for _ in range(TURNS):
+        pool = Pool(people, rng, self.origins(), score, POINTS * self.effort) if in_pool else None
+        for _ in range(TURNS * self.effort):
             before = people.scores
             if pool:
                 pool.choose(rng, self.origins())
@@ -136,7 +134,7 @@ class Sampler(Chains):
 
         values = np.hstack([self.typical, people.prior.coordinates(people.root)])
         _, standard, density = placed(values, None)
-        for index in rng.choice(len(self.slow), SLOW_MOVES, p=self.slowness):
+        for index in rng.choice(len(self.slow), SLOW_MOVES * self.effort, p=self.slowness):
             lengths = rng.choice([-1, 1], (CHAINS, 1)) * rng.normal(1, 0.3, (CHAINS, 1))
             moved = values + self.strides[index] * lengths * self.slow[index]
             typical, (deviations, _, new_density) = moved[:, : self.typical.shape[1]], placed(moved, standard)

@@ -14,7 +14,7 @@ from cogfit.storage.archive import Arrays
 FIRST_ROUNDS, LATER_ROUNDS = 20, 4
 MOST_SLOW = 6
 """How many slow directions are kept, and how many slow axes."""
-SEEN_A_CHAIN = 200
+SEEN_A_CHAIN, MOST_EFFORT = 200, 2
 
 
 class Start(NamedTuple):
@@ -69,8 +69,9 @@ def adapt(chains: Chains, rng: np.random.Generator, draws: Arrays) -> None:
 
 
 def try_harder(chains: Chains, rng: np.random.Generator, draws: Arrays) -> None:
-    """Like `adapt`, but add the costlier moves that a posterior needs when it is far from Gaussian."""
+    """Like `adapt`, but add the costlier moves that a posterior needs when it is far from Gaussian, or more of them."""
     adapt(chains, rng, draws)
+    chains.effort = np.array(min(chains.effort + 1, MOST_EFFORT))
     _find_slow(chains, draws)
     if chains.people.prior.size:
         _fit_mixtures(chains, rng, draws)
