@@ -4,6 +4,7 @@ A simulation's parameters are a draw from the same distribution as the others'. 
 likelihood of its data, its own have a uniform rank. No prior or posterior has to be sampled.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,17 +70,31 @@ def calibrated(scores: np.ndarray, params: Params, rng: np.random.Generator) -> 
             found[name] = coverage(below + ties * np.einsum("ij,ij->i", weights, values == values[:tested, None]))
         return found
 
-    def fails(shares: dict[str, float], wanted: float, chance: float) -> bool:
-        return bool(special.bdtr(round(min(shares.values()) * tested), tested, wanted) < chance / len(shares))
-
     def surprise(log_temperature: float) -> float:
         return -float(np.maximum(np.diag(special.log_softmax(scores / np.exp(log_temperature), axis=1)), -30).mean())
+
+    def guess() -> float:
+        """The truth's own probability is the steadier guide, and coverage has the last word."""
+        return float(np.exp(optimize.minimize_scalar(surprise, bounds=(0, np.log(HOTTEST))).x))
+
+    return widened_to_cover(coverages, tested, guess)
+
+
+def widened_to_cover(
+    coverages: Callable[[float], dict[str, float]], tested: int, guess: Callable[[], float] = lambda: 1.0
+) -> Calibration:
+    """Return the test's result, given each parameter's coverage of so many simulations at any temperature.
+
+    If the test fails, the search for a temperature that passes starts at `guess()`.
+    """
+
+    def fails(shares: dict[str, float], wanted: float, chance: float) -> bool:
+        return bool(special.bdtr(round(min(shares.values()) * tested), tested, wanted) < chance / len(shares))
 
     found = coverages(1.0)
     if not fails(found, TOLERATED, CHANCE):
         return Calibration(found, tested, 1.0)
-    # The truth's own probability is the steadier guide, and coverage has the last word.
-    temperature = max(STEP, float(np.exp(optimize.minimize_scalar(surprise, bounds=(0, np.log(HOTTEST))).x)))
+    temperature = max(STEP, guess())
     while temperature < HOTTEST and fails(coverages(temperature), 0.9, 0.25):
         temperature *= STEP
     return Calibration(found, tested, temperature)

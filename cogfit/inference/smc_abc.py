@@ -10,15 +10,16 @@ from scipy import optimize, spatial, special
 from cogfit.data.dataset import Data
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, whole_number
+from cogfit.inference.calibration import Calibration, widened_to_cover
 from cogfit.inference.each import fit_each
-from cogfit.inference.particles import effective_size, resample
+from cogfit.inference.particles import LogLikelihood, effective_size, resample
 from cogfit.inference.problem import Problem
 from cogfit.inference.proposal import log_sum
 from cogfit.inference.protocol import Posterior, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
 from cogfit.model.members import MODEL, members_of
-from cogfit.model.priors import Priors
+from cogfit.model.priors import Priors, scalars
 
 MOST_BUDGET = 5_000_000
 KEPT_SHARE = 0.1
@@ -26,21 +27,28 @@ FEWEST_KEPT, MOST_KEPT = 20, 4000
 KERNELS = 400
 PRIOR_SHARE = 0.05
 """This share of each later generation comes from the prior, which bounds the importance weights."""
-DRAWS = 4000
+DRAWS, TESTED = 4000, 400
 FEWEST_EFFECTIVE = 100
 MOST_VALUES = 200_000_000
 MOST_STRATA = 12
 """With more combinations of discrete values than this among the closest simulations, they are adjusted as numbers."""
 NEGLIGIBLE = 0.05
+FEWEST_RESCALED, SCORING_STEPS = 100, 4
+"""The errors' size is fitted too where each parameter has so many simulations."""
 
 
 @dataclass(frozen=True)
 class Generation:
-    """The simulations that came closest: their points, summaries less the observed ones, and log weights."""
+    """The simulations that came closest, the closest first.
+
+    Attributes:
+        residuals: their summaries less the observed ones.
+        log_ratio: from any points to the log of the prior over the distribution that these were proposed from.
+    """
 
     points: np.ndarray
     residuals: np.ndarray
-    log_weights: np.ndarray
+    log_ratio: LogLikelihood
     tolerance: float
 
 
@@ -49,7 +57,8 @@ class SmcAbc:
     """ABC that assumes nothing about how summaries are distributed, and needs many simulations.
 
     Each generation proposes near the last one's closest tenth. A linear regression then corrects the last
-    generation for the distance that remains (Beaumont et al., 2002).
+    generation for the distance that remains (Beaumont et al., 2002). The result is tested on the closest
+    simulations, and widened if it fails.
 
     Attributes:
         budget: simulated data sets for each participant.
@@ -68,7 +77,8 @@ class SmcAbc:
         """Return the method's part of a methods paragraph."""
         return (
             "Posteriors were estimated by population Monte Carlo approximate Bayesian computation (Beaumont et al., "
-            "2009) on summary statistics, with a regression adjustment (Beaumont et al., 2002)."
+            "2009) on summary statistics, with a regression adjustment (Beaumont et al., 2002). The coverage of "
+            "credible intervals was tested on the closest simulations."
         )
 
 
@@ -90,13 +100,10 @@ def _infer(problem: Problem) -> Posterior:
     nearest = np.full((2, len(summaries.names)), np.inf)
     tolerances = []
     for size, from_prior in zip(sizes, prior_points, strict=True):
-        if last is None:
-            points, log_weights = from_prior, np.zeros(size)
-        else:
-            points, log_weights = _propose(priors, last, from_prior, size, rng)
+        points, log_ratio = _propose(priors, last, from_prior, size, rng)
         simulated = problem.simulate(priors.from_points(points))
-        usable = ~np.isnan(simulated[:, 0]) & np.isfinite(log_weights)
-        points, log_weights, residuals = (points[usable], log_weights[usable], simulated[usable] - summaries.observed)
+        usable = ~np.isnan(simulated[:, 0]) & np.isfinite(priors.log_density(points))
+        points, residuals = points[usable], simulated[usable] - summaries.observed
         # A summary that no simulation comes near gets noise as large as the shortfall, so it cannot drag the rest.
         nearest = np.minimum(nearest, [residuals.min(axis=0), -residuals.max(axis=0)])
         shortfall = np.maximum(nearest.max(axis=0), 0)
@@ -105,22 +112,28 @@ def _infer(problem: Problem) -> Posterior:
         residuals = residuals + shortfall * rng.standard_normal(residuals.shape)
         scale = np.sqrt(np.diag(_noise(points, residuals)))
         distance = np.linalg.norm(residuals / scale, axis=1)
+        distance = np.hypot(distance, _estimates_apart(points, residuals / scale, distance))
         count = min(len(points), int(np.clip(KEPT_SHARE * size, FEWEST_KEPT, MOST_KEPT)))
         # Discrete summaries tie, and a tie with the last one kept is as good as it.
         count = min(int((distance <= np.sort(distance)[count - 1]).sum()), MOST_KEPT)
         kept = np.argsort(distance, kind="stable")[:count]
-        last = Generation(points[kept], residuals[kept] / scale, log_weights[kept], float(distance[kept].max()))
+        last = Generation(points[kept], residuals[kept] / scale, log_ratio, float(distance[kept].max()))
         tolerances.append(last.tolerance)
     assert last is not None
-    adjusted, log_weights, unadjusted = _corrected(priors, last)
-    warnings = [Diagnostic("no_close_simulation")] if unadjusted > NEGLIGIBLE else []
-    effective = effective_size(log_weights)
+    corrected = _corrected(priors, last)
+    warnings = [Diagnostic("no_close_simulation")] if corrected.left_out > NEGLIGIBLE else []
+    effective = effective_size(corrected.log_weights)
     if effective < FEWEST_EFFECTIVE:
         warnings.append(Diagnostic("few_accepted", ess=effective))
+    diagnostics: dict[str, Any] = {"Generations": len(tolerances), "Effective draws": round(effective)}
+    rows, temperature = resample(rng, corrected.log_weights, DRAWS), 1.0
+    if calibration := _tested(priors, corrected, rows):
+        warnings, temperature = warnings + calibration.warnings, calibration.temperature
+        diagnostics |= calibration.diagnostics
     return Posterior(
-        priors.from_points(adjusted[resample(rng, log_weights, DRAWS)]),
+        priors.from_points(corrected.widened(temperature)[rows]),
         warnings=warnings,
-        diagnostics={"Generations": len(tolerances), "Effective draws": round(effective)},
+        diagnostics=diagnostics,
         history={
             "Simulations": np.cumsum(sizes).tolist(),
             "Tolerance, in SDs of the noise": tolerances,
@@ -129,25 +142,26 @@ def _infer(problem: Problem) -> Posterior:
 
 
 def _propose(
-    priors: Priors, last: Generation, from_prior: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """`count` points, which are those from the prior and others near the last generation's, and their log weights."""
-    centres = last.points[resample(rng, last.log_weights, KERNELS)]
+    priors: Priors, last: Generation | None, from_prior: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, LogLikelihood]:
+    """`count` points, which are those from the prior and others near the last generation's, and their `log_ratio`."""
+    if last is None:
+        return from_prior, lambda points: np.zeros(len(points))
+    centres = last.points[resample(rng, last.log_ratio(last.points), KERNELS)]
     spread = sum(len(mode) * np.atleast_2d(np.cov(centres[mode].T)) for mode in _modes(centres)) / KERNELS
     root = np.linalg.cholesky(spread + np.diag(1e-6 * np.diag(spread) + 1e-12))
-    points = centres[rng.integers(KERNELS, size=count)] + rng.standard_normal((count, priors.size)) @ root.T
-    points[rng.choice(count, len(from_prior), replace=False)] = from_prior
+    proposed = centres[rng.integers(KERNELS, size=count)] + rng.standard_normal((count, priors.size)) @ root.T
+    proposed[rng.choice(count, len(from_prior), replace=False)] = from_prior
     share = len(from_prior) / count
-    white, white_centres = (np.linalg.solve(root, it.T).T for it in (points, centres))
-    kernels = np.concatenate(
-        [
-            log_sum(-0.5 * spatial.distance.cdist(white_centres, part, "sqeuclidean"))
-            for part in np.array_split(white, -(-count // 4096))
-        ]
-    )
-    kernels -= np.log(KERNELS) + np.log(np.diag(root)).sum() + 0.5 * priors.size * np.log(2 * np.pi)
-    prior = priors.log_density(points)
-    return points, prior - np.logaddexp(np.log1p(-share) + kernels, np.log(share) + prior)
+
+    def log_ratio(points: np.ndarray) -> np.ndarray:
+        white, white_centres = (np.linalg.solve(root, it.T).T for it in (points, centres))
+        kernels = log_sum(-0.5 * spatial.distance.cdist(white_centres, white, "sqeuclidean"))
+        kernels -= np.log(KERNELS) + np.log(np.diag(root)).sum() + 0.5 * priors.size * np.log(2 * np.pi)
+        prior = priors.log_density(points)
+        return prior - np.logaddexp(np.log1p(-share) + kernels, np.log(share) + prior)
+
+    return proposed, log_ratio
 
 
 def _noise(points: np.ndarray, residuals: np.ndarray) -> np.ndarray:
@@ -160,6 +174,20 @@ def _noise(points: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     pairs = tree.query(tree.data[close], k=3, eps=0.5)[1][:, 1:]
     differences = residuals[pairs[:, 0]] - residuals[pairs[:, 1]]
     return differences.T @ differences / (2 * len(differences)) + np.diag((0.01 * spread) ** 2)
+
+
+def _estimates_apart(points: np.ndarray, residuals: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """How far the parameters that each simulation's summaries suggest lie from the data's, in SDs of their error.
+
+    Among many summaries, the few that say most would otherwise count for little (Fearnhead and Prangle, 2012).
+    """
+    close = np.argsort(distance, kind="stable")[: min(len(points) // 2, MOST_KEPT)]
+    inputs, centred = (it[close] - it[close].mean(axis=0) for it in (residuals, points))
+    if len(close) < 8 * (inputs.shape[1] + points.shape[1]):
+        return np.zeros(len(points))
+    slopes = np.linalg.lstsq(inputs, centred, rcond=1e-6)[0]
+    errors = np.atleast_2d(np.cov((centred - inputs @ slopes).T)) + np.diag(1e-9 * centred.var(axis=0) + 1e-100)
+    return np.linalg.norm(residuals @ slopes @ np.linalg.inv(np.linalg.cholesky(errors)).T, axis=1)
 
 
 def _modes(points: np.ndarray) -> list[np.ndarray]:
@@ -177,29 +205,74 @@ def _modes(points: np.ndarray) -> list[np.ndarray]:
     return [np.arange(count)]
 
 
-def _corrected(priors: Priors, last: Generation) -> tuple[np.ndarray, np.ndarray, float]:
-    """The points and log weights had the summaries matched, and the share of the weight that could not be corrected.
+class _Corrected(NamedTuple):
+    """A generation as it would be had its summaries matched, with the closest simulations first.
+
+    Attributes:
+        centres: the mean of each point's mode. A discrete coordinate is its own centre.
+        left_out: the share of the weight that could not be corrected.
+    """
+
+    points: np.ndarray
+    centres: np.ndarray
+    log_weights: np.ndarray
+    left_out: float
+
+    def widened(self, temperature: float) -> np.ndarray:
+        """Return the points, with each mode's variance multiplied by this."""
+        return self.centres + temperature**0.5 * (self.points - self.centres)
+
+
+def _tested(priors: Priors, corrected: _Corrected, rows: np.ndarray) -> Calibration | None:
+    """Whether the draws in these rows cover the closest simulations, which needed the least correction.
+
+    They do not if the regression is biased near the observed data, or the posterior is wider there than further out.
+    """
+    count = min(TESTED, len(corrected.points) // 4)
+    log_weights, weights = corrected.log_weights[:count], special.softmax(corrected.log_weights[:count])
+
+    def continuous(points: np.ndarray) -> dict[str, np.ndarray]:
+        return scalars({name: it for name, it in priors.from_points(points).items() if name not in priors.discrete})
+
+    def coverages(temperature: float) -> dict[str, float]:
+        draws = continuous(corrected.widened(temperature)[rows])
+        ends = {name: np.quantile(values, [0.05, 0.95]) for name, values in draws.items()}
+        inside = {name: (low <= truths[name]) & (truths[name] <= high) for name, (low, high) in ends.items()}
+        return {name: float(weights @ held) for name, held in inside.items()}
+
+    if not count or not (truths := continuous(corrected.points[:count])):
+        return None
+    return widened_to_cover(coverages, round(effective_size(log_weights)))
+
+
+def _corrected(priors: Priors, last: Generation) -> _Corrected:
+    """Correct a generation for the distance that remains.
 
     Continuous parameters move within each stratum of discrete values. The strata's probabilities are corrected by a
-    logistic regression (Beaumont, 2008).
+    logistic regression (Beaumont, 2008). Both are unweighted, and the weights are those of the corrected points, which
+    lie closer together and so have far more even ones.
     """
     strata, held = _strata(priors, last.points)
-    points, log_weights, is_corrected = last.points.copy(), last.log_weights, np.ones(len(strata), bool)
+    points, log_weights, is_corrected = last.points.copy(), np.zeros(len(strata)), np.ones(len(strata), bool)
+    centres = points.copy()
     for stratum in np.unique(strata) if not held.all() else ():
         rows = np.flatnonzero(strata == stratum)
         for mode in (rows[mode] for mode in _modes(last.points[rows][:, ~held])):
-            regressors = _Regressors.of(last.residuals[mode], last.log_weights[mode])
+            regressors = _Regressors.of(last.residuals[mode])
             if regressors.would_extrapolate:
                 is_corrected[mode] = False
             else:
                 points[np.ix_(mode, ~held)] = _adjusted(last.points[mode][:, ~held], regressors)
+            centres[np.ix_(mode, ~held)] = points[np.ix_(mode, ~held)].mean(axis=0)
     if strata.any():
-        regressors = _Regressors.of(last.residuals, last.log_weights)
+        regressors = _Regressors.of(last.residuals)
         if regressors.would_extrapolate:
             is_corrected[:] = False
         else:
-            log_weights = log_weights + _log_corrections(strata, regressors)[strata]
-    return points, log_weights, float(special.softmax(log_weights) @ ~is_corrected)
+            log_weights = _log_corrections(strata, regressors)[strata]
+    log_weights = log_weights + last.log_ratio(points)
+    centres = np.where(priors.is_discrete, points, centres)
+    return _Corrected(points, centres, log_weights, float(special.softmax(log_weights) @ ~is_corrected))
 
 
 def _strata(priors: Priors, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -218,24 +291,20 @@ class _Regressors(NamedTuple):
     """Uncorrelated combinations of some simulations' summaries, and of the `observed` ones.
 
     Attributes:
-        simulated: (simulation, regressor), each with a weighted mean of 0 and SD of 1.
-        effective: the effective sample size of the `weights`.
+        simulated: (simulation, regressor), each with a mean of 0 and an SD of 1.
     """
 
     simulated: np.ndarray
     observed: np.ndarray
-    weights: np.ndarray
-    effective: float
 
     @classmethod
-    def of(cls, residuals: np.ndarray, log_weights: np.ndarray) -> "_Regressors":
-        weights = special.softmax(log_weights)
-        effective, centre = effective_size(log_weights), weights @ residuals
+    def of(cls, residuals: np.ndarray) -> "_Regressors":
+        centre = residuals.mean(axis=0)
         # With few points for many summaries, only the directions in which they vary most can be regressed on.
-        _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * (residuals - centre), full_matrices=False)
-        count = min(int(effective // 8), int((spreads > 1e-6).sum()))
+        _, spreads, axes = np.linalg.svd((residuals - centre) / len(residuals) ** 0.5, full_matrices=False)
+        count = min(len(residuals) // 8, int((spreads > 1e-6).sum()))
         basis = axes[:count].T / spreads[:count]
-        return cls((residuals - centre) @ basis, -centre @ basis, weights, effective)
+        return cls((residuals - centre) @ basis, -centre @ basis)
 
     @property
     def would_extrapolate(self) -> bool:
@@ -244,25 +313,41 @@ class _Regressors(NamedTuple):
 
 def _adjusted(points: np.ndarray, regressors: _Regressors) -> np.ndarray:
     """Move each point to where it would be had its summaries matched."""
-    inputs, target, weights, effective = regressors
-    mean = weights @ points
-    coefficients = (inputs * weights[:, None]).T @ (points - mean)
+    (inputs, target), mean, count = regressors, points.mean(axis=0), len(points)
+    coefficients = inputs.T @ (points - mean) / count
     # Residuals of a fitted regression are too small, and its prediction has an error of its own.
-    widen = np.sqrt((effective + 1 + target @ target) / max(effective - len(target) - 1, 1))
-    return mean + target @ coefficients + widen * (points - mean - inputs @ coefficients)
+    widen = np.sqrt((count + 1 + target @ target) / max(count - len(target) - 1, 1))
+    fitted = inputs @ coefficients
+    errors = points - mean - fitted
+    return mean + target @ coefficients + widen * errors * _rescaling(errors, fitted - target @ coefficients)
+
+
+def _rescaling(errors: np.ndarray, gaps: np.ndarray) -> np.ndarray | float:
+    """The errors' size at the observed summaries, over their size at each simulation's (Blum and François, 2010).
+
+    It is taken to be log-linear in the `gaps` between their estimates and the data's.
+    """
+    if len(errors) < FEWEST_RESCALED * gaps.shape[1]:
+        return 1.0
+    (inputs, target), sizes = _Regressors.of(gaps), abs(errors) / (abs(errors).mean(axis=0) + 1e-300)
+    slopes = np.zeros((inputs.shape[1], sizes.shape[1]))
+    for _ in range(SCORING_STEPS):
+        relative = sizes * np.exp(-np.clip(inputs @ slopes, -2, 2))
+        slopes += inputs.T @ (relative / (relative.mean(axis=0) + 1e-300)) / len(inputs)
+    return np.exp(np.clip(target @ slopes, -2, 2) - np.clip(inputs @ slopes, -2, 2))
 
 
 def _log_corrections(strata: np.ndarray, regressors: _Regressors) -> np.ndarray:
     """The log of each stratum's probability at the observed summaries, over its share of the simulations."""
-    inputs, target, weights, effective = regressors
+    inputs, target = regressors
     inputs, is_in = np.column_stack([np.ones(len(inputs)), inputs]), strata[:, None] == np.arange(strata.max() + 1)
-    log_shares, shape = np.log(weights @ is_in + 1e-300), (inputs.shape[1], is_in.shape[1])
+    log_shares, shape = np.log(is_in.mean(axis=0)), (inputs.shape[1], is_in.shape[1])
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         """Each coefficient has a standard normal prior."""
         log_chances = special.log_softmax(log_shares + inputs @ flat.reshape(shape), axis=1)
-        gradient = inputs.T @ (weights[:, None] * (np.exp(log_chances) - is_in))
-        return flat @ flat / 2 - effective * weights @ log_chances[is_in], flat + effective * gradient.ravel()
+        gradient = inputs.T @ (np.exp(log_chances) - is_in)
+        return flat @ flat / 2 - log_chances[is_in].sum(), flat + gradient.ravel()
 
     found = optimize.minimize(loss, np.zeros(math.prod(shape)), jac=True, method="L-BFGS-B").x.reshape(shape)
     return special.log_softmax(log_shares + np.append(1.0, target) @ found) - log_shares
