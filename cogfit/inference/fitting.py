@@ -26,6 +26,8 @@ from cogfit.storage.checkpoint import Checkpoint, in_stages
 CHEAP, AFFORDABLE = 0.02, 0.25
 """Seconds a simulation: under the first it runs as often as is needed, and under the second `SMALL_BUDGET` times."""
 SMALL_BUDGET, MANY = 2000, 100
+CALLS_FOR_PEOPLE, CALLS_IF_POOLED = 60, 160
+"""`Bolfi`'s simulations a parameter for a table or for pooled people, and for pooled people if they are affordable."""
 NEAR_A_LIMIT = 2.0
 """A simulator whose cost is within this factor of a limit is timed again."""
 EXTENDED = 3
@@ -153,17 +155,20 @@ def _likelihood_free(model: BaseModel, data: Data, budget: int | None) -> _Choic
         return _Choice(bolfi.Bolfi(budget) if of_people or budget < snl.FEWEST else snl.Snl(budget), "")
 
     def extensible(calls_a_parameter: int) -> FittingMethod:
-        usual = max(bolfi.Bolfi.budget, calls_a_parameter * size)
+        usual = min(max(bolfi.Bolfi.budget, calls_a_parameter * size), bolfi.MOST_BUDGET)
         return bolfi.Bolfi(usual, up_to=min(EXTENDED * usual, bolfi.MOST_BUDGET))
 
-    if of_people:
-        return _Choice(extensible(60), "")
+    if data.aggregate:
+        return _Choice(extensible(CALLS_FOR_PEOPLE), "")
     probe = Probe.of(model, data, needs_noise=True)
     if any(
         limit / NEAR_A_LIMIT < probe.seconds_a_session(data) < limit * NEAR_A_LIMIT for limit in (CHEAP, AFFORDABLE)
     ):
         probe.time_again()
     seconds = probe.seconds_a_session(data)
+    if of_people:
+        speed, calls = ("under", CALLS_IF_POOLED) if seconds < AFFORDABLE else ("over", CALLS_FOR_PEOPLE)
+        return _Choice(extensible(calls), f", and a simulation takes {speed} {AFFORDABLE:g} s", probe)
     if seconds < CHEAP:
         advice = (
             ". It takes some seconds a person, and Amortised() would be quicker" if len(data.datasets) > MANY else ""

@@ -78,7 +78,7 @@ def test_a_numbers_probabilities_add_to_one_and_are_those_of_its_draws(space, se
     whole = isinstance(space, cogfit.Integer)
     number = Number(space, () if whole else (1.5,), 1.0, 0.2, 0.5)
     with jax.enable_x64(True):
-        output = 0.3 * rng.standard_normal(number.outputs)
+        output = number.mixture(0.3 * rng.standard_normal(number.outputs))
         draws = np.asarray(jax.jit(jax.vmap(lambda it: number.sample(output, it)))(rng.random((4000, 2))))
         density = jax.jit(jax.vmap(lambda it: number.log_probability(output, it)))
         edges = np.arange(-0.5, 41) if whole else np.linspace(max(space.low, -40), min(space.high, 40), 200_001)
