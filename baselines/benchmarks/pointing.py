@@ -1,10 +1,8 @@
 """The shipped pointing Analysts and estimators, on simulated people."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import cogfit
+from baselines.processes import ROOT, run_cold
 
 STUDIES = ("mouse-pointing", "gaze-pointing", "gaze-tradeoff")
 MICE: list[dict[str, Any]] = [{"perception": "low"}, {"perception": "medium"}, {"perception": "high"}, {"free": True}]
@@ -67,17 +66,14 @@ def sessions() -> None:
 
 
 def command() -> None:
-    """Print how long `cogfit fit` takes over 200 people, from a cold start to the written report."""
-    program = Path(sys.executable).with_name("cogfit")
-    for name in STUDIES:
+    """Print the CPU time of `cogfit fit` over 200 people, from a cold start to the written report."""
+    for name in STUDIES[1:]:
         with tempfile.TemporaryDirectory() as folder:
-            people = ["--trials", str(TRIALS), "--participants", "200", "--out", "people.csv"]
-            subprocess.run([program, "simulate", name, *people], cwd=folder, check=True, capture_output=True)
-            started = time.perf_counter()
-            subprocess.run(
-                [program, "fit", name, "people.csv", "--out", "fit"], cwd=folder, check=True, capture_output=True
-            )
-            print(f"{name}: {time.perf_counter() - started:.0f} s", flush=True)
+            people = Path(folder, "people.csv")
+            cogfit.catalog.MODELS[name]().simulate(trials=TRIALS, participants=200).to_csv(people, index=False)
+            for source in (ROOT, *map(Path, sys.argv[2:])):
+                cost = run_cold(["-m", "cogfit", "fit", name, people, "--out", "fit"], source.resolve())
+                print(f"{name}, {source.name}: {cost.cpu_seconds:.0f} CPU s", flush=True)
 
 
 def main() -> None:
@@ -85,6 +81,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (recovery, reference, sessions, command)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
+    parser.add_argument("source", nargs="?", help="for command, the folder of an earlier release to time as well")
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
     parts[parser.parse_args().part]()
 

@@ -43,7 +43,7 @@ TEAM, SMALL_BUDGET = 2, 1_000_000
 A small budget goes further on one copy's smaller batches."""
 LEAST_BUDGET, MOST_BUDGET = 10_000, 10**11
 BRIEF_TRIALS, BRIEF_SECONDS = 300_000, 30
-"""Optimised code takes twice as long to compile and runs twice as fast, which a training within either cannot repay."""
+"""The Analyst's optimised code runs twice as fast, but within either of these it does not repay its compilation."""
 JUDGED, TUNED = 1024, 4096
 """How many people score a policy, and how many tune a copy of the weights to a table."""
 PILOT_TABLES, PILOT_PEOPLE = 16, 8
@@ -124,8 +124,10 @@ class Trainer:
         optimisers: Sequence[optax.GradientTransformation],
         run: Run,
         people: int = PEOPLE,
+        slow_to_compile: bool = False,
     ) -> None:
-        """Each update learns from so many `people`."""
+        """Each update learns from so many `people`. If it is `slow_to_compile`, a brief training is not optimised."""
+        self._slow_to_compile = slow_to_compile
         self.policy_network, self.run, self.people = network, run, people
         # A black box is slow, and must not keep the clock and Ctrl-C waiting.
         most = 1 if isinstance(network.coding.model, BlackBox) else np.clip(480 // network.trials, 2, REFRESH)
@@ -251,7 +253,7 @@ class Trainer:
         """Settle what compiled code needs to know about the simulated people."""
         network, model = self.policy_network, self.policy_network.coding.model
         is_brief = (limits.budget or MOST_BUDGET) * network.trials <= BRIEF_TRIALS or limits.seconds <= BRIEF_SECONDS
-        self._step = compiled_32(self._updates, ONE_THREAD | (RUN_ONCE if is_brief else {}))
+        self._step = compiled_32(self._updates, ONE_THREAD | (RUN_ONCE if is_brief and self._slow_to_compile else {}))
         network.blocks = block_labels(model, network.trials, limits.blocks)
         if isinstance(model, BlackBox):
             network.batches = Batches.quickest(model, self.run.workers)

@@ -44,7 +44,7 @@ JOBS = {
     "pretrained": Job("`Pretrained`", "people", 20),
     "greedy": Job("a `Greedy` session, with a log", "trials", 50),
     "analyst": Job("training an `Analyst`, and a session", "simulated people", 10_000),
-    "dad": Job("training `Dad`, and a session", "simulated people", 10_000),
+    "dad": Job("training `Dad`", "simulated people", 10_000),
     "compare": Job("`compare`, of `Greedy` and `Random`", "people", 100),
     "item_bank": Job("`calibrate`, of 30 items", "people", 1000),
     "simulate": Job("`simulate`", "trials", 10_000, "simulate diffusion --trials {size} --out trials.csv"),

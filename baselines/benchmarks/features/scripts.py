@@ -95,7 +95,7 @@ def analyst(size: int) -> None:
 
 
 def dad(size: int) -> None:
-    _session(cogfit.Dad(budget=size), 10)
+    cogfit.train(cogfit.catalog.rasch(), cogfit.Dad(budget=size), trials=10, **QUIET)
 
 
 def compare(size: int) -> None:

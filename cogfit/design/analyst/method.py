@@ -135,7 +135,8 @@ def trainer_of(agent: Agent, loss: Loss, run: Run) -> Trainer:
         actor=soap(ACTOR_RATE),
         quick_predictor=soap(PREDICTOR_RATE),
     )
-    return Trainer(agent, loss, optimisers, run, PEOPLE if agent.trials <= SHORT_SESSION else PEOPLE // 2)
+    people = PEOPLE if agent.trials <= SHORT_SESSION else PEOPLE // 2
+    return Trainer(agent, loss, optimisers, run, people, slow_to_compile=True)
 
 
 def _mode(model: BaseModel, updates: int, most: int) -> tuple[float, float]:
