@@ -40,6 +40,7 @@ def conflict_coverage(folder: Path) -> None:
     model, data = with_data(cogfit.catalog.conflict_diffusion(), flanker(folder), {})
     sampling = cogfit.Group(draws=400, sweeps=100).sampling(Run(checkpoint=False, verbose=False))
     found = network.sampled_by_network(Hierarchy(model, data.datasets), data, sampling, None)
+    print(found.population.hierarchy.model.learned, flush=True)
     cover(model, found.population.hierarchy, found.population.draws)
 
 
@@ -75,7 +76,7 @@ def cover(model: Any, learned: Hierarchy, draws: dict[str, np.ndarray], people: 
             log_prior=lambda values: -(values**2).sum(axis=1) / 2,
         )
         runner = Runner(Sampler(structure, Exactly(hierarchy, True), 1.0, 0.8), study, Journal(), lambda share: None)
-        kept = runner.run(800, 200, lambda it: SimpleNamespace(draws=it, named={"": it["typical"][..., 0]})).draws
+        kept = runner.run(2000, 500, lambda it: SimpleNamespace(draws=it, named={"": it["typical"][..., 0]})).draws
         low, high = np.quantile(quantities(kept["typical"], kept["root 0"]), [0.05, 0.95], axis=(0, 1))
         held.append((low < quantities(typical, root)) & (quantities(typical, root) < high))
         means, sds, correlations = (part.mean() for part in np.split(np.array(held), [size, 2 * size], axis=1))

@@ -40,9 +40,8 @@ def main() -> None:
     print(f"{analyst.training.sessions:,} people in {seconds:.0f} CPU s and {peak:.0f} MB; MSE {error:.4f}")
     for policy in (analyst, cogfit.train(model, cogfit.Greedy(), trials=TRIALS)):
         times = latencies(policy)
-        print(
-            f"{policy}: mean {times.mean():.2f} ms, median {np.median(times):.2f}, 99% {np.quantile(times, 0.99):.2f}"
-        )
+        median, slow = np.quantile(times, [0.5, 0.99])
+        print(f"{policy}: mean {times.mean():.2f} ms, median {median:.2f}, 99% {slow:.2f}")
 
 
 if __name__ == "__main__":

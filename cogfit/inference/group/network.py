@@ -19,6 +19,7 @@ from cogfit.inference.group.sampling import Sampled, Sampling
 from cogfit.inference.learned.model import LearnedModel
 from cogfit.inference.learned.training import TRIALS, obstacle, train_on
 from cogfit.model.base import BaseModel
+from cogfit.model.compiled import Model
 from cogfit.model.regression import underlying, with_formulas_of
 from cogfit.storage.checkpoint import fingerprint
 
@@ -27,6 +28,8 @@ FEWEST_PEOPLE = 10
 FIRST_BUDGET, BUDGETS, SIMULATED_A_TRIAL = 6000, (16_000, 100_000), 16
 """Simulated people: in the first round, and the range of a later one, which has so many trials for each real one."""
 LEAST_BUDGET, EPOCHS, MOST_ROUNDS = 2000, 16, 3
+FRESHER = 4
+"""Compiled, independent trials are cheap, so there are so many times the people, each seen that much less often."""
 ROUGH_DRAWS, ROUGH_SWEEPS = 400, 100
 FOUND, JITTER, NARROWEST, FROM_PRIOR = 4000, 0.7, 0.1, 0.1
 """Training is on so many of the values found, each moved by this share of their SD and at least this share of the
@@ -50,12 +53,14 @@ def sampled_by_network(hierarchy: Hierarchy, data: Data, sampling: Sampling, bud
     learned = train_on(network.plain, network.data, run, budget=network.first_budget, epochs=EPOCHS, judged=False)
     rough = replace(sampling, draws=ROUGH_DRAWS, sweeps=ROUGH_SWEEPS)
     found = network.sampled(learned, rough, 0)
+    fresher = FRESHER if isinstance(network.plain, Model) and network.plain.independent_trials and not budget else 1
+    people, epochs = fresher * network.budget, EPOCHS // fresher
     for number in range(1, MOST_ROUNDS):
         rng, own_run = np.random.default_rng([run.seed, 6, number]), replace(run, seed=(run.seed + number) % 2**32)
         near = network.near(network.values(found.population, rng), rng)
         points = np.vstack([near, network.plain.priors.sample_points(rng, round(FROM_PRIOR * len(near)))])
         learned = train_on(
-            network.plain, network.data, own_run, budget=network.budget, epochs=EPOCHS, points=points, earlier=learned
+            network.plain, network.data, own_run, budget=people, epochs=epochs, points=points, earlier=learned
         )
         found = network.sampled(learned, sampling, points)
         if network.covers(near, network.values(found.population, rng)):

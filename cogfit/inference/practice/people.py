@@ -149,7 +149,8 @@ class TrainingSimulations:
         points = self.sample_points(rng, total)
         params, found = model.priors.from_points(points), {length: [] for length in lengths}  # type: ignore[var-annotated]
         # With no designs, nothing is gained by many plans. A black box's workers share the people of one plan.
-        alike = ALIKE * (1 + 3 * (total >= 5000 and (not model.designs or isinstance(model, BlackBox))))
+        few_plans = total >= (5000 if not model.designs or isinstance(model, BlackBox) else 50_000)
+        alike = 4 * ALIKE if few_plans else ALIKE
         with progress("Simulating", self.run.verbose and bool(self.budget)) as report:
             for start in range(0, total, alike):
                 length, rows = lengths[start // alike % len(lengths)], slice(start, start + alike)
