@@ -20,6 +20,7 @@ CASES |= {
     "four-arms": ("bandit", {"arms": 4, "rewards": [0, 1]}),
     "kalman": ("bandit", {"arms": 3, "rule": "kalman"}),
     "collapsing-bounds": ("collapsing-bounds", {"deadline": 3.0}),
+    "full-diffusion-deadline": ("full-diffusion", {"deadline": 5.0}),
     "continuous-report": ("continuous-report", {"swaps": True, "slots": True}),
     "fontanesi": ("learning-diffusion", {"form": "fontanesi"}),
     "weibull": ("psychometric", {"sigmoid": "weibull", "low": 0.01, "high": 1.0, "falling": False}),
