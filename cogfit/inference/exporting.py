@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import special
 
 from cogfit.errors import CogfitError
+from cogfit.inference.implied import implied_log_likelihood
 from cogfit.model.base import BaseModel
 from cogfit.report import tables
 
@@ -49,6 +50,9 @@ def for_arviz(tree: xr.DataTree, participant: Any, matched: bool) -> xr.DataTree
         tree["log_likelihood"] = xr.DataTree(_for_sensitivity_alone(tree[SURROGATE].dataset[SURROGATE]))
     elif "log_likelihood" in tree:
         tree["log_likelihood"] = xr.DataTree(_under_every_name(tree))
+    elif "log_prior" in tree and "population" not in tree:
+        implied = implied_log_likelihood(tree["posterior"].to_dataset(), tree["log_prior"].to_dataset())
+        tree["log_likelihood"] = xr.DataTree(_for_sensitivity_alone(implied))
     if matched and "posterior_predictive" in tree:
         predicted = tree["posterior_predictive"].dataset
         if tables.is_from_format_1(tree):

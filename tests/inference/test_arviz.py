@@ -9,12 +9,14 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import cogfit
 from cogfit.inference import matching, thinning
+from cogfit.inference.implied import implied_log_likelihood
 from tests import known, toys
 
 
@@ -103,7 +105,9 @@ def test_a_table_of_counts_has_each_rows_binomial_likelihood():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", [cogfit.Snl(2000), cogfit.Bolfi(100)], ids=["Snl", "Bolfi"])
+@pytest.mark.parametrize(
+    "method", [cogfit.Snl(2000), cogfit.Bolfi(100), cogfit.SmcAbc()], ids=["Snl", "Bolfi", "SmcAbc"]
+)
 def test_a_learned_likelihood_gives_the_exact_ones_sensitivity_and_no_loo(method):
     table = pd.DataFrame({"y": stats.norm.ppf(np.linspace(0.1, 0.9, 9), loc=0.5)})
     learned, exact = (toys.fit(toys.normal(), table, it).to_arviz() for it in (method, None))
@@ -111,6 +115,16 @@ def test_a_learned_likelihood_gives_the_exact_ones_sensitivity_and_no_loo(method
     assert found == pytest.approx(truth, rel=0.4)
     with pytest.raises(TypeError, match="loo needs a likelihood for each trial"):
         arviz_stats.loo(learned)
+
+
+def test_a_posterior_and_its_prior_imply_the_log_likelihood():
+    rng, dims = np.random.default_rng(0), ("chain", "draw")
+    first, noise = rng.standard_normal((2, 1, 4000))
+    rate, kind = np.exp(0.8 * first + 0.6 * noise), rng.binomial(1, 0.2, first.shape)
+    posterior = xr.Dataset({"mean": (dims, first), "rate": (dims, rate), "kind": (dims, kind)})
+    log_prior = xr.Dataset({"mean": (dims, -(first**2) / 8), "rate": (dims, -rate), "kind": (dims, 0.0 * kind)})
+    truth = -(first**2 + noise**2) / 2 - np.log(rate) + np.log(np.where(kind, 0.2, 0.8)) + first**2 / 8 + rate
+    assert np.std(implied_log_likelihood(posterior, log_prior).values - truth) < 0.15 * truth.std()
 
 
 @settings(max_examples=40, derandomize=True)
