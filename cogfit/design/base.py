@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cogfit.design.filter import Filter
+from cogfit.design.filter import Doubts, Filter
 from cogfit.design.values import Values
 from cogfit.errors import CogfitError
 from cogfit.model.base import BaseModel
@@ -101,6 +101,10 @@ class BasePolicy(ABC):
     @abstractmethod
     def observe(self, state: Any, design: Values, outcome: Values | None) -> Any:
         """Return a new state, after the design that was really shown. `outcome` is None if the trial was lost."""
+
+    def doubts(self, state: Any) -> Doubts | None:
+        """Return the evidence of guessing in the trials so far, if the policy's own state keeps track of it."""
+        return None
 
     def arrays(self) -> Arrays:
         """Return what training found, for the method's `restore` to take back."""

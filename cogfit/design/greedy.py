@@ -184,6 +184,7 @@ class GreedyPolicy(CompiledPolicy):
         self, key: jax.Array, belief: ParticleBelief, trial: jax.Array
     ) -> Callable[[Params], jax.Array]:
         """A design's expected information gain, or its worth as a catch trial if one is due."""
+        information: Callable[[jax.Array], jax.Array] = _information
         if len(self.interest) < len(self.model.priors):
             keys, count = jax.random.split(key, 4), min(self.effort.weighed_in_cells, len(belief.log_weights))
             people = _people(belief, resample(keys[0], belief.log_weights, count))
@@ -191,7 +192,7 @@ class GreedyPolicy(CompiledPolicy):
                 information_from_listed, cells=cells_of(keys[3], self.model, self.interest, people.params)
             )
         else:
-            people, information = _people(belief, resample(key, belief.log_weights, self.effort.weighed)), _information
+            people = _people(belief, resample(key, belief.log_weights, self.effort.weighed))
 
         def gain(design: Params) -> jax.Array:
             logs = self._log_likelihoods(people, design, self._outcomes)

@@ -9,7 +9,6 @@ import numpy as np
 
 from cogfit.design.base import BasePolicy, Progress, Steps, past_horizon
 from cogfit.design.describing import described
-from cogfit.design.filter import Doubts
 from cogfit.design.saving import save
 from cogfit.design.values import Values, to_values, trial_codes
 from cogfit.inference.protocol import FittingMethod, Run
@@ -39,10 +38,6 @@ class Policy(BasePolicy):
     def with_lapses(self, lapses: float) -> "Policy":
         """Return the policy for a session that was begun with another lapse rate, if its designs depend on that."""
         return self
-
-    def doubts(self, state: Any) -> Doubts | None:
-        """Return the evidence of guessing in the trials so far, if the policy's own state keeps track of it."""
-        return None
 
     def methods(self) -> str:
         """Return sentences for a paper on how the trials were chosen. `Fit.methods` has those on the analysis."""

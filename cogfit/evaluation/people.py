@@ -79,7 +79,7 @@ class SimulatedPeople:
 
 def _from_pilot(model: BaseModel, pilot: Fit, rng: np.random.Generator, count: int) -> Params:
     """Each person is one posterior draw of one of the pilot's participants."""
-    posterior = pilot.to_arviz()["posterior"].dataset
+    posterior = pilot.tree["posterior"].dataset
     axes = [axis for axis in ("chain", "draw", "participant") if axis in posterior.dims]
     picks = tuple(rng.integers(posterior.sizes[axis], size=count) for axis in axes)
     params = {name: posterior[name].values[picks] for name in model.priors if name in posterior}

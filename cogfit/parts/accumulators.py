@@ -3,6 +3,7 @@
 import copy
 import math
 from functools import cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -182,7 +183,7 @@ def _mills_ratio(z: PerOption) -> PerOption:
 def _mills_polynomial(degree: int) -> list[float]:
     """On this scale the ratio is smooth from 0 to infinity (Shepherd and Laframboise, 1981). Highest power first."""
 
-    def scaled(place: np.ndarray) -> np.ndarray:
+    def scaled(place: Any) -> Any:
         shifted = 2 * MILLS_CENTRE / (1 - place)
         return shifted * np.sqrt(np.pi / 2) * special.erfcx((shifted - MILLS_CENTRE) / 2**0.5)
 
