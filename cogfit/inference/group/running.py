@@ -136,7 +136,7 @@ class Runner:
                 if retries < RESTARTS and done <= FIRST_LOOK:
                     pieces, stride, done = [], 1, 0
                 retries += 1
-            look = length if done < length else int(min(max(expected, 1.15 * done), 1.5 * done, most_sweeps))
+            look = length if done < length else int(min(max(expected, 1.1 * done), 1.25 * done, most_sweeps))
             if not done and retries < RESTARTS:
                 look = min(RETRIES[retries], length)
             self._left = max(expected, look) - done

@@ -15,6 +15,8 @@ FIRST_ROUNDS, LATER_ROUNDS = 20, 4
 MOST_SLOW = 6
 """How many slow directions are kept, and how many slow axes."""
 SEEN_A_CHAIN, MOST_EFFORT = 200, 2
+REACH = 2
+"""The mixtures allow for the typical person to move by so many of its posterior SDs."""
 
 
 class Start(NamedTuple):
@@ -83,11 +85,14 @@ def _fit_mixtures(chains: Chains, rng: np.random.Generator, draws: Arrays) -> No
     roots, some = draws["root 0"], slice(None, None, -(-len(draws["typical"]) // SEEN_A_CHAIN))
     # The fewer people there are, the more the population moves, and the mixtures must hold wherever it goes.
     widening = min(1.1 + 2 * people.prior.size / len(people.steps), 2.0)
-    precision = np.linalg.inv(widening * (roots @ roots.mT).mean(axis=(0, 1)))
     expected = chains.expected(draws["typical"].mean(axis=(0, 1)))
     origins = (expected + shift) @ chains.to_deviations.T
+    visited = (chains.expected(draws["typical"][some]) + shift) @ chains.to_deviations.T
+    moves = (visited - origins).reshape(-1, people.prior.size)
+    covariance = (roots @ roots.mT).mean(axis=(0, 1)) + REACH**2 * moves.T @ moves / len(moves)
+    precision = np.linalg.inv(widening * covariance)
     kinds = np.array([np.bincount(own).argmax() for own in draws["kinds"].reshape(-1, len(origins)).T])
-    seen = (chains.expected(draws["typical"][some]) + shift) @ chains.to_deviations.T + draws["deviations 0"][some]
+    seen = visited + draws["deviations 0"][some]
     rough = Gaussian(*(part[0] for part in people.conditional((expected + shift)[None], kinds[None], precision[None])))
 
     def log_likelihood(deviations: np.ndarray) -> np.ndarray:
