@@ -319,7 +319,8 @@ def test_many_people_share_a_network_on_which_formulas_act():
 
 
 @pytest.mark.slow
-def test_people_with_two_modes_match_quadrature_under_the_costlier_moves():
+@pytest.mark.parametrize("moving", [[1.0, 0.0], [0.0, 1.0]], ids=["mostly Gaussian", "mostly in a pool"])
+def test_people_with_two_modes_match_quadrature_under_the_costlier_moves(moving):
     """Each person's data fit two values, one of them narrowly. No single Gaussian can propose both."""
     rng, sds = np.random.default_rng(0), np.array([0.25, 0.12])
     modes = np.linspace(-2, 2, 8)[:, None] + [-0.5, 0.5]
@@ -334,7 +335,7 @@ def test_people_with_two_modes_match_quadrature_under_the_costlier_moves():
     tuning.try_harder(
         sampler, rng, {name: values.swapaxes(0, 1) for name, values in run(sampler, draws=400)[0].items()}
     )
-    kept = []
+    sampler.moving, kept = np.array(moving), []
     for _ in range(800):
         sampler.sweep(rng)
         kept.append((sampler.typical.ravel(), sampler.people.root.ravel()))
