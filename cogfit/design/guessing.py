@@ -89,10 +89,10 @@ class Watch:
     def prepare(self, state: Any) -> None:
         """Compile all that it needs, before a person is waiting. `state` is any of the policy's."""
         spaces, compiled = self._policy.model.designs, self._source.compiled
-        if not compiled.get("watched"):
+        if not compiled.get(key := ("watched", type(self._policy))):
             self._evidence(state, [{"design": to_values(spaces, blanks(spaces)), "outcome": None}], 0)
             self._random(np.uint32(0), np.int32(0))
-            compiled["watched"] = True
+            compiled[key] = True
 
     def varied(self, design: Values, state: Any, records: Sequence[Mapping[str, Any]], seed: int) -> Values:
         """Return the policy's design, or a random one if that is overused on someone who may be guessing."""

@@ -17,10 +17,11 @@ class Pool:
     def __init__(self, level: Level, rng: np.random.Generator, origins: np.ndarray, score: Score, count: int) -> None:
         """`origins` are where the rest of the model puts the units, in the coordinates of their deviations."""
         units, size = level.deviations.shape[1:]
-        every = np.hstack([level.mixtures.sample(rng, count * CHAINS), (origins + level.deviations).swapaxes(0, 1)])
+        # The present point comes first, so that a unit whose weights cannot be computed stays there.
+        every = np.hstack([(origins + level.deviations).swapaxes(0, 1), level.mixtures.sample(rng, count * CHAINS)])
         log_proposal = level.mixtures.log_density(every).T.reshape(count + 1, CHAINS, units)
         points = every.swapaxes(0, 1).reshape(count + 1, CHAINS, units, size)
-        scores = np.concatenate([score(points[:-1] - origins, level.kinds), level.scores[None]])
+        scores = np.concatenate([level.scores[None], score(points[1:] - origins, level.kinds)])
         self._level = level
         # From here on they are shaped (chain, point, unit, ...).
         self._points, self._scores, self._log_weights = (

@@ -61,7 +61,7 @@ class Sampling:
         """Return what `Runner.run` does, and how many sweeps it took."""
         run, settings = self.run, (self.draws, self.sweeps, self.spread, self.accept)
         together = [level.prior.together for level in sampler.levels]
-        job = fingerprint(identity, settings, together, near, run.seed, __version__)
+        job = fingerprint(identity, settings, together, near, run.seed, sampler.STATE, __version__)
         with journal(run.checkpoint, job) as kept, progress("Sampling the group", run.verbose) as report:
             if kept.resumed and run.verbose:
                 say("Resuming an interrupted fit.")
