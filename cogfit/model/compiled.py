@@ -185,7 +185,7 @@ class Model(BaseModel):
     def _shapes(self, count: int, trials: int) -> tuple[bool, int, int]:
         """Whether sessions run in pieces, and the numbers of trials and of data sets in one call."""
         # With no state, sessions run in pieces of one length, so that uneven people share one compilation.
-        pieced = self.state is None and PIECE / 3 < trials <= 16 * PIECE
+        pieced = self.state is None and PIECE / 2 < trials <= 16 * PIECE
         length = PIECE if pieced else padded_length(trials)
         return pieced, length, chunk_size(count, length, 8 if self.state else 32)
 
