@@ -1,6 +1,7 @@
 """`Pace`: when open-ended training slows down and stops."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,13 +19,22 @@ class Pace:
     The fall begins when the score levels off, or as late as the limits allow. So a run that ended after n
     iterations is repeated by one limited to n, unless the machine slowed so much that the clock cut in.
     The rate is full for the first `early` iterations, and the score is not judged before `judged` of them.
+    `seconds` and `started` are by the `clock`, which is the wall's unless one is given.
 
     Attributes:
         rate: the share of the full learning rate for the next step.
     """
 
-    def __init__(self, seconds: float, iterations: int, started: float, early: int, judged: int) -> None:
-        self.rate, self._early, self._judged = 1.0, early, judged
+    def __init__(
+        self,
+        seconds: float,
+        iterations: int,
+        started: float,
+        early: int,
+        judged: int,
+        clock: Callable[[], float] | None = None,
+    ) -> None:
+        self.rate, self._early, self._judged, self._clock = 1.0, early, judged, clock or time.monotonic
         self._seconds, self._end, self._started = seconds, iterations, started
         self._reason = _REASONS.index("its budget")
 
@@ -36,7 +46,7 @@ class Pace:
     @property
     def elapsed(self) -> float:
         """Seconds spent, with those of any interrupted run."""
-        return time.monotonic() - self._started
+        return self._clock() - self._started
 
     def record(self) -> Metrics:
         """What each step's metrics must hold."""
@@ -46,7 +56,7 @@ class Pace:
         """Set the rate, and give the share of training that is done. Each step's metrics have a `score`."""
         if not (count := len(history)):
             return 0.0
-        self._started = min(self._started, time.monotonic() - history[-1]["seconds"])
+        self._started = min(self._started, self._clock() - history[-1]["seconds"])
         self._end, self._reason = int(history[-1]["end"]), int(history[-1]["reason"])
         left = self._seconds - self.elapsed
         each = float(np.median(np.diff([row["seconds"] for row in history[-50:]]))) if count > 1 else 0.0

@@ -1,5 +1,6 @@
 """Training a network by maximum likelihood on simulated people."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,9 @@ TEAM, UPDATES = 2, 8
 """Copies of the weights learn side by side, and are averaged after so many updates each."""
 RATE, DECAY = 0.003, 0.3
 EARLY, JUDGED, ENDLESS = 100, 120, 10**6
+USUAL_UPDATES, PROCESSOR_SECONDS = 20_000, 1200.0
+"""With no time limit, open-ended training ends after so many updates, so that a seed repeats it. A costly simulator
+would take hours over them, so the processor's time is limited too. Other programs do not use that up."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def learn(
     training_task: TrainingTask,
     *,
     started: float,
-    seconds: float,
+    seconds: float | None,
     seed: int,
     identity: str,
     checkpoint: Checkpoint,
@@ -66,8 +70,13 @@ def learn(
     # Apart, since each shape of batch is compiled anew, and the update need not be.
     gradient = compiled_32(jax.value_and_grad(lambda it, batch: -training_task.score(it, batch).mean()), ONE_THREAD)
     advance, judge = compiled_32(update, ONE_THREAD), compiled_32(training_task.score, ONE_THREAD)
-    iterations = -(-training_task.updates // (TEAM * UPDATES)) if training_task.updates else ENDLESS
-    pace = Pace(seconds, iterations, started, EARLY, ENDLESS if training_task.updates else JUDGED)
+    updates = training_task.updates or (USUAL_UPDATES if seconds is None else None)
+    iterations = -(-updates // (TEAM * UPDATES)) if updates else ENDLESS
+    judged = ENDLESS if training_task.updates else JUDGED
+    if seconds is None:
+        pace = Pace(PROCESSOR_SECONDS, iterations, time.process_time(), EARLY, judged, time.process_time)
+    else:
+        pace = Pace(seconds, iterations, started, EARLY, judged)
 
     def step(state: Any, iteration: int) -> tuple[Any, dict[str, Any]]:
         def one(member: int) -> tuple[Any, np.ndarray]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cogfit.learning import loop, pace
+from cogfit.learning import loop, pace, supervised
 
 
 def run(monkeypatch, score, seconds=1e9, iterations=10**6, stop_at=None, checkpoint=False):
@@ -41,3 +41,21 @@ def test_an_interrupted_run_ends_as_if_it_had_never_stopped(stop_at, monkeypatch
         run(monkeypatch, float, seconds=300, stop_at=stop_at, checkpoint=tmp_path)
     resumed, whole = (run(monkeypatch, float, seconds=300, checkpoint=it) for it in (tmp_path, False))
     assert resumed[:3] == pytest.approx(whole[:3]) and len(resumed[3]) == whole[1] - stop_at
+
+
+def test_with_no_time_limit_a_busy_machine_learns_what_an_idle_one_does(monkeypatch):
+    def learned(seconds_a_batch):
+        clock = [0.0]
+        monkeypatch.setattr(pace.time, "monotonic", lambda: clock[0])
+
+        def batches(rng, count):
+            clock[0] += count * seconds_a_batch
+            return rng.normal(3.0, 1.0, (count, 8)).astype("f")
+
+        task = supervised.TrainingTask(lambda weights, batch: -((batch - weights["mean"]) ** 2), batches, [], None)
+        quiet = {"identity": "a", "checkpoint": False, "label": "", "verbose": False}
+        return supervised.learn({"mean": np.zeros(1, "f")}, task, started=0.0, seconds=None, seed=0, **quiet)
+
+    monkeypatch.setattr(supervised, "USUAL_UPDATES", 320)
+    idle, busy = learned(0.001), learned(100.0)
+    assert idle[1] == busy[1] == 320 and idle[0]["mean"] == busy[0]["mean"] > 0

@@ -34,7 +34,6 @@ from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, in_stages, journal
 
-SECONDS = 300.0
 EPOCHS, MOST_PARAMETERS = 60, 32
 OWN_ROUNDS, LOCATING_SHARE = 2000, 0.3
 
@@ -50,13 +49,13 @@ class Amortised:
     Attributes:
         budget: how many people to simulate, in all. By default a compiled model gives new ones until training levels
             off, and a `BlackBox` gives 10,000.
-        seconds: the time limit for training a shared network, compilation included. A `BlackBox`'s simulations come
-            on top.
+        seconds: a time limit for training a shared network, compilation included. A `BlackBox`'s simulations come
+            on top. By default it trains for a set amount, which a busy machine does not change.
         draws: posterior draws for each participant. By default 4,000, or 1,000 past 100 people.
     """
 
     budget: int | None = None
-    seconds: float = SECONDS
+    seconds: float | None = None
     draws: int | None = None
 
     def __post_init__(self) -> None:
@@ -121,7 +120,7 @@ def amortise(
     *,
     trials: int | tuple[int, int] | None = None,
     budget: int | None = None,
-    seconds: float = SECONDS,
+    seconds: float | None = None,
     seed: int = 0,
     workers: Workers = None,
     checkpoint: Checkpoint = True,

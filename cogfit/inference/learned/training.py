@@ -44,7 +44,7 @@ def learn_likelihood(
     *,
     trials: int | None = None,
     budget: int | None = None,
-    seconds: float = 300.0,
+    seconds: float | None = None,
     seed: int = 0,
     workers: Workers = None,
     checkpoint: Checkpoint = True,
@@ -59,7 +59,8 @@ def learn_likelihood(
             data's, or else 200.
         budget: how many people to simulate. Where trials are independent, each does 32. By default a compiled model
             gives new ones throughout, and a `BlackBox` gives 10,000.
-        seconds: the time limit for training. A `BlackBox`'s simulations come on top.
+        seconds: a time limit for training. A `BlackBox`'s simulations come on top. By default it trains for a set
+            amount, which a busy machine does not change.
         options: how to read the data; see `ReadOptions`.
 
     Returns:
@@ -87,7 +88,7 @@ def train_on(
     *,
     trials: int | None = None,
     budget: int | None = None,
-    seconds: float = ENDLESS,
+    seconds: float | None = ENDLESS,
     epochs: int = EPOCHS,
     points: np.ndarray | None = None,
     earlier: LearnedModel | None = None,

@@ -87,7 +87,8 @@ class Record:
 
 def check_limits(budget: object, seconds: object) -> None:
     """Refuse a budget or a time limit that no training could keep to."""
-    positive_number("seconds", seconds)
+    if seconds is not None:
+        positive_number("seconds", seconds)
     if budget is not None:
         whole_number("budget", budget, FEWEST, MOST_BUDGET)
 
@@ -180,7 +181,7 @@ class TrainingSimulations:
         prepare: Callable[[People], Any],
         *,
         epochs: int,
-        seconds: float,
+        seconds: float | None,
         label: str,
         updates: int | None = None,
     ) -> tuple[Any, Record]:
@@ -207,7 +208,7 @@ class TrainingSimulations:
             ),
             started=started,
             # Some time is kept for judging the result.
-            seconds=seconds - min(6.0, seconds / 10),
+            seconds=seconds and seconds - min(6.0, seconds / 10),
             seed=self.run.seed,
             identity=fingerprint(self.identity, label, seconds),
             checkpoint=self.run.checkpoint,
