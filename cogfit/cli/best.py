@@ -5,9 +5,8 @@ from pathlib import Path
 import cogfit
 from cogfit.cli import arguments
 from cogfit.cli.arguments import Repeated
-from cogfit.cli.outputs import posterior_file
+from cogfit.cli.outputs import posterior_file, write_or_print
 from cogfit.cli.variant import UNCHANGED, Variant
-from cogfit.progress import say
 from cogfit.storage.kinds import PREDICTIONS
 
 
@@ -49,9 +48,7 @@ def best_design(
         likelihood: The file of a learned likelihood, if the fit used one.
         seed: The random seed.
     """
-    from cogfit.report.tables import as_text
     from cogfit.storage.ownership import check_output
-    from cogfit.storage.spreadsheet import write_table
 
     if out:
         check_output(out, PREDICTIONS, variant.files())
@@ -67,8 +64,4 @@ def best_design(
         simulations=simulations,
         seed=seed,
     )
-    if out:
-        write_table(out, table, PREDICTIONS)
-        say(f"Wrote the best designs to {out}")
-    else:
-        print(as_text(table))
+    write_or_print(table, out, "the best designs")

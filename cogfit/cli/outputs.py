@@ -43,9 +43,7 @@ def predict(
         likelihood: The file of a learned likelihood, if the fit used one.
         seed: The random seed.
     """
-    from cogfit.report.tables import as_text
     from cogfit.storage.ownership import check_output
-    from cogfit.storage.spreadsheet import write_table
 
     if out:
         check_output(out, PREDICTIONS, [*filter(None, [designs]), *variant.files()])
@@ -58,9 +56,17 @@ def predict(
         simulations=simulations,
         seed=seed,
     )
+    write_or_print(table, out, counted(len(table), "prediction"))
+
+
+def write_or_print(table: Any, out: Path | None, what: str) -> None:
+    """Write a table of predictions to `out`, or with none print it."""
+    from cogfit.report.tables import as_text
+    from cogfit.storage.spreadsheet import write_table
+
     if out:
         write_table(out, table, PREDICTIONS)
-        say(f"Wrote {counted(len(table), 'prediction')} to {out}")
+        say(f"Wrote {what} to {out}")
     else:
         print(as_text(table))
 

@@ -7,7 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 from cogfit.errors import CogfitError
-from cogfit.model.regression import LINKS
+from cogfit.model.links import LINKS
 
 EXAMPLE = '"drift ~ congruent"'
 LONGEST = 2000

@@ -14,7 +14,8 @@ from cogfit.data.formula_syntax import Column, Formula, Terms, parse
 from cogfit.errors import CogfitError, DataError, ModelError, listed, suggestion
 from cogfit.model.base import BaseModel, check_model
 from cogfit.model.effects import PARTICIPANT, Effect, Factor, Predictor, RandomEffect, design_matrix, in_terms_of
-from cogfit.model.regression import Regression, varied
+from cogfit.model.regression import Regression
+from cogfit.model.varied import varied
 
 MOST_EFFECTS = 100
 Kind = TypeVar("Kind", bound=BaseModel)

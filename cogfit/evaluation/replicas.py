@@ -15,8 +15,8 @@ from cogfit.inference.practice.plans import MOST_TRIALS, RANDOM_SESSIONS
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_free, check_model
+from cogfit.model.between_people import one_person
 from cogfit.model.priors import Params
-from cogfit.model.regression import one_person
 from cogfit.model.spaces import typed
 from cogfit.simulation.failures import Failures
 from cogfit.simulation.simulator import Simulator

@@ -29,10 +29,11 @@ from cogfit.inference.thinning import common_rows, coordinates, spaced_rows
 from cogfit.inference.verdict import missed_by_chance, study_warnings
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params, describe_prior, scalars
-from cogfit.model.regression import contrasts, to_record
+from cogfit.model.regression import contrasts
 from cogfit.model.sequences import code_shape
 from cogfit.model.structure import prior_structure
 from cogfit.model.unknown import unmarked
+from cogfit.model.varied import to_record
 from cogfit.simulation.failures import Failure
 
 PRIOR_DRAWS = 4000
@@ -97,6 +98,7 @@ def assemble(
     about = about | {
         "notes": [*data.notes, *[f"The likelihood is learned. {model.learned}"] * bool(model.learned)],
         "learned": model.learned,
+        "user_policy": model.user_policy,
         "options": dict(data.model_options),
         "worked_out": _worked_out(model, data.datasets),
         "independent_trials": int(model.independent_trials),

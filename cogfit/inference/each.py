@@ -31,9 +31,10 @@ from cogfit.inference.resuming import job_identity, replay_or_discard
 from cogfit.inference.scores import Scores, scores_of
 from cogfit.inference.thinning import scored_rows, spaced_rows
 from cogfit.model.base import BaseModel, check_free
+from cogfit.model.between_people import needs_group
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.priors import Params
-from cogfit.model.regression import needs_group, strays
+from cogfit.model.regression import strays
 from cogfit.model.sequences import code_shape
 from cogfit.model.settings import settings_of
 from cogfit.model.snapshot import Snapshot

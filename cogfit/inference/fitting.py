@@ -17,7 +17,7 @@ from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_free, check_model
-from cogfit.model.regression import needs_group
+from cogfit.model.between_people import needs_group
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened

@@ -15,7 +15,8 @@ from cogfit.errors import CogfitError, listed, suggestion
 from cogfit.model.base import BaseModel
 from cogfit.model.members import ModelChoice
 from cogfit.model.priors import Params, correlated_priors
-from cogfit.model.regression import MOST_CELLS, cell_values, units_of
+from cogfit.model.regression import MOST_CELLS, cell_values
+from cogfit.model.varied import units_of
 from cogfit.report import tables
 
 Cell = dict[str, str]

@@ -5,7 +5,7 @@ import xarray as xr
 
 from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel, check_model
-from cogfit.model.regression import from_record
+from cogfit.model.varied import from_record
 from cogfit.report import tables
 
 

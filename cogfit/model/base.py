@@ -38,6 +38,7 @@ class BaseModel(ABC):
     Attributes:
         caveats: reasons to distrust the model itself, which every fit repeats.
         learned: if the simulator and likelihood are a network, a sentence on how well it matches the original.
+        user_policy: if a trained policy chooses the person's actions, a sentence on its training.
         after_edit: raises if a network inside the model was trained for functions that have since been edited.
     """
 
@@ -81,6 +82,7 @@ class BaseModel(ABC):
         trained_range: TrainedRange | None = None,
         caveats: Sequence[str] = (),
         learned: str = "",
+        user_policy: str = "",
         after_edit: Callable[[], None] | None = None,
         **unknown: Any,
     ) -> None:
@@ -119,7 +121,7 @@ class BaseModel(ABC):
         self.vectors = vectors_among(map(str, [*self.designs, *self.outcomes]))
         self.optional = tuple(as_elements(self.vectors, [optional] if isinstance(optional, str) else optional))
         self.policies, self.method = dict(policies or {}), method
-        self.caveats, self.learned, self.after_edit = caveats, learned, after_edit
+        self.caveats, self.learned, self.user_policy, self.after_edit = caveats, learned, user_policy, after_edit
         # Where a method keeps what it has compiled for this model, for other participants and later fits.
         self.compiled = LocalCache()
         self._check_names()

@@ -38,6 +38,7 @@ class Declaration:
     trained_range: TrainedRange | None
     caveats: Sequence[str]
     learned: str
+    user_policy: str
     after_edit: Callable[[], None] | None
 
     @classmethod

@@ -6,28 +6,23 @@ link function, so that no trial's value leaves the prior's support.
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 
 from cogfit.diagnostics.diagnostic import Diagnostic
-from cogfit.errors import ModelError, listed
+from cogfit.errors import ModelError
 from cogfit.model.base import BaseModel
-from cogfit.model.blackbox import BlackBox
-from cogfit.model.compiled import Model
-from cogfit.model.effects import PARTICIPANT, Effect, Factor, Predictor, RandomEffect, in_terms_of
+from cogfit.model.effects import PARTICIPANT, Effect, Predictor, RandomEffect
 from cogfit.model.links import LINKS, link_of, under_link
 from cogfit.model.priors import Params, Priors
-from cogfit.model.schedule import Columns, Schedule
-from cogfit.model.spaces import Binary, Choice, Real, Spaces
-from cogfit.model.varied_box import check_links, session_of
-from cogfit.model.varied_calls import FORMULAS, with_formulas
+from cogfit.model.schedule import Columns
+from cogfit.model.spaces import Spaces
 
 MOST_CELLS = 256
 CLIPPED = 0.02
@@ -163,136 +158,6 @@ class Regression:
         return [name for name, link in chosen.items() if link != link_of(self.priors, name)]
 
 
-class Varied(BaseModel):
-    """A model whose parameters follow formulas. `plain` is the one that it was made from."""
-
-    plain: Any
-
-    def fix(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
-        """Return a copy with these parameters held at these values. A fixed intercept is where each number is 0."""
-        held = {**(values or {}), **named}
-        uncentred = self.regression.uncentred(held)
-        if uncentred.effects == self.regression.effects:
-            return super().fix(held)
-        remade: Any = varied(self.plain, uncentred)
-        return remade._variant(dict(self.priors), self.fixed).fix(held)
-
-    def describe(self) -> str:
-        """Return the model's formulas, parameters, designs and outcomes, as text."""
-        return "\n".join(["Formulas", *(f"  {text}" for text in self.regression.formulas), super().describe()])
-
-
-class VariedModel(Varied, Model):
-    """Compiled code works out each trial's parameters."""
-
-
-class VariedBox(Varied, BlackBox):
-    """Its functions are given an array for a parameter that changes, or else are called for each of its values."""
-
-    takes_arrays: dict[frozenset[str], bool]
-
-    def _designs(self, schedule: Schedule, rows: np.ndarray) -> Columns:
-        session: Any = session_of(self.plain, self.regression, schedule.take(rows), self.takes_arrays)
-        return super()._designs(schedule, rows) | {FORMULAS: session}
-
-
-def varied(model: BaseModel, regression: Regression) -> Any:
-    """Return the model with these effects, and with their columns as further designs."""
-    regression = replace(regression, priors=model.priors)
-    if set(regression.predictors) & set(model.exchangeable):
-        raise ModelError(f"{listed(model.exchangeable)} has arbitrary labels, so it cannot vary.")
-    declared = _declared(model, regression)
-    found = (
-        _varied_model(model, regression, declared) if isinstance(model, Model) else _box(model, regression, declared)
-    )
-    found.plain, found.regression = model, regression
-    source = model.source
-    if source and (getattr(source, "state", None) is None) == (getattr(model, "state", None) is None):
-        found.source = varied(source.with_priors(dict(model.priors)), regression)
-    return found
-
-
-def _varied_model(model: Model, regression: Regression, declared: dict[str, Any]) -> Varied:
-    changing = {effect.parameter for effect in [*regression.effects, *(term.effect for term in regression.of_items)]}
-
-    def given(params: Params, design: Params) -> tuple[Params, Params]:
-        return regression.at(params, design), design
-
-    def start(params: Params) -> Any:
-        assert model.state
-        try:
-            return model.state.start({name: value for name, value in params.items() if name not in changing})
-        except KeyError as error:
-            if error.args[0] not in changing:
-                raise
-            raise ModelError(
-                f"{error.args[0]} cannot vary between trials, since State's start(params) uses it."
-            ) from None
-
-    found = VariedModel(**model.kernel.adapted(given, start=start), **declared)
-    found.costly_designs = model.costly_designs
-    return found
-
-
-def _box(model: Any, regression: Regression, declared: dict[str, Any]) -> Varied:
-    check_links(model, regression)
-    functions = {role: getattr(model, role) for role in ("simulator", "log_likelihood", "latents")}
-    wrapped: Any = {role: function and partial(with_formulas, function) for role, function in functions.items()}
-    found = VariedBox(**wrapped, independent_trials=model.independent_trials, **declared)
-    found.takes_arrays = {}
-    return found
-
-
-def _declared(model: BaseModel, regression: Regression) -> dict[str, Any]:
-    """The varied model's arguments, but for its functions."""
-
-    def remade(**options: Any) -> BaseModel:
-        other = model.with_options({name: value for name, value in options.items() if value is not None})
-        return varied(other, regression)
-
-    dropped = {name for name, predictor in regression.predictors.items() if not predictor.intercept}
-    priors = {name: prior for name, prior in regression.linked.items() if name not in dropped}
-    units = {name: unit for name, unit in model.units.items() if name not in dropped}
-    for effect in regression.effects:
-        own = regression.linked[effect.parameter]
-        priors[effect.name] = own if effect.cell else dist.Normal(0.0, regression.width(effect))
-        if effect.cell and effect.parameter in model.units:
-            units[effect.name] = model.units[effect.parameter]
-    typical_items = {term.name: np.zeros(len(regression.items[term.grouping])) for term in regression.of_items}
-    hooks = model.from_data
-    return model.declaration.arguments(
-        priors=priors,
-        fixed=model.fixed | typical_items,
-        units=units,
-        designs=model.designs | dict(regression.spaces),
-        # A function of the user's knows nothing of the new columns, and nor does anything trained.
-        summaries=None if callable(model.summaries) else model.summaries,
-        discrepancy=None,
-        policies={},
-        method=None,
-        from_data=hooks and replace(hooks, remake=hooks.remake and remade),
-    )
-
-
-def underlying(model: BaseModel) -> BaseModel:
-    """Return the model without its formulas, but with any later change to a parameter that has none."""
-    if not isinstance(model, Varied):
-        return model
-    others = {*model.plain.priors, *model.plain.fixed} - set(model.regression.predictors)
-    priors = {name: prior for name, prior in model.priors.items() if name in others}
-    return model.plain.with_priors(priors).fix({name: value for name, value in model.fixed.items() if name in others})
-
-
-def with_formulas_of(model: BaseModel, plain: BaseModel) -> BaseModel:
-    """Return what `model` would be, if `plain` took the place of its `underlying` one."""
-    return varied(plain, model.regression)._variant(dict(model.priors), model.fixed) if model.regression else plain
-
-
-def units_of(model: BaseModel) -> dict[str, str]:
-    """Return the units of a model's parameters, with those of any that a formula with no intercept has replaced."""
-    return model.plain.units | model.units if isinstance(model, Varied) else model.units
-
-
 def contrasts(model: BaseModel, draws: Params) -> dict[tuple[str, ...], np.ndarray]:
     """Each free effect's contrast, by its parameter and words, for draws with any leading axes."""
     if (regression := model.regression) is None:
@@ -324,58 +189,6 @@ def cell_values(model: BaseModel, draws: Params) -> dict[tuple[str, tuple[tuple[
     return found
 
 
-def between_people(model: BaseModel, schedules: list[Schedule]) -> dict[Effect, tuple[Factor, ...]]:
-    """The free effects that involve a column which never changes within a person, each with those factors."""
-    effects = [it for it in model.regression.effects if it.name in model.priors] if model.regression else []
-    columns = {factor.column for effect in effects for factor in effect.factors} if len(schedules) > 1 else set()
-    constant = {name for name in columns if not any(np.ptp(it.designs[name]) for it in schedules)}
-    found = {effect: tuple(it for it in effect.factors if it.column in constant) for effect in effects}
-    return {effect: factors for effect, factors in found.items() if factors}
-
-
-def needs_group(model: BaseModel, schedules: list[Schedule]) -> str | None:
-    """Return why these people must be fitted together, if they must."""
-    if model.regression is None or model.regression.alone:
-        return None
-    if between := between_people(model, schedules):
-        return f"{next(iter(between.values()))[0].column} differs only between people"
-    if any(predictor.mixed for predictor in model.regression.predictors.values()):
-        return "a formula says what differs between people and what they share"
-    return None
-
-
-def pooled_designs(model: BaseModel, schedules: list[Schedule]) -> Columns:
-    """Return everyone's codes of the formulas' columns, end to end."""
-    columns = model.regression.columns if model.regression else []
-    return {name: np.concatenate([schedule.designs[name] for schedule in schedules]) for name in columns}
-
-
-def absorbed(model: BaseModel, schedules: list[Schedule]) -> dict[str, tuple[np.ndarray, dict[str, float]]]:
-    """Return the effects between people that, for any one person, only add to that person's other coefficients.
-
-    Each has its size for each person, and the weight with which it adds to each of those coefficients.
-    """
-    between, found = between_people(model, schedules), {}
-    designs = pooled_designs(model, schedules) if between else {}
-    for effect, factors in between.items():
-        own = [it for it in model.regression.coefficients(effect.parameter) if it.name in model.priors]
-        own = [it for it in own if it not in between]
-        rest = replace(effect, factors=tuple(factor for factor in effect.factors if factor not in factors))
-        if not effect.cell and (weights := in_terms_of(own, rest, designs)) is not None:
-            sizes = [math.prod(it.at(schedule.designs[it.column][:1]) for it in factors) for schedule in schedules]
-            found[effect.name] = np.ravel(sizes), dict(zip([it.name for it in own], weights, strict=True))
-    return found
-
-
-def one_person(model: BaseModel, schedules: list[Schedule]) -> BaseModel:
-    """Return the model of any one of these people, whose parameters include the effects of their group."""
-    if model.regression is None:
-        return model
-    own = model.fix(dict.fromkeys(absorbed(model, schedules), 0.0))
-    own.regression = replace(own.regression, alone=True)
-    return own
-
-
 def strays(model: BaseModel, designs: Columns, draws: Mapping[str, np.ndarray]) -> list[Diagnostic]:
     """Warnings if effects or pooling took parameters past their priors, or outside what a model was trained on."""
     regression, trained = model.regression, model.trained_range
@@ -391,49 +204,3 @@ def strays(model: BaseModel, designs: Columns, draws: Mapping[str, np.ndarray]) 
             if beyond.mean() > CLIPPED:
                 found.append(Diagnostic("prior_bound", parameter=name, end=end, bound=bound, share=beyond.mean()))
     return found
-
-
-def to_record(model: BaseModel) -> dict[str, Any]:
-    """Return a model's formulas, with all that they took from the data, in a form that JSON can hold."""
-    regression = model.regression
-    spaces: dict[str, Any] = {}
-    for name, space in regression.spaces.items():
-        if isinstance(space, Choice):
-            spaces[name] = {"options": list(space.options)}
-        else:
-            spaces[name] = {"low": float(space.low), "high": float(space.high)} if isinstance(space, Real) else {}
-    return {
-        "formulas": list(regression.formulas),
-        "predictors": {name: asdict(predictor) for name, predictor in regression.predictors.items()},
-        "effects": [asdict(effect) for effect in regression.effects],
-        "random": [asdict(term) for term in regression.random],
-        "items": regression.items,
-        "spaces": spaces,
-        "alone": regression.alone,
-    }
-
-
-def from_record(model: BaseModel, record: Mapping[str, Any]) -> BaseModel:
-    """Return the model that `to_record` described, given the one that it was made from."""
-
-    def effect(fields: Mapping[str, Any]) -> Effect:
-        factors = tuple(Factor(**factor | {"ends": tuple(factor["ends"])}) for factor in fields["factors"])
-        return Effect(**{**fields, "factors": factors})
-
-    if missing := [name for name in record["predictors"] if name not in model.priors]:
-        raise ModelError(f"The fit's formulas need {listed(missing)} to be free in this model.")
-    spaces = {
-        name: Choice(**fields) if "options" in fields else Real(**fields) if fields else Binary()
-        for name, fields in record["spaces"].items()
-    }
-    regression = Regression(
-        model.priors,
-        tuple(record["formulas"]),
-        {name: Predictor(**fields) for name, fields in record["predictors"].items()},
-        tuple(map(effect, record["effects"])),
-        tuple(RandomEffect(effect(term["effect"]), term["grouping"], term["block"]) for term in record["random"]),
-        record["items"],
-        spaces,
-        record["alone"],
-    )
-    return varied(model, regression)

@@ -43,6 +43,7 @@ def shared_declaration(members: Members, choice: ModelChoice, combine: Callable[
         trained_range=_trained_range(members),
         caveats=list(dict.fromkeys(caveat for member in everyone for caveat in member.caveats)),
         learned=" ".join(f"For {label}: {member.learned}" for label, member in members.items() if member.learned),
+        user_policy=" ".join(f"For {label}: {it.user_policy}" for label, it in members.items() if it.user_policy),
         policies={},
         method=None,
         after_edit=None,

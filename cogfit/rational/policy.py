@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cogfit.diagnostics.diagnostic import Diagnostic, from_records
+from cogfit.errors import counted
 from cogfit.learning.actions import Mixed
 from cogfit.learning.networks import Perceptron, from_arrays, to_arrays
 from cogfit.model.trained import TrainedRange
@@ -55,6 +56,22 @@ class UserPolicy:
         """Reasons to distrust the policy, which every fit of its model repeats."""
         return from_records(self.training.get("warnings", []))
 
+    def methods(self) -> str:
+        """Return how the policy was trained and how it acts, for a methods paragraph."""
+        record, points = self.training, self.points
+        network = "a recurrent neural network" if self.strategy.memory_size else "a neural network"
+        text = (
+            f"The simulated person's policy was {network}, trained across the prior by proximal policy optimisation "
+            f"(Schulman et al., 2017) for {record.get('steps') or record['settings']['steps']:,} steps. It "
+            f"{'took its likeliest action' if self.decisive else 'sampled its actions'}."
+        )
+        if len(shares := _shares_of_the_gain(points).dropna()):
+            text += (
+                f" At {counted(len(shares), 'parameter set')}, it had at least {np.floor(100 * shares.min()):.0f}% of "
+                "the gain in return of a policy that was trained further for that set alone."
+            )
+        return text
+
     def __str__(self) -> str:
         record = self.training
         if "steps" not in record:
@@ -65,9 +82,8 @@ class UserPolicy:
             f"The mean return went from {record['before']:.4g} to {record['after']:.4g}.",
             f"The step limit ended {record['cut']:,} of {record['episodes']:,} episodes.",
         ]
-        for point, row in self.points.iterrows():
-            gap = max(row["alone"], row["general"]) - row["random"]
-            share = f", so it has {(row['general'] - row['random']) / gap:.1%} of the gain" if gap > 0 else ""
+        for (point, row), gained in zip(self.points.iterrows(), _shares_of_the_gain(self.points), strict=True):
+            share = "" if np.isnan(gained) else f", so it has {gained:.1%} of the gain"
             lines.append(
                 f"At {point}: it earns {row['general']:.4g}, and a policy for that person alone "
                 f"{row['alone']:.4g} ± {row['error']:.2g}{share}."
@@ -117,6 +133,12 @@ class UserPolicy:
         memory = np.sin(np.arange(strategy.memory_size))
         inputs = np.cos(np.arange(strategy.sizes[0] - strategy.memory_size))
         return strategy.actor.step(memory, inputs)[1].astype(np.float32)
+
+
+def _shares_of_the_gain(points: pd.DataFrame) -> pd.Series:
+    """What the policy gains over an untrained one, as a share of the best gain. It is NaN where nothing gains."""
+    best = points[["alone", "general"]].max(axis=1) - points["random"]
+    return ((points["general"] - points["random"]) / best.where(best > 0)).astype(float)
 
 
 def _as_lists(pair: Any) -> list[Any]:

@@ -179,7 +179,7 @@ class Task(ABC):
         """A model's declarations for a policy, which is refused if it was trained for another task."""
         found = replay.check(policy, self.player())
         own = {"trained_range": policy.trained_range, "after_edit": lambda: replay.check(policy, self.player())}
-        return own | declared | {"caveats": [*declared.get("caveats", ()), *found]}
+        return own | {"user_policy": policy.methods()} | declared | {"caveats": [*declared.get("caveats", ()), *found]}
 
     def _people(self, policy: Any, params: Mapping[str, Any], count: int, seed: int) -> Params:
         model = self._declared().fix(params)

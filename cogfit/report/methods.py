@@ -17,7 +17,7 @@ ABOUT_THE_FIT = ("Simulations", "Failed")
 
 def paragraph(tree: xr.DataTree) -> str:
     """Return the text of `Fit.methods`."""
-    parts = _data, _formulas, _priors, _method, _draws, _diagnostics, _predictions, _warnings, _software, _call
+    parts = _data, _agent, _formulas, _priors, _method, _draws, _diagnostics, _predictions, _warnings, _software, _call
     return " ".join(sentence for part in parts if (sentence := part(tree)))
 
 
@@ -42,6 +42,10 @@ def _data(tree: xr.DataTree) -> str:
         return f"We fitted {model} to {data} from {people:,} participants, with parameters for each."
     pooled = ", pooled over participants" if tree.attrs.get("pooled") else ""
     return f"We fitted {model} to {data}{pooled}, with one set of parameters."
+
+
+def _agent(tree: xr.DataTree) -> str:
+    return tree.attrs.get("user_policy", "")
 
 
 def _formulas(tree: xr.DataTree) -> str:

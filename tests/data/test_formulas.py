@@ -15,7 +15,7 @@ from scipy import special
 import cogfit
 from cogfit.data.formula_syntax import parse
 from cogfit.model.effects import design_matrix
-from cogfit.model.regression import from_record, to_record
+from cogfit.model.varied import from_record, to_record
 from tests import toys
 
 RNG = np.random.default_rng(0)

@@ -46,10 +46,11 @@ def test_one_continuous_policy_is_optimal_across_the_prior(model, noise):
     assert np.sqrt(np.mean((table["aim"] - table["distance"] / (1 + noise**2)) ** 2)) < 0.04
 
 
-def test_the_model_can_be_fitted(model):
+def test_the_model_can_be_fitted(model, policy):
     table = model.simulate({"noise": 0.6}, trials=300).drop(columns="aim")
-    found = toys.fit(model, table).summary().loc["noise"]
+    found = (fit := toys.fit(model, table)).summary().loc["noise"]
     assert abs(found["mean"] - 0.6) < 3 * found["sd"] < 0.2
+    assert f"for {policy.training['steps']:,} steps. It sampled its actions. At 3 parameter sets" in fit.methods()
 
 
 def test_a_saved_policy_behaves_the_same(policy, model, tmp_path):

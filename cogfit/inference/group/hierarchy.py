@@ -15,10 +15,10 @@ from cogfit.errors import CogfitError, listed
 from cogfit.inference.group.items import crossed
 from cogfit.inference.group.structure import Kinds, Structure
 from cogfit.model.base import BaseModel
+from cogfit.model.between_people import absorbed, one_person, pooled_designs
 from cogfit.model.effects import PARTICIPANT, RandomEffect, in_terms_of
 from cogfit.model.members import members_of
 from cogfit.model.priors import Priors, scalars
-from cogfit.model.regression import absorbed, one_person, pooled_designs
 
 MOST_KINDS, MOST_CONTINUOUS = 64, 40
 

@@ -5,8 +5,8 @@ import numpy as np
 from cogfit.errors import CogfitError
 from cogfit.inference.group.structure import Items
 from cogfit.model.base import BaseModel
+from cogfit.model.between_people import pooled_designs
 from cogfit.model.effects import RandomEffect, design_matrix
-from cogfit.model.regression import pooled_designs
 from cogfit.model.schedule import Schedule
 
 MOST_PAIRS = 20_000_000

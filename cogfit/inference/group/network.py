@@ -20,7 +20,7 @@ from cogfit.inference.learned.model import LearnedModel
 from cogfit.inference.learned.training import TRIALS, obstacle, train_on
 from cogfit.model.base import BaseModel
 from cogfit.model.compiled import Model
-from cogfit.model.regression import underlying, with_formulas_of
+from cogfit.model.varied import underlying, with_formulas_of
 from cogfit.storage.checkpoint import fingerprint
 
 FEWEST_PEOPLE = 10

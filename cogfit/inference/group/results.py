@@ -19,7 +19,8 @@ from cogfit.inference.population import cells_group
 from cogfit.model.base import BaseModel
 from cogfit.model.effects import PARTICIPANT
 from cogfit.model.priors import Params, scalars
-from cogfit.model.regression import contrasts, units_of
+from cogfit.model.regression import contrasts
+from cogfit.model.varied import units_of
 from cogfit.storage.archive import Arrays
 
 DRAWS = ["chain", "draw"]

@@ -58,6 +58,7 @@ class Study(BaseModel):
             units={name: unit for name, unit in model.units.items() if name in typical},
             name=model.name,
             caveats=model.caveats,
+            user_policy=model.user_policy,
         )
 
     def functions(self) -> list[Any]:
