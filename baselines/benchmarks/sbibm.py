@@ -108,7 +108,8 @@ def model_of(simulator: Any, **declared: Any) -> cogfit.Model:
 
 
 def two_sample_score(ours: np.ndarray, reference: np.ndarray) -> float:
-    both = (np.vstack([reference, ours]) - reference.mean(axis=0)) / reference.std(axis=0)
+    # The benchmark trains its classifier in 32 bits.
+    both = ((np.vstack([reference, ours]) - reference.mean(axis=0)) / reference.std(axis=0)).astype(np.float32)
     classifier = MLPClassifier((10 * both.shape[1],) * 2, max_iter=10_000, random_state=1)
     labels, folds = np.arange(len(both)) >= len(reference), KFold(5, shuffle=True, random_state=1)
     return float(cross_val_score(classifier, both, labels, cv=folds).mean())
