@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import stats
 
 import cogfit
-from baselines.benchmarks import grid, sbibm
+from baselines.benchmarks import grid, sbibm, sbibm_tasks
 from baselines.diffusion import diffusion
 from baselines.peer import OWN_SECONDS, Peer
 from baselines.races.record import LIMIT, Race, Result, forget_compiled_code
@@ -145,7 +145,7 @@ def _moons(seed: int) -> Case:
         return sbibm.two_sample_score(_draws(fit)[:DRAWS], moons_posterior()[:DRAWS])
 
     # The summaries are for sbi: those of one trial are its two outcomes.
-    return sbibm.model_of(sbibm.two_moons, summaries=["mean"]), pd.DataFrame([MOONS]), score
+    return sbibm_tasks.model_of(sbibm_tasks.two_moons, summaries=["mean"]), pd.DataFrame([MOONS]), score
 
 
 @cache

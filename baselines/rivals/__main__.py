@@ -17,10 +17,13 @@ import numpyro.distributions as dist
 import pandas as pd
 
 import cogfit
+from baselines.benchmarks import sbibm_tasks
 from baselines.processes import ROOT, run_cold
+from baselines.rivals import race_model
 
 HERE = Path(__file__).parent
 CAVANAGH = ROOT.parent / "shared/data/diffusion/cavanagh_theta_nn.csv"
+SBIBM = ROOT.parent / "shared/data/sbibm"
 PEOPLE, TRIALS = 5, 300
 TRUTHS = {"drift": (-2.0, 2.0), "boundary": (1.0, 2.0), "non_decision": (0.2, 0.5), "bias": (0.35, 0.65)}
 
@@ -91,7 +94,50 @@ def by_effective_draws(study: str, rival: str, theirs: tuple[float, Any], ours: 
     return work, rival, f"{slow:.1f} s", f"{fast:.2f} s", f"{slow / fast:.1f}", quality
 
 
-RACES = {group_diffusion: ["hssm"], group_learner: ["numpyro"], one_person: ["hssm", "pyddm"], one_trial: ["questplus"]}
+def many_people(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
+    """Train on a simulator alone, and fit 100 simulated people. An error is of a posterior mean, in exact SDs."""
+    rng, people, path = np.random.default_rng(3), race_model.PEOPLE, folder / "trials.csv"
+    params = {name: rng.uniform(*ends, (people, 1)) for name, ends in race_model.RANGES.items()}
+    designs = {"evidence": rng.uniform(-1, 1, (people, race_model.TRIALS))}
+    columns = {name: values.ravel() for name, values in (designs | race_model.session(rng, params, designs)).items()}
+    pd.DataFrame({"participant": np.repeat(np.arange(people), race_model.TRIALS)} | columns).to_csv(path, index=False)
+    exact_means, exact_sds = np.array(run("cogfit", "cogfit_people.py", "exact", path)[1])
+
+    def accuracy(moments: Any) -> str:
+        means, sds = np.array(moments)
+        return f"error {np.median(abs(means - exact_means) / exact_sds):.2f} and width {np.median(sds / exact_sds):.2f}"
+
+    fast, ours = run("cogfit", "cogfit_people.py", "simulator", path)
+    slow, theirs = run("bayesflow", "bayesflow_people.py", path)
+    times = f"{slow:.0f} s", f"{fast:.0f} s", f"{slow / fast:.1f}"
+    yield f"training, then fitting {people} people", "bayesflow", *times, f"{accuracy(theirs)}; {accuracy(ours)}"
+
+
+def benchmark_tasks(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
+    """Fit the first observation of each sbibm task, whose files are in `SBIBM`, with 10,000 simulations."""
+    if not SBIBM.exists():
+        print(f"The race with sbi needs {SBIBM}, from the sbibm repository.", file=sys.stderr)
+        return
+    for task in sbibm_tasks.NAMED:
+        fast, ours = run("cogfit", "cogfit_task.py", SBIBM, task)
+        slow, theirs = run("sbi", "sbi_task.py", SBIBM, task)
+        slow -= theirs["untimed"]
+        scores = []
+        for written in theirs, ours:
+            np.save(folder / "draws.npy", written["draws"])
+            scores.append(run("sbi", "sbibm_score.py", SBIBM, task, folder / "draws.npy")[1])
+        times = f"{slow:.0f} s", f"{fast:.1f} s", f"{slow / fast:.1f}"
+        yield task, f"sbi's {theirs['method']}", *times, "two-sample score {:.3f}, {:.3f}".format(*scores)
+
+
+RACES = {
+    group_diffusion: ["hssm"],
+    group_learner: ["numpyro"],
+    one_person: ["hssm", "pyddm"],
+    many_people: ["bayesflow"],
+    benchmark_tasks: ["sbi"],
+    one_trial: ["questplus"],
+}
 
 
 def python_of(toolkit: str, environments: Path) -> Path:
@@ -102,7 +148,7 @@ def python_of(toolkit: str, environments: Path) -> Path:
     if not python.exists():
         subprocess.run(["uv", "venv", "--quiet", "--python", "3.12", environments / toolkit], check=True)
         install = ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", str(python)]
-        subprocess.run([*install, "-r", HERE / f"requirements-{toolkit}.txt"], check=True)
+        subprocess.run([*install, "-r", HERE / f"requirements-{toolkit}.txt"], check=True, cwd=ROOT)
     return python
 
 
