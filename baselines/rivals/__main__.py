@@ -97,7 +97,7 @@ def by_effective_draws(study: str, rival: str, theirs: tuple[float, Any], ours: 
 def many_people(run: Runner, rivals: list[str], folder: Path) -> Iterator[Row]:
     """Train on a simulator alone, and fit 100 simulated people. An error is of a posterior mean, in exact SDs."""
     rng, people, path = np.random.default_rng(3), race_model.PEOPLE, folder / "trials.csv"
-    params = {name: rng.uniform(*ends, (people, 1)) for name, ends in race_model.RANGES.items()}
+    params = {name: rng.uniform(low, high, (people, 1)) for name, (low, high) in race_model.RANGES.items()}
     designs = {"evidence": rng.uniform(-1, 1, (people, race_model.TRIALS))}
     columns = {name: values.ravel() for name, values in (designs | race_model.session(rng, params, designs)).items()}
     pd.DataFrame({"participant": np.repeat(np.arange(people), race_model.TRIALS)} | columns).to_csv(path, index=False)

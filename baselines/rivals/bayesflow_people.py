@@ -18,7 +18,7 @@ rng = np.random.default_rng(0)
 
 
 def simulate(batch_shape: tuple[int]) -> dict[str, np.ndarray]:
-    params = {name: rng.uniform(*ends, (*batch_shape, 1)) for name, ends in race_model.RANGES.items()}
+    params = {name: rng.uniform(low, high, (*batch_shape, 1)) for name, (low, high) in race_model.RANGES.items()}
     designs = {"evidence": rng.uniform(-1, 1, (*batch_shape, race_model.TRIALS))}
     outcomes = race_model.session(rng, params, designs)
     return params | designs | {name: values.astype(float) for name, values in outcomes.items()}

@@ -7,6 +7,7 @@ import json
 import sys
 import time
 from pathlib import Path
+from typing import Any
 from unittest.mock import Mock
 
 import numpy as np
@@ -45,7 +46,7 @@ def tensor(values: object) -> torch.Tensor:
     return torch.tensor(np.asarray(values), dtype=torch.float32)
 
 
-def features(found: dict[str, np.ndarray]) -> torch.Tensor:
+def features(found: Any) -> torch.Tensor:
     columns = np.column_stack([found[name] for name in outcomes])
     return tensor(np.log(columns) if task == "lotka_volterra" else columns)
 

@@ -139,7 +139,10 @@ class HelpTask:
 
     def best_option(self, state: State, belief: jax.Array) -> jax.Array:
         """Return the option with the highest expected payoff, given each goal's probability."""
-        return jnp.argmax(belief @ jax.vmap(self.payoffs, (None, 0))(state, jnp.arange(len(self.goals))))
+        return jnp.argmax(belief @ self._payoffs_by_goal(state))
+
+    def _payoffs_by_goal(self, state: State) -> jax.Array:
+        return jax.vmap(self.payoffs, (None, 0))(state, jnp.arange(len(self.goals)))
 
     def somewhere(self, key: jax.Array) -> State:
         """Return a state that an agent may be in."""
@@ -149,8 +152,7 @@ class HelpTask:
 
     def probe(self, state: State) -> jax.Array:
         """Return numbers by which a saved helper knows its task again."""
-        payoffs = jax.vmap(self.payoffs, (None, 0))(state, jnp.arange(len(self.goals)))
-        return jnp.concatenate([self.observe(state), payoffs.ravel()])
+        return jnp.concatenate([self.observe(state), self._payoffs_by_goal(state).ravel()])
 
     @cached_property
     def identity(self) -> str:

@@ -16,7 +16,7 @@ from cogfit.data.options import ReadOptions
 from cogfit.data.sources import read_aloud
 from cogfit.data.tables import Source
 from cogfit.errors import DataError, checked_seed, listed, suggestion, whole_number
-from cogfit.model.base import MOST_ROWS
+from cogfit.model.simulated_tables import MOST_ROWS
 from cogfit.model.spaces import Binary, Choice, Integer, Real
 
 

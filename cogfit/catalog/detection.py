@@ -130,6 +130,7 @@ def psychometric(
 
 
 def _range(low: float | None, high: float | None, logarithmic: bool) -> tuple[float, float]:
-    high = 1.0 if high is None else high
+    if high is None:
+        high = 1.0 if low is None or low < 1 else 10.0 * low
     lowest = high / 100 if logarithmic else 0.0
     return lowest if low is None else low, high

@@ -38,9 +38,9 @@ def every(
     """
     check_model(model)
     model, data = with_data(model, data, options)
-    method = None if isinstance(method, Group) else method
     if method is None and fit_tree(fit).attrs["method"] not in ("Exact", "Group"):
         raise CogfitError(f"Give the method that made this fit, {fit.method}, so that it is the one to be checked.")
+    method = None if isinstance(method, Group) else method
     found = [
         prior_predictive(model, data, seed=seed),
         prior_sensitivity(model, fit),

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import inspect
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any
@@ -14,6 +15,13 @@ from cogfit.errors import flag as with_value
 
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False)]
 """A flag that may be given several times."""
+
+
+def words(text: str) -> list[str]:
+    """Split text as a shell would, but a backslash belongs to a Windows path, and # to a name."""
+    reader = shlex.shlex(text, posix=True)
+    reader.whitespace_split, reader.escape, reader.commenters = True, "", ""
+    return list(reader)
 
 
 def pairs(flag: str, items: Sequence[str]) -> dict[str, str]:

@@ -48,10 +48,10 @@ def best_design(
         likelihood: The file of a learned likelihood, if the fit used one.
         seed: The random seed.
     """
-    from cogfit.storage.ownership import check_output
+    from cogfit.storage.spreadsheet import check_table
 
     if out:
-        check_output(out, PREDICTIONS, variant.files())
+        check_table(out, PREDICTIONS, variant.files())
     table = cogfit.Fit.load(posterior_file(fit), variant.of(model, likelihood)).best_design(
         arguments.values("--design", design),
         minimise=minimise,

@@ -80,6 +80,8 @@ def fit(
     run: Any = {"seed": seed, "workers": workers, "checkpoint": out}
     method, saved = "group" if group else method, method is not None and method.endswith(".cogfit")
     settings = {} if budget is None or learn else {"budget": budget}
+    if saved and settings:
+        raise CogfitError("A saved estimator takes no --budget, since it is already trained.")
     trained = {}
     with fitting(out, [*files, *variant.files()]):
         chosen = load_fitting_method(method, settings) if method and not saved else None

@@ -119,8 +119,6 @@ def export(data_dir: Path, /, *, out: Path, skip_damaged: bool = False) -> None:
     from cogfit.live.store import Store
     from cogfit.storage.spreadsheet import write_table
 
-    if out.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
-        raise CogfitError(f"--out must end in .csv, .tsv or .xlsx, and {out} does not.")
     with closing(Store(data_dir, skip_damaged=skip_damaged)) as store:
         table = exporting.export(store)
         lost = sum(store.lost(person) for person in store.latest(-1))

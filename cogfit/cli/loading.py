@@ -34,14 +34,15 @@ def load_model(
     priors: Sequence[str] = (),
     fixed: Sequence[str] = (),
     likelihood: Path | None = None,
+    folder: Path = Path(),
 ) -> Any:
-    """A model, with the `--option`, `--prior`, `--fix` and `--likelihood` flags applied."""
+    """A model, with the `--option`, `--prior`, `--fix` and `--likelihood` flags applied. Files are in `folder`."""
     from cogfit.model.base import BaseModel
 
-    if members := members_named(name):
-        found = cogfit.one_of({label: load_model(*member) for label, member in members.items()})
+    if members := members_named(name, folder):
+        found = cogfit.one_of({label: load_model(*member, folder=folder) for label, member in members.items()})
     else:
-        found = _from_file(name) if ".py" in name else built_in("model", name, cogfit.catalog.MODELS)
+        found = _from_file(name, folder) if ".py" in name else built_in("model", name, cogfit.catalog.MODELS)
     model = _made(name, found, arguments.values("--option", options), "model", "--option")
     if not isinstance(model, BaseModel):
         raise CogfitError(f"{name} is a {type(model).__name__}, not a cogfit.Model or cogfit.BlackBox.")
@@ -138,13 +139,13 @@ def built_in(kind: str, name: str, known: Mapping[str, Any]) -> Any:
     )
 
 
-def _from_file(reference: str) -> Any:
+def _from_file(reference: str, folder: Path = Path()) -> Any:
     file, colon, name = reference.rpartition(":")
     if not colon or not file.endswith(".py"):
         raise CogfitError(f"Say what to take from {reference}, as in {reference.rstrip(':')}:model.")
-    if not Path(file).is_file():
-        raise CogfitError(f"There is no file {file}.")
-    names = _run(Path(file).resolve())
+    if not (folder / file).is_file():
+        raise CogfitError(f"There is no file {folder / file}.")
+    names = _run((folder / file).resolve())
     if name not in names:
         raise CogfitError(f"{file} defines no {name!r}.{suggestion(name, names)}")
     return names[name]

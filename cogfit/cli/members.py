@@ -1,9 +1,9 @@
 """Reading a `one_of` from the command line, where the word "or" separates its members."""
 
-import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+from cogfit.cli import arguments
 from cogfit.errors import CogfitError, listed
 
 FLAGS = "--option", "--prior", "--fix"
@@ -18,16 +18,13 @@ class Member(NamedTuple):
     fixed: list[str]
 
 
-def members_named(text: str) -> dict[str, Member]:
+def members_named(text: str, folder: Path = Path()) -> dict[str, Member]:
     """Return the models that the word "or" separates, by their labels. There are none if the text names one model."""
-    if "or" not in text.split() or Path(text.rpartition(":")[0]).is_file():
+    if "or" not in text.split() or (folder / text.rpartition(":")[0]).is_file():
         return {}
-    reader = shlex.shlex(text, posix=True)
-    # A backslash belongs to a Windows path, and # to a name.
-    reader.whitespace_split, reader.escape, reader.commenters = True, "", ""
     parts: list[list[str]] = [[]]
     try:
-        for word in reader:
+        for word in arguments.words(text):
             if word == "or":
                 parts.append([])
             else:

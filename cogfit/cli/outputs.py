@@ -43,13 +43,14 @@ def predict(
         likelihood: The file of a learned likelihood, if the fit used one.
         seed: The random seed.
     """
-    from cogfit.storage.ownership import check_output
+    from cogfit.data.designs import read_new_designs
+    from cogfit.storage.spreadsheet import check_table
 
     if out:
-        check_output(out, PREDICTIONS, [*filter(None, [designs]), *variant.files()])
+        check_table(out, PREDICTIONS, [*filter(None, [designs]), *variant.files()])
     loaded = variant.of(model, likelihood)
     table = cogfit.Fit.load(posterior_file(fit), loaded).predict(
-        _designs(designs, loaded) if designs else None,
+        read_new_designs(loaded, designs) if designs else None,
         participant=participant,
         average=average,
         interval=interval,
@@ -118,18 +119,3 @@ def plot(
 
 def posterior_file(path: Path) -> Path:
     return path / "posterior.nc" if path.is_dir() else path
-
-
-def _designs(path: Path, model: Any) -> Any:
-    import pandas as pd
-
-    from cogfit.data.sources import read_aloud
-
-    table = read_aloud(path, [*model.designs, "participant"], None)
-    frame = pd.DataFrame(dict(zip(table.header, table.columns, strict=True))).replace("", None)
-    for name in frame.columns.drop("participant", errors="ignore"):
-        numbers = pd.to_numeric(frame[name], errors="coerce")
-        labelled = getattr(model.designs.get(name), "labelled", False)
-        if not labelled and numbers.isna().equals(frame[name].isna()):
-            frame[name] = numbers
-    return frame

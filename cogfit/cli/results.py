@@ -13,7 +13,7 @@ from cogfit.storage.kinds import CHECK_REPORT, CHECK_TABLE, FIT_FILES, FIT_TABLE
 from cogfit.storage.receipts import receipt_kind, write_receipt
 
 MOST_WARNINGS = 12
-FIT_TABLES = "summary", "diagnostics", "population", "contrasts", "probabilities"
+FIT_TABLES = "summary", "population", "contrasts"
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """`cogfit compare-models` and `cogfit recover-models`."""
 
-import shlex
 from pathlib import Path
 from typing import Any, Literal
 
 import cogfit
-from cogfit.cli.arguments import Repeated
+from cogfit.cli.arguments import Repeated, words
 from cogfit.cli.loading import load_model
 from cogfit.cli.paths import data_files, expanded
 from cogfit.cli.reading import PLAIN, Reading
@@ -80,7 +79,7 @@ def recover_models(
 def _described(text: str, data: list[Path], reading: Reading) -> Any:
     flags: dict[str, list[str]] = {f"--{it}": [] for it in ("option", "prior", "fix", "likelihood", "vary")}
     try:
-        name, *rest = shlex.split(text)
+        name, *rest = words(text)
         for flag, value in zip(rest[::2], rest[1::2], strict=True):
             flags[flag].append(value)
     except (ValueError, KeyError):

@@ -35,10 +35,9 @@ def simulate(
         option: One of the model's options, as name=value.
         prior: A parameter's prior, as "name=Uniform(0, 1)".
     """
-    from cogfit.storage.ownership import check_output
-    from cogfit.storage.spreadsheet import write_table
+    from cogfit.storage.spreadsheet import check_table, write_table
 
-    check_output(out, SIMULATED_TRIALS, option_files(option))
+    check_table(out, SIMULATED_TRIALS, option_files(option))
     given = arguments.values("--set", set)
     table = load_model(model, option, prior).simulate(given, trials=trials, participants=participants, seed=seed)
     write_table(out, table, SIMULATED_TRIALS)

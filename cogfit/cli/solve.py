@@ -73,10 +73,9 @@ def episodes(
         seed: The random seed.
         option: An argument of a function that makes the task, as name=value.
     """
-    from cogfit.storage.ownership import check_output
-    from cogfit.storage.spreadsheet import write_table
+    from cogfit.storage.spreadsheet import check_table, write_table
 
-    check_output(out, EPISODES, [policy])
+    check_table(out, EPISODES, [policy])
     table = _loaded(task, option).episodes(policy, arguments.values("--set", set), count=count, seed=seed)
     write_table(out, table, EPISODES)
     say(f"Wrote {counted(count, 'simulated episode')} to {out}")

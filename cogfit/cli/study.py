@@ -104,10 +104,15 @@ def _check_keys(where: str, table: object, known: list[str] | None, needed: list
         raise CogfitError(f"{where} needs {listed(missing)}, above any [heading].")
 
 
-def _located(folder: Path, name: object) -> str:
+def _named(name: object) -> str:
     if not isinstance(name, str):
         raise CogfitError(f'A model or method is named in quotes, as "rasch" or "file.py:name", not {name!r}.')
-    return str(folder / name) if ".py" in name else name
+    return name
+
+
+def _located(folder: Path, name: object) -> str:
+    named = _named(name)
+    return str(folder / named) if ".py" in named else named
 
 
 def _with_paths(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
@@ -124,10 +129,11 @@ def _model(folder: Path, entry: Any) -> Any:
     options, priors, fixed = (entry.get(name, {}) for name in VARIANTS)
     flags = [f"{name}={value!r}" for name, value in _with_paths(folder, options).items()]
     return load_model(
-        _located(folder, entry["model"]),
+        _named(entry["model"]),
         flags,
         [f"{n}={it}" for n, it in priors.items()],
         [f"{n}={it!r}" for n, it in fixed.items()],
+        folder=folder,
     )
 
 

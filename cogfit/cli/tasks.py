@@ -1,7 +1,6 @@
 """`cogfit fit-tasks`."""
 
 import re
-import shlex
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 from cyclopts import App, CycloptsError, Parameter
 
 import cogfit
-from cogfit.cli.arguments import Repeated, command_line
+from cogfit.cli.arguments import Repeated, command_line, words
 from cogfit.cli.paths import data_files
 from cogfit.cli.reading import PLAIN, Reading
 from cogfit.cli.results import fitting, write_results
@@ -78,7 +77,7 @@ def _task(
 def _parsed(text: str) -> _Task:
     parser = App(default_command=_task, default_parameter=Parameter(negative=()), help_flags=(), version_flags=())
     try:
-        _, given, _ = parser.parse_args(shlex.split(text), exit_on_error=False, print_error=False)
+        _, given, _ = parser.parse_args(words(text), exit_on_error=False, print_error=False)
     except (CycloptsError, ValueError) as error:
         raise CogfitError(f"Cannot read --task {text!r}: {error}") from None
     return _task(*given.args, **given.kwargs)

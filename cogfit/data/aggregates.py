@@ -17,8 +17,9 @@ from cogfit.data.statistics import MOST_SUMMARIES, Condition, condition_label, o
 from cogfit.data.units import unit_advice
 from cogfit.errors import DataError, counted, flag
 from cogfit.model.absence import Absence
-from cogfit.model.base import MOST_ROWS, BaseModel
+from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Schedule
+from cogfit.model.simulated_tables import MOST_ROWS
 from cogfit.model.spaces import Space, decoded, typed, without_range
 
 # Where standard errors set a row's weight and trials are independent, it is simulated with this many trials.

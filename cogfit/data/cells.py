@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from cogfit.data.numbers import AmbiguousNumber, Labelled, is_missing, marks_shown, number, text_of, unwrapped
+from cogfit.data.numbers import TRUTH, AmbiguousNumber, Labelled, is_missing, marks_shown, number, text_of, unwrapped
 from cogfit.data.options import ReadOptions
 from cogfit.data.people import refuse_twins
 from cogfit.data.recoding import Recoding, folded
@@ -19,7 +19,6 @@ from cogfit.data.units import clashing_unit, conversion, unit_advice
 from cogfit.errors import DataError, flag, listed
 from cogfit.model.spaces import Binary, Choice, Circular, Integer, Real, Space
 
-TRUTH = {"true": 1.0, "false": 0.0}
 CELLS_SAMPLED = 2000
 NO_LABEL = ("", "n/a", "N/A", "#N/A", "null", "NULL", "undefined", "NaN", "<NA>")
 """Marks that cannot be a person's initials or a block's name."""

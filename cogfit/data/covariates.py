@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cogfit.data.cells import TRUTH, Cells
+from cogfit.data.cells import Cells
 from cogfit.data.columns import known_names, match, missing_column
 from cogfit.data.dataset import Data
-from cogfit.data.numbers import AmbiguousNumber, Labelled, is_missing, text_of, unwrapped
+from cogfit.data.numbers import TRUTH, AmbiguousNumber, Labelled, is_missing, text_of, unwrapped
 from cogfit.data.options import checked_options
 from cogfit.data.people import person_column
 from cogfit.data.selection import Selection

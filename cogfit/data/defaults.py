@@ -300,14 +300,9 @@ def _joint(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     ]
 
 
-def _positions(dataset: Dataset) -> np.ndarray:
-    index = np.arange(dataset.schedule.trials)
-    return index - np.maximum.accumulate(np.where(dataset.schedule.fresh, index, 0))
-
-
 def _learning_curve(model: BaseModel, dataset: Dataset) -> list[Statistic]:
     """Means over the early trials of each block. With the means by condition they fix the later ones too."""
-    position, groups = _positions(dataset), []
+    position, groups = dataset.schedule.places, []
     edges = np.unique(np.ceil(np.array([0, 0.125, 0.375]) * (position.max() + 1)).astype(int))
     for start, end in pairwise(edges):
         rows = np.flatnonzero(dataset.scored & (position >= start) & (position < end))

@@ -1,5 +1,6 @@
 """A user's own table of trials to run."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,3 +44,19 @@ def read_designs(model: BaseModel, source: Any, trials: int) -> Columns:
     if model.trained_range:
         model.trained_range.check_designs(codes)
     return codes
+
+
+def read_new_designs(model: BaseModel, source: Any) -> pd.DataFrame:
+    """Return a file of trials to predict as a table, with numbers in each column that holds nothing else."""
+    table = read_aloud(source, [*model.designs, "participant"], None)
+    if repeated := [name for name, count in Counter(table.header).items() if name and count > 1]:
+        raise DataError(f"{table.source} has more than one column named {repeated[0]}.")
+    positions = {name: position for position, name in enumerate(table.header)}
+    cells, columns = Cells(table, positions, ReadOptions()), {}
+    for name, position in positions.items():
+        columns[name] = pd.Series(table.columns[position], dtype=object).replace("", None)
+        if name != "participant" and not getattr(model.designs.get(name), "labelled", False):
+            numbers = pd.Series(cells.each(name, cells.reader(position)), dtype=float)
+            if numbers.isna().equals(columns[name].isna()):
+                columns[name] = numbers.astype(int) if (numbers % 1 == 0).all() else numbers
+    return pd.DataFrame(columns)

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cogfit.data.numbers import is_missing, text_of
+from cogfit.data.numbers import TRUTH, is_missing, text_of
 
 MOST_LETTERS = 20_000
 TOKEN = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\w+|.", re.DOTALL)
 LOGIC = {"&": " and ", "|": " or ", "\n": " "}
 """As in pandas, `a > 1 & b > 2` joins two comparisons."""
-TRUTH_WORDS = {"true": 1.0, "false": 0.0}
 ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 ARITHMETIC = {
     ast.Add: np.add,
@@ -206,8 +205,8 @@ class Expression:
         if (values := self._column(name)) is not None:
             self.names.add(name)
             return values
-        if name.casefold() in TRUTH_WORDS:
-            return _truths(TRUTH_WORDS[name.casefold()])
+        if name.casefold() in TRUTH:
+            return _truths(TRUTH[name.casefold()])
         raise Unusable(f"there is no column {name!r}. Text goes in quotation marks")
 
     def _shown(self, node: ast.expr) -> str:

@@ -8,6 +8,7 @@ from typing import Self
 
 import pandas as pd
 
+TRUTH = {"true": 1.0, "false": 0.0}
 SURELY_MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>", "undefined"])
 MISSING = SURELY_MISSING | {"none", ".", "-"}
 """The last three may also be a condition's name or a response."""

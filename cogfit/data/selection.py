@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from cogfit.data.cells import TRUTH, Cells, ambiguous
+from cogfit.data.cells import Cells, ambiguous
 from cogfit.data.expressions import Expression, Unusable, Values
-from cogfit.data.numbers import AmbiguousNumber, Labelled, is_missing, text_of, unwrapped
+from cogfit.data.numbers import TRUTH, AmbiguousNumber, Labelled, is_missing, text_of, unwrapped
 from cogfit.data.tables import plain
 from cogfit.errors import DataError, listed
 

@@ -54,7 +54,7 @@ def read_aloud(source: Source, wanted: Collection[str], encoding: str | None, mo
     """`read_table` for a caller that keeps no notes. It says which encoding it found, unless that is UTF-8."""
     table = read_table(source, wanted, ReadOptions(encoding=encoding), most_cells)
     if encoding is None and table.encoding not in ("", "utf-8"):
-        say(f"Read {table.source} as {table.encoding} text. If that is wrong, give encoding=.")
+        say(f"Read {table.source} as {table.encoding} text. If that is wrong, save it as UTF-8.")
     return table
 
 

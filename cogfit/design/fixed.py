@@ -116,6 +116,7 @@ class Fixed(Limits):
             neural bound on the information, which uses no likelihood.
         search: `"gradients"`, or with the critic `"bayesian"`, which is Bayesian optimisation of whole tables.
         interest: the parameters that the search's objective counts. The others are nuisances.
+        lapses: as for the Analyst, where that does the search. `Dad`'s search has people who never lapse.
     """
 
     table: Any = field(default=None, repr=False)
@@ -193,7 +194,7 @@ class Fixed(Limits):
         """Return the policy whose `arrays` were saved."""
         policy = FixedPolicy(model, trials, part_of(arrays, "table/"))
         if "scaling" in arrays:
-            policy.estimate_by(*Analyst(adaptive=False).restored(model, trials, arrays))
+            policy.estimate_by(*Analyst(adaptive=False, interest=self.interest).restored(model, trials, arrays))
         return policy
 
 

@@ -28,6 +28,9 @@ def interest_setting(interest: object) -> tuple[str, ...] | None:
         return None
     if not isinstance(interest, str | list | tuple | set):
         raise CogfitError(f"interest must be a list of parameters' names, such as ['model'], not {interest!r}.")
+    if isinstance(interest, set):
+        # A set's order differs between processes, and a policy's label must not.
+        return tuple(sorted(interest, key=str))
     return (interest,) if isinstance(interest, str) else tuple(interest)
 
 

@@ -226,7 +226,8 @@ class Trainer:
         mode, state = self._mode(float(random), 0.0, table), self._state
         for index in self._rounds(TUNED * tuned):
             state = self._iterate(state, -1000 - index, mode, 0.3 / index)[0]
-        results = [self._iterate(state, -8 * batch - index, mode, 0.0)[1][1] for index in self._rounds(self._judged)]
+        first = -batch * max(8, len(self._rounds(JUDGED)))
+        results = [self._iterate(state, first - index, mode, 0.0)[1][1] for index in self._rounds(self._judged)]
         return np.concatenate([np.where(scores.valid, scores.gain, np.nan).ravel() for scores in results])
 
     def judge(self, training: Training, measure: str, table: Action | None = None, tuned: bool = False) -> Training:

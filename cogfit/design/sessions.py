@@ -11,7 +11,7 @@ import numpy as np
 
 from cogfit.design.base import BasePolicy, Progress, Steps
 from cogfit.design.filter import over_people
-from cogfit.design.values import Values, checked, design_codes, to_codes, to_values, widened
+from cogfit.design.values import Values, checked, design_codes, to_codes, trial_values, widened
 from cogfit.errors import CogfitError, DataError, ModelError, positive_number
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
@@ -133,7 +133,7 @@ def _python_steps(policy: BasePolicy) -> Steps:
         return design_codes(model, design), design
 
     def update(state: Progress, trial: History, design: Values) -> Progress:
-        outcome = to_values(model.recorded, trial.outcomes) if trial.seen else None
+        _, outcome = trial_values(model, trial)
         return Progress(state.seed, state.trial + 1, policy.observe(state.memory, design, outcome))
 
     return Steps(start, choose, update)

@@ -9,6 +9,7 @@ from cogfit.evaluation.people import SimulatedPeople
 from cogfit.model.priors import scalars
 from cogfit.model.sequences import code_shape
 from cogfit.model.spaces import Choice
+from cogfit.report.tables import with_unit
 
 PEOPLE_A_BIN, MOST_BINS = 10, 10
 
@@ -21,7 +22,7 @@ def behaviour_of(people: SimulatedPeople, trials: int) -> pd.DataFrame:
         if isinstance(space, Choice) and space.labelled:
             series |= {f"{name} {label}": histories.outcomes[name] == code for code, label in enumerate(space.options)}
         elif not code_shape(space):
-            series[f"{name} ({space.unit})" if space.unit else name] = histories.outcomes[name]
+            series[with_unit(name, space.unit)] = histories.outcomes[name]
     means = {name: pd.DataFrame(np.where(histories.seen, it, np.nan)).mean(axis=1) for name, it in series.items()}
     count, tables = int(np.clip(len(people.seeds) // PEOPLE_A_BIN, 1, MOST_BINS)), []
     for parameter, values in scalars(people.params).items():

@@ -62,7 +62,7 @@ def replica(model: BaseModel, templates: list[Dataset], params: Params, seed: in
     A learned model's people come from its original, or a check would compare the network with itself.
     """
     count, failures, datasets = len(next(iter(params.values()))), Failures(), {}
-    held = {name: np.broadcast_to(value, (count, *value.shape)) for name, value in model.fixed.items()}
+    held = model.with_fixed({}, count)
     for index, template in enumerate(templates[:count]):
         own_seed, rows = np.random.default_rng([seed, index]).integers(2**32), np.arange(index, count, len(templates))
         simulator = Simulator(model.source or model, template.schedule, int(own_seed), shared=failures)

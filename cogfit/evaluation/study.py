@@ -174,7 +174,9 @@ class Study:
         if source is None and method is None:
             method, _ = choose_method(self.model, inferring.as_data(policy, histories.take([0]), np.zeros(1)))
 
-        found = self._filtered(title, key, source, histories) if source else {}
+        # Contestants with one design method share their sessions, and may yet follow them with different filters.
+        followed = fingerprint(key, source and (source.name, source.lapses, source is policy.own_filter))
+        found = self._filtered(title, followed, source, histories) if source else {}
         name = source.name if source else ""
         if method:
             name = type(method).__name__
@@ -186,7 +188,7 @@ class Study:
         if method:
             each["warned"] = found["warned"]
         posteriors = found["points"] if isinstance(source, ParticleFilter) else None
-        each |= self._information(title, key, histories, posteriors)
+        each |= self._information(title, followed, histories, posteriors)
         reference = None
         if self.reference:
             fits = self._fitted(f"{title}: reference", key, policy, self.reference, histories, self.trials, True)
@@ -239,12 +241,12 @@ class Study:
         def follow(rows: slice) -> Arrays:
             return inferring.by_filter(source, histories.take(rows), seeds[rows], self.truth[rows])
 
-        found = self._gathered(f"{title}: posteriors", (key, source.name), follow)
+        found = self._gathered(f"{title}: posteriors", key, follow)
         if rule is None:
             return found | {"reached": np.zeros(histories.seen.shape, bool)}
         return found | self._gathered(
             f"{title}: stopping",
-            (key, source.name, self._rule_key),
+            (key, self._rule_key),
             lambda rows: inferring.stops(source, rule, histories.take(rows), seeds[rows]),
         )
 
@@ -265,7 +267,7 @@ class Study:
             lower, upper = bounds(people.params, histories.take(rows), people.seeds, known)
             return {"information_lower": lower, "information_upper": upper}
 
-        return self._gathered(f"{title}: information", (key, self.contrastive, posteriors is None), measure)
+        return self._gathered(f"{title}: information", (key, "information", self.contrastive), measure)
 
     def _fitted(
         self,

@@ -235,11 +235,8 @@ def effects_group(model: BaseModel, rows: dict[tuple[str, ...], np.ndarray], peo
     values, several = np.stack(list(rows.values()), axis=-1), people != [None]
     labels = dict(zip(["parameter", "contrast", "quantity"], map(np.array, zip(*rows, strict=True)), strict=False))
     labels["unit"] = np.array([model.units.get(key[0].split("[")[0], "") for key in rows])
-    dataset = xr.Dataset({"value": (["chain", "draw", *["participant"] * several, "row"], values)})
-    return dataset.assign_coords(
-        {dim: np.array(people) if dim == "participant" else np.arange(size) for dim, size in dataset.sizes.items()}
-        | {name: ("row", texts) for name, texts in labels.items()}
-    )
+    dataset = labelled({"value": (["chain", "draw", *["participant"] * several, "row"], values)}, people)
+    return dataset.assign_coords({name: ("row", texts) for name, texts in labels.items()})
 
 
 def _failure_table(failures: list[Failure]) -> pd.DataFrame:

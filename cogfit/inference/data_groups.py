@@ -17,6 +17,7 @@ from cogfit.model.schedule import Columns
 from cogfit.model.sequences import sequences
 from cogfit.model.spaces import Binary, Choice, Circular, Integer, Items, Real, Space, Spaces, decoded, typed
 from cogfit.model.unknown import given_outcomes, history, unknown_designs
+from cogfit.report.tables import with_unit
 
 Draws = dict[str, np.ndarray]
 """The chain and draw coordinates of the posterior draws at which data sets were simulated."""
@@ -38,7 +39,7 @@ def trial_groups(
         if dataset.people > 1:
             designs[-1][free_name("pooled_person", model)] = dataset.schedule.person[scored]
         if not model.independent_trials:
-            designs[-1][free_name("trial_in_block", model)] = _places_in_block(dataset.schedule.fresh)[scored]
+            designs[-1][free_name("trial_in_block", model)] = 1 + dataset.schedule.places[scored]
         seen = {name: codes[scored] for name, codes in dataset.outcomes.items()}
         observed.append(with_gaps(model.absences, seen, given | seen))
     everyone = {name: np.concatenate([own[name] for own in observed]) for name in observed[0]}
@@ -135,12 +136,6 @@ def _predicted_trials(model: BaseModel, datasets: Sequence[Dataset], people: lis
     return group.assign_attrs(one_trial_ahead=int(bool(history(marks))))
 
 
-def _places_in_block(fresh: np.ndarray) -> np.ndarray:
-    """Each trial's number since the state last started, from 1."""
-    index = np.arange(len(fresh))
-    return 1 + index - np.maximum.accumulate(np.where(fresh, index, 0))
-
-
 def _describe(group: xr.Dataset, spaces: Spaces) -> None:
     """Give each design or outcome the attributes that say what kind it is, by which a saved fit is plotted."""
     for name, space in spaces.items():
@@ -167,7 +162,7 @@ def _entry_row(model: BaseModel, dataset: Dataset, entry: Entry) -> dict[str, An
     """What an aggregate table's number is of. A design is NaN if the trials of its row differ in it."""
     statistic = entry.statistic
     row = {"name": statistic.name, "se": entry.se, "simulated_trials": len(statistic.condition.rows)}
-    row["measure"] = f"{statistic.words} ({statistic.unit})" if statistic.unit else statistic.words
+    row["measure"] = with_unit(statistic.words, statistic.unit)
     for name, space in _table_designs(model).items():
         codes = dataset.schedule.designs[name][statistic.condition.rows]
         row[name] = np.nan if np.ptp(codes) else decoded(space, codes[:1])[0]

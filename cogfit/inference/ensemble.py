@@ -13,7 +13,7 @@ from itertools import cycle
 import numpy as np
 
 from cogfit.inference.importance import Survey
-from cogfit.inference.particles import LogLikelihood, NumpySampler, Particles, Propose
+from cogfit.inference.particles import LogLikelihood, NumpySampler, Particles, Propose, evaluator
 from cogfit.inference.proposal import Proposal
 from cogfit.model.priors import Priors
 from cogfit.progress import Report
@@ -57,10 +57,7 @@ def sample(
 
     A `survey` of the posterior lets them jump between its modes.
     """
-
-    def evaluate(points: np.ndarray) -> Particles:
-        return Particles(points, priors.log_density(points), log_likelihood(points))
-
+    evaluate = evaluator(priors, log_likelihood)
     sampler, particles = BlockSampler(priors, rng, len(starts), survey), evaluate(starts)
     history = [starts]
     for rounds in range(1, MOST_ROUNDS + wanted // len(starts) * 4 + 1):

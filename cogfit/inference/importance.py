@@ -105,13 +105,6 @@ class _Rounds:
         return _weighted(self.points, self.prior + self.likelihood, self.blend - np.log(len(self.points)))
 
 
-def sample(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator, wanted: float) -> Weighted:
-    """Return weighted draws with the `wanted` effective sample size, or the best approximation if that is unsound."""
-    surveyed = survey(priors, log_likelihood, rng)
-    found = extended(surveyed, priors, log_likelihood, rng, wanted)
-    return found if is_sound(found) else surveyed.pooled
-
-
 def survey(priors: Priors, log_likelihood: LogLikelihood, rng: np.random.Generator) -> Survey:
     """Return the modes and a proposal for the posterior. Raises `Impossible` if no draw can give the data."""
     rounds = _Rounds(priors, log_likelihood, rng)

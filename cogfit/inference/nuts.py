@@ -123,14 +123,13 @@ class Nuts:
             model.compiled["nuts"] = cls(model)
         return model.compiled["nuts"]
 
-    def has_gradient(self, problem: Problem, near: np.ndarray | None = None) -> bool:
+    def has_gradient(self, problem: Problem) -> bool:
         """Whether the likelihood's gradient exists, and says how the likelihood really changes.
 
-        It is tried at draws from the prior, or `near` one point.
+        It is tried at draws from the prior.
         """
         priors, rng = self.model.priors, np.random.default_rng(0)
         points, direction = priors.sample_points(rng, 16), rng.standard_normal((16, priors.size))
-        points = points if near is None else near + 1e-4 * points
         try:
             with jax.enable_x64(True):
                 slopes = np.array([self._gradient(point, problem.terms.padded())[1] for point in points])
@@ -140,9 +139,7 @@ class Nuts:
         def central(function: Any, step: np.ndarray) -> np.ndarray:
             return function(points + step) - function(points - step)
 
-        def likelihood(where: np.ndarray) -> np.ndarray:
-            return problem.log_likelihood(priors.from_points(where))
-
+        likelihood = problem.at_points
         with np.errstate(invalid="ignore"):
             predicted = -(slopes * direction).sum(axis=1)
             seen = (central(likelihood, 1e-4 * direction) + central(priors.log_density, 1e-4 * direction)) / 2e-4

@@ -288,7 +288,7 @@ def sample(
     report: Report = lambda share: None,
 ) -> Sample:
     """Return `draws` draws from the posterior, by taking `count` particles there from the prior."""
-    evaluate = _evaluator(priors, log_likelihood)
+    evaluate = evaluator(priors, log_likelihood)
     particles = evaluate(priors.sample_points(rng, 4 * count))
     particles = particles.take(np.flatnonzero(np.isfinite(particles.likelihood + particles.prior)))
     if not len(particles.points):
@@ -317,7 +317,7 @@ def move(
 ) -> tuple[Particles, float]:
     """Return the particles once each has made about `moves` moves, and the share of proposals accepted."""
     sampler = NumpySampler(priors, rng, len(particles.points), _moves(moves, particles))
-    return sampler.move(rng, particles, inverse_temperature, _evaluator(priors, log_likelihood))
+    return sampler.move(rng, particles, inverse_temperature, evaluator(priors, log_likelihood))
 
 
 def effective_size(log_weights: Any, xp: Any = np) -> Any:
@@ -355,7 +355,8 @@ def largest_power(
     return float(most * np.exp(low))
 
 
-def _evaluator(priors: Source, log_likelihood: LogLikelihood) -> Evaluate:
+def evaluator(priors: Source, log_likelihood: LogLikelihood) -> Evaluate:
+    """Return the function that makes particles of points."""
     return lambda points: Particles(points, priors.log_density(points), log_likelihood(points))
 
 

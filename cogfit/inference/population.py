@@ -12,6 +12,7 @@ import xarray as xr
 from numpyro.distributions import Distribution
 
 from cogfit.errors import CogfitError, listed, suggestion
+from cogfit.inference.labelling import labelled
 from cogfit.model.base import BaseModel
 from cogfit.model.members import ModelChoice
 from cogfit.model.priors import Params, correlated_priors
@@ -29,14 +30,13 @@ def cells_group(model: BaseModel, draws: Params, people: list[Any]) -> dict[str,
         return {}
     several, units = people != [None], units_of(model)
     dims = ["chain", "draw", *(["participant"] if several else []), "row"]
-    dataset = xr.Dataset({"value": (dims, np.stack(list(found.values()), axis=-1))})
-    coords = {dim: np.array(people) if dim == "participant" else np.arange(size) for dim, size in dataset.sizes.items()}
+    dataset = labelled({"value": (dims, np.stack(list(found.values()), axis=-1))}, people)
     labels = {
         "parameter": [name for name, _ in found],
         "cell": [json.dumps(dict(cell)) for _, cell in found],
         "unit": [units.get(name, "") for name, _ in found],
     }
-    return {"cells": dataset.assign_coords(coords | {name: ("row", np.array(it)) for name, it in labels.items()})}
+    return {"cells": dataset.assign_coords({name: ("row", np.array(texts)) for name, texts in labels.items()})}
 
 
 def correlations(tree: xr.DataTree, interval: float) -> pd.DataFrame:

@@ -91,7 +91,7 @@ class Problem:
         def compute() -> dict[str, np.ndarray]:
             return {"total": evaluate(self.model, self.terms, params, np.zeros(len(self.terms.weights)))[:, 0]}
 
-        totals = self.simulator.journal.remember(fingerprint(self.simulator.seed, params), compute)["total"]
+        totals = self.simulator.journal.remember(fingerprint(self.simulator.identity, params), compute)["total"]
         causes = {}
         if len(broken := np.flatnonzero(~(totals < np.inf))):
             where = self._worst_row(

@@ -47,7 +47,7 @@ class Fit:
     """A posterior, with everything needed to judge and report it."""
 
     def __init__(self, tree: xr.DataTree, model: BaseModel | None = None, matcher: Completion | None = None) -> None:
-        """`model` is the one whose parameters the posterior holds. Only `predict` and `best_design` need it."""
+        """`model` is the one whose parameters the posterior holds. See `load` for what needs it."""
         self._tree, self._model, self._matcher = tree, model, matcher
 
     @cached_property
@@ -400,7 +400,8 @@ class Fit:
     def load(cls, path: PathLike, model: BaseModel | None = None) -> "Fit":
         """Return the fit that `save` wrote, in this release or an earlier one.
 
-        Only `predict` needs the `model`. The fit's formulas, fixed values and options from the data are put back.
+        Only `predict`, `best_design` and `population_prior` need the `model`.
+        The fit's formulas, fixed values and options from the data are put back.
         """
         tree, version = read_tree(path, FIT)
         if version == 1:

@@ -57,22 +57,24 @@ def replay_or_discard(kept: Journal, problems: list[Problem], before: Snapshot, 
             kept.discard()
             if verbose:
                 say("The model has changed since this fit was interrupted, so it starts afresh.")
-        problem.simulator.on_block = partial(_keep_sample, kept, problem.simulator.seed, values)
+        problem.simulator.on_block = partial(_keep_sample, kept, problem.simulator.identity, values)
 
 
-def _keep_sample(kept: Journal, seed: int, values: str, params: Params, indices: np.ndarray, outcomes: Columns) -> None:
+def _keep_sample(
+    kept: Journal, owner: str, values: str, params: Params, indices: np.ndarray, outcomes: Columns
+) -> None:
     for row in _spread(len(indices), KEPT_A_BLOCK):
         digest = _digest({name: codes[row] for name, codes in outcomes.items()})
         sample = {"index": indices[row], "outcomes": np.array(digest), "values": np.array(values)}
         sample |= {f"params/{name}": draws[row : row + 1] for name, draws in params.items()}
-        kept.put(f"sample{seed}-{indices[row]}", sample)
+        kept.put(f"sample{owner}-{indices[row]}", sample)
 
 
 def _replays(kept: Journal, simulator: Simulator, values: str, count: int) -> bool:
     """`values` is a digest of the values that the black box reads, which may differ and yet change nothing."""
     model = simulator.model
     assert isinstance(model, BlackBox)
-    samples = sorted(kept.group(f"sample{simulator.seed}"), key=lambda sample: int(sample["index"]))
+    samples = sorted(kept.group(f"sample{simulator.identity}"), key=lambda sample: int(sample["index"]))
     if any(sample["values"] != values for sample in samples):
         count = REPLAYS_IF_VALUES_DIFFER
     for position in _spread(len(samples), count):

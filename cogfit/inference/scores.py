@@ -7,6 +7,7 @@ import xarray as xr
 
 from cogfit.data.dataset import Dataset
 from cogfit.inference import importance
+from cogfit.inference.labelling import labelled
 from cogfit.inference.likelihood import evaluate
 from cogfit.inference.problem import Problem
 from cogfit.inference.protocol import Posterior
@@ -99,7 +100,4 @@ def _break_ties(values: np.ndarray) -> None:
 
 def person_group(values: np.ndarray) -> xr.Dataset:
     """Each person's log likelihood with their own parameters integrated out, shaped (chain, draw, person)."""
-    dimensions = ["chain", "draw", "person"]
-    return xr.Dataset(
-        {"person_data": (dimensions, values)}, dict(zip(dimensions, map(np.arange, values.shape), strict=True))
-    )
+    return labelled({"person_data": (["chain", "draw", "person"], values)})

@@ -1,4 +1,4 @@
-"""The optimiser of every network but PPO's, and running copies of it side by side."""
+"""Muon with Adam, for Dad and supervised training, and copies of an optimiser that run side by side."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -101,8 +101,10 @@ class Session:
             raise ServerError(
                 "The last answer has not arrived. Call resend(), and then show the trial that follows it."
             )
+        body = {"outcome": outcome, "design": design}
+        if context:
+            body["context"] = context
         # NumPy's values become plain numbers and lists.
-        body = {"outcome": outcome, "design": design} | ({"context": context} if context else {})
         text = json.dumps(body, default=lambda value: value.tolist())
         # Kept by token, so that a server started on the wrong folder neither gets the answer nor erases it.
         self._kept["unsent"][self._token] = {"trial": self.answered + 1, "body": json.loads(text)}

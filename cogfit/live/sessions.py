@@ -21,7 +21,8 @@ from cogfit.storage.atomic import PathLike
 from cogfit.storage.log import Transcript
 
 ENROLMENTS_A_MINUTE, MOST_PARTICIPANTS = 600, 100_000
-KEPT, LOCKS, REPLAYED = 2000, 256, 20
+LOCKS, REPLAYED = 256, 20
+KEPT = 2000
 """So many unfinished sessions stay in memory. Any other is replayed from its trials."""
 
 

@@ -20,7 +20,6 @@ from cogfit.model.from_data import FromData
 from cogfit.model.priors import Params, Priors, describe_prior
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.model.sequences import sequences
-from cogfit.model.simulated_tables import MOST_ROWS as MOST_ROWS
 from cogfit.model.simulated_tables import simulated_table
 from cogfit.model.space_arguments import checked_absences, checked_spaces
 from cogfit.model.spaces import Space, Spaces, Vector
@@ -69,6 +68,7 @@ class BaseModel(ABC):
         summaries: Callable[..., Mapping[str, Any]] | Sequence[str] | None = None,
         discrepancy: Callable[..., Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
+        fixed_discrete: Sequence[str] = (),
         units: Mapping[str, str] | None = None,
         name: str | None = None,
         exchangeable: Sequence[str] = (),
@@ -114,6 +114,7 @@ class BaseModel(ABC):
         self.discrepancy = discrepancy
         self.allowed, self.cost = allowed, cost
         self.fixed = {key: self._value(key, value) for key, value in (fixed or {}).items()}
+        self.fixed |= {key: as_integer(key, value) for key, value in self.fixed.items() if key in fixed_discrete}
         self.units = dict(units or {})
         self.name = name or getattr(simulator, "__name__", "model")
         self.trained_range = trained_range
@@ -202,6 +203,15 @@ class BaseModel(ABC):
         return self._variant({n: p for n, p in self.priors.items() if n not in changes}, self.fixed | changes)
 
     @property
+    def fixed_discrete(self) -> list[str]:
+        """The fixed parameters that are discrete, whose values reach the model's functions as integers."""
+        return [name for name, value in self.fixed.items() if value.dtype.kind == "i"]
+
+    def with_fixed(self, params: Params, count: int) -> Params:
+        """Return a batch of `count` parameter sets, with the fixed parameters too."""
+        return {name: np.broadcast_to(value, (count, *value.shape)) for name, value in self.fixed.items()} | params
+
+    @property
     def settled_options(self) -> dict[str, Any]:
         """Those options of its `from_data` that have a value, whether given or taken from data."""
         return self.from_data.settled if self.from_data else {}
@@ -220,6 +230,13 @@ class BaseModel(ABC):
             raise DataError(f"These data need {flags}, and {self.name} was trained without that. Train it again so.")
         other = self.from_data.remake(**{**options, **settled})
         unchanged = [name for name, prior in self.priors.items() if prior is self._declared_priors.get(name)]
+        for name in [*other.fixed, *other.priors]:
+            is_users = name in self.fixed or (name in self.priors and name not in unchanged)
+            if is_users and self._shape(name) != other._shape(name):
+                raise ModelError(
+                    f"These data need {name} to have shape {other._shape(name)}, and its value or prior has shape "
+                    f"{self._shape(name)}. Make the model with {listed(f'{key}={it}' for key, it in settled.items())}."
+                )
         return other._variant({**self.priors} | {name: other.priors[name] for name in unchanged}, self.fixed)
 
     def recording(self, outcomes: Iterable[str]) -> Self:
@@ -326,7 +343,7 @@ class BaseModel(ABC):
         for name, value in given.items():
             if value.shape != self._shape(name):
                 raise ModelError(f"{name} needs shape {self._shape(name)}, not {value.shape}.")
-            if name in self.priors.discrete or (name in self.fixed and self.fixed[name].dtype.kind == "i"):
+            if name in self.priors.discrete or name in self.fixed_discrete:
                 given[name] = as_integer(name, value)
         if self.trained_range:
             self.trained_range.check_values(given)

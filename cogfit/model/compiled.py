@@ -275,10 +275,6 @@ class Model(BaseModel):
         first = jax.tree.map(lambda value, like: value.astype(like.dtype), first, later)
         return jax.lax.scan(step, first, (inputs, schedule))[1]
 
-    def with_fixed(self, params: Params, count: int) -> Params:
-        """Return a batch of `count` parameter sets, with the fixed parameters too."""
-        return {n: np.broadcast_to(v, (count, *v.shape)) for n, v in self.fixed.items()} | params
-
 
 def chunk_size(count: int, trials: int, few: int = 8) -> int:
     """How many data sets to compile for: one, a `few`, or many, within a bound on memory."""

@@ -25,6 +25,7 @@ class Declaration:
     summaries: Callable[..., Mapping[str, Any]] | Sequence[str] | None
     discrepancy: Callable[..., Any] | None
     fixed: Mapping[str, Any]
+    fixed_discrete: Sequence[str]
     units: Mapping[str, str]
     name: str
     exchangeable: Sequence[str]

@@ -11,7 +11,7 @@ import numpy as np
 
 from cogfit.errors import ModelError, cause, listed
 from cogfit.model.batching import compiled_32
-from cogfit.model.spaces import Items, Real, Spaces, decoded, sample_design, sample_session, typed
+from cogfit.model.spaces import Items, Real, Spaces, decoded, sample_design, sample_designs, sample_session, typed
 from cogfit.model.tracing import explained
 from cogfit.model.vectors import vectors_among, with_arrays
 
@@ -100,7 +100,13 @@ class DesignRules:
 
     def random(self, key: jax.Array, count: int) -> Codes:
         """Return random designs that are allowed, drawn independently."""
-        return self._repaired(key, jax.vmap(partial(sample_design, self.spaces))(jax.random.split(key, count)))
+        return self._repaired(key, sample_designs(self.spaces, key, count))
+
+    def one(self, key: jax.Array) -> Codes:
+        """Return one random design that is allowed, whose codes are scalars."""
+        if not self.allowed:
+            return sample_design(self.spaces, key)
+        return {name: codes[0] for name, codes in self.random(key, 1).items()}
 
     def session(self, key: jax.Array, trials: int) -> Codes:
         """Return random designs that are allowed, for one person, so that no item comes twice."""
@@ -125,7 +131,7 @@ class DesignRules:
             raise ModelError(f"allowed cannot go with a pool of Items. Leave the unwanted items out of {pools[0]}.")
 
         def draw() -> Codes:
-            return jax.vmap(partial(sample_design, self.spaces))(jax.random.split(jax.random.key(0), TRIED))
+            return sample_designs(self.spaces, jax.random.key(0), TRIED)
 
         drawn = {name: np.asarray(codes) for name, codes in compiled_32(draw)().items()}
         for role, function in {"allowed": self.allowed, "cost": self.cost}.items():

@@ -20,7 +20,11 @@ def random_table(rules: DesignRules, reset_on: str | None, trials: int, seed: in
     with jax.enable_x64(True):
         codes = rules.session(jax.random.key(seed), trials)
     columns = {name: decoded(space, exact_codes(space, codes[name])) for name, space in rules.spaces.items()}
-    if reset_on:
+    if rules.allowed and reset_on in columns:
+        # The rule may tie a design to its block, so whole trials are sorted.
+        order = np.argsort(columns[str(reset_on)], kind="stable")
+        columns = {name: values[order] for name, values in columns.items()}
+    elif reset_on:
         columns[reset_on] = np.sort(columns.get(reset_on, np.ones(trials, int)))
     return pd.DataFrame(columns, index=range(trials))
 

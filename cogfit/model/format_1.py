@@ -1,7 +1,7 @@
 """The text by which version 1 of cogfit's files names what a model declares.
 
-Stored files and the labels of policies hold this text, so it must never change. It is shown to nobody, and shares no
-code with what is.
+Stored files and the labels of policies hold this text, so it must never change. It shares no code with the text
+that describes a model today.
 """
 
 import math

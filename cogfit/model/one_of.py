@@ -94,7 +94,7 @@ class OneOf(BaseModel):
     def score(self, params: Params, schedule: Schedule, outcomes: Columns) -> np.ndarray:
         """Return each trial's log likelihood, as `BaseModel.score` does. Only the chosen member's is worked out."""
         count = len(next(iter(params.values())))
-        params = {name: np.broadcast_to(value, (count, *value.shape)) for name, value in self.fixed.items()} | params
+        params = self.with_fixed(params, count)
         scores = np.full((count, schedule.trials), np.nan)
         for code, (label, member) in enumerate(self.members.items()):
             if len(rows := np.flatnonzero(params[MODEL] == code)):

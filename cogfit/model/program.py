@@ -10,6 +10,7 @@ from jax.extend.core import Literal
 
 from cogfit.model.batching import traced_afresh
 from cogfit.model.compiled import Model
+from cogfit.model.dependence import parameter_shapes
 from cogfit.model.schedule import Columns, Schedule
 from cogfit.storage.checkpoint import fingerprint
 
@@ -30,11 +31,7 @@ def likelihood_program(model: Model, schedule: Schedule, outcomes: Columns) -> s
 
 
 def _any_params(model: Model) -> Columns:
-    free = {
-        name: np.zeros(shape, int if name in model.priors.discrete else float)
-        for name, shape in model.priors.shapes.items()
-    }
-    return free | {name: np.zeros_like(value) for name, value in model.fixed.items()}
+    return {name: np.zeros(like.shape, like.dtype) for name, like in parameter_shapes(model).items()}
 
 
 def _digest(model: Model, role: str, function: Callable[..., Any], *arguments: Any) -> str:

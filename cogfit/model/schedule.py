@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 Columns = dict[str, np.ndarray]
-"""Codes by design or outcome name, with trials along the last axis."""
+"""Codes by design or outcome name, shaped (..., trials). A sequence has one more axis, last."""
 
 
 class Schedule(NamedTuple):
@@ -44,6 +44,12 @@ class Schedule(NamedTuple):
     def longest(self) -> int:
         """The most trials in one block."""
         return int(np.bincount(np.cumsum(self.fresh)).max())
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each trial's place in its block, from 0."""
+        index = np.arange(self.trials)
+        return index - np.maximum.accumulate(np.where(self.fresh, index, 0))
 
     def cells(self) -> list[np.ndarray]:
         """The trials of each distinct design."""

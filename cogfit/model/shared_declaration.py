@@ -30,6 +30,7 @@ def shared_declaration(members: Members, choice: ModelChoice, combine: Callable[
     return everyone[0].declaration.arguments(
         priors={MODEL: choice} | _by_member(members, lambda member: member.priors),
         fixed=_by_member(members, lambda member: member.fixed),
+        fixed_discrete=list(_by_member(members, lambda member: dict.fromkeys(member.fixed_discrete))),
         units={MODEL: f"({codes})"} | _by_member(members, lambda member: member.units),
         designs={name: space for member in everyone for name, space in member.designs.items()},
         absent={name: rule for member in everyone for name, rule in member.absent.items()},

@@ -373,10 +373,15 @@ def sample_design(spaces: Spaces, key: jax.Array) -> dict[str, jax.Array]:
     return {name: space.sample(jax.random.fold_in(key, i)) for i, (name, space) in enumerate(spaces.items())}
 
 
+def sample_designs(spaces: Spaces, key: jax.Array, count: int) -> dict[str, jax.Array]:
+    """Random designs that are drawn independently."""
+    return jax.vmap(lambda key: sample_design(spaces, key))(jax.random.split(key, count))
+
+
 def sample_session(spaces: Spaces, key: jax.Array, trials: int) -> dict[str, jax.Array]:
     """Random designs for one person's trials, in which no item comes twice."""
     check_pools(spaces, trials)
-    codes = jax.vmap(lambda key: sample_design(spaces, key))(jax.random.split(key, trials))
+    codes = sample_designs(spaces, key, trials)
     for index, (name, space) in enumerate(spaces.items()):
         if isinstance(space, Items):
             shares = None if space.probabilities is None else jnp.asarray(space.probabilities)

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 
@@ -12,6 +13,7 @@ from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model
+from cogfit.model.dependence import parameter_shapes, sources, traced_in_64_bits
 from cogfit.model.effects import Effect, Factor, Predictor, RandomEffect
 from cogfit.model.priors import Params
 from cogfit.model.regression import Regression
@@ -76,16 +78,15 @@ def _varied_model(model: Model, regression: Regression, declared: dict[str, Any]
     def given(params: Params, design: Params) -> tuple[Params, Params]:
         return regression.at(params, design), design
 
+    shapes = parameter_shapes(model)
+    if model.state:
+        used = frozenset().union(*jax.tree.leaves(traced_in_64_bits(lambda: sources(model.kernel.init, shapes))))
+        if refused := sorted(used & changing):
+            raise ModelError(f"{refused[0]} cannot vary between trials, since State's start(params) uses it.")
+
     def start(params: Params) -> Any:
-        assert model.state
-        try:
-            return model.state.start({name: value for name, value in params.items() if name not in changing})
-        except KeyError as error:
-            if error.args[0] not in changing:
-                raise
-            raise ModelError(
-                f"{error.args[0]} cannot vary between trials, since State's start(params) uses it."
-            ) from None
+        unused = {name: np.zeros(shapes[name].shape, shapes[name].dtype) for name in changing}
+        return model.kernel.init(params | unused)
 
     found = VariedModel(**model.kernel.adapted(given, start=start), **declared)
     found.costly_designs = model.costly_designs

@@ -12,7 +12,7 @@ from cogfit.parts import wiener
 from cogfit.parts.shapes import ChoiceAndTime, Draws, Number
 from cogfit.parts.timed import SOONEST, TimedChoice, shape_of, standard_normal
 
-LOWER, UPPER = range(2)
+UPPER = 1
 DENSITY_NODES, TIME_OUT_NODES = (4, 8), (3, 3)
 """The nodes of Gauss's rule over the start, and over the non-decision time."""
 RAREST = 1e-30

@@ -11,9 +11,10 @@ from cogfit.learning import ppo
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.calling import check_outcome_names
+from cogfit.model.design_rules import DesignRules
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
-from cogfit.model.spaces import Sequence, sample_design
+from cogfit.model.spaces import Sequence
 from cogfit.model.tracing import explained
 from cogfit.model.vectors import with_arrays, with_elements
 from cogfit.rational.action_space import ActionSpace
@@ -56,7 +57,12 @@ class Episodes:
         self.declared = declared
         self.space = ActionSpace(task.actions)
         self.masked = task.action_mask is not None
+        self._rules = DesignRules.of(declared)
         self._sample = compiled_32(self._batch)
+
+    def random_design(self, key: jax.Array) -> Params:
+        """Return one episode's design, among those that the task allows."""
+        return self._rules.one(key)
 
     def watched_parts(self) -> dict[str, Any]:
         """Return what a `Snapshot` follows, which leaves out the compiled code."""
@@ -110,7 +116,7 @@ class Episodes:
         """See `Player.survey`."""
 
         def observe(key: jax.Array, person: Params) -> jax.Array:
-            return self.seen(self.start(key, person, sample_design(self.declared.designs, key))).observation
+            return self.seen(self.start(key, person, self.random_design(key))).observation
 
         with jax.enable_x64(False):
             observation = jax.eval_shape(observe, jax.random.key(0), taken(params, 0))
@@ -184,7 +190,7 @@ class Episodes:
     def _batch(self, behaviour: Behaviour, seed: jax.Array, params: Params, designs: Columns | None) -> Any:
         def one(key: jax.Array, number: jax.Array, person: Params, design: Params | None) -> Any:
             design_key, play_key = jax.random.split(key)
-            design = sample_design(self.declared.designs, design_key) if design is None else design
+            design = self.random_design(design_key) if design is None else design
             episode, memory, stuck = self.play(behaviour, play_key, person, design, number)
             observation = self.seen(episode).observation
             observed = observation @ jnp.cos(jnp.arange(len(observation)))
@@ -215,7 +221,7 @@ class AcrossThePrior:
         """A new person, design and episode. People are drawn beforehand, as some priors are slow to sample."""
         person_key, design_key, start_key = jax.random.split(key, 3)
         params = taken(self.people, jax.random.randint(person_key, (), 0, count_of(self.people)))
-        return self.episodes.start(start_key, params, sample_design(self.episodes.declared.designs, design_key))
+        return self.episodes.start(start_key, params, self.episodes.random_design(design_key))
 
     def observe(self, state: Episode) -> jax.Array:
         """The actor's inputs."""

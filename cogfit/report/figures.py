@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from cogfit.errors import CogfitError, listed, suggestion
 from cogfit.report import behaviour, plots, probabilities, tables
 from cogfit.report.charts import Panel, chart
+from cogfit.report.tables import with_unit
 from cogfit.report.trials import Choices, NotApplicable, Trials
 
 MOST_CURVES = 60
@@ -25,7 +26,6 @@ BEHAVIOUR: dict[str, Callable[[Trials, Choices], list[Panel]]] = {
     "psychometric": behaviour.psychometric,
 }
 KINDS = (*BEHAVIOUR, "predicted", "forest", "posterior", "pairs", "trace")
-OTHER_NAMES = {"rt": "distribution", "qp": "quantile_probability", "caf": "conditional_accuracy", "traces": "trace"}
 
 Drawing = Callable[[], Figure]
 
@@ -34,7 +34,6 @@ def plot(tree: xr.DataTree, kind: str, participant: Any, parameters: Sequence[st
     """Return the figure of `Fit.plot`."""
     tree = tree if participant is None else _alone(tree, participant)
     figures, name = Figures(tree, parameters, choices), str(kind).lower().replace("-", "_").replace(" ", "_")
-    name = OTHER_NAMES.get(name, name)
     if name not in KINDS:
         others = listed(Figures(tree).applicable())
         raise CogfitError(f"There is no plot {kind!r}.{suggestion(name, KINDS)} This fit has: {others}.")
@@ -50,11 +49,6 @@ def plot(tree: xr.DataTree, kind: str, participant: Any, parameters: Sequence[st
 def _alone(tree: xr.DataTree, participant: Any) -> xr.DataTree:
     own = tables.of_participant(tree, participant)
     return own.drop_nodes("population") if "population" in own else own
-
-
-def with_unit(name: str, unit: str) -> str:
-    """Return a name as an axis shows it."""
-    return f"{name} ({unit})" if unit else name
 
 
 class Figures:

@@ -18,8 +18,9 @@ from cogfit.errors import CogfitError
 from cogfit.report import methods, plots, probabilities, tables
 from cogfit.report.checks import KINDS, picture
 from cogfit.report.figures import KINDS as EVERY_KIND
-from cogfit.report.figures import MOST_CURVES, Figures, with_unit
+from cogfit.report.figures import MOST_CURVES, Figures
 from cogfit.report.finding import Finding
+from cogfit.report.tables import with_unit
 from cogfit.storage import kinds
 from cogfit.storage.atomic import PathLike
 from cogfit.storage.ownership import write_file

@@ -17,6 +17,11 @@ def about(tree: xr.DataTree, name: str) -> Any:
     return json.loads(tree.attrs[name])
 
 
+def with_unit(name: str, unit: str) -> str:
+    """Return a name as an axis shows it."""
+    return f"{name} ({unit})" if unit else name
+
+
 def is_from_format_1(tree: xr.DataTree) -> bool:
     """Whether release 0.3.0 made the fit, which then lacks its predictions' draws and its variables' kinds."""
     return "log_prior" not in tree

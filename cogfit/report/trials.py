@@ -12,6 +12,7 @@ import xarray as xr
 
 from cogfit.errors import CogfitError, listed, suggestion
 from cogfit.report import tables
+from cogfit.report.tables import with_unit
 
 MOST_SETS, FEWEST_SETS, MOST_VALUES = 200, 40, 1_000_000
 """A band rests on up to so many simulated data sets, and on fewer in a large study."""
@@ -57,7 +58,7 @@ class Column:
     @property
     def title(self) -> str:
         """Its name, with any unit."""
-        return f"{self.name} ({self.unit})" if self.unit else self.name
+        return with_unit(self.name, self.unit)
 
     @property
     def is_categorical(self) -> bool:

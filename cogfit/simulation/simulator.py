@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from functools import cached_property
 from itertools import chain, repeat
 
 import numpy as np
@@ -41,6 +42,11 @@ class Simulator:
         # Told of each block's valid simulations: their parameters, numbers and outcomes.
         self.on_block: Callable[[Params, np.ndarray, Columns], None] | None = None
 
+    @cached_property
+    def identity(self) -> str:
+        """What names its work in a checkpoint. People who gave the same answers to other trials share a seed."""
+        return fingerprint(self.seed, self.schedule)
+
     def run(
         self, params: Params, reduce: Reduce, names: Sequence[str], done: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:
@@ -52,7 +58,7 @@ class Simulator:
         indices = self.calls + np.arange(count)
         self.calls += count
         results = np.full((count, len(names)), np.nan)
-        batch = fingerprint(self.seed, indices[:1], params, len(names)) if self.journal.folder else ""
+        batch = fingerprint(self.identity, indices[:1], params, len(names)) if self.journal.folder else ""
         kept = self.journal.group(batch)
         for part in kept:
             results[part["rows"]] = part["results"]

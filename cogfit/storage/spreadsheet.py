@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from cogfit.errors import StorageError
 from cogfit.storage.atomic import PathLike, writing
-from cogfit.storage.ownership import write_file
+from cogfit.storage.ownership import check_output, write_file
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -20,7 +20,7 @@ def write_table(path: PathLike, table: pd.DataFrame, kind: str = "table") -> Non
 
     It replaces only an unchanged table that cogfit wrote as the same `kind`, such as `"table of simulated trials"`.
     """
-    ending = Path(path).suffix.lower()
+    ending = _ending(path)
     if ending == ".xlsx":
         # openpyxl puts each sheet in a temporary file.
         with writing(path):
@@ -28,6 +28,19 @@ def write_table(path: PathLike, table: pd.DataFrame, kind: str = "table") -> Non
     else:
         content = as_csv(table, "\t" if ending == ".tsv" else ",").encode("utf-8", "backslashreplace")
     write_file(path, kind, content, receipt=True)
+
+
+def check_table(path: PathLike, kind: str, inputs: Iterable[PathLike] = ()) -> None:
+    """Find out before the work that `write_table` would refuse this path."""
+    _ending(path)
+    check_output(path, kind, inputs)
+
+
+def _ending(path: PathLike) -> str:
+    ending = Path(path).suffix.lower()
+    if ending not in (".csv", ".tsv", ".xlsx", ".txt", ""):
+        raise StorageError(f"A table's name must end in .csv, .tsv or .xlsx, and {path} does not.")
+    return ending
 
 
 def as_csv(table: pd.DataFrame, separator: str = ",") -> str:

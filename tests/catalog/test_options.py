@@ -131,3 +131,14 @@ def test_what_was_trained_for_some_data_keeps_their_options(tmp_path):
     assert toys.draws(toys.fit(catalog.psychometric(), second, estimator), "threshold").mean() > 1
     with pytest.raises(cogfit.StorageError, match="threshold"):
         cogfit.load(tmp_path / "a.cogfit", catalog.psychometric(high=2))
+
+
+def test_a_value_of_the_wrong_shape_for_the_data_is_refused():
+    model = cogfit.catalog.signal_detection().fix(criteria_0=[0.0, 0.5, 1.0])
+    with pytest.raises(cogfit.ModelError, match=r"criteria_0 to have shape \(5,\)"):
+        model.with_options({"highest": 6})
+
+
+def test_a_lowest_level_above_the_default_range_leaves_the_highest_to_the_data():
+    table = pd.DataFrame({"level": [5.0, 40.0, 80.0] * 4, "correct": [0, 1, 1] * 4})
+    assert with_data(cogfit.catalog.psychometric(low=5), table, {})[0].designs["level"].high == 80

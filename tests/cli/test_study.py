@@ -7,6 +7,9 @@ import pytest
 
 import cogfit
 from cogfit.cli import main
+from cogfit.cli.arguments import words
+from cogfit.cli.loading import load_model
+from cogfit.data.designs import read_new_designs
 from tests import toys
 from tests.inference import test_amortised, test_learned
 
@@ -71,3 +74,25 @@ def test_checks_plans_and_model_recovery(tmp_path):
         "--participants 12 --out both"
     )
     assert pd.read_csv("both/confusion.csv").iloc[0, 1] > 0.5
+
+
+def test_a_table_is_not_written_under_another_formats_name(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        run("simulate lab.py:normal --trials 5 --out trials.parquet")
+    assert ".csv, .tsv or .xlsx" in capsys.readouterr().err and not (tmp_path / "trials.parquet").exists()
+
+
+def test_designs_to_predict_are_read_as_data_are(tmp_path):
+    (tmp_path / "new.csv").write_text("x;note\n0,5;a\n-1;b\n")
+    assert read_new_designs(toys.line(), "new.csv").to_dict("list") == {"x": [0.5, -1.0], "note": ["a", "b"]}
+    for text, cause in ("x;note\n1.000;a\n", "could be"), ("x,x\n1,0\n", "more than one column"):
+        (tmp_path / "new.csv").write_text(text)
+        with pytest.raises(cogfit.DataError, match=cause):
+            read_new_designs(toys.line(), "new.csv")
+
+
+def test_each_of_a_studys_rival_models_is_found_beside_the_study(tmp_path):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/own.py").write_text("from cogfit.catalog import retention as mine\n")
+    assert list(load_model("retention or own.py:mine", folder=tmp_path / "study").members) == ["retention", "mine"]
+    assert words(r'stroop data\p1.csv "a b"') == ["stroop", r"data\p1.csv", "a b"]

@@ -92,6 +92,20 @@ def test_a_learners_rate_may_vary_but_not_what_it_starts_from():
         toys.fit(set_up, TABLE, vary="mu ~ cue")
 
 
+@pytest.mark.parametrize("start", [lambda it: it.get("mu", 0.0), lambda it: 2 * it["mu"] if "mu" in it else 0.0])
+def test_a_formula_is_refused_however_the_start_of_a_state_reads_its_parameter(start):
+    priors, state = {"mu": dist.Normal()}, cogfit.State(start)
+    model = toys.gaussian(lambda params, design, mu: mu, lambda *_: 1.0, priors=priors, state=state)
+    with pytest.raises(cogfit.ModelError, match="mu cannot vary between trials"):
+        cogfit.vary(model, "mu ~ cue", TABLE)
+
+
+def test_a_fixed_discrete_parameter_stays_an_integer_in_a_derived_model():
+    pair = cogfit.one_of({"low": toys.normal(), "high": toys.normal()}).fix(model="high")
+    varied = cogfit.vary(pair, "high.mu ~ cue", TABLE)
+    assert varied.fixed["model"].dtype.kind == "i" and len(varied.simulate(designs=TABLE[["cue"]])) == len(TABLE)
+
+
 def test_a_formulas_columns_are_read_as_people_save_them(tmp_path):
     untidy = TABLE.assign(mood=np.where(TABLE.index % 2, TABLE["mood"].str.upper(), TABLE["mood"])).rename(
         columns={"dose": "Dose"}

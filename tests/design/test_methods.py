@@ -201,3 +201,13 @@ def test_a_black_box_trains_with_the_l1_reward_and_a_useless_design_is_owned_up_
 def test_a_method_that_cannot_apply_says_why(model, method, trials, message):
     with pytest.raises(cogfit.CogfitError, match=message):
         toys.train(model(), method, trials=trials)
+
+
+@pytest.mark.slow
+def test_a_fixed_table_for_some_parameters_opens_with_its_estimator(tmp_path):
+    model = toys.line(likelihood=False)
+    policy = toys.train(model, cogfit.Fixed(interest=list(model.priors)[-1:], budget=10_000), trials=4)
+    policy.save(tmp_path / "fixed.cogfit")
+    table = model.simulate(designs=policy.table)
+    before, after = (own.fit(table, verbose=False) for own in (policy, cogfit.load(tmp_path / "fixed.cogfit", model)))
+    assert after.estimate == before.estimate

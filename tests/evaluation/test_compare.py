@@ -302,3 +302,13 @@ def test_people_who_share_a_call_get_the_fits_that_they_would_alone():
     np.testing.assert_array_equal(together["digest"], alone["digest"])
     mean, _ = toys.line_posterior(ENDS["x"], histories.outcomes["y"][2])
     assert together["digest"][:, 0] == pytest.approx(mean, abs=4 * 0.25 / np.sqrt(1000))
+
+
+def test_contestants_that_share_their_designs_keep_their_own_posteriors():
+    lapsing, plain = cogfit.Fixed(ENDS), (cogfit.Fixed(ENDS), cogfit.Exact())
+    both, alone = (
+        compare(toys.line(), contestants, participants=8, lapses=0.3).table.query("contestant == 'lapsing'")
+        for contestants in ({"plain": plain, "lapsing": lapsing}, {"lapsing": lapsing})
+    )
+    both, alone = (table.query("metric == 'mse'")["value"].to_numpy() for table in (both, alone))
+    assert len(both) and np.allclose(both, alone)

@@ -170,3 +170,10 @@ def test_people_who_fill_the_prior_leave_it_as_it_is():
     model = toys.normal()
     data = cogfit.read(model, model.simulate(trials=25, participants=30))
     assert locating.where_people_lie(model, data, None, cogfit.Run())[0] is model
+
+
+@pytest.mark.slow
+def test_an_estimator_that_is_sure_of_a_discrete_parameter_covers_it():
+    model = toys.normal().with_priors(mu=dist.DiscreteUniform(0, 1))
+    estimator = cogfit.amortise(model, trials=30, budget=3000, checkpoint=False, verbose=False)
+    assert not estimator.training.warnings, estimator.training.verdict

@@ -292,3 +292,21 @@ def test_a_changed_setting_of_any_kind_does_not_resume_from_stale_work():
 def test_a_table_of_too_many_statistics_is_refused_as_it_is_read(retention):
     with pytest.raises(cogfit.DataError, match="1,001 statistics"):
         cogfit.read(retention, pd.DataFrame({"lag": np.linspace(1, 50, 1001), "n": 10, "recalled_count": 5}))
+
+
+def test_people_with_the_same_answers_to_other_trials_resume_their_own_work(capsys):
+    calls = []
+
+    def simulator(rng, params, designs):
+        calls.append(1)
+        if len(calls) == 150:
+            raise KeyboardInterrupt
+        return {"y": rng.normal(params["mu"] + designs["shift"])}
+
+    model, method = toys.box(simulator, designs={"shift": cogfit.Real(0, 1)}), cogfit.Bolfi(100)
+    table = pd.concat([DATA.assign(participant=name, shift=shift) for name, shift in (("a", 0.0), ("b", 0.4))])
+    with pytest.raises(KeyboardInterrupt):
+        toys.fit(model, table, method)
+    resumed = toys.fit(model, table, method)
+    assert len(calls) < 220
+    np.testing.assert_array_equal(toys.draws(resumed, "mu"), toys.draws(toys.fit(model, table, method), "mu"))

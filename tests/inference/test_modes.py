@@ -24,9 +24,12 @@ def normal_prior(size):
 
 def weighted(size, log_likelihood, seed):
     priors = normal_prior(size)
-    found = importance.sample(
-        priors, lambda points: log_likelihood(priors.from_points(points)["w"]), np.random.default_rng(seed), 2000
-    )
+    rng = np.random.default_rng(seed)
+
+    def at_points(points):
+        return log_likelihood(priors.from_points(points)["w"])
+
+    found = importance.extended(importance.survey(priors, at_points, rng), priors, at_points, rng, 2000)
     assert importance.is_sound(found)
     return priors.from_points(found.points)["w"], special.softmax(found.log_weights), found
 

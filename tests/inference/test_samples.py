@@ -21,7 +21,8 @@ def test_the_population_behind_a_table_matches_quadrature(tmp_path):
     for name, grid in (("typical(mu)", mu), ("sd(mu)", sd)):
         toys.assert_close(fit.tree["posterior"][name].values, *toys.moments(grid, logs), 150)
     assert fit.correlations().empty and list(fit.population_prior()) == ["mu"] and "16 people" in fit.notes[0]
-    assert "The population" in fit.report(tmp_path / "report.html").read_text("utf-8")
+    checks = cogfit.checks.every(toys.normal(), TABLE, fit, cogfit.Group(), verbose=False)
+    assert "The population" in fit.report(tmp_path / "report.html", checks).read_text("utf-8") and len(checks) == 4
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The Python client, and the PsychoPy example that uses it."""
 
+import ast
 import runpy
 import socket
 import subprocess
@@ -22,6 +23,12 @@ EXAMPLE = Path(__file__).parents[2] / "examples/psychopy_choices.py"
 def test_the_python_client_needs_no_jax():
     code = "import sys, cogfit.live.client; sys.exit(bool({'jax', 'numpy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_python_client_keeps_to_python_3_8():
+    tree = ast.parse(Path(client.__file__).read_text("utf-8"), feature_version=(3, 8))
+    unions = [node for node in ast.walk(tree) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr)]
+    assert not [union.lineno for union in unions if any(isinstance(node, ast.Dict) for node in ast.walk(union))]
 
 
 def test_a_fault_that_waiting_cannot_mend_is_not_retried(tmp_path, monkeypatch):

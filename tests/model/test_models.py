@@ -162,3 +162,16 @@ def test_a_users_numpy_constant_works_before_and_after_cogfit_uses_it_in_64_bits
     model = model_of(lambda key, params, design: {"y": shifted(params["mu"])})
     assert model.simulate({"mu": 0.1}, trials=1)["y"][0] == pytest.approx(0.3, rel=1e-12)
     assert jax.jit(lambda x: shifted(x))(jnp.float32(1)).dtype == jnp.float32
+
+
+def test_random_trials_keep_to_a_rule_that_ties_a_design_to_its_block():
+    model = cogfit.Model(
+        lambda key, params, design, state: {"y": params["mu"] + jax.random.normal(key)},
+        priors={"mu": dist.Normal()},
+        designs={"block": cogfit.Integer(1, 2), "level": cogfit.Real(-1, 1)},
+        outcomes={"y": cogfit.Real()},
+        state=cogfit.State(lambda params: 0.0, lambda state, *_: state, reset_on="block"),
+        allowed=lambda design: (design["block"] == 1) == (design["level"] > 0),
+    )
+    trials = model.random_designs(60)
+    assert trials["block"].is_monotonic_increasing and ((trials["block"] == 1) == (trials["level"] > 0)).all()

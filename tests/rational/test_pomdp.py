@@ -116,3 +116,13 @@ def test_a_policy_that_learned_nothing_is_reported():
     idle = replace(TASK, step=lambda key, state, action, params, design: (state, 1.0, True))
     with toys.warns("actions_no_better"):
         idle.train(cogfit.Ppo(steps=1, hidden=(8,)), verbose=False)
+
+
+def test_episodes_have_only_the_designs_that_are_allowed():
+    def throw_near(key, state, action, params, design):
+        state, reward, done = throw(key, state, action, params, design)
+        return state, jnp.where(design["distance"] < 0.6, reward, jnp.nan), done
+
+    task = replace(TASK, step=throw_near, allowed=lambda design: design["distance"] < 0.6)
+    policy = task.train(cogfit.Ppo(steps=20_000, hidden=(8,)), points=0, checkpoint=False, verbose=False)
+    assert task.episodes(policy, {"noise": 0.5}, count=200)["distance"].max() < 0.6

@@ -15,6 +15,7 @@ from cogfit.storage.archive import Format, write_archive
 from cogfit.storage.checkpoint import fingerprint, journal
 from cogfit.storage.folder import claimed, replacing_results
 from cogfit.storage.netcdf import write_tree
+from cogfit.storage.ownership import write_file
 from cogfit.storage.spreadsheet import write_table
 from tests import toys
 
@@ -71,7 +72,7 @@ def test_a_writer_replaces_nothing_else(tmp_path, name, what):
     else:
         path.unlink(missing_ok=True)
         if what == "another kind":
-            write_table(path, pd.DataFrame({"y": [3]}), "item bank")
+            write_file(path, "item bank", b"y\n3\n", receipt=True)
         else:
             path.symlink_to(other)
     before = contents(tmp_path)

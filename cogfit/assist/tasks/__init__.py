@@ -1,1 +1,1 @@
-"""The built-in tasks. Each uses only public names, so it is also a template."""
+"""The built-in tasks, which also serve as templates."""

@@ -197,7 +197,9 @@ def _judge(estimator: Estimator, simulations: TrainingSimulations) -> None:
     draws = [scalars(in_order(model, estimator.draws(posterior, rng, 256))) for posterior in posteriors]
     shares = {}
     for name, values in truth.items():
-        ranks = np.array([(own[name] < value).mean() for own, value in zip(draws, values, strict=True)])
+        drawn = np.array([own[name] for own in draws])
+        below, tied = (drawn < values[:, None]).mean(axis=1), (drawn == values[:, None]).mean(axis=1)
+        ranks = below + rng.random(len(values)) * tied
         shares[name] = coverage(ranks)
         if undercovers(shares[name], len(draws)):
             estimator.training.warnings.append(Diagnostic("estimator_coverage", parameter=name, coverage=shares[name]))

@@ -48,7 +48,7 @@ def prepared(encoding: Encoding, people: People) -> Batch:
 
 
 class Network(eqx.Module):
-    """The last axis of every array inside counts people. The posterior is over points: see `Priors`."""
+    """The last axis of every array inside counts people. The posterior is on the scale of `Flattening`."""
 
     relations: tuple[Relations, ...]
     memory: tuple[Dense, ...]

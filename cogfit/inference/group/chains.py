@@ -97,14 +97,14 @@ class Chains:
         """Return each person's log likelihood (chain, person) with their own parameters integrated out."""
         return self.people.integrated(rng, self.offsets(None), self.log_shares(), self.score_people, tries)
 
-    def around(self, rng: np.random.Generator, rounds: int = 8) -> tuple[np.ndarray, list[np.ndarray]]:
+    def around(self, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return points and the items' effects as a `LogLikelihood` takes them: the chains' own, and some far out."""
         people, found = self.people, [self.continuous(self.people.deviations)]
         conditional, marginal = (
             people.conditional(self.offsets(None), people.kinds, people.precision),
             self.marginal()[0],
         )
-        for width in np.linspace(1, 2.5, rounds):
+        for width in np.linspace(1, 2.5, 8):
             typical = self.typical + width * times(marginal.root.mT, rng.standard_normal(self.typical.shape))
             common = (self.expected(typical) - self.expected(self.typical)) * ~people.loadings.any(axis=1)
             found.append(

@@ -46,7 +46,7 @@ class Covariance:
         """Return the log density of the coordinates, up to a constant."""
         logs, pairs = coordinates[..., : self.size], coordinates[..., self.size :]
         diagonals = np.diagonal(root, axis1=-2, axis2=-1) ** 2 * np.diagonal(precision, axis1=-2, axis2=-1)
-        density = (self._of_sds(np.exp(logs)) - self.degrees / 2 * np.log(diagonals)).sum(axis=-1)
+        density = (log_sd_density(np.exp(logs), self.spread) - self.degrees / 2 * np.log(diagonals)).sum(axis=-1)
         return np.where((abs(coordinates) < WIDEST).all(axis=-1), density + np.log(np.cosh(pairs)).sum(-1), -np.inf)
 
     def gradient(
@@ -80,7 +80,8 @@ class Covariance:
         scale = self.together * (effects.mT @ effects)
         scale[:, diagonal, diagonal] += rng.chisquare(self.degrees, (chains, size)) / precision[:, diagonal, diagonal]
         proposed = np.tril(np.linalg.inv(self._bartlett(rng, chains, count) @ inverse_root(scale)))
-        gains = self._of_sds(np.sqrt(dot(proposed, proposed))) - self._of_sds(np.sqrt(dot(root, root)))
+        new_sds, sds = np.sqrt(dot(proposed, proposed)), np.sqrt(dot(root, root))
+        gains = log_sd_density(new_sds, self.spread) - log_sd_density(sds, self.spread)
         first_of_block = self.together.argmax(axis=1)
         accepted = rng.random((chains, size)) < chance(np.fmax(gains, -1e9) @ self.together)
         return pick(accepted[:, first_of_block], proposed, root)
@@ -97,6 +98,7 @@ class Covariance:
         factors[:, diagonal, diagonal] = np.sqrt(rng.chisquare(self.degrees + count - later, (draws, self.size)))
         return factors
 
-    def _of_sds(self, sds: np.ndarray) -> np.ndarray:
-        """The log density of each log SD."""
-        return np.log(sds) - (sds / self.spread) ** 2 / 2
+
+def log_sd_density(sds: np.ndarray, spread: float) -> np.ndarray:
+    """Return the log prior density of each log SD, where the SD is half-normal."""
+    return np.log(sds) - (sds / spread) ** 2 / 2

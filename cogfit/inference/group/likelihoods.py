@@ -42,7 +42,7 @@ class Exactly:
     """A model's own likelihood, as a `LogLikelihood`. It keeps count of the points at which that is NaN.
 
     Attributes:
-        rough: whether each trial is scored in 32 bits, which is several times as fast. Sums are always in 64.
+        rough: whether each trial is scored in 32 bits, which is several times as fast. Rows are summed in 64.
     """
 
     def __init__(self, hierarchy: Hierarchy, may_be_rough: bool = False) -> None:

@@ -13,6 +13,7 @@ import xarray as xr
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.inference.assembly import PRIOR_DRAWS, effects_group
 from cogfit.inference.checks import PriorView
+from cogfit.inference.group.covariance import log_sd_density
 from cogfit.inference.group.hierarchy import Hierarchy
 from cogfit.inference.group.moments import Key, mean_and_sd, natural_moments, normal_rule
 from cogfit.inference.population import cells_group
@@ -96,7 +97,7 @@ class Population:
         density = hierarchy.model.priors.log_density(points).reshape(typical.shape[:2])
         for number in range(len(hierarchy.groupings) + 1):
             sds = np.linalg.norm(self.draws[f"root {number}"], axis=-1)
-            density = density + (np.log(sds) - (sds / self.spread) ** 2 / 2).sum(axis=-1)
+            density = density + log_sd_density(sds, self.spread).sum(axis=-1)
         return density
 
     @property

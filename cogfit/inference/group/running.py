@@ -50,7 +50,7 @@ class Stranded(Exception):
 
 
 class Convergence(NamedTuple):
-    """The worst R-hat and effective sample size among some quantities, each with its name, out of so many draws."""
+    """The highest R-hat, and the lowest effective sample size with the quantity that has it, out of so many draws."""
 
     r_hat: float
     slowest: str

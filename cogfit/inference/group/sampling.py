@@ -94,7 +94,9 @@ class Sampling:
         modes = [self._of_mode(hierarchy, likelihood, identity, start) for start in starts[:MOST_MODES]]
         masses = [log_mass(chains, it.population.draws, it.places, it.integrated) for chains, it in modes]
         found = _mixed([mode for _, mode in modes], special.softmax(masses), np.random.default_rng([self.run.seed, 5]))
-        return found._replace(warnings=[Diagnostic("missed_mode")]) if len(starts) > MOST_MODES else found
+        if len(starts) > MOST_MODES:
+            return found._replace(warnings=[*found.warnings, Diagnostic("missed_mode")])
+        return found
 
     def _of_mode(
         self, hierarchy: Hierarchy, likelihood: LogLikelihood, identity: str, near: Start | None
