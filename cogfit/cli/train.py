@@ -42,7 +42,8 @@ def train(
         table: Your own trials, for --method fixed.
         setting: Any other setting of the method, as name=value.
         likelihood: The file of a learned likelihood, to train on in place of the simulator.
-        lapses: The share of trials on which one person in four is taken to answer at random. By default 0.15.
+        lapses: The share of trials on which one person in four is taken to answer at random. By default 0.15,
+            and 0 for dad.
         blocks: How many equal blocks a session has, for a learner who starts afresh in each.
         workers: Processes in which to call a black box, or a Dask scheduler's address.
         seed: The random seed.

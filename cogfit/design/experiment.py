@@ -32,6 +32,7 @@ from cogfit.design.values import (
     to_codes,
     to_values,
     trial_codes,
+    without_gaps,
 )
 from cogfit.diagnostics.diagnostic import Diagnostic
 from cogfit.errors import CogfitError, CogfitWarning, DataError, StorageError, checked_seed, counted
@@ -208,7 +209,7 @@ class Experiment:
             raise CogfitError("No trial is pending. Call ask() before each tell().")
         given, pending = dict(design or {}), self._pending
         block = self._block(given)
-        shown = self._shown(pending | given, outcome is not None) if given else pending
+        shown = self._shown(without_gaps(self.policy.model, pending | given), outcome is not None) if given else pending
         self._check_new(shown)
         if outcome:
             check_absences(self.policy.model, shown, outcome)
@@ -228,7 +229,11 @@ class Experiment:
 
     def table(self) -> pd.DataFrame:
         """Return the trials so far, as `cogfit.fit` reads them. A lost trial's outcomes are empty."""
-        return log_table(self._header, self._records)
+        table, model = log_table(self._header, self._records), self.policy.model
+        for name, absence in model.absences.items():
+            if name in model.designs and self._records:
+                table[name] = table[name].mask(table[absence.cause].isin(absence.values))
+        return table
 
     def posterior(self, method: FittingMethod | None = None) -> Fit:
         """Return the `Fit` of the trials so far, by the policy's own estimator or else by a sound method.
@@ -357,7 +362,8 @@ class Experiment:
         if trial not in range(1, self.trials + 1):
             raise CogfitError(f"The next trial is {self.trials + 1}, not {trial!r}.")
         record = self._records[int(trial) - 1]
-        if record["outcome"] != outcome or shown_in(record) | dict(design) != shown_in(record):
+        shown = shown_in(record)
+        if record["outcome"] != outcome or without_gaps(self.policy.model, shown | dict(design)) != shown:
             raise DataError(
                 f"Trial {trial} has been told already, with another outcome or design: {record['outcome']}."
             )

@@ -99,7 +99,10 @@ class RandomPolicy(TablePolicy):
     def begin(self, key: jax.Array) -> Any:
         """See `CompiledPolicy`."""
         table = self.design_rules.session(key, self.trials)
-        table = {name: jnp.sort(codes) if name == self.model.reset_on else codes for name, codes in table.items()}
+        if (block := self.model.reset_on) in table:
+            order = jnp.argsort(table[block])
+            # A rule may tie the other designs to the block.
+            table = {name: it[order] if name == block or self.model.allowed else it for name, it in table.items()}
         return table, jnp.zeros((), int)
 
 

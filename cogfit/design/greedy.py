@@ -29,6 +29,7 @@ from cogfit.design.policy import CompiledPolicy, Policy
 from cogfit.errors import whole_number
 from cogfit.inference.protocol import Run
 from cogfit.learning.encoding import options
+from cogfit.model.absence import with_stand_ins
 from cogfit.model.base import BaseModel
 from cogfit.model.priors import Params
 from cogfit.simulation.guesses import Guesses
@@ -154,7 +155,7 @@ class GreedyPolicy(CompiledPolicy):
 
         def gains(actions: Action) -> jax.Array:
             designs = coding.design(actions)
-            values = jax.lax.map(gain, designs)
+            values = jax.lax.map(lambda design: gain(design | self.block_of(trial)), designs)
             if coding.rules.cost:
                 values = jnp.maximum(values, 0.0) / coding.rules.costs(designs)
             values = jnp.nan_to_num(values, nan=-1.0, posinf=-1.0, neginf=-1.0)
@@ -195,14 +196,21 @@ class GreedyPolicy(CompiledPolicy):
             people = _people(belief, resample(key, belief.log_weights, self.effort.weighed))
 
         def gain(design: Params) -> jax.Array:
-            logs = self._log_likelihoods(people, design, self._outcomes)
+            is_distinct = self._distinct_outcomes(design)
+            logs = jnp.where(is_distinct[:, None], self._log_likelihoods(people, design, self._outcomes), -1e30)
             if not self.filter.lapses or self.trials < catch_trials.SHORTEST_SESSION:
                 return information(logs)
             log_guesses = jax.vmap(Guesses.of(self.model).log_density, (None, 0))(design, self._outcomes)
+            log_guesses = jnp.where(is_distinct, log_guesses, -jnp.inf)
             is_due = catch_trials.is_due(trial, self.trials, belief.guessing)
             return jnp.where(is_due, catch_trials.worth(logs, log_guesses), information(logs))
 
         return gain
+
+    def _distinct_outcomes(self, design: Params) -> jax.Array:
+        """Which listed outcomes can be recorded. Where a value is absent, only the row with its stand-in can."""
+        recorded = with_stand_ins(self.model.absences, self._outcomes, design, jnp)
+        return jnp.array([recorded[name] == codes for name, codes in self._outcomes.items()]).all(axis=0)
 
     def _gain_from_simulated(
         self, key: jax.Array, outcome_key: jax.Array, belief: ParticleBelief

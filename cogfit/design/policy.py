@@ -121,15 +121,18 @@ class CompiledPolicy(Policy):
         if done >= self.trials:
             raise past_horizon(self)
 
+    def block_of(self, trial: jax.Array) -> Params:
+        """Return a trial's block under its column's name, or nothing if the policy plans no blocks."""
+        if self.blocks is None or not self.model.block_column:
+            return {}
+        return {self.model.block_column: jnp.asarray(narrowed(self.blocks))[trial]}
+
     def _first_state(self, seed: jax.Array) -> Progress:
         state = Progress(seed, np.int32(0), None)
         return firm(state._replace(memory=self.begin(_key(state, 0))))
 
     def _next_design(self, state: Progress, given: Any = None) -> tuple[Params, None]:
-        design = self.choose(_key(state, 1), state.memory, state.trial)
-        if self.blocks is not None and self.model.block_column:
-            design = design | {self.model.block_column: jnp.asarray(narrowed(self.blocks))[state.trial]}
-        return design, None
+        return self.choose(_key(state, 1), state.memory, state.trial) | self.block_of(state.trial), None
 
     def _next_state(self, state: Progress, trial: History, note: None = None) -> Progress:
         memory = self.update(_key(state, 2), state.memory, *trial)

@@ -24,6 +24,7 @@ from cogfit.design.refitting import (
 from cogfit.errors import CogfitError, StorageError, listed
 from cogfit.inference.protocol import Run
 from cogfit.inference.result import Fit
+from cogfit.model.absence import with_gaps
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled_32
 from cogfit.model.design_rules import DesignRules
@@ -96,7 +97,8 @@ def _random_designs(model: BaseModel) -> Distributions:
     if "random designs" not in model.compiled:
         drawn = compiled_32(partial(DesignRules.of(model).random, count=2000))(jax.random.key(0))
         smooth = [name for name, space in model.designs.items() if isinstance(space, Real) and not space.step]
-        model.compiled["random designs"] = {name: stats.ecdf(drawn[name]).cdf.evaluate for name in smooth}
+        drawn = with_gaps(model.absences, drawn, drawn)
+        model.compiled["random designs"] = {name: stats.ecdf(_present(drawn[name])).cdf.evaluate for name in smooth}
     return model.compiled["random designs"]
 
 
@@ -108,10 +110,15 @@ def _obstacle(policy: Policy, dataset: Dataset, random: Distributions) -> str | 
         return f"it takes up to {most} trials a person"
     if reason := beyond_training(policy, dataset):
         return reason
+    designs = with_gaps(model.absences, schedule.designs, schedule.designs)
     for name, distribution in random.items():
-        if _unusual(distribution(schedule.designs[name][dataset.scored])):
+        if len(shown := _present(designs[name][dataset.scored])) and _unusual(distribution(shown)):
             return f"it was trained on trials from the whole range of {name}, and these keep to one end"
     return None
+
+
+def _present(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]
 
 
 def _unusual(quantiles: np.ndarray) -> bool:

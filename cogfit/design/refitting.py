@@ -158,16 +158,23 @@ def _filtered(policy: BasePolicy, named: Filter | None, problem: Problem) -> Pos
 
 def beyond_training(policy: BasePolicy, dataset: Dataset) -> str | None:
     """What a session has that a learned policy never met in training."""
-    model, trials = policy.model, dataset.schedule.trials
-    planned = np.ones(trials, int) if policy.blocks is None else policy.blocks[:trials]
-    if model.block_column and not np.array_equal(np.cumsum(dataset.schedule.fresh), planned):
-        length = "one block" if policy.blocks is None else f"blocks of {(policy.blocks == 1).sum()} trials"
-        return f"it was trained on sessions of {length}"
+    model = policy.model
+    if planned := _other_blocks(policy, dataset):
+        return f"it was trained on sessions of {planned}"
     for name, space in model.designs.items():
         codes = dataset.schedule.designs[name][dataset.scored]
         if (outside := codes[~as_shown(space).contains(codes)]).size:
             return f"it was trained where {name} is {space}, and {name} = {outside[0]:g} is outside that"
     return None
+
+
+def _other_blocks(policy: BasePolicy, dataset: Dataset) -> str | None:
+    """The blocks that a policy plans, in words, if the session has others."""
+    trials = dataset.schedule.trials
+    planned = np.ones(trials, int) if policy.blocks is None else policy.blocks[:trials]
+    if not policy.model.block_column or np.array_equal(np.cumsum(dataset.schedule.fresh), planned):
+        return None
+    return "one block" if policy.blocks is None else f"blocks of {(policy.blocks == 1).sum()} trials"
 
 
 class ThroughPolicy(BaseModel):
@@ -245,6 +252,11 @@ def _check_one_session(policy: BasePolicy, dataset: Dataset) -> None:
 
 def _designs_as_outcomes(policy: BasePolicy, dataset: Dataset) -> Dataset:
     _check_one_session(policy, dataset)
+    if planned := _other_blocks(policy, dataset):
+        raise AdaptiveDataError(
+            f"People simulated through {policy.label} have sessions of {planned}, and this session has others. Use "
+            "Exact, or a policy with the right blocks=."
+        )
     dataset = dataset.as_run()
     designs = {name: dataset.schedule.designs[name] for name in policy.model.designs}
     return replace(dataset, schedule=dataset.schedule._replace(designs={}), outcomes=designs | dataset.outcomes)

@@ -129,8 +129,18 @@ def trial_codes(model: BaseModel, design: Values, outcome: Values | None) -> His
 
 
 def trial_values(model: BaseModel, trial: History) -> tuple[Values, Values | None]:
-    """One trial's design, without any block, and its outcome."""
-    return to_values(model.designs, trial.designs), to_values(model.recorded, trial.outcomes) if trial.seen else None
+    """One trial's design, without any block, and its outcome, in which an absent value is None."""
+    codes = trial.designs | trial.outcomes
+    absent = [name for name, absence in model.absences.items() if name in model.recorded and absence.holds(codes)]
+    outcome = to_values(model.recorded, trial.outcomes) | dict.fromkeys(absent) if trial.seen else None
+    return to_values(model.designs, trial.designs), outcome
+
+
+def without_gaps(model: BaseModel, design: Values) -> Values:
+    """Return a design with a stand-in for each None that is rightly absent."""
+    gaps = {name: it for name, it in model.absences.items() if name in model.designs and _is_nothing(design[name])}
+    codes = {name: it.stand_in for name, it in gaps.items() if design[it.cause] in it.values}
+    return design | to_values({name: model.designs[name] for name in codes}, codes)
 
 
 def to_values(spaces: Spaces, codes: Params) -> Values:

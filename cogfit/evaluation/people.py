@@ -10,6 +10,7 @@ from cogfit.errors import CogfitError, listed
 from cogfit.evaluation.digests import true_values
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel
+from cogfit.model.members import MODEL, member_names, members_of
 from cogfit.model.priors import Params
 from cogfit.simulation.lapses import checked_rate
 
@@ -68,7 +69,7 @@ class SimulatedPeople:
         fixed = {
             name: np.broadcast_to(value, (len(self.seeds), *value.shape)) for name, value in self.model.fixed.items()
         }
-        return true_values(model, fixed | self.params)
+        return true_values(model, _by_name(fixed | self.params, member_names(self.model), member_names(model)))
 
     def take(self, rows: slice) -> "SimulatedPeople":
         """Return these people alone."""
@@ -87,4 +88,18 @@ def _from_pilot(model: BaseModel, pilot: Fit, rng: np.random.Generator, count: i
         raise CogfitError(
             f"The pilot's fit has {listed(posterior.data_vars)}, but the model needs {listed(model.priors)}."
         )
-    return params
+    if not (ours := list(members_of(model.priors))):
+        return params
+    rows = pilot.probabilities()
+    theirs = list(dict.fromkeys(rows["value"][rows["parameter"] == MODEL]))
+    if set(theirs) != set(ours):
+        raise CogfitError(f"The pilot's fit is of {listed(theirs)}, but the model is of {listed(ours)}.")
+    return _by_name(params, theirs, ours)
+
+
+def _by_name(params: Params, theirs: list[str], ours: list[str]) -> Params:
+    """The parameters with each person's member of a `one_of` at its place among `ours`, or NaN if it has none."""
+    if not (ours and theirs):
+        return params
+    places = np.array([ours.index(name) if name in ours else np.nan for name in theirs])
+    return params | {MODEL: places[np.asarray(params[MODEL], int)]}

@@ -15,6 +15,7 @@ import numpy as np
 
 from cogfit.design.base import Training
 from cogfit.design.filter import Filter
+from cogfit.design.following import filter_of
 from cogfit.design.loading import load
 from cogfit.design.particle_filter import ParticleFilter, has_filter, particle_filter
 from cogfit.design.policy import Policy
@@ -177,6 +178,10 @@ class Study:
         # Contestants with one design method share their sessions, and may yet follow them with different filters.
         followed = fingerprint(key, source and (source.name, source.lapses, source is policy.own_filter))
         found = self._filtered(title, followed, source, histories) if source else {}
+        if source:
+            # An experiment stops by a posterior that always allows for lapses.
+            stopping = source if method else filter_of(policy, policy.lapses) or source
+            found |= self._stops(title, followed, stopping, histories)
         name = source.name if source else ""
         if method:
             name = type(method).__name__
@@ -236,18 +241,18 @@ class Study:
         )
 
     def _filtered(self, title: str, key: str, source: Filter, histories: History) -> Arrays:
-        seeds, rule = self.people.seeds, self.rule
-
         def follow(rows: slice) -> Arrays:
-            return inferring.by_filter(source, histories.take(rows), seeds[rows], self.truth[rows])
+            return inferring.by_filter(source, histories.take(rows), self.people.seeds[rows], self.truth[rows])
 
-        found = self._gathered(f"{title}: posteriors", key, follow)
-        if rule is None:
-            return found | {"reached": np.zeros(histories.seen.shape, bool)}
-        return found | self._gathered(
+        return self._gathered(f"{title}: posteriors", key, follow)
+
+    def _stops(self, title: str, key: str, source: Filter, histories: History) -> Arrays:
+        if (rule := self.rule) is None:
+            return {"reached": np.zeros(histories.seen.shape, bool)}
+        return self._gathered(
             f"{title}: stopping",
-            (key, self._rule_key),
-            lambda rows: inferring.stops(source, rule, histories.take(rows), seeds[rows]),
+            (key, source.lapses, self._rule_key),
+            lambda rows: inferring.stops(source, rule, histories.take(rows), self.people.seeds[rows]),
         )
 
     def _with_fits(self, found: Arrays, fits: Arrays, count: int) -> Arrays:

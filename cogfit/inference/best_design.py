@@ -17,7 +17,14 @@ import pandas as pd
 import xarray as xr
 
 from cogfit.errors import CogfitError, cause, checked_seed, listed, suggestion, whole_number
-from cogfit.inference.expectations import Person, outcome_series, people_to_predict, schedule_for
+from cogfit.inference.expectations import (
+    Person,
+    columns_between_people,
+    fitted_levels,
+    outcome_series,
+    people_to_predict,
+    schedule_for,
+)
 from cogfit.inference.thinning import spaced_rows
 from cogfit.model.base import BaseModel
 from cogfit.model.batching import compiled
@@ -90,7 +97,7 @@ def best_designs(
     tree: xr.DataTree, model: BaseModel, designs: Any, goal: Goal, effort: Effort, participant: Any, interval: float
 ) -> pd.DataFrame:
     """Return the table of `Fit.best_design`, whose docstring has the arguments."""
-    ends, candidates = tables.ends_of(interval), _candidates(model, designs)
+    ends, candidates = tables.ends_of(interval), _candidates(model, designs, columns_between_people(tree, model))
     rows = []
     for person in people_to_predict(tree, candidates, participant):
         schedule, order = schedule_for(tree, model, candidates, person)
@@ -114,8 +121,8 @@ def _checked_limits(role: str, limits: Any) -> dict[str, float]:
     return dict(limits)
 
 
-def _candidates(model: BaseModel, designs: Any) -> pd.DataFrame:
-    """A row for each design to try."""
+def _candidates(model: BaseModel, designs: Any, own: list[str]) -> pd.DataFrame:
+    """A row for each design to try. The columns in `own` belong to the person, and are not chosen."""
     if not model.designs:
         raise CogfitError(f"{model.name} has no designs to choose among.")
     if not isinstance(designs, pd.DataFrame | Mapping | None):
@@ -129,9 +136,11 @@ def _candidates(model: BaseModel, designs: Any) -> pd.DataFrame:
     known = [*model.designs, *(model.regression.columns if model.regression else ())]
     for name in (name for name in values if name not in known and not model.from_data):
         raise CogfitError(f"{model.name} has no design {name!r}. It has: {listed(known)}.{suggestion(name, known)}")
-    left_open = [name for name in model.designs if name not in values]
+    left_open = [name for name in model.designs if name not in values and name not in own]
     steps = int(np.clip(GRID ** (1 / max(len(left_open), 1)), 3, MOST_STEPS))
-    values |= {name: _across(name, model.designs[name], steps) for name in left_open}
+    levels = {name: typed(model.designs[name], np.array([*it.values()])) for name, it in fitted_levels(model).items()}
+    for name, space in ((name, model.designs[name]) for name in left_open):
+        values[name] = decoded(space, levels[name]).tolist() if name in levels else _across(name, space, steps)
     _check_count(math.prod(map(len, values.values())))
     return pd.DataFrame(product(*values.values()), columns=list(values))
 

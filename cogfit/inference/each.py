@@ -272,5 +272,6 @@ def _checked(posterior: Posterior, model: BaseModel, method: str) -> Posterior:
             )
     # Sorted, a parameter with arbitrary labels has a mean and an interval that say something.
     estimate = posterior.estimate and in_order(model, posterior.estimate)
-    ordered = dataclasses.replace(posterior, draws=in_order(model, draws), estimate=estimate)
+    unlabelled = {name: it for name, it in posterior.probabilities.items() if name not in model.exchangeable}
+    ordered = dataclasses.replace(posterior, draws=in_order(model, draws), estimate=estimate, probabilities=unlabelled)
     return settled(model.priors, ordered, method)

@@ -115,8 +115,32 @@ def schedule_for(
     order = block_by_block(table[model.reset_on].to_numpy()) if model.reset_on else None
     order = np.arange(len(table)) if order is None else order
     schedule = model.schedule(table.iloc[order])
+    for name, levels in fitted_levels(model).items():
+        is_known = np.isclose(schedule.designs[name][:, None], list(levels.values()), rtol=1e-6, atol=0).any(axis=1)
+        if not is_known.all():
+            raise CogfitError(
+                f"The fit's formulas have no effect for {name} = {table[name].iloc[order[is_known.argmin()]]}, which "
+                f"was not in the data. They have: {listed(levels)}."
+            )
     added = {name: table[name].to_numpy(float)[order] for name in _worked_out(tree) if name in table}
     return schedule._replace(designs=schedule.designs | added), order
+
+
+def fitted_levels(model: BaseModel) -> dict[str, dict[str, float]]:
+    """Return the codes, by their labels, of each column that a formula takes as conditions or as items."""
+    if model.regression is None:
+        return {}
+    each = (predictor.levels.items() for predictor in model.regression.predictors.values())
+    return {name: levels for columns in each for name, levels in columns if "" not in levels} | model.regression.items
+
+
+def columns_between_people(tree: xr.DataTree, model: BaseModel) -> list[str]:
+    """Return the formulas' columns that change within nobody in a group fit. Each person is predicted at their own."""
+    if "population" not in tree or model.regression is None or "participant" not in tree["constant_data"]:
+        return []
+    trials = tree["constant_data"].dataset
+    columns = {name: pd.Series(trials[name].values) for name in model.regression.columns if name in trials}
+    return [name for name, it in columns.items() if it.groupby(trials["participant"].values).nunique().max() == 1]
 
 
 def _means(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, person: Person, budget: int, seed: int) -> Means:

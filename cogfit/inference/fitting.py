@@ -17,7 +17,7 @@ from cogfit.inference.likelihood import obstacle
 from cogfit.inference.protocol import FittingMethod, Run
 from cogfit.inference.result import Fit
 from cogfit.model.base import BaseModel, check_free, check_model
-from cogfit.model.between_people import needs_group
+from cogfit.model.between_people import check_inner_formulas, needs_group
 from cogfit.progress import say
 from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
@@ -82,6 +82,7 @@ def fit(
     check_method(method)
     model = formulas.vary(model, vary, data, **options) if vary else model
     model, data = with_data(as_trained(model, method), data, options)
+    check_inner_formulas(model, [dataset.schedule for dataset in data.datasets])
     probe = None
     if method is None:
         method, reason, probe = _sound_method(model, data, None)

@@ -5,6 +5,7 @@ from scipy import linalg
 
 from cogfit.inference.likelihood import evaluate
 from cogfit.inference.problem import Problem
+from cogfit.model.symmetry import points_in_order
 
 DRAWS_USED = 2000
 
@@ -18,6 +19,8 @@ def across_people(problem: Problem, points: np.ndarray) -> np.ndarray:
     people = problem.dataset.people
     if people == 1:
         return points
+    # The distance between two labellings would hide the uncertainty within each.
+    points = points_in_order(problem.model, points)
     some = points[:: -(-len(points) // DRAWS_USED)]
     log_likelihoods = evaluate(
         problem.model, problem.terms, problem.model.priors.from_points(some), problem.dataset.schedule.person

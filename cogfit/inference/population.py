@@ -17,6 +17,7 @@ from cogfit.model.base import BaseModel
 from cogfit.model.members import ModelChoice
 from cogfit.model.priors import Params, correlated_priors
 from cogfit.model.regression import MOST_CELLS, cell_values
+from cogfit.model.structure import prior_structure, same
 from cogfit.model.varied import units_of
 from cogfit.report import tables
 
@@ -89,7 +90,9 @@ def population_prior(tree: xr.DataTree, model: BaseModel | None) -> dict[str, Di
         raise CogfitError("This fit has no population to make a prior of. Fit with cogfit.Group(), or --group.")
     if model is None:
         raise CogfitError("A prior needs the model's bounds, so load the fit with its model: Fit.load(path, model).")
-    group, priors = tree["new_person"].dataset, model.priors
+    group, priors, then = tree["new_person"].dataset, model.priors, tables.about(tree, "prior_structure")
+    if other := [name for name in priors if name in then and not same(then[name], prior_structure(priors[name]))]:
+        raise CogfitError(f"The fit had another prior for {listed(other)}. Load it with the model that was fitted.")
     names, found = json.loads(group.attrs["names"]), {}
     if names:
         moments = group["centre"].values, group["scale_matrix"].values

@@ -299,8 +299,8 @@ class Fit:
         fitted = self._model if model is None else as_fitted(self._tree, model)
         if fitted is None:
             raise CogfitError(
-                "A saved fit holds no code, so predict needs the model that was fitted: Fit.load(path, model), or "
-                "fit.predict(designs, model=model)."
+                "A saved fit holds no code, so this needs the model that was fitted: give Fit.load(path, model), or "
+                "model= in this call."
             )
         fitted.refresh()
         check_replays(self._tree, fitted)

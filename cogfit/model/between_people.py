@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cogfit.errors import ModelError
 from cogfit.model.base import BaseModel
 from cogfit.model.effects import Effect, Factor, in_terms_of
 from cogfit.model.schedule import Columns, Schedule
@@ -28,6 +29,18 @@ def needs_group(model: BaseModel, schedules: list[Schedule]) -> str | None:
     if any(predictor.mixed for predictor in model.regression.predictors.values()):
         return "a formula says what differs between people and what they share"
     return None
+
+
+def check_inner_formulas(model: BaseModel, schedules: list[Schedule]) -> None:
+    """Refuse formulas about people that lie inside a `one_of` or a learned likelihood, where no fit sees them."""
+    plain = getattr(model, "plain", model)
+    for part in [*getattr(plain, "members", {}).values(), *([plain.source] if plain.source else [])]:
+        if reason := needs_group(part, schedules):
+            raise ModelError(
+                f"In {part.name}, {reason}, and {model.name} would ignore that. Make {model.name} from models without "
+                "formulas, and give those to the fit with vary=."
+            )
+        check_inner_formulas(part, schedules)
 
 
 def pooled_designs(model: BaseModel, schedules: list[Schedule]) -> Columns:

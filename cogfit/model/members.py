@@ -36,6 +36,11 @@ def members_of(priors: Mapping[str, Distribution]) -> dict[str, list[str]]:
     return {member: [name for name in priors if name.startswith(f"{member}.")] for member in choice.names}
 
 
+def member_names(model: Any) -> list[str]:
+    """Return a model's members in the order of their codes, even if one has been fixed. Other models have none."""
+    return list(members_of(model.priors) or getattr(model, "members", {}))
+
+
 def in_use(priors: Mapping[str, Distribution], params: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Return for each member's parameter whether each parameter set chooses that member, so that it has any effect."""
     members = members_of(priors).values()

@@ -39,8 +39,8 @@ def one_of(
     Returns:
         A model with the discrete parameter "model", whose value is a member's position, and with each member's
         parameters as `member.parameter`. It has a likelihood if every member has one, and is a `BlackBox` if any
-        member is. A fit's `probabilities()` has each member's posterior probability, and its `summary()` has each
-        member's parameters given that member.
+        member is, and then has no latents. A fit's `probabilities()` has each member's posterior probability, and its
+        `summary()` has each member's parameters given that member.
 
     Example:
         >>> forms = {form: cogfit.catalog.retention(form=form) for form in ("power", "exponential")}

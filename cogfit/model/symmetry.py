@@ -7,7 +7,7 @@ import numpy as np
 
 from cogfit.errors import ModelError, listed
 from cogfit.model.base import BaseModel
-from cogfit.model.members import members_of
+from cogfit.model.members import member_names
 from cogfit.model.priors import Params
 
 MOST_LABELS = 4
@@ -83,12 +83,21 @@ def in_order(model: BaseModel, params: Params, xp: Any = np) -> Params:
     return params
 
 
+def points_in_order(model: BaseModel, points: np.ndarray) -> np.ndarray:
+    """Return what `in_order` does, for points shaped (count, size)."""
+    priors, found = model.priors, points.copy()
+    if names := [name for group in _exchangeable(model) for name in group]:
+        places = np.concatenate([priors.coordinates(name).ravel() for name in names])
+        found[:, places] = priors.to_points(in_order(model, priors.from_points(points)))[:, places]
+    return found
+
+
 def _exchangeable(model: BaseModel) -> list[list[str]]:
     """The sets of parameters that share their labels: one, or one for each member of a `one_of`.
 
     Fixing one of a set gives the labels a meaning.
     """
-    prefixes = [f"{member}." for member in members_of(model.priors)] or [""]
+    prefixes = [f"{member}." for member in member_names(model)] or [""]
     groups = [[name for name in model.exchangeable if name.startswith(prefix)] for prefix in prefixes]
     return [names for names in groups if names and set(names) <= set(model.priors)]
 

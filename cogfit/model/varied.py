@@ -15,6 +15,7 @@ from cogfit.model.blackbox import BlackBox
 from cogfit.model.compiled import Model
 from cogfit.model.dependence import parameter_shapes, sources, traced_in_64_bits
 from cogfit.model.effects import Effect, Factor, Predictor, RandomEffect
+from cogfit.model.members import member_names
 from cogfit.model.priors import Params
 from cogfit.model.regression import Regression
 from cogfit.model.schedule import Columns, Schedule
@@ -94,6 +95,11 @@ def _varied_model(model: Model, regression: Regression, declared: dict[str, Any]
 
 
 def _box(model: Any, regression: Regression, declared: dict[str, Any]) -> Varied:
+    if member_names(model):
+        raise ModelError(
+            f"{model.name} has a BlackBox among its members, so it takes no formulas as a whole. Give each member its "
+            "own with cogfit.vary, and then call cogfit.one_of."
+        )
     check_links(model, regression)
     functions = {role: getattr(model, role) for role in ("simulator", "log_likelihood", "latents")}
     wrapped: Any = {role: function and partial(with_formulas, function) for role, function in functions.items()}

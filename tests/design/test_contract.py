@@ -147,6 +147,8 @@ def test_a_policy_starts_from_a_pilots_population(tmp_path):
     toys.train(toys.rasch().with_priors(group.population_prior()), cogfit.Greedy(), trials=4).save(
         tmp_path / "p.cogfit"
     )
+    with pytest.raises(cogfit.CogfitError, match="another prior for ability"):
+        cogfit.Fit.load(tmp_path / "pilot.nc", toys.rasch().with_priors(ability=dist.Uniform(0, 5))).population_prior()
     model = toys.rasch().with_priors(cogfit.Fit.load(tmp_path / "pilot.nc", toys.rasch()).population_prior())
     experiment = cogfit.Experiment(cogfit.load(tmp_path / "p.cogfit", model), seed=0)
     assert experiment.ask()["difficulty"] == pytest.approx(3.0, abs=1.0)

@@ -9,9 +9,11 @@ from scipy import stats
 
 import cogfit
 from cogfit.cli import main
+from cogfit.design.sessions import Sessions
 from cogfit.evaluation.inferring import by_method
 from cogfit.evaluation.information import Bounds
 from cogfit.evaluation.metrics import estimate
+from cogfit.evaluation.people import SimulatedPeople
 from cogfit.model.settings import identity
 from tests import toys
 
@@ -312,3 +314,29 @@ def test_contestants_that_share_their_designs_keep_their_own_posteriors():
     )
     both, alone = (table.query("metric == 'mse'")["value"].to_numpy() for table in (both, alone))
     assert len(both) and np.allclose(both, alone)
+
+
+def test_people_from_another_one_of_keep_their_member_by_name():
+    forms = {form: cogfit.catalog.retention(form=form) for form in ("power", "exponential")}
+    model, reverse = cogfit.one_of(forms), cogfit.one_of(dict(reversed(forms.items())), [0.999, 0.001])
+    truth = SimulatedPeople.drawn(model, reverse, 8, 0).truth(model)
+    assert (truth[:, 0] == 1).all() and np.isnan(truth[:, 1:3]).all() and np.isfinite(truth[:, 3:]).all()
+
+
+@pytest.mark.slow
+def test_a_comparison_stops_where_an_experiment_would():
+    policy, precision = toys.train(toys.rasch(), cogfit.Random(), trials=30), {"ability": 0.9}
+    found = cogfit.compare(
+        toys.rasch(), {"random": policy}, trials=30, participants=7, precision=precision, verbose=False
+    )
+    people, counts = SimulatedPeople.drawn(toys.rasch(), None, 7, 0), []
+    histories = Sessions(policy).run(people.params, people.seeds)
+    for seed, answers in zip(people.seeds, histories.outcomes["correct"], strict=True):
+        experiment = cogfit.Experiment(policy, seed=int(seed), precision=precision)
+        while not experiment.done:
+            experiment.ask()
+            experiment.tell({"correct": bool(answers[experiment.trials])})
+        counts.append(experiment.trials)
+    assert max(counts) < 30
+    assert row(found, "random", "trials_to_precision")[0] == np.median(counts)
+    assert row(found, "random", "trials_to_precision_90")[0] == max(counts)

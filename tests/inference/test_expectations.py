@@ -136,3 +136,11 @@ def test_a_loaded_group_fit_gets_its_formula_back_and_each_persons_own_group(tmp
     with pytest.raises(cogfit.CogfitError, match="throughout"):
         fit.predict({"load": ["low"], "arm": ["drug"]})
     assert "mu ~ load + arm" in fit.methods() and {"forest", "trace"} <= set(fit.plot_kinds())
+
+
+def test_a_level_that_the_formulas_never_met_is_refused_and_is_no_candidate():
+    table = toys.line().simulate({"a": 0.0, "b": 1.0}, designs={"x": [-0.5, 0.5] * 10})
+    fit = toys.fit(toys.line().fix(b=0.0), table, vary="a ~ C(x)")
+    with pytest.raises(cogfit.CogfitError, match="no effect for x = 0.25"):
+        fit.predict({"x": [0.5, 0.25]})
+    assert fit.best_design(minimise="y", simulations=4000)["x"].tolist() == [-0.5]

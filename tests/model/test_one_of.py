@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -128,3 +129,13 @@ def test_members_may_be_black_boxes():
 def test_mistakes_are_named(make, phrase):
     with pytest.raises(cogfit.ModelError, match=phrase):
         make()
+
+
+def test_formulas_that_a_combined_model_would_ignore_are_refused():
+    table = toys.line().simulate(trials=4, participants=4)
+    table["patient"] = pd.factorize(table["participant"])[0] % 2
+    members = {"flat": toys.normal(), "line": cogfit.vary(toys.line(), "a ~ patient", table)}
+    with pytest.raises(cogfit.ModelError, match="patient differs only between people"):
+        toys.fit(cogfit.one_of(members), table)
+    with pytest.raises(cogfit.ModelError, match="takes no formulas as a whole"):
+        cogfit.vary(cogfit.one_of({"a": toys.box(), "b": toys.box()}), "a.mu ~ patient", table)

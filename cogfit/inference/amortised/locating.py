@@ -39,7 +39,9 @@ def where_people_lie(model: BaseModel, data: Data, most_calls: int | None, run: 
         kept = reweighted(narrowed.priors, model.priors, kept, rng, 1024, least_effective=len(kept) / 2)
         places = {name: model.priors.coordinates(name).ravel() for name in model.priors}
         told = (kept.std(axis=0) < NARROW) | (abs(kept.mean(axis=0)) > OFF_CENTRE)
-        names = [name for name, own in places.items() if name not in model.priors.discrete and told[own].any()]
+        # A prior that favoured one labelling would no longer be exchangeable.
+        unchanged = {*model.priors.discrete, *model.exchangeable}
+        names = [name for name, own in places.items() if name not in unchanged and told[own].any()]
         if not names:
             break
         own = kept[:, np.concatenate([places[name] for name in names])]

@@ -12,6 +12,7 @@ from cogfit.inference.calibration import Calibration, calibrated
 from cogfit.inference.particles import largest_power
 from cogfit.inference.pooling import DRAWS_USED, stretched
 from cogfit.inference.problem import Problem
+from cogfit.model.symmetry import points_in_order
 
 MOST_HELD_OUT = 120
 NEAR, FAR = 40.0, 2500.0
@@ -71,8 +72,10 @@ class SummariesSurrogate:
         """Return the draws, stretched as `pooling.across_people` does if people's trials were pooled."""
         if self.problem.dataset.people == 1 or self.problem.dataset.entries:
             return draws
-        some = draws[:: -(-len(draws) // DRAWS_USED)]
-        mean, variance = self.processes.predict(self.region.inputs(some))
+        step = -(-len(draws) // DRAWS_USED)
+        mean, variance = self.processes.predict(self.region.inputs(draws[::step]))
+        draws = points_in_order(self.problem.model, draws)
+        some = draws[::step]
         whitening = self.whitening / np.sqrt(self.sd**2 + np.median(variance, axis=0))[:, None]
         # This is how the posterior mean moves with each observed summary.
         together = (some - some.mean(axis=0)).T @ (mean - mean.mean(axis=0)) / len(some)
