@@ -33,6 +33,7 @@ from cogfit.model.design_rules import DesignRules
 from cogfit.model.priors import Params
 from cogfit.model.schedule import Columns
 from cogfit.model.spaces import Items, Real, decoded
+from cogfit.simulation.lapses import USUAL_RATE
 from cogfit.simulation.stepping import narrowed
 from cogfit.storage.archive import Arrays, part_of
 
@@ -119,7 +120,7 @@ class Fixed(Limits):
             neural bound on the information, which uses no likelihood.
         search: `"gradients"`, or with the critic `"bayesian"`, which is Bayesian optimisation of whole tables.
         interest: the parameters that the search's objective counts. The others are nuisances.
-        lapses: as for the Analyst, where that does the search. `Dad`'s search has people who never lapse.
+        lapses: the rate that its sessions allow for. Simulated people lapse only where the Analyst does the search.
     """
 
     table: Any = field(default=None, repr=False)
@@ -143,7 +144,7 @@ class Fixed(Limits):
         """Return a policy for sessions of up to `trials` trials, as `DesignMethod` describes."""
         checked_interest(model, self.interest)
         if self.table is not None:
-            return FixedPolicy(model, trials, read_designs(model, self.table, trials))
+            return FixedPolicy(model, trials, read_designs(model, self.table, trials), self.lapses)
         deadline = time.monotonic() + 0.95 * self.seconds
         search = self._bayesian if self.search == "bayesian" else self._by_gradients
         trainer, training, table, measure = search(model, trials, run, deadline)
@@ -151,7 +152,7 @@ class Fixed(Limits):
         columns = {name: widened(space, np.asarray(codes[name])) for name, space in model.designs.items()}
         if (blocks := block_labels(model, trials, self.blocks)) is not None:
             columns[str(model.block_column)] = blocks
-        policy = FixedPolicy(model, trials, columns)
+        policy = FixedPolicy(model, trials, columns, self.lapses)
         if isinstance(trainer.policy_network, Agent):
             policy.estimate_by(trainer.policy_network, trainer.weights)
         policy.training = trainer.judge(training, measure, table, tuned=self.search == "bayesian")
@@ -195,7 +196,7 @@ class Fixed(Limits):
 
     def restore(self, model: BaseModel, trials: int, arrays: Arrays) -> Policy:
         """Return the policy whose `arrays` were saved."""
-        policy = FixedPolicy(model, trials, part_of(arrays, "table/"))
+        policy = FixedPolicy(model, trials, part_of(arrays, "table/"), self.lapses)
         if "scaling" in arrays:
             policy.estimate_by(*Analyst(adaptive=False, interest=self.interest).restored(model, trials, arrays))
         return policy
@@ -204,11 +205,11 @@ class Fixed(Limits):
 class FixedPolicy(TablePolicy):
     """Everyone has one table of codes, which may also have a column of blocks."""
 
-    def __init__(self, model: BaseModel, trials: int, codes: Columns) -> None:
+    def __init__(self, model: BaseModel, trials: int, codes: Columns, lapses: float = USUAL_RATE) -> None:
         super().__init__(model, trials)
         if refusal := self.design_rules.refusal(codes):
             raise DataError(f"Trial {refusal[0] + 1} of the table cannot be run: {refusal[1]}.")
-        self.codes = codes
+        self.codes, self.lapses = codes, lapses
         self.blocks = codes.get(model.block_column or "")
 
     @property

@@ -66,6 +66,8 @@ class Effort(NamedTuple):
 
 THOROUGH, QUICK = Effort(1, 32, 12, 96, 96, 512, 2048, 256), Effort(8, 8, 6, 32, 8, 256, 256, 32)
 """The second is for a likelihood that is a network, which is a hundred times as slow as a formula."""
+ALONG_A_LINE = THOROUGH._replace(candidates=16)
+"""A single design leaves less to search."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +100,7 @@ class Greedy:
         require_likelihood("Greedy", model)
         interest = checked_interest(model, self.interest)
         coding = PilotSimulations(model, trials, "Greedy").coding
-        effort = QUICK if model.learned else THOROUGH
+        effort = QUICK if model.learned else ALONG_A_LINE if len(model.designs) == 1 else THOROUGH
         return GreedyPolicy(coding, trials, self.particles, interest, self.lapses, effort)
 
 
@@ -203,7 +205,7 @@ class GreedyPolicy(CompiledPolicy):
             log_guesses = jax.vmap(Guesses.of(self.model).log_density, (None, 0))(design, self._outcomes)
             log_guesses = jnp.where(is_distinct, log_guesses, -jnp.inf)
             is_due = catch_trials.is_due(trial, self.trials, belief.guessing)
-            return jnp.where(is_due, catch_trials.worth(logs, log_guesses), information(logs))
+            return jax.lax.cond(is_due, lambda: catch_trials.worth(logs, log_guesses), lambda: information(logs))
 
         return gain
 

@@ -60,7 +60,7 @@ class Counted:
 
 @pytest.fixture(scope="module")
 def line():
-    contestants = {"ends": cogfit.Fixed(ENDS), "=broken<": Broken(), "middle": cogfit.Fixed(MIDDLE)}
+    contestants = {"ends": cogfit.Fixed(ENDS, lapses=0), "=broken<": Broken(), "middle": cogfit.Fixed(MIDDLE)}
     return compare(toys.line(), contestants, participants=256, precision={"b": 0.3}, checkpoint=False)
 
 
