@@ -44,7 +44,7 @@ def main(path: Path | None) -> None:
     if path and path.exists():
         estimator = cogfit.load(path, model)
     else:
-        estimator = cogfit.amortise(model, trials=(50, 500), checkpoint=False)
+        estimator = cogfit.amortise(model, trials=(50, 500), seconds=300, checkpoint=False)
         if path:
             estimator.save(path)
     print(f"Trained in {estimator.training.seconds:.0f} s. {estimator.training.verdict}")
