@@ -11,6 +11,7 @@ from cogfit.data.cells import Cells
 from cogfit.data.columns import match
 from cogfit.data.options import ReadOptions
 from cogfit.data.sources import read_aloud
+from cogfit.data.tables import plain
 from cogfit.errors import DataError, listed
 from cogfit.model.base import BaseModel
 from cogfit.model.schedule import Columns
@@ -48,10 +49,12 @@ def read_designs(model: BaseModel, source: Any, trials: int) -> Columns:
 
 def read_new_designs(model: BaseModel, source: Any) -> pd.DataFrame:
     """Return a file of trials to predict as a table, with numbers in each column that holds nothing else."""
-    table = read_aloud(source, [*model.designs, "participant"], None)
-    if repeated := [name for name, count in Counter(table.header).items() if name and count > 1]:
+    known = [*model.designs, "participant", *filter(None, [model.block_column])]
+    table, spelled = read_aloud(source, known, None), {plain(name): name for name in known}
+    header = [name if name in known else spelled.get(plain(name), name) for name in table.header]
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise DataError(f"{table.source} has more than one column named {repeated[0]}.")
-    positions = {name: position for position, name in enumerate(table.header)}
+    positions = {name: position for position, name in enumerate(header)}
     cells, columns = Cells(table, positions, ReadOptions()), {}
     for name, position in positions.items():
         columns[name] = pd.Series(table.columns[position], dtype=object).replace("", None)

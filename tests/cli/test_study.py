@@ -83,7 +83,7 @@ def test_a_table_is_not_written_under_another_formats_name(tmp_path, capsys):
 
 
 def test_designs_to_predict_are_read_as_data_are(tmp_path):
-    (tmp_path / "new.csv").write_text("x;note\n0,5;a\n-1;b\n")
+    (tmp_path / "new.csv").write_text("X;note\n0,5;a\n-1;b\n")
     assert read_new_designs(toys.line(), "new.csv").to_dict("list") == {"x": [0.5, -1.0], "note": ["a", "b"]}
     for text, cause in ("x;note\n1.000;a\n", "could be"), ("x,x\n1,0\n", "more than one column"):
         (tmp_path / "new.csv").write_text(text)
