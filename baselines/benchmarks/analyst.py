@@ -99,7 +99,7 @@ def main() -> None:
     policies = {"Analyst": (cogfit.load(path, model), given.people)}
     if given.greedy:
         policies["Greedy"] = cogfit.train(model, cogfit.Greedy(lapses=0), trials=trials), given.greedy
-    bounds = Bounds(model, trials, None if given.checked else given.contrastive)
+    bounds, gains = Bounds(model, trials, None if given.checked else given.contrastive), []
     for name, (policy, people) in policies.items():
         params, histories, seeds = simulated(policy, max(people, COVERED) if policy.network else people)
 
@@ -108,6 +108,7 @@ def main() -> None:
 
         lower, upper = bounds(*first(people))
         print(f"{name}, {people} people: lower bound {estimate(lower)}, upper {estimate(upper)}", flush=True)
+        gains.append(lower[: given.greedy])
         if policy.network:
             own, coverage = own_posterior(policy, params, histories)
             print(f"  own posterior {estimate(own)}, short of the lower bound by {estimate(lower - own[:people])}")
@@ -118,6 +119,9 @@ def main() -> None:
             cap = np.log(given.contrastive + 1)
             capped = -np.logaddexp(-lower[: given.checked], -cap)
             print(f"  of {given.checked}: sPCE {estimate(plain)}, the lower bound under its cap {estimate(capped)}")
+    if 0 < given.greedy <= given.people:
+        gaps = (gains[0] - gains[1]) / gains[1].mean()
+        print(f"On the same people, the Analyst gains {1 + gaps.mean():.1%} ± {stats.sem(gaps):.1%} of Greedy's")
 
 
 if __name__ == "__main__":
