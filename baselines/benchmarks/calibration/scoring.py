@@ -12,6 +12,7 @@ import pandas as pd
 import cogfit
 from baselines.benchmarks.calibration.problems import PROBLEMS
 from baselines.benchmarks.calibration.unseen import UNSEEN
+from cogfit.inference.practice.people import BLACK_BOX_BUDGET
 from cogfit.model.batching import ONE_THREAD, compiled
 from cogfit.model.members import in_use
 from cogfit.model.priors import Priors
@@ -25,6 +26,7 @@ METHODS: dict[str, Any] = {
     "bolfi": cogfit.Bolfi,
     "smc-abc": cogfit.SmcAbc,
     "amortised": cogfit.Amortised,
+    "amortised-budget": lambda: cogfit.Amortised(BLACK_BOX_BUDGET),
 }
 FORMS = "likelihood", "compiled", "black-box"
 QUIET: dict[str, Any] = {"verbose": False, "checkpoint": False, "workers": 1}

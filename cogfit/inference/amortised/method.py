@@ -34,7 +34,10 @@ from cogfit.simulation.probe import Probe
 from cogfit.simulation.workers import Workers, opened
 from cogfit.storage.checkpoint import Checkpoint, in_stages, journal
 
-EPOCHS, MOST_PARAMETERS = 60, 32
+MOST_PARAMETERS, EPOCHS = 32, 60
+"""The smallest budget is gone through so many times. The number of updates grows as the root of the budget."""
+ON_A_BUDGET = {"rate": 0.012, "decay": 0.1}
+"""Such training is short, and needs larger steps than that on ever new people."""
 OWN_ROUNDS, LOCATING_SHARE = 2000, 0.3
 
 
@@ -104,9 +107,10 @@ class Amortised:
                 Network(np.random.default_rng(run.seed), encoding),
                 score,
                 partial(prepared, encoding),
-                epochs=EPOCHS,
+                epochs=EPOCHS * (FEWEST / (simulations.budget or FEWEST)) ** 0.5,
                 seconds=self.seconds,
                 label="Training Amortised",
+                **(ON_A_BUDGET if simulations.budget else {}),
             )
         estimator = Estimator(encoding, network, _ranges(simulations.plans), record, simulations.fingerprint)
         _judge(estimator, simulations)

@@ -180,14 +180,16 @@ class TrainingSimulations:
         score: Callable[[Any, Any], jax.Array],
         prepare: Callable[[People], Any],
         *,
-        epochs: int,
+        epochs: float,
         seconds: float | None,
         label: str,
         updates: int | None = None,
+        **learning: float,
     ) -> tuple[Any, Record]:
         """Raise `score(weights, prepare(people))`. A budget's people are gone through `epochs` times.
 
-        New people are learned from for so many `updates`, or until the score levels off.
+        New people are learned from for so many `updates`, or until the score levels off. `learning` may give a
+        `TrainingTask`'s rate and decay.
         """
         people = np.mean([self._size(length) for length in self.plans.lengths])
         held_out = [
@@ -205,6 +207,7 @@ class TrainingSimulations:
                 lambda rng, count: map(prepare, self._batches(rng, count)),
                 held_out if self.budget else [],
                 updates,
+                **learning,
             ),
             started=started,
             # Some time is kept for judging the result.
