@@ -33,11 +33,13 @@ adapter.concatenate(list(race_model.RANGES), into="inference_variables").concate
 workflow = bayesflow.BasicWorkflow(
     simulator=bayesflow.simulators.LambdaSimulator(simulate, is_batched=True),
     adapter=adapter,
-    summary_network=bayesflow.networks.DeepSet(),
-    inference_network=bayesflow.networks.CouplingFlow(),
+    # On a CPU, smaller networks with no dropout get further in a given time than the defaults.
+    summary_network=bayesflow.networks.DeepSet(embed_dim=32, depth=1, mlp_widths=(32,), dropout=0.0),
+    inference_network=bayesflow.networks.CouplingFlow(depth=4, subnet_kwargs={"widths": (64, 64), "dropout": None}),
+    initial_learning_rate=2e-3,
     standardize="all",
 )
-workflow.fit_online(epochs=100, num_batches_per_epoch=100, batch_size=32, verbose=0)
+workflow.fit_online(epochs=25, num_batches_per_epoch=100, batch_size=32, verbose=0)
 trials = pd.read_csv(sys.argv[1])
 observed = {name: trials[name].to_numpy(float).reshape(race_model.PEOPLE, -1) for name in recorded}
 named = workflow.sample(conditions=observed, num_samples=race_model.DRAWS)

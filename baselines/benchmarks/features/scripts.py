@@ -117,7 +117,7 @@ def server(size: int) -> None:
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = f"serve ../rasch.cogfit --data-dir study --port {port} --enrolments-a-minute 100000"
+    command = f"serve ../rasch.cogfit --data-dir study --port {port} --enrolments-a-minute 100000 --show-estimates"
     rng = np.random.default_rng(0)
     with subprocess.Popen([sys.executable, "-m", "cogfit", *command.split()], stdout=subprocess.PIPE) as process:
         try:
