@@ -110,7 +110,7 @@ class Amortised:
                 epochs=EPOCHS * (FEWEST / (simulations.budget or FEWEST)) ** 0.5,
                 seconds=self.seconds,
                 label="Training Amortised",
-                **(ON_A_BUDGET if simulations.budget else {}),
+                learning=ON_A_BUDGET if simulations.budget else None,
             )
         estimator = Estimator(encoding, network, _ranges(simulations.plans), record, simulations.fingerprint)
         _judge(estimator, simulations)

@@ -184,7 +184,7 @@ class TrainingSimulations:
         seconds: float | None,
         label: str,
         updates: int | None = None,
-        **learning: float,
+        learning: dict[str, float] | None = None,
     ) -> tuple[Any, Record]:
         """Raise `score(weights, prepare(people))`. A budget's people are gone through `epochs` times.
 
@@ -207,7 +207,7 @@ class TrainingSimulations:
                 lambda rng, count: map(prepare, self._batches(rng, count)),
                 held_out if self.budget else [],
                 updates,
-                **learning,
+                **(learning or {}),
             ),
             started=started,
             # Some time is kept for judging the result.
