@@ -1,11 +1,10 @@
-"""HSSM's hierarchical diffusion model of Cavanagh et al.'s (2011) data: `DATA.csv OUT.json`.
+"""HSSM's hierarchical diffusion model of trials in HDDM's format: `DATA.csv OUT.json`.
 
 It has the fastest settings found: centred effects, NumPyro's sampler, and one chain, so that there is one warm-up.
 """
 
 import json
 import sys
-import time
 from pathlib import Path
 
 import arviz
@@ -15,7 +14,6 @@ import pandas as pd
 trials = pd.read_csv(sys.argv[1])
 trials = trials.assign(response=2 * trials["response"] - 1, id=trials["subj_idx"])[["rt", "response", "id"]]
 model = hssm.HSSM(trials, global_formula="y ~ 0 + (1|id)", noncentered=False, p_outlier=0.05)
-started = time.process_time()
 traces = model.sample(
     sampler="numpyro",
     chains=1,
@@ -26,8 +24,7 @@ traces = model.sample(
     random_seed=0,
     idata_kwargs={"log_likelihood": False},
 )
-seconds = time.process_time() - started
 # The bias has other hyperparameters, which are left out. That can only raise the least effective size.
 population = [name for name in traces.posterior.data_vars if name.endswith(("_mu", "_sigma"))]
 effective = {name: float(arviz.ess(traces.posterior[name].values)) for name in population}
-Path(sys.argv[2]).write_text(json.dumps({"effective": effective, "sampling": seconds}))
+Path(sys.argv[2]).write_text(json.dumps({"effective": effective}))

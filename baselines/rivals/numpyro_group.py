@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from pathlib import Path
 
 import jax
@@ -36,10 +35,8 @@ def learner() -> None:
     numpyro.sample("choices", dist.Bernoulli(logits=sensitivity * leads), obs=choices - 1)
 
 
-started = time.process_time()
 sampler = numpyro.infer.MCMC(numpyro.infer.NUTS(learner), num_warmup=500, num_samples=2000, progress_bar=False)
 sampler.run(jax.random.key(0))
 draws = jax.device_get(sampler.get_samples(group_by_chain=True))
-seconds = time.process_time() - started
 effective = {name: float(np.min(effective_sample_size(draws[name]))) for name in ("means", "sds", "correlation")}
-Path(sys.argv[2]).write_text(json.dumps({"effective": effective, "sampling": seconds}))
+Path(sys.argv[2]).write_text(json.dumps({"effective": effective}))
