@@ -200,13 +200,16 @@ class Stepper:
             person, scores = self.replay(free, history)
             return person, jax.tree.map(jnp.sum, jax.vmap(counted)(scores, history))
 
-        def add(row: jax.Array, carry: tuple[Person, Any]) -> tuple[Person, Any]:
-            (person, totals), trial = carry, history.take(row)
-            found = counted(self.score(person, trial.designs, trial.outcomes), trial)
-            return self.advance(person, *trial), jax.tree.map(jnp.add, totals, found)
+        def add(row: jax.Array, carry: tuple[Person, Any, Any]) -> tuple[Person, Any, Any]:
+            # XLA does not vectorise a result that overwrites an input. So terms get a shape of their own, which shares
+            # no input's memory, and are added to the totals a step later.
+            (person, totals, last), trial = carry, history.take(row)
+            found = jax.tree.map(jnp.atleast_1d, counted(self.score(person, trial.designs, trial.outcomes), trial))
+            return self.advance(person, *trial), jax.tree.map(jnp.add, totals, last), found
 
-        zeros = jax.tree.map(jnp.zeros_like, counted(jnp.zeros(()), history.take(0)))
-        return jax.lax.fori_loop(0, count, add, (self.start(free), zeros))
+        zeros = jax.tree.map(lambda term: jnp.zeros(1, term.dtype), counted(jnp.zeros(()), history.take(0)))
+        person, totals, last = jax.lax.fori_loop(0, count, add, (self.start(free), zeros, zeros))
+        return person, jax.tree.map(lambda total, term: (total + term)[0], totals, last)
 
     def _declared(self, design: Params) -> Params:
         return {name: design[name] for name in self.model.designs}
