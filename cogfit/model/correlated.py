@@ -88,6 +88,9 @@ class Correlated(Distribution):
         stretch = link.log_abs_det_jacobian(free, value).reshape((*batch, -1)).sum(axis=-1)
         return self.joint.marginal(self.places.ravel()).log_density(free.reshape((*batch, -1)), jnp) - stretch
 
+    def __repr__(self) -> str:
+        return f"<{self.described()}>"
+
     def described(self) -> str:
         """Return the prior in words."""
         if self.places.ndim:

@@ -222,6 +222,18 @@ def test_the_population_is_the_next_persons_prior_with_its_correlations():
 
 
 @pytest.mark.slow
+def test_the_next_persons_prior_covers_the_studys_ages_and_is_not_that_of_a_newborn():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(40), 10)
+    ages = np.linspace(20, 70, 40)
+    levels = 0.05 * ages + 0.3 * rng.standard_normal(40)
+    table = pd.DataFrame({"participant": person, "age": ages[person], "y": rng.normal(levels[person], 1)})
+    fit = toys.fit(toys.normal(), table, GROUP, vary="mu ~ age + (1 | participant)")
+    people = toys.normal().with_priors(fit.population_prior()).priors.sample(rng, 20_000)["mu"]
+    assert people.mean() == pytest.approx(levels.mean(), abs=0.2)
+    assert people.std() == pytest.approx(levels.std(), rel=0.2)
+
+
+@pytest.mark.slow
 def test_the_shares_of_a_discrete_parameter_match_quadrature():
     """y ~ N(mu + 1.5 side, 1), where mu is common to everyone, and each person's side is 0 or 1."""
     priors = {"mu": dist.Normal(0.0, 1.0), "side": dist.Bernoulli(0.5)}

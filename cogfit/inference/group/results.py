@@ -167,11 +167,16 @@ class Population:
         return dataset.assign_coords({dim: np.arange(dataset.sizes[dim]) for dim in DRAWS} | labels)
 
     def _new_person(self) -> xr.Dataset:
-        """The t distribution that has the first four moments of a new person's unconstrained parameters."""
-        priors, continuous = self.hierarchy.own.priors, self.hierarchy.structure.continuous
-        centre, scale = (part[continuous] for part in priors.standardisation)
-        means, covariances = (part.reshape(-1, *part.shape[2:]) for part in self._normal)
-        means, covariances = means[:, continuous], covariances[:, continuous][:, :, continuous]
+        """The t distribution that has the first four moments of a new person's unconstrained parameters.
+
+        Their group and age, say, are unknown, so each draw takes those of one of the study's people.
+        """
+        priors, structure = self.hierarchy.own.priors, self.hierarchy.structure
+        centre, scale = (part[structure.continuous] for part in priors.standardisation)
+        typical, roots = (self.draws[name].reshape(-1, *self.draws[name].shape[2:]) for name in ("typical", "root 0"))
+        people, roots = np.arange(len(typical)) * len(structure.offsets) // len(typical), structure.loadings @ roots
+        means = structure.offsets[people] + np.einsum("dij,dj->di", structure.slopes[people], typical)
+        covariances = roots @ roots.mT
         gaps, variances = means - means.mean(axis=0), np.diagonal(covariances, axis1=1, axis2=2)
         covariance = covariances.mean(axis=0) + gaps.T @ gaps / len(gaps)
         fourth = (gaps**4 + 6 * gaps**2 * variances + 3 * variances**2).mean(axis=0) / np.diag(covariance) ** 2
