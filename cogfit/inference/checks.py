@@ -12,6 +12,8 @@ from cogfit.model.priors import Params, Priors, scalars
 EDGE = 0.02
 PILED, IN_THE_TAIL = 0.3, 0.9
 """Shares of the posterior that lie in the `EDGE` of the prior: its last 2% at either end."""
+NEAR = 1 / 3
+"""A posterior is at a bound only if its median is within this share of the way from there to the prior's."""
 UNMOVED = 0.05
 ENTANGLED, TRADED, WIDE = 0.97, 0.7, 0.15
 """Two parameters are confused if their rank correlation is beyond `ENTANGLED`. So are two that trade off less
@@ -58,9 +60,10 @@ class PriorView:
 
     def _at_the_ends(self, name: str, draws: np.ndarray, place: np.ndarray) -> Iterator[Diagnostic]:
         shares = np.count_nonzero(place <= EDGE) / len(place), np.count_nonzero(place >= 1 - EDGE) / len(place)
+        usual = self._ordered[name][len(self._ordered[name]) // 2]
         for end, bound, share in zip(("lower", "upper"), self._bounds[name], shares, strict=True):
             # A prior may have little mass near a bound, and then a posterior in its tail is not at the bound.
-            if share > PILED and abs(np.median(draws) - bound) < 4 * draws.std():
+            if share > PILED and abs(np.median(draws) - bound) < min(4 * draws.std(), NEAR * abs(usual - bound)):
                 yield Diagnostic("prior_bound", parameter=name, end=end, bound=bound, share=share)
             elif share > IN_THE_TAIL:
                 yield Diagnostic("prior_tail", parameter=name, end=end, share=share)

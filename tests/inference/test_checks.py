@@ -77,6 +77,13 @@ def test_the_checks_on_draws():
     assert warnings(a=4 * a - 1.5, b=4 * a - 2 + 0.5 * b)["trade_off", "a"]["other"] == "b"
 
 
+def test_a_posterior_in_a_priors_thin_tail_is_not_said_to_be_at_its_bound():
+    rng, priors = np.random.default_rng(0), Priors({"a": dist.Beta(6.0, 4.0)})
+    view = PriorView(priors, priors.sample(rng, 4000))
+    for shapes, codes in {(8, 18): [], (60, 200): ["prior_tail"], (6, 200): ["prior_bound"]}.items():
+        assert [warning.code for warning in view.warnings({"a": rng.beta(*shapes, 4000)})] == codes
+
+
 def test_only_a_prior_that_ties_two_parameters_tightly_excuses_their_correlation():
     rng = np.random.default_rng(0)
     priors = Priors({"a": dist.Normal(0.0, 1.0), "b": dist.Normal(0.0, 1.0)})
