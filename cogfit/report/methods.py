@@ -11,8 +11,8 @@ from cogfit.errors import counted, listed
 from cogfit.report import tables
 
 LIBRARIES = {"jax": "JAX", "numpyro": "NumPyro", "numpy": "NumPy", "scipy": "SciPy", "arviz-base": "ArviZ"}
-ABOUT_THE_FIT = ("Simulations", "Failed")
-"""Among each data set's diagnostics, those that are not the method's own."""
+ABOUT_THE_FIT = ("Simulations", "Failed", "Highest R-hat")
+"""Among each data set's diagnostics, those that other sentences give."""
 
 
 def paragraph(tree: xr.DataTree) -> str:
