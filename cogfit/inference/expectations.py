@@ -61,19 +61,24 @@ def expected_outcomes(
     ends, table = tables.ends_of(interval), _as_table(model, designs)
     if average and "participant" in table:
         raise CogfitError("average=True gives everyone the same designs, so leave out the column participant.")
-    people = people_to_predict(tree, table, participant)
+    people = _in_their_groups(tree, model, table, people_to_predict(tree, table, participant))
     if sum(len(person.rows) for person in people) > MOST_VALUES:
         raise CogfitError(f"predict takes up to {MOST_VALUES:,} designs times participants. Ask for them in parts.")
     if simulations is None:
         simulations = min(TRIALS_A_PERSON, TRIALS_A_STUDY // len(people)) if isinstance(model, Model) else 1
     budget = whole_number("simulations", simulations, 1, 10**10)
     table = table.drop(columns=["participant", *model.outcomes], errors="ignore")
-    each = (_means(tree, model, table.iloc[it.rows], it, budget, checked_seed(seed)) for it in people)
-    if average:
-        return _joined(table, _described(model, _averaged(each), ends))
-    parts = [_joined(table.iloc[it.rows], _described(model, own, ends)) for it, own in zip(people, each, strict=True)]
+    # Each party gets rows of its own: one person, or all those who are averaged over the same designs.
+    parties: dict[Any, list[Person]] = {}
+    for person in people:
+        parties.setdefault(person.rows.tobytes() if average else person.place, []).append(person)
+    parts, people = [], [party[0] for party in parties.values()]
+    for party in parties.values():
+        own = table.iloc[party[0].rows]
+        means = _averaged(_means(tree, model, own, person, budget, checked_seed(seed)) for person in party)
+        parts.append(_joined(own, _described(model, means, ends)))
     found = pd.concat(parts)
-    if people[0].label is not None:
+    if not average and people[0].label is not None:
         found.insert(0, "participant", [person.label for person in people for _ in person.rows])
     in_order = np.argsort(np.concatenate([person.rows for person in people]), kind="stable")
     return found.iloc[in_order] if len(found) == len(table) else found.reset_index(drop=True)
@@ -141,6 +146,25 @@ def columns_between_people(tree: xr.DataTree, model: BaseModel) -> list[str]:
     trials = tree["constant_data"].dataset
     columns = {name: pd.Series(trials[name].values) for name in model.regression.columns if name in trials}
     return [name for name, it in columns.items() if it.groupby(trials["participant"].values).nunique().max() == 1]
+
+
+def _in_their_groups(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, people: list[Person]) -> list[Person]:
+    """The people, each with only the rows that have their own value of any column that differs between people."""
+    if not (names := [name for name in columns_between_people(tree, model) if name in table]):
+        return people
+    trials = tree["constant_data"].dataset
+    own = pd.DataFrame({name: trials[name].values for name in names}).groupby(trials["participant"].values).first()
+    designs = table[names].to_numpy(object)
+    people = [
+        it._replace(rows=it.rows[(designs[it.rows] == own.loc[it.label].to_numpy()).all(axis=1)]) for it in people
+    ]
+    if len(left := np.setdiff1d(np.arange(len(table)), np.concatenate([person.rows for person in people]))):
+        asked = listed(f"{name} = {value}" for name, value in zip(names, designs[left[0]], strict=True))
+        raise CogfitError(
+            f"Row {left[0] + 1} of designs has {asked}, which none of the participants asked for has. Each one's "
+            f"parameters are for their own {listed(names)} alone, so give those or leave them out."
+        )
+    return [person for person in people if len(person.rows)]
 
 
 def _means(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, person: Person, budget: int, seed: int) -> Means:

@@ -133,8 +133,12 @@ def test_a_loaded_group_fit_gets_its_formula_back_and_each_persons_own_group(tmp
     found = fit.predict({"load": ["low", "high"]}).set_index(["participant", "load"])["y"]
     # Each cell's own mean has a standard error of 0.22.
     assert (found - table.groupby(["participant", "load"])["y"].mean()).abs().max() < 0.8
-    with pytest.raises(cogfit.CogfitError, match="throughout"):
-        fit.predict({"load": ["low"], "arm": ["drug"]})
+    cells = {"load": ["low", "low", "high"], "arm": ["drug", "control", "drug"]}
+    expected = [found.xs("low", level=1)[3:].mean(), found.xs("low", level=1)[:3].mean(), found.iloc[7::2].mean()]
+    assert fit.predict(cells, average=True)["y"].tolist() == pytest.approx(expected, abs=0.03)
+    assert fit.predict({"load": ["low"], "arm": ["drug"]})["participant"].tolist() == [3, 4, 5]
+    with pytest.raises(cogfit.CogfitError, match="arm = drug"):
+        fit.predict(cells, participant=0)
     assert "mu ~ load + arm" in fit.methods() and {"forest", "trace"} <= set(fit.plot_kinds())
 
 
