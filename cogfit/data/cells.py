@@ -151,7 +151,9 @@ class Cells:
         else:
             advice = _unit_advice(name, space, written) if commonly else ""
         if not advice and len(pd.unique(column[rows])) == 1:
-            advice = f" If it marks a missing value, add {flag('--map', f'{name}:{text_of(column[rows[0]])}=')}."
+            missing = flag("--map", f"{name}:{text_of(column[rows[0]])}=")
+            shifted = _shift_advice(space, written, {read(unwrapped(cell)) for cell in pd.unique(column)})
+            advice = f"{shifted} If it marks a missing value, add {missing}."
         more = f" ({len(rows):,} rows are invalid in this column.)" if len(rows) > 1 else ""
         raise DataError(
             f"{self.table.place(rows[0], position)}: {text_of(column[rows[0]])!r} is not allowed: {name} must be "
@@ -288,6 +290,19 @@ def ambiguous(place: str, doubt: AmbiguousNumber) -> DataError:
 def _converted(value: float, factor: float) -> float:
     """Rounded, so that 350 ms is the number that 0.35 s is."""
     return float(f"{value * factor:.14g}")
+
+
+def _shift_advice(space: Space, found: float, present: set[float | None]) -> str:
+    """A sentence, if a scale seems to be counted from 1 where the model counts from 0, or the other way round."""
+    if not isinstance(space, Integer) or not math.isfinite(space.high - space.low):
+        return ""
+    for shift, beyond, unused in ((1, space.high + 1, space.low), (-1, space.low - 1, space.high)):
+        if found == beyond and unused not in present:
+            return (
+                f" No row has {unused:g}, so the file probably counts from {space.low + shift:g}. Then "
+                f"{'subtract 1 from' if shift > 0 else 'add 1 to'} the whole column."
+            )
+    return ""
 
 
 def _unit_advice(name: str, space: Space, found: float) -> str:

@@ -19,6 +19,20 @@ def test_an_invalid_response_is_refused_with_its_place(retention, value):
         read(retention, {"lag": [1, 2, 3], "recalled": [1, value, 0]})
 
 
+@pytest.mark.parametrize(
+    ("ratings", "advice"),
+    [([1, 2, 6], "counts from 1. Then subtract"), ([-1, 4], "add 1"), ([0, 6], r"5\. If it marks")],
+)
+def test_a_scale_that_is_counted_from_another_number_is_named(ratings, advice):
+    scale = cogfit.BlackBox(
+        lambda rng, params, designs: {"rating": rng.binomial(5, params["p"], len(designs["trial"]))},
+        priors={"p": dist.Uniform(0.0, 1.0)},
+        outcomes={"rating": cogfit.Integer(0, 5)},
+    )
+    with pytest.raises(cogfit.DataError, match=advice):
+        cogfit.fit(scale, pd.DataFrame({"rating": ratings}))
+
+
 def test_flags_rename_recode_convert_and_select(retention):
     table = {
         "Delay": [1000, 2500, 4000, 0],
