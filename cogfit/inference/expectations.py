@@ -169,8 +169,14 @@ def _in_their_groups(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, p
 
 def _means(tree: xr.DataTree, model: BaseModel, table: pd.DataFrame, person: Person, budget: int, seed: int) -> Means:
     """One person's expected outcomes at some of their draws."""
-    schedule, order = schedule_for(tree, model, table, person)
     draws = tables.draws_of(tree, person.place)
+    if regression := model.regression:
+        # Where no item is named, it is the typical one, whose effects are 0.
+        unnamed = {name: next(iter(levels)) for name, levels in regression.items.items() if name not in table}
+        unnamed = {name: label for name, label in unnamed.items() if name not in columns_between_people(tree, model)}
+        draws |= {term.name: 0 * draws[term.name] for term in regression.of_items if term.grouping in unnamed}
+        table = table.assign(**unnamed)
+    schedule, order = schedule_for(tree, model, table, person)
     means = _enumerated(model, schedule, draws)
     if means is None:
         own_seed = int(np.random.default_rng([seed, zlib.crc32(str(person.label).encode())]).integers(2**32))

@@ -333,9 +333,10 @@ class BaseModel(ABC):
         known = [*self.priors, *self.fixed]
         for name in changes:
             if name not in known:
-                raise ModelError(
-                    f"{self.name} has no parameter {name!r}. It has: {listed(known)}.{suggestion(name, known)}"
-                )
+                advice = suggestion(name, known)
+                if "~" in name and not self.regression:
+                    advice = " That is an effect, so first give the model its formulas, by cogfit.vary."
+                raise ModelError(f"{self.name} has no parameter {name!r}. It has: {listed(known)}.{advice}")
         return dict(changes)
 
     def _given(self, values: Mapping[str, Any]) -> Params:

@@ -174,6 +174,11 @@ def test_crossed_items_and_a_common_effect_match_the_closed_form():
     logs, means, variances = assert_two_groupings(fit, table, "item", np.column_stack([np.ones(48), table["hard"]]))
     assert_coefficient(named(fit, "typical(mu: hard 1 vs 0)"), logs, means[:, 1], variances[:, 1])
     assert fit.method == "Group" and ("mu", "hard 1 vs 0", "sd") not in fit.population().index
+    assert fit.population().index.get_level_values("quantity")[:3].tolist() == ["typical", "sd", "sd over item"]
+    typical = fit.predict({"hard": [0]}, average=True)["y"].item()
+    assert typical == pytest.approx(toys.draws(fit, "mu").mean(), abs=0.08)
+    easy = fit.predict({"hard": [0], "item": [10]}, average=True)["y"].item()
+    assert easy - typical == pytest.approx(float(next(iter(fit.tree["items"].values()))[..., 0].mean()), abs=0.08)
     assert list(fit.tree["items"]["item"].values[:3]) == ["10", "11", "14"]
     with pytest.raises(cogfit.CogfitError, match="Use Group"):
         toys.fit(toys.normal(), table, cogfit.Exact(), vary="mu ~ hard + (1 | participant)")

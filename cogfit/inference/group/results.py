@@ -75,8 +75,8 @@ class Population:
                 rows[*key, "sd"] = self._moments[key][1]
         rows |= self._item_sds()
         rows |= {(*value, "share"): self.draws["shares"][..., at] for at, value in enumerate(hierarchy.values)}
-        parameters = [key[0] for key in rows]
-        return dict(sorted(rows.items(), key=lambda row: parameters.index(row[0][0])))
+        parameters, named = [key[0] for key in rows], [key[:2] for key in rows]
+        return dict(sorted(rows.items(), key=lambda row: (parameters.index(row[0][0]), named.index(row[0][:2]))))
 
     @cached_property
     def named(self) -> Arrays:
