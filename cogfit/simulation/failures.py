@@ -88,18 +88,24 @@ class Failures:
         return next(failure for failure in self.found if failure.cause == commonest)
 
     def _failing_ranges(self) -> dict[str, tuple[float, float]]:
-        """The lowest and highest failing value of each parameter on which the failures depend."""
-        failed = np.array(self._failed)
-        if failed.all():
-            return {}
+        """The lowest and highest failing value of each parameter on which the failures depend, the clearest first.
+
+        Each is tested within the ranges of those before it, since a search tries some parameters' extremes together.
+        """
+        failed, found = np.array(self._failed), {}
         columns = scalars(
             {name: np.concatenate([p[name] for p in self._params])[: len(failed)] for name in self._params[0]}
         )
-        return {
-            name: (values[failed].min(), values[failed].max())
-            for name, values in columns.items()
-            if scipy.stats.ks_2samp(values[failed], values[~failed]).pvalue < 0.002 / len(columns)
-        }
+        unexplained, level = ~failed, 0.002 / len(columns)
+        while columns and unexplained.any():
+            tests = {name: scipy.stats.ks_2samp(it[failed], it[unexplained]) for name, it in columns.items()}
+            name = max(tests, key=lambda name: tests[name].statistic)
+            if not tests[name].pvalue < level:
+                break
+            values = columns.pop(name)
+            low, high = found[name] = values[failed].min(), values[failed].max()
+            unexplained &= (low <= values) & (values <= high)
+        return found
 
     def _stop(self) -> None:
         dependence = "".join(

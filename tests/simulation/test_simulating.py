@@ -11,6 +11,7 @@ import pytest
 import cogfit
 from cogfit.evaluation import replicas
 from cogfit.model.schedule import Schedule
+from cogfit.simulation.failures import Failures
 from cogfit.simulation.simulator import Simulator
 from cogfit.simulation.workers import worker_count
 from tests import toys
@@ -140,3 +141,12 @@ def test_an_unlucky_first_batch_does_not_stop_a_simulated_study():
     assert len(replicas.replica(model, templates * 12, {"mu": np.array([0.1] + [0.9] * 11)}, 0).people) == 11
     with pytest.raises(cogfit.SimulationError, match="6 of 12"):
         replicas.replica(model, templates * 12, {"mu": np.array([0.1, 0.9] * 6)}, 0)
+
+
+def test_failures_are_not_blamed_on_a_parameter_that_was_only_tried_alongside_their_cause():
+    rng, failures = np.random.default_rng(0), Failures()
+    for width, count in ((3.0, 500), (0.1, 2000)):
+        params = {name: rng.normal(centre, width, count) for name, centre in (("slope", 0), ("sd", 2), ("both", 2))}
+        failing = np.flatnonzero((params["sd"] < 0) & (params["both"] < 2))
+        failures.record(params, 0, np.arange(count), dict.fromkeys(failing.tolist(), "NaN"))
+    assert [warning.parameter for warning in failures.warnings()[1:]] == ["sd", "both"]
