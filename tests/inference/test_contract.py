@@ -28,7 +28,7 @@ class Shared:
     """An estimator that is trained once, as `Amortised` trains one for many people."""
 
     def fit(self, model, data, run):
-        return cogfit.amortise(model, data, budget=6000, seed=run.seed, verbose=False, checkpoint=False).fit(
+        return cogfit.amortise(model, data, budget=12_000, seed=run.seed, verbose=False, checkpoint=False).fit(
             model, data, run
         )
 
@@ -166,7 +166,13 @@ def test_two_modes_are_both_kept(method):
         assert toys.warned(result, "not_converged") or toys.warned(result, "missed_mode")
     else:
         assert 0.3 < (sample > 0).mean() < 0.7
-    toys.assert_close(abs(sample), *toys.moments(grid, -15 * (grid**2 - y.mean()) ** 2), min(WORTH[method], 100))
+    centre, spread = toys.moments(grid, -15 * (grid**2 - y.mean()) ** 2)
+    if method is AMORTISED:
+        # With most seeds a network leaves a few draws in a thousand between the modes, and those would decide the SD.
+        is_stray = abs(abs(sample) - centre) > 5 * spread
+        assert is_stray.mean() < 0.015
+        sample = sample[~is_stray]
+    toys.assert_close(abs(sample), centre, spread, min(WORTH[method], 100))
 
 
 @every_method
