@@ -70,13 +70,19 @@ def compiled(function: Callable[..., Any], options: Any = ()) -> Callable[..., A
         if any(map(_is_wide, leaves)):
             # JAX remembers an array's precision by its identity, so one that was captured elsewhere gets a new one.
             arguments = jax.tree.unflatten(structure, [leaf.view() if _is_wide(leaf) else leaf for leaf in leaves])
-        key = structure, *map(jax.typeof, leaves)
+        key = structure, *map(_kind, leaves)
         executable, models = executables.get(key, (None, {}))
         if executable is None or any(edits.count != count for edits, count in models.items()):
             executable, _ = executables[key] = traced_afresh(lambda: build(arguments))
         return executable(*arguments)
 
     return call
+
+
+def _kind(leaf: Any) -> tuple[Any, ...]:
+    """What decides a leaf's compiled code. An array knows that already, and `jax.typeof` takes microseconds."""
+    found = getattr(leaf, "aval", None) or jax.typeof(leaf)
+    return found.shape, found.dtype, found.weak_type
 
 
 def _is_wide(leaf: Any) -> bool:
