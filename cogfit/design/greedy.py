@@ -38,6 +38,8 @@ from cogfit.simulation.stepping import Person, narrowed
 
 BEST, MOST_ENUMERATED, MOST_OUTCOMES = 4, 2000, 16
 FEWEST_PARTICLES = 128
+TOGETHER = 16
+"""So many designs are judged at once, where outcomes are listed. One alone is too little work for a compiled step."""
 
 
 class Effort(NamedTuple):
@@ -154,10 +156,12 @@ class GreedyPolicy(CompiledPolicy):
             gain = self._gain_from_simulated(people_key, outcome_key, particles)
         else:
             gain = self._gain_from_listed(people_key, particles, trial)
+        # Without lapses it may be a log of release 0.3.0, whose rounding is that of one design at a time.
+        together = TOGETHER if self._outcomes is not None and self.lapses else None
 
         def gains(actions: Action) -> jax.Array:
             designs = coding.design(actions)
-            values = jax.lax.map(lambda design: gain(design | self.block_of(trial)), designs)
+            values = jax.lax.map(lambda design: gain(design | self.block_of(trial)), designs, batch_size=together)
             if coding.rules.cost:
                 values = jnp.maximum(values, 0.0) / coding.rules.costs(designs)
             values = jnp.nan_to_num(values, nan=-1.0, posinf=-1.0, neginf=-1.0)
