@@ -7,7 +7,7 @@ import argparse
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -104,7 +104,7 @@ def group_learner(run: Runner, rivals: list[str], folders: Folders) -> Iterator[
     yield by_effective_draws("learner", "numpyro", results)
 
 
-def by_effective_draws(model: str, rival: str, results: list[tuple[tuple[float, Any], ...]]) -> Row:
+def by_effective_draws(model: str, rival: str, results: Sequence[Sequence[tuple[float, Any]]]) -> Row:
     """Compare whole processes' times for 100 effective draws of the population's slowest parameter.
 
     `results` has the rival's and cogfit's for each study. Means are geometric, so no slow study outweighs the rest.
