@@ -173,7 +173,7 @@ class Population:
         """
         priors, structure = self.hierarchy.own.priors, self.hierarchy.structure
         centre, scale = (part[structure.continuous] for part in priors.standardisation)
-        typical, roots = (self.draws[name].reshape(-1, *self.draws[name].shape[2:]) for name in ("typical", "root 0"))
+        typical, roots = (np.concatenate(list(self.draws[name])) for name in ("typical", "root 0"))
         people, roots = np.arange(len(typical)) * len(structure.offsets) // len(typical), structure.loadings @ roots
         means = structure.offsets[people] + np.einsum("dij,dj->di", structure.slopes[people], typical)
         covariances = roots @ roots.mT
