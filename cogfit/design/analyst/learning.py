@@ -26,6 +26,8 @@ EXPLORATION = 0.1
 """The entropy bonus, as a share of what a trial gains. Less lets a policy narrow too soon, and more keeps it blunt."""
 UNGUIDED_WEIGHT = 0.2
 """The weight that is left to the policy gradient, where the predictor guides the actor."""
+LEAST_SCATTER = 0.35
+"""Early in training, designs scatter by this share of the posterior's reach, if the model has exchangeable labels."""
 SURPRISE = 10.0
 """Past this many nats, a truth that the posterior has missed counts for less, so that it cannot swamp an update."""
 
@@ -198,10 +200,22 @@ def _actor_loss(
 
     decisions = jax.tree.map(lambda part: part[:-1], decisions)
     total = critic_loss + average(jax.vmap(one_trial)(decisions, rollout.action, advantage / noise), counted)
+    if agent.adaptive and agent.estimator.labels > 1:
+        total += average(_too_narrow(decisions.distribution.log_sd, sessions.views.reach[:-1], rate), counted)
     if is_guided:
         foreseen = foreseen_information(agent, weights, rollout, sessions.posteriors, decisions.distribution, key)
         total -= (1 - weight) * foreseen / noise
     return total
+
+
+def _too_narrow(log_sd: jax.Array, reach: jax.Array, rate: jax.Array) -> Annotated[jax.Array, "trials people"]:
+    """A penalty on designs that are far more precise than the label which they are meant for is known.
+
+    Such an actor is going back to the label that it found first. That pays at first, and the estimator would then
+    never see the trials from which to learn the others. The penalty fades once the learning rate starts to fall.
+    """
+    least = jnp.log(LEAST_SCATTER * rate**4 * reach + 1e-9)
+    return (jax.nn.relu(least - log_sd) ** 2).sum(axis=1)
 
 
 def _criticised(
