@@ -14,6 +14,7 @@ from cogfit.design.analyst.guidance import can_be_guided
 from cogfit.design.analyst.learning import loss
 from cogfit.design.coding import Coding
 from cogfit.design.rollout import Mode
+from cogfit.learning.pace import Pace
 from tests import toys
 
 
@@ -48,6 +49,20 @@ def test_it_homes_in_on_a_sharp_threshold_nearly_as_bisection_does():
     widths = np.where(seen, level, 1).min(axis=1) - np.where(seen, 0, level).max(axis=1)
     # Bisection gains 6 bits, and random levels 2.3.
     assert -np.log2(np.maximum(widths, 0.002)).mean() > 5.4
+
+
+@pytest.mark.slow
+def test_a_long_training_goes_after_both_of_two_exchangeable_sources(monkeypatch):
+    """An actor can settle on the first source early in a long training, so only that part is run."""
+    done = Pace.done
+    monkeypatch.setattr(Pace, "done", lambda pace, history: 1.0 if len(history) >= 170 else done(pace, history))
+    model, method = cogfit.catalog.location_finding(), cogfit.Analyst(budget=2_300_000, seconds=36_000)
+    policy = cogfit.train(model, method, trials=30, seed=1, checkpoint=False, verbose=False)
+    params, histories = toys.sessions(policy, 256)
+    places = np.stack([histories.designs["x"], histories.designs["y"]], axis=-1)
+    closest = np.linalg.norm(places[:, :, None] - params["sources"][:, None], axis=-1).min(axis=1)
+    # A policy that keeps to one source comes within about 1 of the other.
+    assert np.median(closest.max(axis=1)) < 0.5
 
 
 SHAPES = {
