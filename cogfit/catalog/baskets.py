@@ -14,6 +14,8 @@ import cogfit
 Values = Mapping[str, Any]
 
 GOODS, NOISE, EDGE = 3, 0.005, 2.0**-22
+ROUNDING = 2.0**-24
+"""Sessions hold ratings in 32 bits. Close to 1, that rounds a logit by far more than a precise person's own noise."""
 
 
 def utility(params: Values, basket: jax.Array) -> jax.Array:
@@ -40,6 +42,7 @@ def rate(key: jax.Array, params: Values, design: Values) -> dict[str, jax.Array]
 def log_likelihood(outcome: Values, params: Values, design: Values) -> jax.Array:
     """The log probability of either end of the slider, and the log density between them."""
     rating, (mean, sd) = outcome["rating"], preference(params, design)
+    sd = jnp.hypot(sd, ROUNDING / (1 - rating))
     z = (logit(rating) - mean) / sd
     between = norm.logpdf(z) - jnp.log(sd * rating * (1 - rating))
     at_an_end = (rating <= EDGE) | (rating >= 1 - EDGE)

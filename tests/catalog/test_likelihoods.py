@@ -100,6 +100,15 @@ def test_a_rating_has_the_chance_of_its_strip_of_a_bivariate_normal(noise):
 
 
 @pytest.mark.slow
+def test_a_precise_persons_ratings_close_to_1_stay_likely_in_32_bits():
+    params = {"rho": 0.02, "alpha": [0.43, 0.34, 0.23], "log_u": -0.55}
+    baskets = {f"{basket}[{good}]": 100.0 for basket in ("first", "second") for good in (0, 1)}
+    designs = pd.DataFrame(baskets | {"first[2]": np.linspace(0.1, 0.4, 200), "second[2]": 0.0})
+    table = catalog.ces().simulate(params, designs=designs)[[*designs, "rating"]]
+    assert (table["rating"] > 1 - 1e-6).mean() > 0.2
+    assert trial_scores(catalog.ces(), params, table.astype("float32").astype(float)).min() > -10
+
+
 def test_the_stop_signal_race_has_the_chances_of_two_ex_gaussians():
     times = {"go_centre": 0.4, "go_sd": 0.05, "go_tail": 0.1, "stop_time": 0.24, "stop_sd": 0.03, "stop_tail": 0.06}
     params = times | {"trigger_failure": 0.1, "omission": 0.05, "lapse": 0.0}
