@@ -129,7 +129,7 @@ class Experiment:
             policy.warm = True
         if model.allowed or model.cost:
             policy.design_rules.judged(blanks(model.designs))
-        if self._watch and (self._log or policy.doubts(self._state)):
+        if self._watch:
             self._watch.prepare(self._state)
         if self._log and self._log.header:
             then = self._header.get("code")

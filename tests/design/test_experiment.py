@@ -60,6 +60,18 @@ def test_a_trial_is_on_disk_before_tell_returns_and_nothing_compiles(analyst, tm
     assert records[4]["outcome"] is None and experiment.table()["participant"].tolist() == ["P 1"] * 2
 
 
+@pytest.mark.slow
+def test_with_no_log_nothing_compiles_when_an_extreme_design_is_repeated(analyst, tmp_path, caplog, monkeypatch):
+    analyst.save(tmp_path / "policy.cogfit")
+    experiment = cogfit.Experiment(cogfit.load(tmp_path / "policy.cogfit", analyst.model), seed=0)
+    monkeypatch.setattr("cogfit.design.guessing._is_overused", lambda spaces, design, records: bool(records))
+    with jax.log_compiles():
+        while not experiment.done:
+            experiment.ask()
+            experiment.tell({"correct": True})
+    assert "Compiling" not in caplog.text
+
+
 def test_people_get_their_own_randomness():
     assert len({cogfit.Experiment(toys.rasch_policy("random")).ask()["difficulty"] for _ in range(3)}) == 3
 
