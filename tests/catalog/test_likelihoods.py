@@ -109,6 +109,7 @@ def test_a_precise_persons_ratings_close_to_1_stay_likely_in_32_bits():
     assert trial_scores(catalog.ces(), params, table.astype("float32").astype(float)).min() > -10
 
 
+@pytest.mark.slow
 def test_the_stop_signal_race_has_the_chances_of_two_ex_gaussians():
     times = {"go_centre": 0.4, "go_sd": 0.05, "go_tail": 0.1, "stop_time": 0.24, "stop_sd": 0.03, "stop_tail": 0.06}
     params = times | {"trigger_failure": 0.1, "omission": 0.05, "lapse": 0.0}
