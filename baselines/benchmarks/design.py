@@ -20,7 +20,6 @@ METHODS: dict[str, dict[str, Any]] = {
         "analyst": cogfit.Analyst(seconds=180),
         "dad": cogfit.Dad(seconds=100),
         "fixed": cogfit.Fixed(seconds=60, objective="information"),
-        "hour": cogfit.Analyst(seconds=3600),
     },
     "discounting": {"analyst": cogfit.Analyst(seconds=300)},
 }
@@ -36,7 +35,7 @@ def policies(task: str, names: list[str], folder: Path) -> Iterator[tuple[str, c
         if name in ("random", "greedy"):
             yield name, cogfit.train(model, getattr(cogfit, name.title())(), trials=trials)
             continue
-        for seed in SEEDS[:1] if name == "hour" else SEEDS:
+        for seed in SEEDS:
             path = folder / f"{task}-{name}-{seed}.cogfit"
             if not path.exists():
                 cogfit.train(model, METHODS[task][name], trials=trials, seed=seed, verbose=False).save(path)
@@ -82,11 +81,11 @@ def main() -> None:
     """Print a line for each policy."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TRIALS)
-    parser.add_argument("methods", nargs="*", help="by default all but the hour-long run, which is `hour`")
+    parser.add_argument("methods", nargs="*", help="by default all of the task's")
     parser.add_argument("--keep", type=Path, default=Path("policies"))
     given = parser.parse_args()
     warnings.simplefilter("ignore", cogfit.CogfitWarning)
-    names = given.methods or ["random", "greedy", *(name for name in METHODS[given.task] if name != "hour")]
+    names = given.methods or ["random", "greedy", *METHODS[given.task]]
     for name, policy in policies(given.task, names, given.keep):
         training, figures = policy.training, measure(given.task, name, policy)
         parts = [f"{key} {it.mean():.4f} ± {it.std() / len(it) ** 0.5:.4f}" for key, it in figures.items()]
